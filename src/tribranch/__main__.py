@@ -1,0 +1,3 @@
+from tribranch.cli import main
+
+main()

@@ -1,0 +1,82 @@
+"""A transcript, in the Agent Trajectory Interchange Format. Its readers refuse unknown keys."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from tribranch.record import Record
+
+
+class Usage(Record):
+    prompt_tokens: int = 0
+    """Cached ones included."""
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    cost_usd: float | None = 0.0
+    """None where a price is unknown."""
+
+    def __add__(self, other: Self) -> Self:
+        sums = {
+            name: None if None in (a, b) else a + b for (name, a), (_, b) in zip(self, other, strict=True)
+        }
+        return type(self).model_validate(sums)
+
+
+class Metrics(Usage):
+    cost_usd: float | None = None
+
+
+class ToolCall(Record):
+    tool_call_id: str
+    function_name: str
+    arguments: dict[str, Any]
+
+    @classmethod
+    def from_json(cls, call_id: str, name: str, arguments: str) -> Self:
+        """Arguments that are no JSON object are kept as the model wrote them."""
+        try:
+            parsed = TypeAdapter(dict[str, Any]).validate_json(arguments)
+        except ValidationError:
+            parsed = {"INVALID_JSON": arguments}
+        return cls(tool_call_id=call_id, function_name=name, arguments=parsed)
+
+
+class ToolReply(Record):
+    source_call_id: str
+    content: str
+    extra: dict[str, float] = Field(default_factory=dict)
+
+
+class Observation(Record):
+    results: tuple[ToolReply, ...] = ()
+
+
+class Step(Record):
+    step_id: int
+    source: Literal["system", "user", "agent"]
+    message: str
+    timestamp: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
+    reasoning_content: str | None = None
+    tool_calls: tuple[ToolCall, ...] | None = None
+    observation: Observation | None = None
+    metrics: Metrics | None = None
+
+
+class AgentInfo(Record):
+    name: str
+    version: str
+    model_name: str | None = None
+    tool_definitions: list[dict[str, Any]] | None = None
+
+
+class Trajectory(Record):
+    schema_version: str = "ATIF-v1.7"
+    session_id: str
+    agent: AgentInfo
+    steps: tuple[Step, ...]
+    final_metrics: dict[str, int | float] = Field(default_factory=dict)
+
+    @property
+    def usage(self) -> Usage:
+        return sum((step.metrics for step in self.steps if step.metrics), Usage())

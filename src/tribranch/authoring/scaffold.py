@@ -1,0 +1,61 @@
+"""`tribranch init`: a new project, with its own copy of the engine's source for uv and Docker."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.errors import UsageError
+from tribranch.packaging import ENGINE, TEMPLATE, write_engine, write_environment
+from tribranch.workspace.mirror import is_url
+
+_PROJECT = """\
+[project]
+name = "{name}"
+version = "0.1.0"
+requires-python = ">=3.11"
+dependencies = []  # what your scenarios and graders import
+
+[dependency-groups]
+dev = ["tribranch @ file:///${{PROJECT_ROOT}}/.tribranch"]
+
+[tool.tribranch]
+image = "{name}"
+{repo}
+# setup = "uv venv && uv pip install -e . pytest"
+"""
+_IGNORED = "__pycache__/\n.venv/\n.env\n/runs/\n"
+
+
+def init(folder: Path, repo: str | None = None) -> None:
+    """With a repository given, the samples stay out, since their branches are not in it."""
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file. Name a folder.")
+    if repo and not is_url(repo):
+        repo = str(Path(repo).expanduser().resolve())
+        if not Path(repo).is_dir():
+            raise UsageError(f"There is no repository at {repo}.")
+    with cache.scratch() as draft:
+        _write(draft, folder.resolve().name, repo)
+        if taken := sorted(path.name for path in draft.iterdir() if (folder / path.name).exists()):
+            raise UsageError(f"{folder} already has {', '.join(taken)}. Name a new folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in draft.iterdir():
+            shutil.move(path, folder)
+
+
+def _write(folder: Path, title: str, repo: str | None) -> None:
+    write_environment(folder)
+    if repo:
+        shutil.rmtree(folder / "tasks")
+        (folder / "tasks").mkdir()
+        shutil.copyfile(TEMPLATE / "tasks/__init__.py", folder / "tasks/__init__.py")
+    name = "-".join(re.findall(r"[a-z0-9]+", title.lower())) or "coding"
+    setting = f"repo = {json.dumps(repo, ensure_ascii=False)}" if repo else '# repo = "a URL or a path"'
+    name = "tribranch-project" if name == "tribranch" else name
+    (folder / "pyproject.toml").write_text(_PROJECT.format(name=name, repo=setting), encoding="utf-8")
+    (folder / ".gitignore").write_text(_IGNORED)
+    dockerfile = folder / "Dockerfile.hud"
+    dockerfile.write_text(dockerfile.read_text().replace("ARG ENGINE=.\n", f"ARG ENGINE={ENGINE}\n"))
+    write_engine(folder / ENGINE, with_template=True)

@@ -1,0 +1,157 @@
+"""The user's cache: entries built once and sealed, and scratch folders that outlive no owner.
+
+An entry appears whole or not at all, however many processes ask for it. Its seal records every
+file's size and time, so damage is noticed and the entry is built again.
+"""
+
+import atexit
+import fcntl
+import functools
+import hashlib
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from tribranch.logs import log
+
+_checked: set[Path] = set()
+
+
+def folder(kind: str) -> Path:
+    """A part of the cache. It holds golden trees, so nobody else may enter."""
+    root = platformdirs.user_cache_path("tribranch")
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (root / kind).mkdir(exist_ok=True)
+    return root / kind
+
+
+def key(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Exclude other threads and processes from `path`."""
+    with path.with_name(f"{path.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def entry(kind: str, name: str, build: Callable[[Path], None]) -> Path:
+    """The folder that `build` fills, the first time that it is asked for."""
+    path = folder(kind) / name
+    if path in _checked and path.exists():
+        return path
+    with locked(path):
+        if not intact(path):
+            if path.exists():
+                log.warning("Building a damaged cache entry again.", entry=path)
+                remove(path)
+            with scratch() as work:
+                (work / "entry").mkdir()
+                build(work / "entry")
+                _seal(path).write_text(_digest(work / "entry"))
+                (work / "entry").rename(path)
+        _checked.add(path)
+    return path
+
+
+def intact(path: Path) -> bool:
+    """Whether an entry is as it was built. If not, the next request builds it again."""
+    try:
+        if _seal(path).read_bytes() == _digest(path).encode():
+            return True
+    except OSError:
+        pass
+    _checked.discard(path)
+    return False
+
+
+def _seal(path: Path) -> Path:
+    return path.with_name(f"{path.name}.seal")
+
+
+def _digest(path: Path) -> str:
+    lines, folders, start = [], [str(path)], len(str(path))
+    while folders:
+        for item in os.scandir(folders.pop()):
+            if item.is_dir(follow_symlinks=False):
+                folders.append(item.path)
+            else:
+                stat = item.stat(follow_symlinks=False)
+                lines.append(f"{item.path[start:]} {stat.st_mode} {stat.st_size} {stat.st_mtime_ns}")
+    return key(sorted(lines))
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary folder on the cache's file system."""
+    parent = _own_scratch(folder("scratch"))
+    parent.mkdir(exist_ok=True)
+    path = Path(tempfile.mkdtemp(dir=parent))
+    try:
+        yield path
+    finally:
+        remove(path)
+
+
+@functools.cache
+def _own_scratch(parent: Path) -> Path:
+    """This process's folder. Its lock is held until the process ends, however it ends."""
+    sweep()
+    with locked(parent):
+        path = Path(tempfile.mkdtemp(dir=parent))
+        fcntl.flock(os.open(path, os.O_RDONLY), fcntl.LOCK_EX)
+    atexit.register(remove, path)
+    return path
+
+
+def release() -> None:
+    """What a normal exit does for this process's scratch folder."""
+    remove(_own_scratch(folder("scratch")))
+
+
+def sweep() -> int:
+    """Remove the scratch folders of processes that were killed, and count them."""
+    parent, removed = folder("scratch"), 0
+    with locked(parent):
+        for path in list(parent.iterdir()):
+            try:
+                descriptor = os.open(path, os.O_RDONLY)
+            except FileNotFoundError:
+                continue
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            finally:
+                os.close(descriptor)
+            remove(path)
+            removed += 1
+    return removed
+
+
+def remove_unused(days: float) -> int:
+    """Remove entries and mirrors that nobody has asked for in a while. Asking rewrites the lock file."""
+    removed = 0
+    for lock in list(folder("scratch").parent.glob("*/*.lock")):
+        if time.time() - lock.stat().st_mtime >= days * 86_400:
+            path = lock.with_suffix("")
+            with locked(path):
+                removed += path.exists()
+                remove(path)
+                _seal(path).unlink(missing_ok=True)
+                lock.unlink()
+    return removed
+
+
+def remove(path: Path) -> None:
+    """Delete a folder that untrusted code may have locked or nested without end. No link is followed."""
+    script = 'rm -rf -- "$1" || { chmod -R u+rwX "$1"; rm -rf -- "$1"; }'
+    subprocess.run(["sh", "-c", script, "sh", path], stdin=subprocess.DEVNULL, capture_output=True)

@@ -1,0 +1,26 @@
+"""The `tribranch` command. Each command imports what it needs when it runs, so `--help` stays quick."""
+
+from collections.abc import Callable
+
+from cyclopts import Group
+
+from tribranch.cli import evaluation, projects
+from tribranch.cli.app import make_app, run
+
+app = make_app(
+    "tribranch", "Turn a git repository into tasks for coding agents, with a reward you can trust."
+)
+
+_GROUPS: dict[str, tuple[Callable[..., object], ...]] = {
+    "Start here (then validate with: imagectl -v)": (projects.init, evaluation.shell),
+    "Run agents": (evaluation.eval, projects.serve, evaluation.grade, evaluation.regrade),
+    "Housekeeping": (projects.clean,),
+}
+for title, commands in _GROUPS.items():
+    group = Group.create_ordered(title)
+    for position, command in enumerate(commands):
+        app.command(command, group=group, sort_key=position)
+
+
+def main() -> None:
+    run(app)

@@ -1,0 +1,83 @@
+"""What both commands share. Exit status: 0 all well, 1 a check failed or an episode erred, 2 wrong usage."""
+
+import sys
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Annotated, Any, Literal, NoReturn, TypeVar
+
+from cyclopts import App, CycloptsError, Parameter, validators
+
+from tribranch import __version__
+
+Ids = Annotated[list[str] | None, Parameter(consume_multiple=True, help="Only the tasks with these ids.")]
+Sandbox = Annotated[
+    Literal["auto", "bwrap", "docker", "uid"] | None,
+    Parameter(help="The backend, in place of the `sandbox` setting."),
+]
+Positive = Annotated[int, Parameter(validator=validators.Number(gte=1))]
+AgentName = Annotated[str, Parameter(help="model, oracle, noop, mini-swe-agent, or module:function.")]
+Model = Annotated[
+    str | None, Parameter(help="Such as claude-sonnet-4-5 (the default), gpt-4o or openrouter/vendor/model.")
+]
+MaxSteps = Annotated[Positive, Parameter(help="Model replies in one episode.")]
+MaxSeconds = Annotated[float | None, Parameter(help="The agent's time in one episode. By default, an hour.")]
+MaxCost = Annotated[float | None, Parameter(help="Dollars for one episode.")]
+MaxParallel = Annotated[
+    int | None,
+    Parameter(
+        validator=validators.Number(gte=1),
+        help="Episodes at once. By default 8, or with no model one for each processor.",
+    ),
+]
+Dataset = Annotated[Path | None, Parameter(alias="-d", help="A dataset or project, in place of this folder.")]
+
+T = TypeVar("T")
+
+
+def make_app(name: str, about: str) -> App:
+    return App(
+        name=name,
+        help=about,
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+
+
+def run(app: App) -> NoReturn:
+    try:
+        status = app(exit_on_error=False)
+    except CycloptsError:
+        status = 2
+    except KeyboardInterrupt:
+        status = 130
+    except Exception as error:
+        status = _report(error)
+    sys.exit(status or 0)
+
+
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    """SIGTERM unwinds the work as Ctrl-C does."""
+    import asyncio
+    import signal
+
+    async def main() -> T:
+        task = asyncio.ensure_future(work)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        return await task
+
+    try:
+        return asyncio.run(main())
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+
+
+def _report(error: Exception) -> int:
+    from tribranch.errors import TribranchError, UsageError
+    from tribranch.logs import log
+
+    if not isinstance(error, TribranchError | OSError):
+        raise error
+    log.error(str(error))
+    return 2 if isinstance(error, UsageError) else 1

@@ -1,0 +1,126 @@
+"""Commands that run agents and grade their work."""
+
+from pathlib import Path
+
+from tribranch.cli.app import (
+    AgentName,
+    Dataset,
+    Ids,
+    MaxCost,
+    MaxParallel,
+    MaxSeconds,
+    MaxSteps,
+    Model,
+    Positive,
+    Sandbox,
+    run_async,
+)
+
+
+def eval(
+    taskset: Path | None = None,
+    /,
+    *,
+    agent: AgentName = "model",
+    model: Model = None,
+    group: Positive = 1,
+    max_steps: MaxSteps = 20,
+    max_seconds: MaxSeconds = None,
+    max_cost: MaxCost = None,
+    max_parallel: MaxParallel = None,
+    ids: Ids = None,
+    output: Path | None = None,
+    dataset: Dataset = None,
+    sandbox: Sandbox = None,
+) -> int:
+    """Run an agent on a taskset. The same command resumes.
+
+    Parameters
+    ----------
+    taskset
+        A JSON or JSON Lines taskset, or the folder of a project or dataset. By default, every task here.
+    group
+        Attempts at each task.
+    output
+        The run directory. By default it is runs/<taskset>-<agent>.
+    """
+    from tribranch.agents import resolve
+    from tribranch.cli.running import agent_config, label, run_plan
+    from tribranch.project import load
+    from tribranch.runs.evaluate import Plan
+    from tribranch.taskset import read_taskset, select
+
+    if taskset and taskset.is_dir():
+        dataset, taskset = taskset, None
+    listed = read_taskset(taskset) if taskset else None
+    beside = taskset.parent if taskset and not Path("env.py").exists() else Path()
+    env = load(dataset or beside, sandbox=sandbox)
+    tasks = select(listed or {task.scenario: task for task in env.tasks()}, ids, env.resolve)
+    config = agent_config(agent, model, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost)
+    default = (dataset or beside) / "runs" / f"{taskset.stem if taskset else 'all'}-{label(config)}"
+    return run_plan(
+        env, Plan(tasks, config, group, max_parallel), resolve(config, env.settings), output or default
+    )
+
+
+def regrade(
+    run: Path, /, *, max_parallel: MaxParallel = None, dataset: Dataset = None, sandbox: Sandbox = None
+) -> int:
+    """Grade a run's submissions again, after a task was mended. The earlier results are kept.
+
+    Parameters
+    ----------
+    run
+        The run directory.
+    """
+    from tribranch.cli.display import say
+    from tribranch.cli.reports import RunMeter, show_run
+    from tribranch.project import load
+    from tribranch.runs import evaluate
+    from tribranch.runs.store import Run
+
+    stored = Run.open(run)
+    env = load(dataset or stored.project(), sandbox=sandbox)
+    before = {(result.task, result.attempt): result.reward for result in stored.results()}
+    with RunMeter("Grading") as meter:
+        summary = run_async(evaluate.regrade(env, stored, max_parallel, meter))
+    show_run(stored, summary)
+    changed = sum(before.get((result.task, result.attempt)) != result.reward for result in stored.results())
+    say(f"rewards that changed: {changed}")
+    return int(bool(summary.errored))
+
+
+def grade(id: str, /, *, patch: Path, dataset: Dataset = None, sandbox: Sandbox = None) -> int:
+    """Grade one patch on one task.
+
+    Parameters
+    ----------
+    id
+        The task.
+    patch
+        A git diff against the task's baseline.
+    """
+    from tribranch.cli.reports import show_outcome
+    from tribranch.project import load
+    from tribranch.runs.patch import grade_patch
+    from tribranch.text import read_bytes
+
+    show_outcome(run_async(grade_patch(load(dataset or ".", sandbox=sandbox), id, read_bytes(patch))))
+    return 0
+
+
+def shell(id: str, /, *, hints: bool = False, dataset: Dataset = None, sandbox: Sandbox = None) -> None:
+    """Work on a task as an agent would, and get the grade on leaving.
+
+    Parameters
+    ----------
+    id
+        The task.
+    hints
+        Show the task's hints.
+    """
+    from tribranch.cli.repl import work_on
+    from tribranch.project import load
+
+    env = load(dataset or ".", sandbox=sandbox)
+    work_on(env, env.tasks([id], hints=hints)[0])

@@ -1,0 +1,104 @@
+"""The `imagectl` command: its steps always go in the order build, validate, run, push, export."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from tribranch.cli.app import (
+    AgentName,
+    Ids,
+    MaxCost,
+    MaxParallel,
+    MaxSeconds,
+    MaxSteps,
+    Model,
+    Sandbox,
+    make_app,
+    run,
+)
+
+app = make_app(
+    "imagectl", "Build, validate, run, push and export the project in this folder. Flags combine: -bvr."
+)
+
+
+@app.default
+def imagectl(
+    image: str | None = None,
+    /,
+    *,
+    build: Annotated[bool, Parameter(alias="-b")] = False,
+    validate: Annotated[bool, Parameter(alias="-v")] = False,
+    run: Annotated[bool, Parameter(alias="-r")] = False,
+    push: Annotated[bool, Parameter(alias="-p")] = False,
+    json: Annotated[bool, Parameter(alias="-j")] = False,
+    ids: Ids = None,
+    hints: bool = False,
+    agent: AgentName = "model",
+    model: Model = None,
+    max_steps: MaxSteps = 20,
+    max_seconds: MaxSeconds = None,
+    max_cost: MaxCost = None,
+    max_parallel: MaxParallel = None,
+    output: Path | None = None,
+    sandbox: Sandbox = None,
+    build_arg: list[str] | None = None,
+    secret: list[str] | None = None,
+    build_network: str | None = None,
+    platform: str | None = None,
+) -> int:
+    """
+    Parameters
+    ----------
+    image
+        The Docker image, in place of the `image` setting.
+    build
+        Build the image. With no Docker engine, prepare the embedded sandbox.
+    validate
+        Check that each task fails with no change and passes with golden.
+    run
+        Run an agent on each task.
+    push
+        Push the image.
+    json
+        Write remote_tasks.json and problem-metadata.json.
+    hints
+        Give the tasks' hints.
+    output
+        The run directory of -r. By default it is a new one under runs/.
+    build_arg
+        NAME=VALUE for the build, such as BASE_IMAGE, REPO_URL or FOLDER_NAME.
+    secret
+        A BuildKit secret, such as id=CODING_GITHUB_TOKEN,env=CODING_GITHUB_TOKEN.
+    build_network
+        The network of the build's commands, such as host.
+    platform
+        The platform to build for, such as linux/amd64.
+    """
+    from tribranch.cli.steps import Steps
+    from tribranch.docker.build import BuildOptions
+    from tribranch.logs import log
+
+    if not (build or validate or run or push or json):
+        log.warning("Nothing to do. Give any of -b, -v, -r, -p and -j, or --help.")
+        return 0
+    options = BuildOptions.parse(build_arg or [], secret or [], build_network, platform)
+    steps = Steps(options, ids, hints, image=image, sandbox=sandbox)
+    if run:
+        steps.choose_agent(agent, model, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost)
+    if build:
+        steps.build()
+    if validate:
+        steps.validate()
+    if run:
+        steps.run(output, max_parallel)
+    if push:
+        steps.push()
+    if json:
+        steps.export()
+    return steps.status
+
+
+def main() -> None:
+    run(app)

@@ -1,0 +1,94 @@
+"""Commands that make a project, serve it and clean up after it."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from tribranch.cli.app import Dataset, Sandbox
+
+
+def init(folder: Path, /, *, repo: str | None = None) -> None:
+    """Write a new project: env.py, its tools and graders, and sample tasks.
+
+    Parameters
+    ----------
+    folder
+        Where the project goes.
+    repo
+        Your repository, as a URL or a path. The sample tasks are then left out.
+    """
+    from tribranch.authoring import scaffold
+
+    scaffold.init(folder, repo)
+    next_step = (
+        "add a task to tasks/, then run: imagectl -v" if repo else "then run: imagectl -vr --agent oracle"
+    )
+    print(f"Wrote a project to {folder}. Go there, {next_step}")
+
+
+def serve(
+    *,
+    http: bool = False,
+    scenario: str | None = None,
+    hints: bool = False,
+    watch: bool = False,
+    host: str | None = None,
+    port: int = 8765,
+    token: str | None = None,
+    protocol: Literal["hud-0.5", "hud-0.6"] | None = None,
+    dataset: Dataset = None,
+    sandbox: Sandbox = None,
+) -> None:
+    """Serve the tasks over MCP: on stdio, or over HTTP to a trainer or an agent of yours.
+
+    Parameters
+    ----------
+    http
+        Serve over HTTP.
+    scenario
+        Over HTTP, start this task at once, print what an agent needs, and grade it at the end.
+    hints
+        Give that task's hints.
+    watch
+        Reload tasks/ and grading/ when they change.
+    host
+        The address to listen on. By default, 127.0.0.1.
+    port
+        The port to listen on. With 0, a free one is picked.
+    token
+        What the harness must send. By default TRIBRANCH_TOKEN, or a new one that is printed.
+    protocol
+        The wire to speak, in place of the `protocol` setting.
+    """
+    from tribranch.project import load
+    from tribranch.sandbox.uid import reap_as_process_one
+
+    reap_as_process_one()
+    env = load(dataset or ".", sandbox=sandbox, protocol=protocol)
+    if not (http or scenario):
+        return env.run(watch=watch)
+    from tribranch.cli.reports import show_outcome
+
+    arguments = env.tasks([scenario], hints=hints)[0].args if scenario else None
+    where = {"host": host or "127.0.0.1", "port": port, "token": token}
+    return env.run("http", **where, watch=watch, scenario=scenario, arguments=arguments, report=show_outcome)
+
+
+def clean(*, days: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 14) -> None:
+    """Remove leftover containers and scratch folders, and caches that are no longer used.
+
+    Parameters
+    ----------
+    days
+        Keep caches that were used within this many days.
+    """
+    from tribranch import cache
+    from tribranch.docker.engine import NoEngine, remove_leftovers
+    from tribranch.logs import log
+
+    try:
+        print(f"Removed {remove_leftovers()} containers.")
+    except NoEngine:
+        log.info("No Docker engine answers, so no containers were looked for.")
+    print(f"Removed {cache.sweep()} scratch folders and {cache.remove_unused(days)} cache entries.")

@@ -1,0 +1,58 @@
+"""`tribranch shell`: a person at the agent's own bash tool."""
+
+import contextlib
+import subprocess
+import sys
+
+from anyio.from_thread import start_blocking_portal
+
+from tribranch.cli.display import say
+from tribranch.cli.reports import show_outcome
+from tribranch.environment import Environment
+from tribranch.taskset import Task
+
+
+def work_on(env: Environment, task: Task) -> None:
+    if sys.stdin.isatty():
+        import readline  # noqa: F401  (importing it gives `input` history and line editing)
+
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(env.running()),
+        portal.wrap_async_context_manager(env.episode(task.scenario, **task.args)) as episode,
+    ):
+        say(
+            f"{episode.prompt}\nEach command goes to the agent's bash tool. `exit` or Ctrl-D grades your work."
+        )
+        while (command := _read_command()) is not None:
+            call = portal.start_task_soon(episode.call_tool, "bash", {"command": command})
+            try:
+                if output := call.result():
+                    say(output)
+            except KeyboardInterrupt:
+                call.cancel()
+        show_outcome(portal.call(episode.grade))
+
+
+def _read_command() -> str | None:
+    """As many lines as bash needs. None means that the user is done."""
+    lines: list[str] = []
+    with contextlib.suppress(EOFError):
+        while not lines or _is_unfinished("\n".join(lines)):
+            try:
+                lines.append(input(("> " if lines else "$ ") if sys.stdin.isatty() else ""))
+            except KeyboardInterrupt:
+                print()
+                lines.clear()
+    command = "\n".join(lines)
+    return None if not lines or command.strip() == "exit" else command
+
+
+def _is_unfinished(command: str) -> bool:
+    """`bash -n` parses, and runs nothing."""
+    parsed = subprocess.run(
+        ["bash", "-n"], input=command + "\n", capture_output=True, errors="replace", env={"LC_ALL": "C"}
+    )
+    return command.endswith("\\") or any(
+        words in parsed.stderr for words in ("unexpected EOF", "end of file", "end-of-file")
+    )

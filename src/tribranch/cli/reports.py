@@ -1,0 +1,111 @@
+"""How validations, grades and runs are shown in a terminal."""
+
+from collections import Counter
+from statistics import fmean
+
+from tribranch.authoring.validate import Validation, validate
+from tribranch.cli.display import Meter, problem, say, table
+from tribranch.concurrency import each
+from tribranch.environment import Environment
+from tribranch.outcome import Outcome
+from tribranch.runs.records import EpisodeResult, Interval, Summary
+from tribranch.runs.stats import passes, rewards_by_task
+from tribranch.runs.store import Run
+from tribranch.taskset import Task
+from tribranch.text import some, tail
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+
+
+def estimate(value: float | None, interval: Interval | None) -> str:
+    if value is None or interval is None:
+        return "undefined"
+    return f"{value:.3f} (95% interval {interval[0]:.3f} to {interval[1]:.3f})"
+
+
+class RunMeter(Meter):
+    def __init__(self, title: str) -> None:
+        super().__init__(title)
+        self._earned, self._graded, self._errored = 0.0, 0, 0
+        self._cost: float | None = 0.0
+
+    def finished(self, result: EpisodeResult) -> None:
+        self._earned += result.reward or 0
+        self._graded += result.reward is not None
+        self._errored += result.reward is None
+        cost = result.usage.cost_usd
+        self._cost = None if cost is None or self._cost is None else self._cost + cost
+        last = f"{result.error.boundary} error" if result.error else f"reward {result.reward:g}"
+        mean = f"{self._earned / self._graded:.2f}" if self._graded else "-"
+        self.advance(
+            f"{result.task}: {last} | mean {mean}, errored {self._errored}, cost {dollars(self._cost)}"
+        )
+
+
+async def validate_all(env: Environment, tasks: list[Task]) -> list[Validation]:
+    """Validate with progress, and print the table and each problem."""
+
+    async def one(task: Task) -> Validation:
+        validation = await validate(env, task)
+        meter.advance(f"{task.scenario}: {'invalid' if validation.problem else 'valid'}")
+        return validation
+
+    async with env.running():
+        limit = env.workspaces.at_once()
+        with Meter("Validating", len(tasks)) as meter:
+            validations = await each(tasks, one, limit)
+    table(("task", "result", "fail-to-pass", "pass-to-pass", "graded by"), map(_validation_row, validations))
+    for validation in validations:
+        for text in filter(None, (validation.problem, *dict.fromkeys(validation.notes))):
+            problem(validation.task, text)
+    say(f"\n{sum(not validation.problem for validation in validations)} of {len(tasks)} tasks are valid.")
+    return validations
+
+
+def _validation_row(validation: Validation) -> tuple[object, ...]:
+    verdicts = validation.golden.verdicts if validation.golden else ()
+    if not verdicts:
+        return validation.task, "INVALID" if validation.problem else "valid", "-", "-", "-"
+    counts = sum(len(v.fail_to_pass) for v in verdicts), sum(len(v.pass_to_pass) for v in verdicts)
+    return validation.task, "valid", *counts, ", ".join(v.runner + " (weaker)" * v.weaker for v in verdicts)
+
+
+def show_outcome(outcome: Outcome) -> None:
+    for verdict in outcome.verdicts:
+        if not verdict.passed:
+            say(tail(verdict.log) + "\n")
+        say(f"{verdict.runner}{' (weaker)' * verdict.weaker}: {verdict.reason}")
+        if verdict.discarded:
+            say(f"Discarded, as protected: {some(list(verdict.discarded))}")
+    for kind in ("fail_to_pass", "pass_to_pass") if outcome.verdicts else ():
+        say("{}: {passed} of {total}".format(kind.replace("_", "-"), **outcome.info[kind]))
+    say(f"reward: {outcome.reward:g}")
+
+
+def show_run(run: Run, summary: Summary) -> None:
+    results = run.results()
+    rewards, errored = rewards_by_task(results), Counter(result.task for result in results if result.error)
+    weaker = {result.task for result in results if result.info.get("weaker")}
+    rows = []
+    for task in run.manifest.tasks:
+        earned = rewards.get(task, [])
+        mean = f"{fmean(earned):.2f}" if earned else "-"
+        rows.append(
+            (task, mean, passes(earned), len(earned), errored[task], "weaker grading" * (task in weaker))
+        )
+    table(("task", "mean reward", "passed", "graded", "errored", ""), rows)
+    errors = {result.error: result.task for result in results if result.error}
+    for error, task in list(errors.items())[:10]:
+        problem(f"{task}, {error.boundary} error", error.message)
+    pending = f", {summary.pending} pending" * bool(summary.pending)
+    counts = f"{summary.graded} graded, {summary.errored} errored{pending}"
+    say(f"\nmean reward: {estimate(summary.mean_reward, summary.mean_reward_interval)}; {counts}")
+    for k, value in summary.pass_at_k.items():
+        say(f"pass@{k}: {estimate(value, summary.pass_at_k_interval[k])}")
+    if (usage := summary.usage).prompt_tokens:
+        say(
+            f"cost: {dollars(usage.cost_usd)}; tokens: {usage.prompt_tokens:,} in, {usage.completion_tokens:,} out"
+        )
+    say(f"results: {run.path}")

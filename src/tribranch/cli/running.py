@@ -1,0 +1,56 @@
+"""The one way from a command line to a run, for `tribranch eval` and `imagectl -r` alike."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from tribranch.agents import Agent
+from tribranch.agents.attempt import AgentConfig
+from tribranch.agents.providers import DEFAULT_MODEL
+from tribranch.agents.retries import Refused
+from tribranch.cli.app import run_async
+from tribranch.cli.reports import RunMeter, show_run
+from tribranch.environment import Environment
+from tribranch.errors import UsageError, explain
+from tribranch.logs import log
+from tribranch.runs.evaluate import Plan, evaluate
+from tribranch.runs.store import Run
+
+
+def agent_config(agent: str, model: str | None, **limits: float | None) -> AgentConfig:
+    if agent in ("oracle", "noop"):
+        model = None
+    elif agent in ("model", "mini-swe-agent"):
+        model = model or DEFAULT_MODEL
+    try:
+        return AgentConfig.model_validate(
+            {"name": agent, "model": model, **{k: v for k, v in limits.items() if v is not None}}
+        )
+    except ValidationError as error:
+        raise UsageError(explain(error)) from None
+
+
+def label(config: AgentConfig) -> str:
+    """The agent and its model, as a folder's name."""
+    parts = [config.name] * (config.name != "model") + [config.model or ""]
+    return re.sub(r"[^\w.-]+", "_", "_".join(parts)).strip("_")
+
+
+def run_plan(env: Environment, plan: Plan, agent: Agent, output: Path) -> int:
+    """Returns the exit status. A reward of 0 is a result, unless it is the oracle's."""
+    run = Run(output)
+    try:
+        with RunMeter("Running") as meter:
+            summary = run_async(evaluate(env, run, plan, agent, meter))
+    except (KeyboardInterrupt, Refused):
+        given = any(word.partition("=")[0] == "--output" for word in sys.argv)
+        command = [Path(sys.argv[0]).name, *sys.argv[1:], *([] if given else ["--output", str(output)])]
+        log.info(f"Stopped. Finished episodes are kept. To resume: {shlex.join(command)}")
+        raise
+    show_run(run, summary)
+    if summary.errored:
+        log.info(f"To try the errored episodes again, repeat the command with --output {output}")
+    return int(bool(summary.errored) or (plan.agent.name == "oracle" and (summary.mean_reward or 0) < 1))

@@ -1,0 +1,132 @@
+"""The steps of `imagectl`. A failed build ends the command, and a failed validation stops the push."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tribranch.cli.app import run_async
+from tribranch.cli.display import problem, say
+from tribranch.docker import build
+from tribranch.docker.engine import NoEngine, connect
+from tribranch.errors import SandboxError, TribranchError, UsageError
+from tribranch.logs import log
+from tribranch.project import load
+from tribranch.taskset import Task, write_hud_files
+
+if TYPE_CHECKING:
+    from tribranch.agents import Agent
+    from tribranch.agents.attempt import AgentConfig
+
+
+class Steps:
+    def __init__(
+        self, options: build.BuildOptions, ids: list[str] | None, hints: bool, **settings: Any
+    ) -> None:
+        self.status = 0
+        self._options = options
+        self._env = load(**options.settings | {name: value for name, value in settings.items() if value})
+        self._tasks = self._env.tasks(ids, hints=hints)
+        self._agent: tuple[AgentConfig, Agent] | None = None
+        self._unfit_to_push: str | None = None
+
+    @property
+    def _image(self) -> str:
+        if not self._env.settings.image:
+            raise UsageError(
+                "No image is named. Give one, or set `image` under [tool.tribranch] in pyproject.toml."
+            )
+        return self._env.settings.image
+
+    def choose_agent(self, name: str, model: str | None, **limits: float | None) -> None:
+        from tribranch.agents import resolve
+        from tribranch.agents.providers import MissingKey
+        from tribranch.cli.running import agent_config
+
+        config = agent_config(name, model, **limits)
+        try:
+            self._agent = config, resolve(config, self._env.settings)
+        except MissingKey as error:
+            log.error(f"-r will be skipped: {error}")
+            self.status = 1
+
+    def build(self) -> None:
+        sandbox = self._env.settings.sandbox
+        try:
+            if sandbox != "bwrap":
+                connect()
+                build.build_project(self._env.workspaces, self._image, self._options)
+                return
+        except NoEngine as error:
+            if sandbox == "docker":
+                raise
+            log.warning(str(error))
+        say("No image is built. Preparing the embedded sandbox instead.")
+        self._unfit_to_push = "no image was built"
+        run_async(self._prepare())
+
+    async def _prepare(self) -> None:
+        """Starting an episode mirrors the repository and installs its dependencies."""
+        async with self._env.running():
+            for task in self._tasks:
+                async with self._env.episode(task.scenario, **task.args):
+                    pass
+
+    def validate(self) -> None:
+        from tribranch.cli.reports import validate_all
+
+        validations = run_async(validate_all(self._env, self._require_tasks()))
+        if any(validation.problem for validation in validations):
+            self.status, self._unfit_to_push = 1, "validation failed"
+        if self._env.workspaces.backend.name != "docker" or not build.serves(self._image):
+            return
+        from tribranch.authoring.image_check import check_image
+
+        valid = [
+            (task, found.golden) for task, found in zip(self._tasks, validations, strict=True) if found.golden
+        ]
+        check = run_async(check_image(self._env, self._image, valid))
+        for task, text in check.disagreements:
+            problem(f"{task}, inside the image", text)
+            self.status, self._unfit_to_push = 1, "the image's own server grades otherwise"
+        if check.stale:
+            say(f"The image is older than these tasks: {', '.join(check.stale)}. Build it again with -b.")
+            self._unfit_to_push = "the image is older than the tasks"
+        elif valid and not check.disagreements:
+            say("The image's own server gives the same verdicts.")
+
+    def run(self, output: Path | None, max_parallel: int | None) -> None:
+        from tribranch.cli.running import label, run_plan
+        from tribranch.runs.evaluate import Plan
+
+        if self._agent is None:
+            return
+        config, agent = self._agent
+        plan = Plan(
+            {task.scenario: task for task in self._require_tasks()}, config, max_parallel=max_parallel
+        )
+        stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{label(config)}"
+        try:
+            self.status |= run_plan(self._env, plan, agent, output or Path("runs", stamp))
+        except UsageError:
+            raise
+        except TribranchError as error:
+            log.error(str(error))
+            self.status = 1
+
+    def push(self) -> None:
+        try:
+            if self._unfit_to_push:
+                raise SandboxError(f"Not pushing, because {self._unfit_to_push}.")
+            build.push(self._image)
+        except SandboxError as error:
+            log.error(str(error))
+            self.status = 1
+
+    def export(self) -> None:
+        for path in write_hud_files(self._env.settings.root, self._tasks, self._env.name, self._image):
+            say(f"Wrote {path.name} with {len(self._tasks)} tasks.")
+
+    def _require_tasks(self) -> list[Task]:
+        if not self._tasks:
+            raise UsageError("This project has no tasks yet. Add one to tasks/.")
+        return self._tasks

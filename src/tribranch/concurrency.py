@@ -1,0 +1,33 @@
+"""Doing many things at once, but not all at once."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+import anyio
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+async def each(items: Sequence[T], work: Callable[[T], Awaitable[R]], limit: int) -> list[R]:
+    """The results in order. The first exception cancels the rest, and is raised as itself."""
+    results: dict[int, R] = {}
+    queue = enumerate(items)
+
+    async def worker() -> None:
+        for index, item in queue:
+            results[index] = await work(item)
+
+    try:
+        async with anyio.create_task_group() as workers:
+            for _ in range(min(limit, len(items))):
+                workers.start_soon(worker)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [results[index] for index in range(len(items))]
+
+
+async def in_thread(function: Callable[..., R], *arguments: Any) -> R:
+    """Blocking work on a thread of its own, so that no shared pool caps it. A cancelled caller leaves it."""
+    limiter = anyio.CapacityLimiter(1)
+    return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=limiter)

@@ -1,0 +1,125 @@
+"""Building a project's image from Dockerfile.hud.
+
+The repository is mirrored on the host, with the user's own credentials, and handed to the build as
+files. So a local path builds like a URL, and the layer is rebuilt exactly when the refs have moved.
+"""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from tribranch import cache
+from tribranch.docker import FOLDER_LABEL, SETUP_LABEL, setup_digest
+from tribranch.docker.commands import docker
+from tribranch.docker.engine import connect, inspect_image, labels
+from tribranch.errors import SandboxError, UsageError
+from tribranch.packaging import ENGINE, write_engine
+from tribranch.settings import TEMPLATE_VARIABLES
+from tribranch.text import read_text
+from tribranch.workspace.mirror import TOKEN
+from tribranch.workspace.workspaces import Workspaces
+
+DOCKERFILE = "Dockerfile.hud"
+REPOSITORY = ".repo"
+_HOST_ONLY = {"repo", "sandbox", "image", "toolchains"}
+_NEVER_SENT = ("**/.env", "**/.env.*", ENGINE, REPOSITORY)
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    arguments: dict[str, str]
+    secrets: list[str]
+    network: str | None = None
+    platform: str | None = None
+
+    @classmethod
+    def parse(
+        cls, arguments: list[str], secrets: list[str], network: str | None, platform: str | None
+    ) -> Self:
+        """As for docker, a NAME with no value takes that of the environment."""
+        pairs = (argument.partition("=") for argument in arguments)
+        values = {name: value if equals else os.environ.get(name, "") for name, equals, value in pairs}
+        if TOKEN in values:
+            raise UsageError(f"A build argument stays in the image's history. Use --secret id={TOKEN}.")
+        return cls(values, secrets, network, platform)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """Build arguments that are settings too, and so hold for every step."""
+        return {
+            key: self.arguments[name] for name, key in TEMPLATE_VARIABLES.items() if self.arguments.get(name)
+        }
+
+    def token(self) -> str | None:
+        for secret in self.secrets:
+            fields = dict(field.partition("=")[::2] for field in secret.split(","))
+            if fields.get("id") == TOKEN:
+                file = fields.get("src") or fields.get("source")
+                return (
+                    read_text(Path(file).expanduser()).strip()
+                    if file
+                    else os.environ.get(fields.get("env", TOKEN))
+                )
+        return None
+
+    def flags(self) -> list[str]:
+        pairs = [
+            ("--build-arg", f"{name}={value}") for name, value in self.arguments.items() if name != "REPO_URL"
+        ]
+        pairs += [("--secret", secret) for secret in self.secrets]
+        pairs += [
+            (flag, value)
+            for flag, value in (("--network", self.network), ("--platform", self.platform))
+            if value
+        ]
+        return [word for pair in pairs for word in pair]
+
+
+def build_project(workspaces: Workspaces, image: str, options: BuildOptions) -> None:
+    settings = workspaces.settings
+    if not (settings.root / DOCKERFILE).is_file():
+        raise UsageError(f"There is no {DOCKERFILE} in {settings.root}. `tribranch init` writes one.")
+    workspaces.mirror.token = options.token() or workspaces.mirror.token
+    workspaces.mirror.refresh()
+    with cache.scratch() as context:
+        _copy_project(settings.root, context)
+        write_engine(context / ENGINE, with_template=False)
+        with cache.locked(workspaces.mirror.path):
+            shutil.copytree(workspaces.mirror.path, context / REPOSITORY)
+        (context / REPOSITORY / "settings.json").write_text(
+            settings.model_dump_json(exclude=_HOST_ONLY, exclude_defaults=True)
+        )
+        ours = [f"--build-arg=ENGINE={ENGINE}", f"--build-arg=FOLDER_NAME={settings.folder}"]
+        label = f"--label={SETUP_LABEL}={setup_digest(settings)}"
+        build(image, context, context / DOCKERFILE, [*ours, label, *options.flags()])
+
+
+def build(image: str, context: Path, dockerfile: Path, flags: list[str]) -> None:
+    arguments = ["build", "--progress=plain", f"--tag={image}", f"--file={dockerfile}", *flags, str(context)]
+    docker(arguments, f"build {image}", {**os.environ, "DOCKER_BUILDKIT": "1"})
+
+
+def push(image: str) -> None:
+    connect()
+    if inspect_image(image) is None:
+        raise SandboxError(f"There is no image {image!r} to push. Build it with: imagectl -b")
+    docker(["push", image], f"push {image}")
+
+
+def serves(image: str) -> bool:
+    """Whether the image was built from Dockerfile.hud, and so is a server on its own."""
+    return FOLDER_LABEL in labels(inspect_image(image) or {})
+
+
+def _copy_project(root: Path, context: Path) -> None:
+    from docker.utils.build import exclude_paths
+
+    ignore = root / ".dockerignore"
+    lines = [line.strip() for line in read_text(ignore).splitlines()] if ignore.exists() else []
+    patterns = [*(line for line in lines if line and not line.startswith("#")), *_NEVER_SENT, ".dockerignore"]
+    for name in sorted(exclude_paths(str(root), patterns, DOCKERFILE)):
+        if (root / name).is_symlink() or (root / name).is_file():
+            (context / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(root / name, context / name, follow_symlinks=False)

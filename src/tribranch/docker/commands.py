@@ -1,0 +1,52 @@
+"""Building and pushing go through the `docker` command, which has BuildKit and the user's logins."""
+
+import re
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Mapping, Sequence
+
+from tribranch.errors import SandboxError
+from tribranch.text import printable
+
+_ADVICE = {
+    r"buildx component is missing|unknown flag: --(secret|progress)|requires BuildKit": (
+        "Building needs BuildKit. Install Docker's buildx plugin (package docker-buildx or docker-buildx-plugin)."
+    ),
+    r"failed to resolve source metadata|pull access denied|failed to create LLB|failed to do request": (
+        "The base image could not be pulled. Check its name and the network, run `docker login`, "
+        "or name a local image with --build-arg BASE_IMAGE=NAME."
+    ),
+    r"An image does not exist locally|No such image": "There is no such image here. Build it first.",
+    r"denied: requested access|unauthorized|no basic auth": "The registry refused. Run `docker login`.",
+}
+
+
+def docker(
+    arguments: Sequence[str], what: str, variables: Mapping[str, str] | None = None, stdin: str = ""
+) -> None:
+    """Run a docker command, with its output streamed to stderr."""
+    last: deque[str] = deque(maxlen=12)
+    try:
+        process = subprocess.Popen(
+            ["docker", *arguments],
+            env=variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        )
+    except FileNotFoundError:
+        raise SandboxError(
+            "The `docker` command is not installed. Install Docker's command-line client."
+        ) from None
+    with process:
+        assert process.stdin and process.stdout
+        with process.stdin:
+            process.stdin.write(stdin)
+        for line in filter(None, map(str.rstrip, process.stdout)):
+            print(printable(line), file=sys.stderr, flush=True)
+            last.append(line)
+    if process.returncode:
+        known = (advice for pattern, advice in _ADVICE.items() if re.search(pattern, "\n".join(last)))
+        raise SandboxError(f"Could not {what}. {next(known, last[-1][:300] if last else '')}")

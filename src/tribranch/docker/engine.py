@@ -1,0 +1,90 @@
+"""Reaching the Docker engine, with one line of advice for each way in which that fails."""
+
+from __future__ import annotations
+
+import functools
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from tribranch.docker import OWNER_LABEL
+from tribranch.errors import SandboxError
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+
+class NoEngine(SandboxError):
+    """No Docker engine answers."""
+
+
+@functools.cache
+def connect() -> APIClient:
+    import docker
+
+    try:
+        return docker.from_env(timeout=600, max_pool_size=256).api
+    except docker.errors.DockerException as error:
+        if "Permission denied" in str(error):
+            advice = (
+                "The Docker socket is denied to you. Run `sudo usermod -aG docker $USER`, and log in again."
+            )
+        else:
+            advice = (
+                "No Docker engine answers. Start it (`sudo systemctl start docker`, or open Docker Desktop)."
+            )
+        raise NoEngine(advice) from None
+
+
+@contextmanager
+def talking(what: str) -> Iterator[APIClient]:
+    """The client's errors are OSErrors, or its own."""
+    from docker.errors import DockerException
+
+    try:
+        yield connect()
+    except (DockerException, OSError) as error:
+        raise SandboxError(
+            f"Docker could not {what}: {getattr(error, 'explanation', None) or error}"
+        ) from None
+
+
+def inspect_image(name: str) -> dict[str, Any] | None:
+    from docker.errors import NotFound
+
+    with talking(f"look up the image {name!r}") as engine, suppress(NotFound):
+        return dict(engine.inspect_image(name))  # type: ignore[no-untyped-call]
+    return None
+
+
+def labels(image: dict[str, Any]) -> dict[str, str]:
+    return dict((image.get("Config") or {}).get("Labels") or {})
+
+
+def owner() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def remove_leftovers() -> int:
+    """Remove our containers whose owner is gone: those that it made but never came to start, above all."""
+    removed = 0
+    with talking("remove old containers") as engine:
+        for container in engine.containers(all=True, filters={"label": OWNER_LABEL}):
+            host, _, pid = container["Labels"][OWNER_LABEL].rpartition(":")
+            idle = container["State"] != "running" and time.time() - container["Created"] > 3600
+            if idle or (host == socket.gethostname() and pid.isdigit() and not _is_alive(int(pid))):
+                with suppress(OSError):
+                    engine.remove_container(container["Id"], v=True, force=True)
+                    removed += 1
+    return removed
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True

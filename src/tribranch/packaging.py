@@ -1,0 +1,57 @@
+"""Writing out the environment, and this very engine, as files.
+
+Tribranch is on no package index, so a project and an image each get a copy of its source.
+"""
+
+import json
+import shutil
+from importlib import metadata
+from pathlib import Path
+
+from tribranch import __version__
+
+ENGINE = ".tribranch"
+"""Where a project keeps its copy."""
+
+_PACKAGE = Path(__file__).parent
+TEMPLATE = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]
+"""The environment that `tribranch init` writes: data in a wheel, the top folder in a checkout."""
+
+_ENVIRONMENT = (
+    "env.py",
+    "imagectl.py",
+    "local_test.py",
+    "Dockerfile.hud",
+    ".dockerignore",
+    "grading",
+    "tools",
+    "tasks",
+)
+
+
+def write_environment(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for name in _ENVIRONMENT:
+        if (TEMPLATE / name).is_dir():
+            shutil.copytree(TEMPLATE / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copy(TEMPLATE / name, folder / name)
+
+
+def write_engine(folder: Path, *, with_template: bool) -> None:
+    """The engine as a project that can be installed."""
+    package = folder / "src/tribranch"
+    shutil.copytree(_PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__", "template"))
+    shutil.copy(TEMPLATE / "constraints.txt", folder)
+    if with_template:
+        write_environment(package / "template")
+        shutil.copy(TEMPLATE / "constraints.txt", package / "template")
+    installed = metadata.distribution("tribranch")
+    required = [requirement for requirement in installed.requires or () if "extra ==" not in requirement]
+    lines = [
+        f'[project]\nname = "tribranch"\nversion = "{__version__}"\nrequires-python = ">=3.11"',
+        f"dependencies = {json.dumps(required, indent=4)}\n\n[project.scripts]",
+        *(f'{script.name} = "{script.value}"' for script in installed.entry_points),
+        '\n[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n',
+    ]
+    (folder / "pyproject.toml").write_text("\n".join(lines))

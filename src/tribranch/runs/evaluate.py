@@ -1,0 +1,108 @@
+"""Filling a run with episodes, and grading a run again."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from tribranch.agents import Agent
+from tribranch.agents.attempt import AgentConfig
+from tribranch.concurrency import each, in_thread
+from tribranch.environment import Environment
+from tribranch.errors import UsageError
+from tribranch.runs import sameness
+from tribranch.runs.play import Job, play
+from tribranch.runs.records import EpisodeResult, Manifest, Summary
+from tribranch.runs.stats import summarise
+from tribranch.runs.store import AttemptFolder, Run, write_record
+from tribranch.taskset import Task
+
+Player = Callable[[Job, AttemptFolder], Awaitable[EpisodeResult]]
+
+
+class Progress(Protocol):
+    def expect(self, total: int) -> None: ...
+    def finished(self, result: EpisodeResult) -> None: ...
+
+
+@dataclass(frozen=True)
+class Plan:
+    tasks: dict[str, Task]
+    agent: AgentConfig
+    group: int = 1
+    max_parallel: int | None = None
+
+
+async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progress: Progress) -> Summary:
+    """Play every episode that has no reward yet."""
+    for task in plan.tasks.values():
+        env.find(task.scenario).bind(task.args)
+    with run.writing():
+        async with env.running():
+            environment = await in_thread(sameness.describe, env)
+            wanted = Manifest(
+                project=str(env.settings.root),
+                agent=plan.agent,
+                environment=environment,
+                tasks=plan.tasks,
+                group=plan.group,
+            )
+            if (run.path / "run.json").exists():
+                wanted = await _joined(env, run, wanted)
+            write_record(run.path / "run.json", wanted, env.settings.redact)
+            jobs = []
+            for number in range(1, plan.group + 1):
+                for name, task in plan.tasks.items():
+                    result = run.attempt(name, number).result()
+                    if result is None or result.error:
+                        jobs.append(Job(name, task, number, plan.agent))
+            limit = env.workspaces.at_once(plan.max_parallel or (8 if plan.agent.model else None))
+            return await _play_all(
+                run, jobs, lambda job, folder: play(env, job, agent, folder), limit, progress
+            )
+
+
+async def regrade(env: Environment, run: Run, max_parallel: int | None, progress: Progress) -> Summary:
+    """Grade each saved submission on the tasks as they now are."""
+    with run.writing():
+        manifest = run.manifest
+        jobs = [
+            Job(name, manifest.tasks[name], n, manifest.agent)
+            for name, n, folder in run.attempts()
+            if folder.work()
+        ]
+        for job in jobs:
+            env.find(job.task.scenario)
+        async with env.running():
+            environment = await in_thread(sameness.describe, env)
+            limit = env.workspaces.at_once(max_parallel)
+            summary = await _play_all(
+                run, jobs, lambda job, folder: play(env, job, None, folder), limit, progress
+            )
+        write_record(run.path / "run.json", manifest.model_copy(update={"environment": environment}))
+        return summary
+
+
+async def _joined(env: Environment, run: Run, wanted: Manifest) -> Manifest:
+    if differences := await sameness.differences(env, run, wanted):
+        listed = "".join(f"\n  {line}" for line in differences[:20])
+        raise UsageError(
+            f"The results in {run.path} cannot be mixed with new ones:{listed}\n"
+            f"Use another --output. If a task's grading was mended, run: tribranch regrade {run.path}"
+        )
+    stored = run.manifest
+    return wanted.model_copy(
+        update={"tasks": stored.tasks | wanted.tasks, "group": max(stored.group, wanted.group)}
+    )
+
+
+async def _play_all(run: Run, jobs: list[Job], player: Player, limit: int, progress: Progress) -> Summary:
+    async def one(job: Job) -> None:
+        progress.finished(await player(job, run.attempt(job.name, job.attempt)))
+
+    progress.expect(len(jobs))
+    try:
+        await each(jobs, one, limit)
+    finally:
+        summary = summarise(run.manifest, run.results())
+        write_record(run.path / "summary.json", summary)
+    return summary

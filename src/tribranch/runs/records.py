@@ -1,0 +1,94 @@
+"""What a run directory holds. docs/evaluating.md describes each file."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from tribranch.agents.attempt import AgentConfig, StopReason
+from tribranch.agents.trajectory import Usage
+from tribranch.outcome import Subscore
+from tribranch.record import Record
+from tribranch.taskset import Task
+from tribranch.verify.report import Verdict
+from tribranch.workspace.workspaces import Trees
+
+FORMAT = 1
+
+
+class Stored(Record):
+    format: Literal[1] = 1
+
+
+class Manifest(Stored):
+    """run.json: what was asked for, and what every episode of the run has in common."""
+
+    project: str
+    agent: AgentConfig
+    environment: dict[str, str]
+    tasks: dict[str, Task]
+    """By the name of each one's folder."""
+    group: int
+
+
+class Work(Stored):
+    """submission.json: all that grading needs beside patch.diff. Once it is written, the agent is not asked again."""
+
+    definition: str
+    prompt: str
+    trees: Trees | None
+    answer: str | None
+    stop_reason: StopReason
+    steps: int
+    usage: Usage
+    seconds: float
+    ignored: tuple[str, ...] = ()
+    refused: str | None = None
+
+
+class Failure(Record):
+    boundary: str
+    message: str
+
+
+class EpisodeResult(Stored):
+    """result.json."""
+
+    task: str
+    attempt: int
+    reward: float | None
+    """None if the episode erred."""
+    error: Failure | None = None
+    sandbox: str | None = None
+    definition: str = ""
+    """A digest of the scenario that graded it."""
+    trees: Trees | None = None
+    stop_reason: StopReason | None = None
+    steps: int = 0
+    seconds: float = 0
+    usage: Usage = Usage()
+    """Of this attempt, and of any earlier tries at it that were cut short."""
+    subscores: tuple[Subscore, ...] = ()
+    content: str | None = None
+    info: dict[str, Any] = Field(default_factory=dict)
+    verdicts: tuple[Verdict, ...] = ()
+
+
+Interval = tuple[float, float]
+
+
+class Summary(Stored):
+    """summary.json."""
+
+    tasks: int
+    graded: int
+    errored: int
+    pending: int
+    mean_reward: float | None
+    mean_reward_interval: Interval | None
+    pass_at_k: dict[int, float | None]
+    pass_at_k_interval: dict[int, Interval | None]
+    errors: dict[str, int]
+    """By boundary."""
+    weaker: int
+    """Episodes graded by less than a report of each test."""
+    usage: Usage

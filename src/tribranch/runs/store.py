@@ -1,0 +1,139 @@
+"""A run directory. Each file is replaced in one step, so a kill at any moment leaves it whole."""
+
+import fcntl
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
+
+from pydantic import ValidationError
+
+from tribranch import cache
+from tribranch.agents.trajectory import Trajectory, Usage
+from tribranch.errors import UsageError, explain
+from tribranch.project import is_project
+from tribranch.record import Record
+from tribranch.runs.records import FORMAT, EpisodeResult, Manifest, Work
+from tribranch.text import read_bytes
+
+R = TypeVar("R", bound=Record)
+Redact = Callable[[str], str]
+
+
+def write(path: Path, data: bytes, *, durable: bool = True) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(data)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def write_record(path: Path, record: Record, redact: Redact = str) -> None:
+    transcript = isinstance(record, Trajectory)
+    text = json.dumps(record.model_dump(mode="json", exclude_none=transcript), indent=1)
+    write(path, f"{redact(text)}\n".encode(), durable=not transcript)
+
+
+def read_record(path: Path, kind: type[R]) -> R | None:
+    if not path.exists():
+        return None
+    try:
+        return kind.model_validate_json(read_bytes(path))
+    except ValidationError as error:
+        if any(problem["loc"] == ("format",) for problem in error.errors()):
+            raise UsageError(f"{path} is not in format {FORMAT}. Upgrade Tribranch to read it.") from None
+        raise UsageError(f"{path} is damaged: {explain(error)} Restore it, or delete it.") from None
+
+
+def folder_name(task: str) -> str:
+    """Any name as one harmless path component, which is none of the run's own files."""
+    name = quote(task, safe="", errors="backslashreplace")
+    if name.startswith(".") or name.endswith(".json"):
+        name = name.replace(".", "%2E")
+    return name if len(name) <= 120 else f"{name[:100]}-{cache.key(task)[:12]}"
+
+
+class AttemptFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def result(self) -> EpisodeResult | None:
+        return read_record(self.path / "result.json", EpisodeResult)
+
+    def work(self) -> Work | None:
+        return read_record(self.path / "submission.json", Work)
+
+    def trajectory(self) -> Trajectory | None:
+        return read_record(self.path / "trajectory.json", Trajectory)
+
+    def patch(self) -> bytes:
+        return read_bytes(self.path / "patch.diff")
+
+    def abandoned_usage(self) -> Usage:
+        earlier = (read_record(path, Trajectory) for path in self.path.glob("trajectory.*.json"))
+        return sum((trajectory.usage for trajectory in earlier if trajectory), Usage())
+
+    def keep(self, *names: str) -> None:
+        """Keep files that are about to be replaced: result.json as result.1.json, and so on."""
+        for path in (self.path / name for name in names):
+            if path.exists():
+                numbered = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
+                write(next(free for free in numbered if not free.exists()), path.read_bytes())
+
+
+class Run:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def open(cls, path: Path) -> "Run":
+        if not (path / "run.json").is_file():
+            raise UsageError(f"{path} is not a run: it has no run.json.")
+        return cls(path)
+
+    @property
+    def manifest(self) -> Manifest:
+        manifest = read_record(self.path / "run.json", Manifest)
+        assert manifest
+        return manifest
+
+    def project(self) -> Path:
+        """The run's project: the one that the run lies in, else where it was, else this folder."""
+        recorded, above = Path(self.manifest.project), self.path.resolve().parent.parent
+        return next((folder for folder in (above, recorded) if is_project(folder)), Path())
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Be this run's one writer."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(
+                    f"Another process is writing {self.path}. Wait, or use another --output."
+                ) from None
+            if not (self.path / "run.json").exists() and any(self.path.glob("[!.]*")):
+                raise UsageError(f"{self.path} holds files and is not a run. Use another --output.")
+            yield
+        finally:
+            os.close(descriptor)
+
+    def attempt(self, task: str, number: int) -> AttemptFolder:
+        return AttemptFolder(self.path / folder_name(task) / f"attempt_{number}")
+
+    def attempts(self) -> Iterator[tuple[str, int, AttemptFolder]]:
+        manifest = self.manifest
+        for task in manifest.tasks:
+            for number in range(1, manifest.group + 1):
+                yield task, number, self.attempt(task, number)
+
+    def results(self) -> list[EpisodeResult]:
+        return [result for _, _, folder in self.attempts() if (result := folder.result())]

@@ -1,0 +1,6 @@
+"""Where untrusted code runs. A backend supplies `spawn` and `control`; the rest is written once on top."""
+
+from tribranch.sandbox.base import Backend, Layout, Sandbox
+from tribranch.sandbox.process import Completed, Output, Stopped, run
+
+__all__ = ["Backend", "Completed", "Layout", "Output", "Sandbox", "Stopped", "run"]

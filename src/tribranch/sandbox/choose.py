@@ -1,0 +1,60 @@
+"""Picking a backend. Nothing falls back to weaker isolation, and the choice is always said."""
+
+import resource
+from typing import Any
+
+from tribranch.docker import FOLDER_LABEL, SETUP_LABEL, engine, setup_digest
+from tribranch.errors import SandboxError
+from tribranch.logs import log
+from tribranch.sandbox.base import Backend
+from tribranch.sandbox.bwrap import Bubblewrap
+from tribranch.sandbox.uid import SeparateUsers
+from tribranch.settings import Settings
+
+
+def choose(settings: Settings) -> Backend:
+    # A live episode holds about a dozen descriptors, and the usual soft limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
+    if settings.sandbox == "uid":
+        return SeparateUsers(settings)
+    why = {}
+    if settings.sandbox != "bwrap":
+        try:
+            return _containers(settings, _image(settings))
+        except SandboxError as error:
+            if settings.sandbox == "docker":
+                raise
+            why = {
+                "why": "no Docker engine answers"
+                if isinstance(error, engine.NoEngine)
+                else "no image is built"
+            }
+    backend = Bubblewrap(settings)
+    log.info("Using the embedded sandbox.", sandbox=backend.name, **why)
+    return backend
+
+
+def _image(settings: Settings) -> dict[str, Any]:
+    if not settings.image:
+        raise SandboxError(
+            "The Docker sandbox needs an image. Set `image` under [tool.tribranch], and run: imagectl -b"
+        )
+    if image := engine.inspect_image(settings.image):
+        return image
+    raise SandboxError(
+        f"There is no image {settings.image!r} here. Build it with `imagectl -b`, or `docker pull` it."
+    )
+
+
+def _containers(settings: Settings, image: dict[str, Any]) -> Backend:
+    from tribranch.sandbox.container import Containers
+
+    log.info("Using Docker.", sandbox=Containers.name, image=settings.image)
+    labels = engine.labels(image)
+    if settings.setup and FOLDER_LABEL not in labels:
+        log.warning("`setup` is not run on an image that was built elsewhere.")
+    elif labels.get(SETUP_LABEL, setup_digest(settings)) != setup_digest(settings):
+        log.warning("The image was built with another `setup` or `keep`. Build it again: imagectl -b")
+    engine.remove_leftovers()
+    return Containers(settings, image)

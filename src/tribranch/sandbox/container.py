@@ -1,0 +1,218 @@
+"""The Docker backend: the engine stays on the host, and drives one container for each sandbox.
+
+The image needs only bash and the GNU file tools. Trees come from the host, and replace whatever
+the image has in the workspace.
+"""
+
+import io
+import os
+import shlex
+import socket
+import struct
+import tarfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from docker.types import LogConfig, Mount
+
+from tribranch import cache
+from tribranch.docker import FOLDER_LABEL, OWNER_LABEL, PRIVATE
+from tribranch.docker.engine import labels, owner, talking
+from tribranch.errors import SandboxError
+from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
+from tribranch.sandbox.process import CHUNK, KILLED, Process
+from tribranch.sandbox.supervisor import SUPERVISOR, Supervised, Supervisor
+from tribranch.settings import HOME, Settings
+
+# With another group than the agent's, process 1 can kill its processes, and they cannot open its pipes.
+_SUPERVISOR_USER = f"{AGENT_UID}:65534"
+
+
+class Containers:
+    name = "docker"
+
+    def __init__(self, settings: Settings, image: dict[str, Any]) -> None:
+        self._settings, self._image = settings, image
+        self.identity = cache.key(image["RootFS"], image["Config"].get("Env"))
+        pairs = (entry.partition("=") for entry in image["Config"].get("Env") or ())
+        self._path = next((value for name, _, value in pairs if name == "PATH"), SYSTEM_PATH)
+        folder = labels(image).get(FOLDER_LABEL)
+        self._ours = folder is not None
+        self._clean_workspace = self._ours and settings.workdir == f"{HOME}/{folder or settings.folder}"
+
+    @contextmanager
+    def open(self, layout: Layout) -> Iterator["Container"]:
+        container = self._create(layout)
+        try:
+            with talking("start a container") as engine:
+                with _archive(layout) as files:
+                    engine.put_archive(container, "/", files)
+                channel = _raw(engine.attach_socket(container, {"stdin": 1, "stdout": 1, "stream": 1}))
+            with channel:
+                with talking("start a container (the image needs /bin/bash)") as engine:
+                    engine.start(container)
+                yield Container(
+                    layout, Supervisor(channel), container, limits(self._settings, container=True)
+                )
+        finally:
+            with suppress(SandboxError), talking("remove a container") as engine:
+                engine.remove_container(container, v=True, force=True)
+
+    def _create(self, layout: Layout) -> str:
+        settings = self._settings
+        # Another's image may have the whole history in the workspace. An empty volume covers that.
+        volumes = [] if self._clean_workspace else [Mount(layout.workdir, None, no_copy=True)]
+        kept = [] if self._clean_workspace else self._kept(layout)
+        with talking("create a container") as engine:
+            created = engine.create_container(
+                self._image["Id"],
+                entrypoint=list(SUPERVISOR),
+                command=[],
+                user=_SUPERVISOR_USER,
+                working_dir="/",
+                hostname="sandbox",
+                environment=variables(settings, layout, f"{TOOLS}/bin:" * self._ours + self._path),
+                labels={OWNER_LABEL: owner()},
+                healthcheck={"test": ["NONE"]},
+                stdin_open=True,
+                use_config_proxy=False,
+                host_config=engine.create_host_config(
+                    auto_remove=True,
+                    network_mode="default" if settings.network else "none",
+                    extra_hosts={"sandbox": "127.0.0.1"},
+                    cap_drop=["ALL"],
+                    security_opt=["no-new-privileges"],
+                    mem_limit=settings.max_memory_mb << 20,
+                    memswap_limit=settings.max_memory_mb << 20,
+                    pids_limit=settings.max_processes,
+                    mounts=[*volumes, *kept],
+                    tmpfs={PRIVATE: "ro,mode=0"},
+                    log_config=LogConfig(type="none"),
+                ),
+            )
+        return str(created["Id"])
+
+    def _kept(self, layout: Layout) -> list[Mount]:
+        """Docker fills a new volume from the image, which brings the kept folders through the cover."""
+        name = cache.key(self.identity, layout.workdir, self._settings.keep)
+        found = cache.entry("images", name, lambda folder: self._find_kept(layout.workdir, folder)) / "kept"
+        names = found.read_text().splitlines()
+        return [
+            Mount(f"{layout.workdir}/{n}", None)
+            for n in names
+            if not (layout.tree and (layout.tree / n).exists())
+        ]
+
+    def _find_kept(self, workdir: str, folder: Path) -> None:
+        with talking("look into the image") as engine:
+            probe = engine.create_container(
+                self._image["Id"], entrypoint=["true"], labels={OWNER_LABEL: owner()}
+            )
+            found = []
+            for name in self._settings.keep:
+                with suppress(OSError):
+                    engine.get_archive(probe, f"{workdir}/{name}")
+                    found.append(name)
+            engine.remove_container(probe, v=True, force=True)
+        (folder / "kept").write_text("\n".join(found))
+
+
+class Container(Supervised):
+    copy_on_write = False
+
+    def __init__(self, layout: Layout, supervisor: Supervisor, container: str, bounds: str) -> None:
+        super().__init__(layout, supervisor, bounds)
+        self._container = container
+
+    def spawn(self, argv: Sequence[str]) -> Process:
+        # The process waits for a first line, or its output could vanish into the HTTP client's buffer.
+        start = f'read; {self.bounds}; cd {shlex.quote(self.layout.workdir)} 2>/dev/null; exec "$@"'
+        with talking("start a process") as engine:
+            user = f"{AGENT_UID}:{AGENT_UID}"
+            execution = engine.exec_create(
+                self._container, ["/bin/bash", "-c", start, "bash", *argv], stdin=True, user=user
+            )
+            stream = _raw(engine.exec_start(execution["Id"], socket=True))
+            stream.sendall(b"\n")
+        stdin, stdout, stderr, status = (os.pipe() for _ in range(4))
+        threading.Thread(target=_send, args=(stdin[0], stream.dup()), daemon=True).start()
+        threading.Thread(
+            target=_receive, args=(stream, execution, stdout[1], stderr[1], status[1]), daemon=True
+        ).start()
+        return Process(stdin[1], stdout[0], stderr[0], status[0], self.layout.stop)
+
+
+def _raw(stream: Any) -> socket.socket:
+    """The connection that the client took over, as a socket of our own."""
+    raw = socket.socket(fileno=os.dup(stream.fileno()))
+    raw.settimeout(None)
+    stream._response.close()
+    return raw
+
+
+def _send(pipe: int, stream: socket.socket) -> None:
+    with open(pipe, "rb", buffering=0) as source, stream, suppress(OSError):
+        while chunk := source.read(CHUNK):
+            stream.sendall(chunk)
+        stream.shutdown(socket.SHUT_WR)
+
+
+def _receive(stream: socket.socket, execution: Any, stdout: int, stderr: int, status: int) -> None:
+    """Docker sends both streams on one socket, each piece under a header of its stream and length."""
+    with (
+        open(stdout, "wb", 0) as out,
+        open(stderr, "wb", 0) as err,
+        open(status, "wb", 0) as done,
+        suppress(OSError),
+    ):
+        with stream, stream.makefile("rb", CHUNK) as frames:
+            while len(header := frames.read(8)) == 8:
+                number, size = struct.unpack(">BxxxI", header)
+                (err if number == 2 else out).write(frames.read(size))
+        done.write(b"%d" % _exit_status(execution))
+
+
+def _exit_status(execution: Any) -> int:
+    with suppress(SandboxError), talking("read an exit status") as engine:
+        for _ in range(200):
+            if (state := engine.exec_inspect(execution))["ExitCode"] is not None and not state["Running"]:
+                return int(state["ExitCode"])
+            time.sleep(0.01)
+    return KILLED
+
+
+@contextmanager
+def _archive(layout: Layout) -> Iterator[Any]:
+    """HOME and the workspace, owned by the agent, as a tar file to unpack at the root."""
+
+    def owned(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.uid = member.gid = AGENT_UID
+        member.uname = member.gname = ""
+        member.mtime = int(member.mtime)
+        return member
+
+    def pack(target: Any) -> None:
+        with tarfile.open(fileobj=target, mode="w") as archive:
+            for folder in (HOME, layout.workdir):
+                member = tarfile.TarInfo(str(PurePosixPath(folder).relative_to("/")))
+                member.type, member.mode = tarfile.DIRTYPE, 0o755
+                archive.addfile(owned(member))
+            if layout.tree:
+                archive.add(layout.tree, layout.workdir, filter=owned)
+
+    def build(folder: Path) -> None:
+        with (folder / "tree.tar").open("wb") as target:
+            pack(target)
+
+    if layout.tree is None:
+        pack(empty := io.BytesIO())
+        yield empty.getvalue()
+    else:
+        with (cache.entry("archives", cache.key(layout.tree, layout.workdir), build) / "tree.tar").open(
+            "rb"
+        ) as file:
+            yield file

@@ -1,0 +1,103 @@
+"""What bubblewrap shows of the host: an allow-list, read-only, with our own secrets covered."""
+
+import os
+import sys
+import sysconfig
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.errors import UsageError
+from tribranch.sandbox import python
+from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS
+from tribranch.sandbox.setup import CERTIFICATES
+from tribranch.settings import HOME, Settings
+
+_SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32")
+_ETC = (
+    *("alternatives", "ld.so.*", "localtime", "timezone", "os-release", "debian_version", "mime.types"),
+    *("protocols", "services", "terminfo", "fonts", "perl", "python3*", "java*", "maven", "magic"),
+    *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ca-certificates", "pki/ca-trust", "pki/tls/certs"),
+)
+_OWN_FILES = {
+    "passwd": f"root:x:0:0::/root:/bin/bash\nubuntu:x:{AGENT_UID}:{AGENT_UID}::{HOME}:/bin/bash\n"
+    "nobody:x:65534:65534::/nonexistent:/bin/false\n",
+    "group": f"root:x:0:\nubuntu:x:{AGENT_UID}:\nnogroup:x:65534:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+}
+
+
+class HostView:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.toolchains = [
+            (settings.root / Path(path).expanduser()).resolve() for path in settings.toolchains
+        ]
+        if missing := [path for path in self.toolchains if not path.is_dir()]:
+            raise UsageError(f"The `toolchains` setting names {missing[0]}, which is not a folder.")
+        self.path = ":".join([*(f"{path}/bin" for path in self.toolchains), f"{TOOLS}/bin", SYSTEM_PATH])
+        self._arguments = self._system()
+
+    def arguments(self, *, network: bool, setup: bool) -> list[str]:
+        """bubblewrap's arguments for everything but the writable folders."""
+        etc = cache.entry("etc", cache.key(_OWN_FILES), _write_own_files)
+        arguments = [*self._arguments, *_show(python.cached(), TOOLS)]
+        for name in _OWN_FILES:
+            arguments += ["--ro-bind", str(etc / name), f"/etc/{name}"]
+        extra = ["/etc/resolv.conf"] * network
+        if setup:
+            extra += [
+                "/etc/pip.conf",
+                "/etc/uv/uv.toml",
+                *(os.environ.get(name, "") for name in CERTIFICATES),
+            ]
+        for path in dict.fromkeys(map(Path, extra)):
+            if path.is_file() and not any(path.is_relative_to(shown) for shown in self._shown):
+                arguments += _show(path.resolve(), str(path))
+        return arguments
+
+    def _system(self) -> list[str]:
+        arguments: list[str] = []
+        self._shown: list[Path] = []
+        system = [Path("/", name) for name in _SYSTEM]
+        etc = [path for pattern in _ETC for path in sorted(Path("/etc").glob(pattern))]
+        for path in [*system, *etc, python.PREFIX, *self.toolchains]:
+            if path in system and path.is_symlink():
+                arguments += ["--symlink", os.readlink(path), str(path)]
+            elif path.exists() and not any(path.is_relative_to(shown) for shown in self._shown):
+                arguments += _show(path, str(path))
+                self._shown.append(path)
+        covered: list[Path] = []
+        for secret in self._secrets():
+            inside = any(secret.is_relative_to(shown) for shown in self._shown)
+            if inside and not any(map(secret.is_relative_to, covered)):
+                arguments += ["--tmpfs", str(secret), "--remount-ro", str(secret)]
+                covered.append(secret)
+        return arguments
+
+    def _secrets(self) -> list[Path]:
+        """Folders to cover where an allowed one happens to hold them, as /usr does /usr/src/app."""
+        root, base = self._settings.root, {"base": sys.base_prefix, "platbase": sys.base_prefix}
+        folders = [
+            root,
+            root / (self._settings.repo or "."),
+            cache.folder("python").parent,
+            Path(__file__).parents[1],
+        ]
+        folders += [Path(sysconfig.get_path("purelib", vars=variables)) for variables in (None, base)]
+        return sorted({folder.resolve() for folder in folders if folder.is_dir()})
+
+
+def parents(target: str) -> list[str]:
+    """Left to itself, bubblewrap makes the folders above a mount for root alone."""
+    return [word for folder in reversed(Path(target).parents[:-1]) for word in ("--dir", str(folder))]
+
+
+def _show(source: Path, target: str) -> list[str]:
+    return [*parents(target), "--ro-bind", str(source), target]
+
+
+def _write_own_files(folder: Path) -> None:
+    for name, text in _OWN_FILES.items():
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o644)

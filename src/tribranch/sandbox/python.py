@@ -1,0 +1,55 @@
+"""The Python that a sandbox offers: the engine's interpreter, with pytest and no other package.
+
+It is assembled from what is installed, so it needs no network. The engine's own packages stay
+out, since they include newer copies of libraries that tasks are about.
+"""
+
+import compileall
+import shutil
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import uv
+from packaging.requirements import Requirement
+
+from tribranch import cache
+from tribranch.sandbox.base import TOOLS
+
+VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
+PREFIX = Path(sys.base_prefix).resolve()
+
+
+def cached() -> Path:
+    """A folder to show at TOOLS."""
+    versions = [(package.name, package.version) for package in _with_requirements("pytest")]
+    return cache.entry("python", cache.key(PREFIX, sys.version, versions, metadata.version("uv")), assemble)
+
+
+def assemble(folder: Path) -> None:
+    interpreter = PREFIX / "bin" / VERSION
+    programs, packages = folder / "bin", folder / "lib" / VERSION / "site-packages"
+    programs.mkdir(parents=True)
+    (folder / "pyvenv.cfg").write_text(f"home = {interpreter.parent}\ninclude-system-site-packages = false\n")
+    for name in ("python", "python3", VERSION):
+        (programs / name).symlink_to(interpreter)
+    (programs / "pytest").write_text(
+        f"#!{TOOLS}/bin/python\nimport pytest\nraise SystemExit(pytest.console_main())\n"
+    )
+    shutil.copyfile(uv.find_uv_bin(), programs / "uv")
+    for package in _with_requirements("pytest"):
+        for file in package.files or ():
+            if ".." not in file.parts and file.suffix != ".pyc":
+                (packages / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file.locate(), packages / file)
+    # The folder is read-only in a sandbox, so bytecode that is missing now is compiled on every run.
+    compileall.compile_dir(packages, quiet=2, stripdir=str(folder), prependdir=TOOLS)
+    for path in (folder, *folder.rglob("*")):
+        if not path.is_symlink():
+            path.chmod(0o755 if path.is_dir() or path.parent == programs else 0o644)
+
+
+def _with_requirements(name: str) -> list[metadata.Distribution]:
+    package = metadata.distribution(name)
+    needed = [r for r in map(Requirement, package.requires or ()) if not r.marker or r.marker.evaluate()]
+    return [package, *(found for requirement in needed for found in _with_requirements(requirement.name))]

@@ -1,0 +1,47 @@
+"""Running a project's `setup` command, and saving the part of its work that may survive."""
+
+import os
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.errors import TaskError
+from tribranch.logs import log
+from tribranch.sandbox.base import Sandbox
+from tribranch.sandbox.process import host_command, run
+from tribranch.settings import Settings
+from tribranch.text import tail
+
+# How the machine reaches its package indexes. `setup` gets these; the agent and the tests do not.
+_PASSED_ON = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL"),
+    *("NPM_CONFIG_REGISTRY", "GOPROXY"),
+)
+CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO")
+
+
+def network_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in (*_PASSED_ON, *CERTIFICATES) if name in os.environ}
+
+
+def run_setup(sandbox: Sandbox, settings: Settings) -> None:
+    log.info("Installing the repository's dependencies, once.", setup=settings.setup)
+    done = run(sandbox, ["/bin/bash", "-ec", f"exec 2>&1\n{settings.setup}"], timeout=settings.setup_timeout)
+    sandbox.end_processes()
+    if done.status != 0:
+        how = "timed out" if done.status is None else f"failed with exit code {done.status}"
+        raise TaskError(f"The `setup` command {how}: {settings.setup}\n{tail(done.stdout.text())}")
+
+
+def save(home: Path, workspace: Path, settings: Settings, destination: Path) -> None:
+    """Move the kept paths to `destination`/workspace, and HOME without its caches to `destination`/home."""
+    kept = destination / "workspace"
+    kept.mkdir()
+    for name in settings.keep:
+        source = workspace / name
+        if source.exists() and source.parent.resolve().is_relative_to(workspace.resolve()):
+            (kept / name).parent.mkdir(parents=True, exist_ok=True)
+            host_command("mv", "-T", source, kept / name)
+    cache.remove(home / ".cache")
+    cache.remove(home / settings.folder)
+    host_command("mv", "-T", home, destination / "home")

@@ -1,0 +1,54 @@
+"""Process 1 of a sandbox: a bash loop that runs what the host sends.
+
+The kernel shields process 1 from signals sent inside its namespace, so an agent cannot kill it.
+It ends when its input closes, which happens however its owner dies, and takes the namespace with it.
+"""
+
+import os
+import socket
+import threading
+
+from tribranch.errors import SandboxError
+from tribranch.sandbox.base import Layout
+
+# Job control, or bash would make its children ignore SIGINT. Traps, since a signal that bash
+# handles is delivered even to process 1.
+SUPERVISOR = (
+    "/bin/bash",
+    "-c",
+    "exec 2>/dev/null; set -m; trap : INT HUP TERM; "
+    "while IFS= read -rd '' job || (($? > 128)); do eval \"$job\"; echo; done",
+    "init",
+)
+
+
+class Supervisor:
+    def __init__(self, channel: socket.socket) -> None:
+        channel.settimeout(60)
+        self._channel = channel
+        self._lock = threading.Lock()
+
+    def control(self, script: str) -> None:
+        with self._lock:
+            try:
+                self._channel.sendall(os.fsencode(script) + b"\0")
+                while reply := self._channel.recv(64):
+                    if reply.endswith(b"\n"):
+                        return
+            except OSError:
+                pass
+        raise SandboxError("The sandbox died. Something outside it killed it, or the machine ran short.")
+
+
+class Supervised:
+    """A sandbox that has a supervisor. `bounds` is the bash that limits each new process."""
+
+    def __init__(self, layout: Layout, supervisor: Supervisor, bounds: str) -> None:
+        self.layout, self.bounds, self._supervisor = layout, bounds, supervisor
+
+    def control(self, script: str) -> None:
+        self._supervisor.control(script)
+
+    def end_processes(self) -> None:
+        # Dying takes a moment, in which a process still holds its files and its place in the limit.
+        self.control("kill -KILL -1; for ((n = 0; n < 200000; n++)); do kill -0 -1 || break; done")

@@ -1,0 +1,186 @@
+"""The backend of the image on its own: a root server, and an ordinary user for each role.
+
+It needs no privilege beyond a container's own. There is one /home/ubuntu, so while tests run, all
+that the agent owns waits in the root-only folder. All that the tests owned is deleted after them.
+"""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.docker import PRIVATE
+from tribranch.errors import SandboxError
+from tribranch.sandbox import setup
+from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
+from tribranch.sandbox.process import Process, host_command
+from tribranch.settings import HOME, Settings
+
+TESTS_UID = 1001
+IMAGE_VARIABLES = Path(PRIVATE, "variables.json")
+"""The image's own environment, saved at its build. The server's may hold keys from `docker run -e`."""
+_PRISTINE = Path(PRIVATE, "home")
+_SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock")
+
+
+class SeparateUsers:
+    name = "uid"
+    identity = "uid"
+
+    def __init__(self, settings: Settings) -> None:
+        if os.geteuid() != 0 or not IMAGE_VARIABLES.exists():
+            raise SandboxError(
+                "The `uid` sandbox works only as root, inside an image built from Dockerfile.hud."
+            )
+        self._settings = settings
+        self._image: dict[str, str] = json.loads(IMAGE_VARIABLES.read_text())
+        self._in_use = {AGENT_UID: threading.Lock(), TESTS_UID: threading.Lock()}
+        if not _PRISTINE.exists():
+            Path(HOME).mkdir(parents=True, exist_ok=True)
+            host_command("mv", "-T", HOME, _PRISTINE)
+
+    @staticmethod
+    def forget_pristine() -> None:
+        cache.remove(_PRISTINE)
+
+    @contextmanager
+    def open(self, layout: Layout) -> Iterator["UserSandbox"]:
+        uid = TESTS_UID if layout.role == "tests" else AGENT_UID
+        with ExitStack() as undo:
+            if not self._in_use[uid].acquire(timeout=600 if uid == TESTS_UID else 10):
+                raise SandboxError("A container runs one episode at a time. Start a container for each.")
+            undo.callback(self._in_use[uid].release)
+            if uid == TESTS_UID and self._in_use[AGENT_UID].locked():
+                undo.enter_context(_parked(AGENT_UID))
+            undo.callback(_erase, uid)
+            _erase(uid)
+            host_command("cp", "-aT", _PRISTINE, HOME)
+            Path(layout.workdir).mkdir(parents=True, exist_ok=True)
+            if layout.tree:
+                host_command("cp", "-aT", layout.tree, layout.workdir)
+            host_command("chown", "-hR", f"{uid}:{uid}", HOME)
+            environment = self._image | variables(
+                self._settings, layout, f"{TOOLS}/bin:{self._image.get('PATH', SYSTEM_PATH)}"
+            )
+            network = setup.network_variables() if layout.role == "setup" else {}
+            yield UserSandbox(layout, uid, environment | network, limits(self._settings))
+
+
+class UserSandbox:
+    copy_on_write = False
+
+    def __init__(self, layout: Layout, uid: int, environment: dict[str, str], bounds: str) -> None:
+        self.layout, self._uid, self._environment, self._bounds = layout, uid, environment, bounds
+
+    def spawn(self, argv: Sequence[str]) -> Process:
+        stdin, stdout, stderr, status = (os.pipe() for _ in range(4))
+        theirs = (stdin[0], stdout[1], stderr[1])
+        for descriptor in theirs:
+            os.fchown(descriptor, self._uid, self._uid)
+        start = f'{self._bounds}; cd {shlex.quote(self.layout.workdir)} 2>/dev/null; exec "$@"'
+        child = self._start([start, "bash", *argv], *theirs)
+        for descriptor in theirs:
+            os.close(descriptor)
+
+        def report() -> None:
+            code = child.wait()
+            with open(status[1], "wb", 0) as pipe, suppress(BrokenPipeError):
+                pipe.write(b"%d" % (128 - code if code < 0 else code))
+
+        threading.Thread(target=report, daemon=True).start()
+        return Process(stdin[1], stdout[0], stderr[0], status[0], self.layout.stop)
+
+    def control(self, script: str) -> None:
+        child = self._start([script], subprocess.DEVNULL, subprocess.DEVNULL, subprocess.DEVNULL)
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(5)
+        child.kill()
+        child.wait()
+
+    def end_processes(self) -> None:
+        _end_processes(self._uid)
+
+    def _start(self, script: list[str], stdin: int, stdout: int, stderr: int) -> "subprocess.Popen[bytes]":
+        drop = [
+            "/usr/bin/setpriv",
+            f"--reuid={self._uid}",
+            f"--regid={self._uid}",
+            "--clear-groups",
+            "--no-new-privs",
+        ]
+        return subprocess.Popen(
+            [*drop, "/bin/bash", "-c", *script],
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            env=self._environment,
+            cwd="/",
+            start_new_session=True,
+        )
+
+
+def _end_processes(uid: int) -> None:
+    """A child that is the user and nothing else kills them all in one system call, which no fork outruns."""
+    while _has_processes(uid):
+        subprocess.run(
+            ["/bin/sh", "-c", "kill -KILL -1"], user=uid, stdin=subprocess.DEVNULL, capture_output=True
+        )
+        for pid in _processes(uid):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+
+def _has_processes(uid: int) -> bool:
+    return next(_processes(uid), None) is not None
+
+
+def _processes(uid: int) -> Iterator[int]:
+    for path in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            status = path.read_bytes()
+            is_dead = b"\nState:\tZ" in status and b"\nThreads:\t1\n" in status
+            if b"\nUid:\t%d\t" % uid in status and not is_dead:
+                yield int(path.parent.name)
+
+
+def _belongings(uid: int) -> list[Path]:
+    shared = (path for folder in _SHARED for path in Path(folder).glob("*") if path.lstat().st_uid == uid)
+    return [*filter(Path.exists, [Path(HOME)]), *shared]
+
+
+def _erase(uid: int) -> None:
+    _end_processes(uid)
+    for path in _belongings(uid):
+        cache.remove(path)
+    subprocess.run(["/bin/sh", "-c", "ipcrm --all"], user=uid, stdin=subprocess.DEVNULL, capture_output=True)
+
+
+@contextmanager
+def _parked(uid: int) -> Iterator[None]:
+    _end_processes(uid)
+    with cache.scratch() as garage:
+        places = {path: garage / str(number) for number, path in enumerate(_belongings(uid))}
+        for path, place in places.items():
+            host_command("mv", "-T", path, place)
+        try:
+            yield
+        finally:
+            for path, place in places.items():
+                host_command("mv", "-T", place, path)
+
+
+def reap_as_process_one() -> None:
+    """Process 1 inherits every orphan. So it forks: the child returns, and the parent only waits."""
+    if os.getpid() != 1 or not (server := os.fork()):
+        return
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda received, _: os.kill(server, received))
+    while (ended := os.wait())[0] != server:
+        pass
+    os._exit(os.waitstatus_to_exitcode(ended[1]) % 256)

@@ -1,0 +1,81 @@
+"""Serving over HTTP: to a trainer with many episodes, or to one agent that a person points at a task."""
+
+import asyncio
+import json
+import secrets
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from tribranch.environment import Environment
+from tribranch.logs import log
+from tribranch.outcome import Outcome
+from tribranch.server.harness import Harness
+from tribranch.server.hud5 import HudServer
+from tribranch.server.lifetime import on_signal, watch_tasks
+from tribranch.server.pool import Live, Pool
+from tribranch.server.routes import Routes
+from tribranch.server.web import listen, serving, url_of
+from tribranch.settings import SERVER_TOKEN
+from tribranch.text import printable
+
+
+async def serve(
+    env: Environment,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8765,
+    token: str | None = None,
+    watch: bool = False,
+    scenario: str | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    report: Callable[[Outcome], None] = print,
+) -> None:
+    """With a `scenario`, one episode starts at once, and its grade goes to `report` at the end."""
+    pool, harness, over = Pool(env), Harness(env), on_signal()
+    hud = HudServer(harness)
+    given = token or env.settings.secret(SERVER_TOKEN)
+    token = given or secrets.token_urlsafe(24)
+    routes = Routes(pool, hud.mcp, token)
+    with listen(host, port) as listener:
+        url = url_of(listener)
+        async with env.running(), routes.running(), serving(routes, listener):
+            background = [asyncio.create_task(pool.expire())]
+            background += [asyncio.create_task(watch_tasks(env, hud.publish, over))] if watch else []
+            try:
+                # Whoever sees an episode's URL may be the agent, so the token is not shown beside it.
+                print(f"Serving on {url}" + ("" if given or scenario else f"\nToken: {token}"), flush=True)
+                live = await pool.start(scenario, arguments or {}) if scenario else None
+                if live:
+                    _present(env, live, url, over)
+                await over.wait()
+                if live and live.id in pool.live:
+                    log.info("Grading.")
+                    report(await live.grade(None))
+            finally:
+                over.set()
+                background[0].cancel()
+                await asyncio.gather(pool.close_all(), harness.close(), *background, return_exceptions=True)
+
+
+def _present(env: Environment, live: Live, url: str, over: asyncio.Event) -> None:
+    live.expires = False
+    address = f"{url}/episodes/{live.id}/mcp"
+    configuration = json.dumps({"mcpServers": {env.name: {"type": "http", "url": address}}}, indent=2)
+    print(
+        f"\nGive your agent this prompt:\n\n{printable(live.episode.prompt)}\n"
+        f"Give it these tools, in .mcp.json (Claude Code) or .cursor/mcp.json (Cursor):\n\n{configuration}\n\n"
+        "When it is done, press Enter or Ctrl-C for the grade.",
+        flush=True,
+    )
+    if sys.stdin.isatty():
+        loop = asyncio.get_running_loop()
+
+        def pressed() -> None:
+            loop.remove_reader(sys.stdin)
+            sys.stdin.readline()
+            over.set()
+
+        with suppress(OSError):
+            loop.add_reader(sys.stdin, pressed)

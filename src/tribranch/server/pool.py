@@ -1,0 +1,76 @@
+"""The live episodes of an HTTP server, each under a name that cannot be guessed."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from tribranch.environment import Environment
+from tribranch.episode import Episode
+from tribranch.logs import log
+from tribranch.outcome import Outcome
+
+
+class Full(Exception):
+    """The limit of live episodes is reached."""
+
+
+@dataclass
+class Live:
+    episode: Episode
+    id: str = field(default_factory=lambda: secrets.token_urlsafe(24))
+    expires: bool = True
+    last_used: float = field(default_factory=time.monotonic)
+    users: int = 0
+
+    @contextmanager
+    def in_use(self) -> Iterator[Episode]:
+        """An episode is not idle while a call or its grading is under way."""
+        self.users += 1
+        try:
+            yield self.episode
+        finally:
+            self.users, self.last_used = self.users - 1, time.monotonic()
+
+    async def grade(self, answer: str | None) -> Outcome:
+        """Asking again gives the same grade, so a client may repeat a request whose reply it lost."""
+        with self.in_use() as episode:
+            return await episode.grade(answer)
+
+
+class Pool:
+    def __init__(self, env: Environment) -> None:
+        self.env = env
+        self.live: dict[str, Live] = {}
+
+    async def start(self, scenario: str, arguments: Mapping[str, Any]) -> Live:
+        live = Live(self.env.episode(scenario, **arguments))
+        if len(self.live) >= self.env.settings.max_episodes:
+            raise Full
+        self.live[live.id] = live
+        try:
+            with live.in_use() as episode:
+                await episode.start()
+        except BaseException:
+            self.live.pop(live.id, None)
+            raise
+        return live
+
+    async def close(self, live: Live) -> None:
+        self.live.pop(live.id, None)
+        await live.episode.close()
+
+    async def close_all(self) -> None:
+        await asyncio.gather(*map(self.close, list(self.live.values())))
+
+    async def expire(self) -> None:
+        timeout = self.env.settings.idle_timeout
+        while True:
+            await asyncio.sleep(min(timeout / 4, 10))
+            for live in list(self.live.values()):
+                if live.expires and not live.users and time.monotonic() - live.last_used > timeout:
+                    log.info("Closing an idle episode.", scenario=live.episode.scenario.name)
+                    await self.close(live)

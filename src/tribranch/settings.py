@@ -1,0 +1,181 @@
+"""A project's settings: `[tool.tribranch]`, overridden by `.env`, overridden by the environment."""
+
+import io
+import json
+import os
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from dotenv import dotenv_values
+from pydantic import Field, NonNegativeInt, PositiveInt, PrivateAttr, ValidationError, field_validator
+
+from tribranch.errors import UsageError, explain
+from tribranch.record import Record
+from tribranch.text import read_text, read_toml
+
+HOME = "/home/ubuntu"
+PREFIX = "TRIBRANCH_"
+TEMPLATE_VARIABLES = {"REPO_URL": "repo", "FOLDER_NAME": "folder"}
+SERVER_TOKEN = f"{PREFIX}TOKEN"
+_SECRET = re.compile(r"_(KEY|TOKEN|PASSWORD|SECRET)$")
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Settings(Record):
+    repo: str | None = None
+    """A URL or a local path. Unset, it is the sample in tasks/sample-repo."""
+    folder: str = "project"
+    """The workspace is /home/ubuntu/<folder>."""
+    sandbox: Literal["auto", "bwrap", "docker", "uid"] = "auto"
+    """The backend that runs untrusted code."""
+    protocol: Literal["hud-0.5", "hud-0.6"] = "hud-0.5"
+    """The wire that `tribranch serve` and the image speak, and the task JSON that `imagectl -j` writes."""
+    image: str | None = None
+    """The Docker image of the environment."""
+    setup: str | None = None
+    """A command that installs the repository's dependencies: run once, with network."""
+    keep: tuple[str, ...] = (".venv", "node_modules")
+    """What survives of all that `setup` leaves in the workspace."""
+    toolchains: tuple[str, ...] = ()
+    """Host folders that bubblewrap shows read-only, with their bin/ on PATH."""
+    variables: dict[str, str] = Field(default_factory=dict)
+    """Environment variables for the agent and the tests."""
+    network: bool = False
+    """Whether the agent and the tests reach more than their own loopback."""
+    bash_timeout: Seconds = 120
+    """The limit on one bash call."""
+    test_timeout: Seconds = 600
+    """The limit on one test run, for a task that states none."""
+    setup_timeout: Seconds = 3600
+    """The limit on `setup`."""
+    max_memory_mb: PositiveInt = 4096
+    """Memory for a container, or for each process of the other backends."""
+    max_processes: PositiveInt = 1024
+    """Processes and threads in one sandbox."""
+    max_file_mb: PositiveInt = 4096
+    """The size of any one file that a sandbox writes."""
+    max_submission_mb: PositiveInt = 100
+    """The size of all files that a submission adds or changes."""
+
+    model_retries: NonNegativeInt = 6
+    """How often a failed model request is tried again."""
+    max_episodes: PositiveInt = 256
+    """Live episodes of one HTTP server."""
+    idle_timeout: Seconds = 1800
+    """How long an HTTP server keeps an episode that nobody uses."""
+
+    _root: Path = PrivateAttr(default_factory=Path.cwd)
+    _dotenv: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    @classmethod
+    def load(cls, root: Path, **overrides: Any) -> Self:
+        """Read the settings of the project at `root`. An override of None is no override."""
+        dotenv = _read_dotenv(root / ".env")
+        exported = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(PREFIX) or name.removeprefix(PREFIX).lower() in cls.model_fields
+        }
+        sources = {
+            str(root / "pyproject.toml"): _read_pyproject(root / "pyproject.toml"),
+            str(root / ".env"): _from_variables(
+                {name: value for name, value in dotenv.items() if name != SERVER_TOKEN}
+            ),
+            f"the {PREFIX}* variables": _from_variables(exported),
+            "the command line": {key: value for key, value in overrides.items() if value is not None},
+        }
+        values: dict[str, Any] = {}
+        for source, found in sources.items():
+            values |= found
+            try:
+                settings = cls.model_validate(values)
+            except ValidationError as error:
+                raise UsageError(f"Bad setting in {source}: {explain(error, cls.model_fields)}") from None
+        settings._root, settings._dotenv = root.resolve(), dotenv
+        return settings
+
+    @property
+    def root(self) -> Path:
+        """The project's folder."""
+        return self._root
+
+    @property
+    def workdir(self) -> str:
+        return f"{HOME}/{self.folder}"
+
+    def secret(self, name: str) -> str | None:
+        """A key from the environment or `.env`. It is no setting, so it is never stored with them."""
+        return os.environ.get(name) or self._dotenv.get(name) or None
+
+    def redact(self, text: str) -> str:
+        """Hide every key that this process knows of. A service may repeat one in its error."""
+        for key in self._keys:
+            text = text.replace(key, "[redacted]")
+        return text
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        variables = [*self._dotenv.items(), *os.environ.items()]
+        return {
+            value.strip() for name, value in variables if _SECRET.search(name) and len(value.strip()) >= 8
+        }
+
+    @field_validator("folder")
+    @classmethod
+    def _plain_name(cls, folder: str) -> str:
+        if not re.fullmatch(r"\w[\w.+ -]*", folder):
+            raise ValueError("must be the name of one folder")
+        return folder
+
+    @field_validator("keep", "toolchains", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if value.startswith("["):
+            return json.loads(value)
+        return [item.strip() for item in value.split(",") if item.strip()]
+
+    @field_validator("variables", mode="before")
+    @classmethod
+    def _as_table(cls, value: Any) -> Any:
+        return json.loads(value) if isinstance(value, str) else value
+
+    @field_validator("keep")
+    @classmethod
+    def _inside_workspace(cls, keep: tuple[str, ...]) -> tuple[str, ...]:
+        paths = [PurePosixPath(path) for path in keep]
+        if any(path.is_absolute() or not path.parts or {"..", ".git"} & set(path.parts) for path in paths):
+            raise ValueError("each entry must be a path inside the workspace")
+        return tuple(map(str, paths))
+
+
+def _read_pyproject(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    tools = read_toml(path).get("tool", {})
+    try:
+        image = tools.get("hud", {}).get("image")
+        return {**({"image": image} if image else {}), **tools.get("tribranch", {})}
+    except (AttributeError, TypeError):
+        raise UsageError(f"In {path}, [tool.tribranch] and [tool.hud] must be tables.") from None
+
+
+def _read_dotenv(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        return {}
+    values = dotenv_values(stream=io.StringIO(read_text(path), newline=None))
+    if bare := [number for number, value in enumerate(values.values(), 1) if value is None]:
+        raise UsageError(f"Entry {bare[0]} of {path} has no '='. Write it as NAME=value.")
+    return {name.upper(): value for name, value in values.items() if value}
+
+
+def _from_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    given = {name: value for name, value in variables.items() if value}
+    template = {key: given[name] for name, key in TEMPLATE_VARIABLES.items() if name in given}
+    ours = {name.removeprefix(PREFIX).lower(): given[name] for name in given if name.startswith(PREFIX)}
+    return template | ours

@@ -1,0 +1,71 @@
+"""Tasksets: lists of scenarios with their arguments, in HUD's JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from tribranch import cache
+from tribranch.errors import UsageError, suggest
+from tribranch.record import Record
+from tribranch.text import read_json_rows
+
+
+class Task(Record):
+    scenario: str
+    args: dict[str, Any] = Field(default_factory=dict)
+
+
+def read_taskset(path: Path) -> dict[str, Task]:
+    """Tasks by name: a row's slug or id if it has one, else its scenario's name."""
+    rows = [_task(row, f"Task {number} of {path}") for number, row in enumerate(read_json_rows(path), 1)]
+    if not rows:
+        raise UsageError(f"{path} lists no tasks.")
+    uses = Counter(name for name, _ in rows)
+    tasks: dict[str, Task] = {}
+    for name, task in rows:
+        if uses[name] > 1 and task.args:
+            name = f"{name}-{cache.key(json.dumps(task.args, sort_keys=True))[:8]}"
+        if tasks.setdefault(name, task) is not task:
+            raise UsageError(f"{path} lists {name!r} twice. For several attempts at a task, use --group.")
+    return tasks
+
+
+def _task(row: dict[str, Any], where: str) -> tuple[str, Task]:
+    row = {key.strip().lower(): value for key, value in row.items()}
+    # HUD 0.6 calls the scenario `id`. In HUD 0.5, that key names the row.
+    scenario, arguments = row.get("scenario") or row.get("id"), row.get("args") or {}
+    if not isinstance(scenario, str) or not isinstance(arguments, dict):
+        raise UsageError(f'{where} must have a "scenario" as text, and may have "args" as an object.')
+    if strays := [key for key in row if key != "args" and key.startswith(("arg", "param"))]:
+        raise UsageError(f'{where} has the key {strays[0]!r}. Arguments go under "args".')
+    scenario = scenario.strip()
+    name = row.get("slug") or row.get("id") or scenario.rpartition(":")[2]
+    return str(name).strip(), Task(scenario=scenario, args=arguments)
+
+
+def select(tasks: dict[str, Task], ids: list[str] | None, resolve: Callable[[Task], Task]) -> dict[str, Task]:
+    """The tasks that `ids` names, by their own names or their scenarios'."""
+    names = {name: {name, task.scenario, task.scenario.rpartition(":")[2]} for name, task in tasks.items()}
+    known = {alias for aliases in names.values() for alias in aliases}
+    if unknown := [name for name in ids or () if name not in known]:
+        raise UsageError(f"Unknown id {unknown[0]!r}.{suggest(unknown[0], tasks)}")
+    if not tasks:
+        raise UsageError("There are no tasks yet.")
+    return {name: resolve(task) for name, task in tasks.items() if not ids or names[name].intersection(ids)}
+
+
+def write_hud_files(folder: Path, tasks: list[Task], environment: str, image: str) -> list[Path]:
+    """The hosted environment is named as the image is, less its registry and tag."""
+    hosted = {"name": image.partition("@")[0].rpartition("/")[2].partition(":")[0]}
+    written = []
+    for name, extra in (("problem-metadata.json", {"image": image}), ("remote_tasks.json", {})):
+        rows = [
+            {"env": hosted, "scenario": f"{environment}:{t.scenario}", **extra, "args": t.args} for t in tasks
+        ]
+        (folder / name).write_text(json.dumps(rows, indent=2) + "\n")
+        written.append(folder / name)
+    return written

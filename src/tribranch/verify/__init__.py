@@ -1,0 +1,1 @@
+"""From a submission to a verdict. docs/grading.md gives the rules and their limit."""

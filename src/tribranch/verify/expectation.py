@@ -1,0 +1,81 @@
+"""The tests that a submission must pass, worked out from the golden and baseline reports."""
+
+from dataclasses import dataclass
+
+from tribranch.errors import TaskError, suggest
+from tribranch.text import some, tail
+from tribranch.verify.report import Report
+from tribranch.verify.suite import Names, Suite
+
+
+@dataclass(frozen=True)
+class Expectation:
+    golden: Report
+    fail_to_pass: list[str]
+    pass_to_pass: list[str]
+
+
+def invalid(problem: str, report: Report) -> TaskError:
+    output = f"\nThe test output ends:\n{tail(report.log)}" if report.log.strip() else ""
+    return TaskError(problem + output)
+
+
+def counted(suite: Suite, golden: Report) -> list[str]:
+    """The tests whose results matter: all but those set aside, or just those listed."""
+    names = Names(list(golden.results))
+    aside = {test for name in suite.ignore_tests for test in names.find(name)}
+    listed = []
+    for name in (*(suite.fail_to_pass or ()), *(suite.pass_to_pass or ())):
+        found = names.find(name)
+        if not found and name not in suite.ignore_tests:
+            raise invalid(
+                f"The task lists {name!r}, which golden does not run.{suggest(name, golden.results)}", golden
+            )
+        if found and all(golden.results[test].status == "skipped" and test not in aside for test in found):
+            raise invalid(f"The task lists {name!r}, which golden skips.", golden)
+        listed += found
+    both_given = suite.fail_to_pass is not None and suite.pass_to_pass is not None
+    return [test for test in dict.fromkeys(listed if both_given else golden.results) if test not in aside]
+
+
+def golden_problem(suite: Suite, golden: Report) -> str | None:
+    """Why this is not the report of a healthy golden run."""
+    failed = golden.having("failed")
+    if golden.broken:
+        return f"On golden, the test run {golden.broken}." + (f" It fails {some(failed)}." if failed else "")
+    if "passed" in golden.canaries:
+        return "On golden, a test that must fail passes: something in the repository rewrites results."
+    if failed := [test for test in counted(suite, golden) if golden.results[test].status == "failed"]:
+        return (
+            f"Golden fails these tests: {some(failed, 10)}. Mend it, or set them aside with `ignore_tests`."
+        )
+    return None
+
+
+def expect(suite: Suite, golden: Report, baseline: Report) -> Expectation:
+    required = [test for test in counted(suite, golden) if golden.results[test].status == "passed"]
+    already = set(baseline.having("passed"))
+    fail_to_pass = [test for test in required if test not in already]
+    pass_to_pass = [test for test in required if test in already]
+    names = Names(required)
+    if suite.fail_to_pass is not None:
+        if idle := [
+            name for name in suite.fail_to_pass if names.find(name) and already.issuperset(names.find(name))
+        ]:
+            raise invalid(
+                f"The baseline already passes {some(idle)}, which the task lists as fail-to-pass.", baseline
+            )
+        listed = {
+            test for name in (*suite.fail_to_pass, *(suite.pass_to_pass or ())) for test in names.find(name)
+        }
+        fail_to_pass = [test for test in fail_to_pass if test in listed]
+    if suite.pass_to_pass is not None:
+        listed = {
+            test for name in (*suite.pass_to_pass, *(suite.fail_to_pass or ())) for test in names.find(name)
+        }
+        pass_to_pass = [test for test in pass_to_pass if test in listed]
+    if not fail_to_pass:
+        raise invalid(
+            "The baseline already passes: no test fails before the fix and passes after it.", baseline
+        )
+    return Expectation(golden, fail_to_pass, pass_to_pass)

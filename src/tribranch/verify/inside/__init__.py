@@ -1,0 +1,1 @@
+"""Programs that run in the test sandbox, under the project's Python. They import nothing of ours."""

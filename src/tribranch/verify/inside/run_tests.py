@@ -1,0 +1,63 @@
+"""Rebuilds a GradingRunner from the steps that `verify.bundle` wrote, and reports its `run_tests()`."""
+
+from __future__ import annotations
+import __future__
+
+import ctypes
+import json
+import os
+import pickle
+import sys
+import types
+from importlib import import_module
+from typing import Any
+
+FOLDER = os.path.dirname(os.path.abspath(__file__))
+KEY = os.urandom(16).hex()
+PR_SET_DUMPABLE = 4
+
+
+def send(kind: str, **fields: str) -> None:
+    with open(FOLDER + "/report", "w") as channel:
+        channel.write(json.dumps({"key": KEY, "kind": kind, **fields}) + "\n")
+
+
+def scope(module: str) -> dict[str, Any]:
+    return vars(sys.modules.setdefault(module, types.ModuleType(module)))
+
+
+def rebuild(steps: list[list[str]]) -> Any:
+    for module, name, kind, value in steps:
+        if kind == "source":
+            exec(compile(value, module, "exec", __future__.annotations.compiler_flag), scope(module))
+        elif kind == "alias":
+            source, _, original = value.partition(":")
+            scope(module)[name] = scope(source)[original]
+        else:
+            scope(module)[name] = (
+                import_module(value) if kind == "import" else pickle.loads(bytes.fromhex(value))
+            )
+    state = {name: value for name, value in scope("<runner>").items() if not name.startswith("__")}
+    runner = object.__new__(state.pop("<class>"))
+    vars(runner).update(state, working_dir=os.getcwd(), repo_path=os.getcwd())
+    return runner
+
+
+def main() -> None:
+    # The code under test runs as the same user. This keeps it out of this process's memory.
+    ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+    with open(FOLDER + "/program") as program:
+        steps = json.load(program)
+    os.unlink(FOLDER + "/program")
+    send("start")
+    passed, details = rebuild(steps).run_tests()
+    detail = (
+        "\n".join(f"{name}: {value}" for name, value in details.items()).encode(errors="replace").decode()
+    )
+    print(detail, flush=True)
+    send("test", test="run_tests()", status="passed" if passed else "failed", detail=detail[-4000:])
+    send("end")
+
+
+if __name__ == "__main__":
+    main()

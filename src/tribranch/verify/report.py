@@ -1,0 +1,65 @@
+"""What a test run reported, and what the grader concluded from it."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from tribranch.record import Record
+from tribranch.verify.suite import Suite
+
+Status = Literal["passed", "skipped", "failed", "missing"]
+_WORST_LAST: tuple[Status, ...] = ("passed", "skipped", "failed")
+
+
+class Result(Record):
+    status: Status
+    detail: str = ""
+
+
+class Results(dict[str, Result]):
+    def add(self, test: str, status: Status, detail: str = "") -> None:
+        """A test keeps the worst result that it was ever given, so a failure cannot be taken back."""
+        known = self.get(test)
+        if known is None or _WORST_LAST.index(status) > _WORST_LAST.index(known.status):
+            self[test] = Result(status=status, detail=detail[-4000:])
+
+
+class Report(Record):
+    results: dict[str, Result] = Field(default_factory=dict)
+    broken: str | None = None
+    """How the run fell short of a whole report: it crashed, hung or reported nothing."""
+    canaries: tuple[Status, ...] = ()
+    """The results of the tests that must fail."""
+    sessions: int = 0
+    """How often the runner started."""
+    imports: tuple[str, ...] = ()
+    """Top-level modules that the run took from outside the workspace."""
+    plugins: tuple[str, ...] = ()
+    """Files of the workspace that extend the runner."""
+    log: str = ""
+
+    def having(self, status: Status) -> list[str]:
+        return [test for test, result in self.results.items() if result.status == status]
+
+
+class Verdict(Record):
+    """A submission's result on one suite."""
+
+    suite: Suite
+    runner: str
+    weaker: bool
+    """Whether the result rests on less than a report of each test."""
+    passed: bool
+    reason: str
+    fail_to_pass: dict[str, Result]
+    pass_to_pass: dict[str, Result]
+    discarded: tuple[str, ...] = ()
+    """Protected paths whose submitted version was not used."""
+    ignored: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the task's author should know."""
+    log: str = ""
+
+
+def count(results: list[Result]) -> dict[str, int]:
+    return {"passed": sum(result.status == "passed" for result in results), "total": len(results)}

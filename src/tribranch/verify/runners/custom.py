@@ -1,0 +1,24 @@
+"""An overridden `run_tests()`, run by a child Python. Its answer counts as one test."""
+
+from tribranch.verify.report import Report
+from tribranch.verify.runners.base import Launch, Runner, inside
+from tribranch.verify.runners.events import read_events
+from tribranch.verify.runners.exit_status import ExitStatus
+
+
+class Custom(Runner):
+    name = "custom"
+    weaker = True
+    protected = ExitStatus.protected
+    python_imports = True
+
+    def launch(self) -> Launch:
+        assert self.suite.program
+        files = {
+            f"{self.folder}/main.py": inside("run_tests.py"),
+            f"{self.folder}/program": self.suite.program.encode(),
+        }
+        return Launch(f'exec "$(command -v python3 python | head -1)" -I {self.folder}/main.py', files)
+
+    def read(self, data: bytes, status: int) -> Report:
+        return read_events(data, status)

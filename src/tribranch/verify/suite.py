@@ -1,0 +1,56 @@
+"""A task's tests: how they run, and which of them count."""
+
+import re
+import shlex
+from fnmatch import fnmatchcase
+
+from tribranch.record import Record
+from tribranch.settings import Seconds
+
+DEFAULT_COMMAND = "python -m pytest {test_files}"
+
+
+class Suite(Record):
+    test_files: tuple[str, ...] = ()
+    test_command: str = DEFAULT_COMMAND
+    runner: str | None = None
+    """How results are read. Unset, it is told from the command."""
+    timeout: Seconds | None = None
+    fail_to_pass: tuple[str, ...] | None = None
+    pass_to_pass: tuple[str, ...] | None = None
+    """An unset list is derived from the baseline and golden runs."""
+    ignore_tests: tuple[str, ...] = ()
+    """Tests that are set aside: their results do not count."""
+    protect: tuple[str, ...] = ()
+    unprotect: tuple[str, ...] = ()
+    """Paths or globs that do, or do not, come from the test ref, whatever the built-in rules say."""
+    program: str | None = None
+    """An overridden `run_tests()`, as a Python program that takes the command's place."""
+
+    @property
+    def command(self) -> str:
+        return self.test_command.replace("{test_files}", shlex.join(self.test_files))
+
+
+class Names:
+    """Finds tests by the names that people give them.
+
+    A name is a whole id, or its start or end up to a `::`: a file, a class, a bare function name.
+    It stands for every case of the test. Failing that, it is a glob.
+    """
+
+    def __init__(self, tests: list[str]) -> None:
+        self._tests = tests
+        self._by_name: dict[str, list[str]] = {}
+        for test in tests:
+            base, bracket, case = test.partition("[")
+            parts = re.split("(::)", base)
+            starts = ["".join(parts[:end]) for end in range(1, len(parts) + 1, 2)]
+            ends = ["".join(parts[start:]) for start in range(0, len(parts), 2)]
+            for name in {*starts, *ends, *(end + bracket + case for end in ends)}:
+                self._by_name.setdefault(name, []).append(test)
+
+    def find(self, name: str) -> list[str]:
+        if name in self._by_name:
+            return self._by_name[name]
+        return [test for test in self._tests if fnmatchcase(test, name)] if "*" in name else []

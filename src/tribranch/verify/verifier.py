@@ -1,0 +1,170 @@
+"""The one grader. The oracle, the empty submission and an agent's work all go through `grade`."""
+
+import functools
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.errors import GraderError, TaskError, suggest
+from tribranch.text import printable, some, tail
+from tribranch.verify.expectation import Expectation, expect, golden_problem, invalid
+from tribranch.verify.protect import Protection, named_path
+from tribranch.verify.report import Report, Result, Verdict
+from tribranch.verify.run import run_tests
+from tribranch.verify.runners import runner_for
+from tribranch.verify.suite import Suite
+from tribranch.workspace.submission import Submission
+from tribranch.workspace.tree import Changes, ancestors
+from tribranch.workspace.workspaces import Trees, Workspaces
+
+_MISSING = Result(status="missing")
+
+
+class Verifier:
+    def __init__(self, workspaces: Workspaces, trees: Trees, suite: Suite, stop: threading.Event) -> None:
+        self.workspaces, self.trees, self.suite, self._stop = workspaces, trees, suite, stop
+        self.runner = runner_for(suite)
+        self._mirror = workspaces.mirror
+
+    def grade(self, submission: Submission) -> Verdict:
+        expected = self.expectation
+        changes, discarded = self.protection(expected.golden).combine(submission.changes, self._hidden)
+        report = Report() if submission.refused else self._run_with_control(changes)
+        fail_to_pass = {test: _result_of(test, report) for test in expected.fail_to_pass}
+        pass_to_pass = {test: _result_of(test, report) for test in expected.pass_to_pass}
+        failure = submission.refused or self._failure(report)
+        if failure:
+            self.workspaces.check_health(self.workspaces.layout(self.trees.baseline, self._stop))
+        return Verdict(
+            suite=self.suite,
+            runner=self.runner.name,
+            weaker=self.runner.weaker,
+            passed=failure is None,
+            reason=failure or "Every required test passed.",
+            fail_to_pass=fail_to_pass,
+            pass_to_pass=pass_to_pass,
+            discarded=tuple(map(printable, discarded)),
+            ignored=tuple(map(printable, submission.ignored[:100])),
+            log=report.log,
+        )
+
+    def _failure(self, report: Report) -> str | None:
+        """Why a report earns nothing."""
+        expected = self.expectation
+        if report.broken:
+            return f"The test run {report.broken}."
+        if "passed" in report.canaries or report.sessions > expected.golden.sessions:
+            return "The test runner was tampered with: it reported a pass that no test earned."
+        required = [*expected.fail_to_pass, *expected.pass_to_pass]
+        if unmet := [test for test in required if _result_of(test, report).status != "passed"]:
+            return f"{len(unmet)} of {len(required)} required tests did not pass: {some(unmet)}."
+        if expected.golden.canaries and not report.canaries:
+            return "The test runner was tampered with: a test that must fail was never run."
+        return None
+
+    def _run_with_control(self, changes: Changes) -> Report:
+        """A broken run counts against the submission only if golden works and the failure repeats."""
+        report = self._run(changes)
+        if not report.broken:
+            return report
+        control = self.run(self.golden.changes)
+        if problem := golden_problem(self.suite, control):
+            raise GraderError(
+                f"The test run {report.broken}, and the control failed too. {problem}\n{tail(control.log)}"
+            )
+        again = self._run(changes)
+        if self._failure(again) is None:
+            raise GraderError(
+                f"The test run {report.broken}, and then passed. Grade it again.\n{tail(report.log)}"
+            )
+        return again
+
+    @functools.cached_property
+    def expectation(self) -> Expectation:
+        """Raises TaskError for a task that cannot tell a fix from no change."""
+        self._check_test_files()
+        golden = self._remembered("golden", self._healthy_golden)
+        if problem := golden_problem(self.suite, golden):
+            raise invalid(problem, golden)
+        return expect(
+            self.suite, golden, self._remembered("baseline", lambda: self._failing_baseline(golden))
+        )
+
+    def _healthy_golden(self) -> Report:
+        report = self.run(self.golden.changes)
+        if problem := golden_problem(self.suite, report):
+            discarded = self.protection(report).combine(self.golden.changes, self._hidden)[1]
+            if discarded:
+                problem += f" Its changes to {some(discarded)} were discarded as protected: see `unprotect`."
+            if self.golden.ignored:
+                problem += f" The baseline's .gitignore leaves out its {some(list(self.golden.ignored))}."
+            raise invalid(problem, report)
+        return report
+
+    def _failing_baseline(self, golden: Report) -> Report:
+        report = self.run({})
+        if report.broken:
+            report = self.run({})
+        self.workspaces.check_health(self.workspaces.layout(self.trees.baseline, self._stop))
+        expect(self.suite, golden, report)
+        return report
+
+    def _remembered(self, tree: str, measure: Callable[[], Report]) -> Report:
+        """Each report is measured once, and only one that makes a valid task is kept."""
+        settings, layout = self.workspaces.settings, self.workspaces.layout(self.trees.baseline, self._stop)
+        how = self.suite.model_dump(
+            include={"test_files", "test_command", "runner", "protect", "unprotect", "program"}
+        )
+        where = (self.workspaces.backend.identity, layout.dependencies, layout.workdir, settings.variables)
+        name = cache.key(tree, self.trees, how, where, settings.keep, settings.network, _own_source())
+
+        def build(folder: Path) -> None:
+            (folder / "report.json").write_text(measure().model_dump_json(), encoding="utf-8")
+
+        return Report.model_validate_json((cache.entry("reports", name, build) / "report.json").read_bytes())
+
+    def _check_test_files(self) -> None:
+        tree = self._mirror.tree(self.trees.test)
+        for path in map(named_path, self.suite.test_files):
+            is_path = ("." in path or "/" in path) and path != "." and not path.endswith("...")
+            if is_path and path not in tree and not any(path in ancestors(known) for known in tree):
+                raise TaskError(f"The test ref has no file {path!r}.{suggest(path, tree)}")
+
+    @functools.cached_property
+    def golden(self) -> Submission:
+        changes = self._mirror.changes(self.trees.baseline, self.trees.golden)
+        return self.workspaces.without_ignored(self.trees.baseline, changes)
+
+    @functools.cached_property
+    def _hidden(self) -> Changes:
+        return self._mirror.changes(self.trees.baseline, self.trees.test)
+
+    def protection(self, seen: Report) -> Protection:
+        baseline, test, golden = map(
+            self._mirror.tree, (self.trees.baseline, self.trees.test, self.trees.golden)
+        )
+        return Protection(
+            baseline, test, golden, self.suite, self.runner, self.workspaces.settings.keep, seen
+        )
+
+    def run(self, trusted: Changes) -> Report:
+        """Run the tests on changes that come from the task itself."""
+        return self._run(self.protection(Report()).combine(trusted, self._hidden)[0])
+
+    def _run(self, changes: Changes) -> Report:
+        return run_tests(self.workspaces, self.trees.baseline, changes, self.suite, self._stop)
+
+
+def _result_of(test: str, report: Report) -> Result:
+    """A test whose file could not be loaded is missing, for the reason that the file gives."""
+    if result := report.results.get(test):
+        return result
+    container = report.results.get(test.partition("::")[0])
+    return Result(status="missing", detail=container.detail) if container else _MISSING
+
+
+@functools.cache
+def _own_source() -> str:
+    """An upgrade of the grader measures again."""
+    return cache.key([path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))])

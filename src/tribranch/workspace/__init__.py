@@ -1,0 +1,1 @@
+"""From refs to files in a sandbox, and back again as a submission."""

@@ -1,0 +1,30 @@
+"""A repository's installed dependencies, shared by all baselines that declare the same ones."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.sandbox.base import Backend, Installer, Layout
+from tribranch.settings import Settings
+from tribranch.workspace.tree import Tree
+
+_MANIFEST = re.compile(
+    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|[^/]*(requirements|constraints)[^/]*(/[^/]*)?\.txt|Pipfile|[^/]*\.lock"
+    r"|package(-lock)?\.json|pnpm-lock\.yaml|go\.(mod|sum)|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?|Gemfile)$"
+)
+
+
+def installed(
+    backend: Backend, settings: Settings, repository: str, baseline: Tree, layout: Layout
+) -> Path | None:
+    """What `setup` left, running it on this baseline if none like it was seen before."""
+    if not (settings.setup and isinstance(backend, Installer)):
+        return None
+    named = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", settings.setup)}
+    manifests = [item for item in baseline.items() if item[0] in named or _MANIFEST.search(item[0])]
+    recipe = (settings.setup, settings.keep, settings.variables, layout.workdir)
+    name = cache.key(backend.identity, repository, recipe, manifests)
+    return cache.entry(
+        "dependencies", name, lambda path: backend.install(replace(layout, role="setup"), path)
+    )

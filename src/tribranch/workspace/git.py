@@ -1,0 +1,89 @@
+"""Running git on repositories that the engine trusts. It never runs on an agent's `.git`."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from tribranch.errors import TaskError
+
+RAW_BYTES = "* -text -ident -filter -working-tree-encoding !diff\n"
+"""For info/attributes, which outranks a tree's own: files are the bytes that were committed."""
+
+_REPOSITORY_VARIABLES = re.compile(
+    r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|DIFF_OPTS|\w*OBJECT\w*)"
+)
+_ISOLATED = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "core.excludesFile",
+    "GIT_CONFIG_VALUE_0": os.devnull,
+    **{f"GIT_{who}_NAME": "Tribranch" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_EMAIL": "tribranch@localhost" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_DATE": "946684800 +0000" for who in ("AUTHOR", "COMMITTER")},
+}
+
+
+class GitError(TaskError):
+    """git refused. The message is git's own."""
+
+
+def git(
+    folder: Path,
+    *arguments: str | Path,
+    stdin: bytes = b"",
+    variables: Mapping[str, str] | None = None,
+    as_user: bool = False,
+    allow: int = 0,
+) -> bytes:
+    """Run git, blind to the user's configuration unless `as_user`. The status `allow` is no failure."""
+    inherited = {
+        name: value for name, value in os.environ.items() if not _REPOSITORY_VARIABLES.fullmatch(name)
+    }
+    environment = {
+        **inherited,
+        **({} if as_user else _ISOLATED),
+        "GIT_TERMINAL_PROMPT": "0",
+        **(variables or {}),
+    }
+    try:
+        done = subprocess.run(
+            ["git", "-C", folder, *arguments], input=stdin, env=environment, capture_output=True, timeout=3600
+        )
+    except FileNotFoundError:
+        raise TaskError("git is not installed. Install it with your system's package manager.") from None
+    except subprocess.TimeoutExpired:
+        raise GitError("git did not finish within an hour.") from None
+    if done.returncode not in (0, allow):
+        raise GitError(without_credentials(done.stderr.decode(errors="replace").strip()[-2000:]))
+    return done.stdout
+
+
+def init(folder: Path, *options: str, like: str = "") -> None:
+    """A new repository, whose object format is that of the object id `like`."""
+    git(
+        folder,
+        "init",
+        "-q",
+        "--template=",
+        f"--object-format={'sha256' if len(like) == 64 else 'sha1'}",
+        *options,
+    )
+    info = folder / ("info" if "--bare" in options else ".git/info")
+    info.mkdir()
+    (info / "attributes").write_text(RAW_BYTES)
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+
+
+def split(output: bytes) -> list[str]:
+    """The fields of git's `-z` output."""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def join(paths: list[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))

@@ -1,0 +1,74 @@
+"""A baseline as files, with a new repository of one commit: what every workspace starts from.
+
+The repository is built, not pruned, so it holds no object that the baseline's tree does not reach.
+"""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.sandbox.base import AGENT_UID
+from tribranch.workspace.git import git, init, join, split
+from tribranch.workspace.mirror import Mirror
+from tribranch.workspace.tree import REGULAR
+
+_FORMAT = 1
+_ALWAYS_IGNORED = ("__pycache__/", "*.py[co]", ".pytest_cache/")
+# Only sizes and whole seconds are compared, so the index stays valid in a copy or an overlay.
+_CONFIG = "[core]\ncheckStat = minimal\ntrustctime = false\n[user]\nname = Agent\nemail = agent@localhost\n"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    path: Path
+
+    @classmethod
+    def of(cls, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> "Snapshot":
+        name = cache.key(_FORMAT, commit, keep)
+        return cls(cache.entry("snapshots", name, lambda path: _build(path, mirror, commit, keep)))
+
+    @property
+    def tree(self) -> Path:
+        return self.path / "tree"
+
+    def ignored(self, paths: list[str]) -> set[str]:
+        """Which of these new paths the baseline's own rules ignore."""
+        if not paths:
+            return set()
+        request = join([f"./{path}" for path in paths])
+        found = git(
+            self.path / "rules", "check-ignore", "--no-index", "-z", "--stdin", stdin=request, allow=1
+        )
+        return {path.removeprefix("./") for path in split(found)}
+
+
+def _build(path: Path, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> None:
+    tree, rules = path / "tree", path / "rules"
+    kept = ["/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in keep]
+    for folder in (tree, rules):
+        folder.mkdir()
+        init(folder, "--initial-branch=main", like=commit)
+        (folder / ".git/info/exclude").write_text("\n".join([*_ALWAYS_IGNORED, *kept, ""]))
+
+    root = git(mirror.path, "rev-parse", f"{commit}^{{tree}}")
+    git(mirror.path, "pack-objects", "-q", "--revs", tree / ".git/objects/pack/pack", stdin=root)
+    start = git(tree, "commit-tree", "-m", "Initial commit", root.decode().strip()).decode().strip()
+    git(tree, "update-ref", "refs/heads/main", start)
+    git(tree, "read-tree", "--reset", "-u", "HEAD")
+    with (tree / ".git/config").open("a") as config:
+        config.write(_CONFIG)
+
+    for name, entry in mirror.tree(commit).items():
+        # An index no newer than its files makes git read them all again, in every episode.
+        written = (tree / name).lstat().st_mtime - 2
+        os.utime(tree / name, (written, written), follow_symlinks=False)
+        if name.rpartition("/")[2] == ".gitignore" and entry.mode == REGULAR:
+            (rules / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(tree / name, rules / name)
+    git(tree, "update-index", "-q", "--refresh")
+    if os.geteuid() == 0:
+        for item in (tree, *tree.rglob("*")):
+            os.lchown(item, AGENT_UID, AGENT_UID)

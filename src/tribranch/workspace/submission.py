@@ -1,0 +1,57 @@
+"""What an agent leaves: its changes to the baseline, whatever its own `.git` now says."""
+
+from dataclasses import dataclass, field
+
+from tribranch.sandbox.base import Sandbox
+from tribranch.workspace import transfer
+from tribranch.workspace.snapshot import Snapshot
+from tribranch.workspace.transfer import Listed, Listing, TooLarge
+from tribranch.workspace.tree import Changes, Tree
+
+MAX_FILES = 100_000
+
+
+@dataclass(frozen=True)
+class Submission:
+    changes: Changes = field(default_factory=dict)
+    ignored: tuple[str, ...] = ()
+    """New files that the baseline's ignore rules leave out."""
+    refused: str | None = None
+    """Why it was not captured. It then scores 0."""
+
+
+def capture(
+    sandbox: Sandbox, snapshot: Snapshot, baseline: Tree, before: Listing, skip: list[str], max_mb: int
+) -> Submission:
+    """Read the changes out of a sandbox in which nothing runs any more."""
+    try:
+        after = transfer.listing(sandbox, skip)
+        touched = dict(map(Listed.parse, after - before))
+        was = dict(map(Listed.parse, before - after))
+        ignored = snapshot.ignored([path for path in touched if path not in baseline])
+        wanted = sorted(touched.keys() - ignored)
+        # A file of its old size may only have been touched, so it counts once it is seen to differ.
+        resized = [touched[path] for path in wanted if was.get(path) != touched[path]]
+        _check_size(len(resized), sum(resized), max_mb)
+        changes: Changes = dict.fromkeys(sorted((was.keys() - touched.keys()) & baseline.keys()))
+        changes |= {
+            path: file
+            for path, file in transfer.fetch(sandbox, wanted)
+            if not file.matches(baseline.get(path))
+        }
+        sizes = [len(file.data) for file in changes.values() if file]
+        _check_size(len(sizes), sum(sizes), max_mb)
+    except TooLarge as error:
+        return Submission(refused=str(error))
+    return Submission(changes, tuple(sorted(path for path in ignored if not _is_bytecode_or_cache(path))))
+
+
+def _check_size(files: int, size: int, max_mb: int) -> None:
+    if files > MAX_FILES:
+        raise TooLarge(f"The submission has {files:,} files, over the limit of {MAX_FILES:,}.")
+    if size > max_mb << 20:
+        raise TooLarge(f"The submission has {size / 2**20:,.1f} MB, over the limit of {max_mb} MB.")
+
+
+def _is_bytecode_or_cache(path: str) -> bool:
+    return "__pycache__/" in path or ".pytest_cache/" in path

@@ -1,0 +1,129 @@
+"""Moving files in and out of a sandbox, as bytes. All that touches a submitted path runs inside it."""
+
+import io
+import os
+import re
+import shlex
+import subprocess
+import tarfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tribranch import cache
+from tribranch.sandbox.base import Sandbox
+from tribranch.sandbox.process import Output, housekeep
+from tribranch.settings import HOME
+from tribranch.workspace.git import join
+from tribranch.workspace.tree import EXECUTABLE, LINK, REGULAR, Changes, File, Tree
+
+MAX_LISTING_BYTES = 256 << 20
+MAX_PATH = 2048
+
+Listing = frozenset[bytes]
+"""A line for each file and link. Whatever is done to one changes its line, for ctime cannot be set."""
+
+
+class TooLarge(Exception):
+    """The workspace holds more than can be captured."""
+
+
+class Listed(NamedTuple):
+    path: str
+    size: int
+
+    @classmethod
+    def parse(cls, line: bytes) -> "Listed":
+        size, _, path = line.split(b" ", 2)
+        return cls(os.fsdecode(path), int(size))
+
+
+def listing(sandbox: Sandbox, skip: list[str]) -> Listing:
+    """List the workspace, first taking back any permission that hides a part of it."""
+    workdir = shlex.quote(sandbox.layout.workdir)
+    unlock = shlex.split("( -type d ! -perm -700 -o -type f ! -perm -400 ) -exec chmod u+rwX {} ; ,")
+    script = (
+        f"chmod u+rwx {HOME} 2>/dev/null; [[ -d {workdir} && ! -L {workdir} ]] || exit 0; "
+        f"chmod u+rwx {workdir} 2>/dev/null; cd {workdir} && {shlex.join(_find(skip, unlock))}"
+    )
+    output = Output(MAX_LISTING_BYTES)
+    housekeep(sandbox, "list the workspace", script, stdout=output)
+    if not output.whole:
+        raise TooLarge("The workspace holds too many files to list.")
+    return frozenset(bytes(output).split(b"\0")[:-1])
+
+
+def host_listing(folder: Path, skip: list[str]) -> Listing:
+    """What `listing` gives for an untouched overlay on a trusted folder."""
+    return frozenset(subprocess.check_output(_find(skip, []), cwd=folder).split(b"\0")[:-1])
+
+
+def _find(skip: list[str], first: list[str]) -> list[str]:
+    pruned = [word for path in skip for word in ("-o", "-path", "./" + re.sub(r"[\\*?\[]", r"\\\g<0>", path))]
+    too_deep = ["-o", "-type", "d", "-path", "?" * (MAX_PATH + 2) + "*"]
+    report = ["(", "-type", "f", "-o", "-type", "l", ")", "-printf", r"%s %i/%T@/%C@ %P\0"]
+    return [
+        "find",
+        ".",
+        "(",
+        "-iname",
+        ".git",
+        *pruned,
+        *too_deep,
+        ")",
+        "-prune",
+        "-o",
+        "(",
+        *first,
+        *report,
+        ")",
+    ]
+
+
+def fetch(sandbox: Sandbox, paths: list[str]) -> Iterator[tuple[str, File]]:
+    """Read files and links. The archive is parsed, never unpacked."""
+    if not paths:
+        return
+    script = (
+        f"cd {shlex.quote(sandbox.layout.workdir)} && tar -c --hard-dereference --no-recursion --null -T -"
+    )
+    with cache.scratch() as scratch, (scratch / "files.tar").open("w+b") as saved:
+        housekeep(sandbox, "read the submission", script, join([f"./{path}" for path in paths]), saved)
+        saved.seek(0)
+        with tarfile.open(fileobj=saved, mode="r:") as archive:
+            for member in archive:
+                if member.issym():
+                    yield member.name[2:], File(LINK, os.fsencode(member.linkname))
+                elif content := archive.extractfile(member):
+                    yield (
+                        member.name[2:],
+                        File(EXECUTABLE if member.mode & 0o100 else REGULAR, content.read()),
+                    )
+
+
+def lay(sandbox: Sandbox, baseline: Tree, changes: Changes) -> None:
+    """Turn a workspace that holds the baseline into the changed tree."""
+    if not changes:
+        return
+    deleted = join([f"./{path}" for path, file in changes.items() if file is None and path in baseline])
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as packer:
+        for path, file in changes.items():
+            if file:
+                packer.addfile(*_member(path, file))
+    enter = f"cd {shlex.quote(sandbox.layout.workdir)}"
+    if deleted:
+        prune = 'rm -rf -- "$@" && { dirname -z -- "$@" | sort -zu | xargs -0 rmdir -p -- 2>/dev/null; :; }'
+        housekeep(sandbox, "delete files", f"{enter} && xargs -0 bash -c {shlex.quote(prune)} bash", deleted)
+    housekeep(sandbox, "write files", f"{enter} && tar -xm", archive.getvalue())
+
+
+def _member(path: str, file: File) -> tuple[tarfile.TarInfo, io.BytesIO | None]:
+    member = tarfile.TarInfo(f"./{path}")
+    member.mtime, member.mode = int(time.time()), 0o755 if file.mode == EXECUTABLE else 0o644
+    if file.mode == LINK:
+        member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(file.data)
+        return member, None
+    member.size = len(file.data)
+    return member, io.BytesIO(file.data)

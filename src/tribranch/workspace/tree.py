@@ -1,0 +1,44 @@
+"""Trees and changes to them, as plain values. Paths are relative, with slashes."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+REGULAR, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
+
+
+class Entry(NamedTuple):
+    mode: str
+    blob: str
+
+
+class File(NamedTuple):
+    mode: str
+    data: bytes
+    """For a link, its target."""
+
+    def matches(self, entry: Entry | None) -> bool:
+        if entry is None or entry.mode != self.mode:
+            return False
+        digest = hashlib.new("sha256" if len(entry.blob) == 64 else "sha1", b"blob %d\0" % len(self.data))
+        digest.update(self.data)
+        return digest.hexdigest() == entry.blob
+
+
+Tree = Mapping[str, Entry]
+Changes = dict[str, File | None]
+"""The new content of each path that differs from a tree. None is a deletion."""
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The folders above a path, innermost first."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def within(path: str, folders: set[str] | frozenset[str]) -> bool:
+    return path in folders or not folders.isdisjoint(ancestors(path))
+
+
+def differing(old: Tree, new: Tree) -> list[str]:
+    return sorted({path for path, _ in old.items() ^ new.items()})

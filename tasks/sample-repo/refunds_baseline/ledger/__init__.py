@@ -1,0 +1,4 @@
+from .book import Ledger
+from .statement import statement
+
+__all__ = ["Ledger", "statement"]
