@@ -6,6 +6,7 @@ import importlib
 import linecache
 import sys
 import traceback
+import types
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
@@ -58,6 +59,9 @@ def load_tasks(env: Environment) -> None:
     if "env" not in sys.modules and getattr(sys.modules["__main__"], "env", None) is env:
         sys.modules["env"] = sys.modules["__main__"]
     root = env.settings.root
+    if not (root / "tasks/__init__.py").exists():
+        # A folder with no __init__.py would lose to any installed package of its name.
+        sys.modules.setdefault("tasks", types.ModuleType("tasks")).__path__ = [str(root / "tasks")]
     with _importing(root):
         for path in _task_files(root / "tasks"):
             parts = path.relative_to(root).with_suffix("").parts

@@ -22,11 +22,13 @@ def interval(values: Sequence[float], low: float = 0, high: float = 1) -> Interv
     """A 95% interval for the mean of bounded values.
 
     Two made-up values at each bound keep it honest for a few tasks that all agree, where the plain
-    interval has no width. For passes and failures this is the interval of Agresti and Coull.
+    interval has no width. For passes and failures this is the interval of Agresti and Coull,
+    with Student's quantile.
     """
     low, high, mean = min(low, *values), max(high, *values), fmean(values)
     padded = [*values, low, low, high, high]
-    centre, margin = fmean(padded), _Z * stdev(padded) / math.sqrt(len(padded))
+    student = _Z + (_Z**3 + _Z) / (4 * (len(padded) - 1))  # the first terms of the t quantile's series
+    centre, margin = fmean(padded), student * stdev(padded) / math.sqrt(len(padded))
     return max(low, min(mean, centre - margin)), min(high, max(mean, centre + margin))
 
 

@@ -1,0 +1,113 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fake_model import model_service
+from support import ROOT, SHAPES_TASK, Project, base_image, need, shapes_repository
+from tribranch import cache
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """A folder that all workers of one test run share."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_machine(shared):
+    """No cache, setting or key of the developer's takes part."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in os.environ:
+            if (
+                name.startswith("TRIBRANCH_")
+                or name.endswith(("_API_KEY", "_BASE_URL"))
+                or name in ("REPO_URL", "FOLDER_NAME")
+            ):
+                patch.delenv(name)
+        patch.setenv("UV_CACHE_DIR", os.environ.get("UV_CACHE_DIR", str(Path.home() / ".cache/uv")))
+        patch.setenv("XDG_CACHE_HOME", str(shared / "cache"))
+        patch.setenv("TRIBRANCH_SANDBOX", "bwrap")
+        patch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+        yield
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    return shapes_repository(tmp_path_factory.mktemp("shapes") / "repo")
+
+
+@pytest.fixture
+def project(tmp_path, shapes):
+    """A project with one scenario, `shapes`, whose arguments choose refs and grader options."""
+    return Project(tmp_path / "project", repo=str(shapes)).write({"tasks/shapes.py": SHAPES_TASK})
+
+
+@pytest.fixture
+def env(project):
+    return project.load()
+
+
+@pytest.fixture
+def samples(tmp_path):
+    return Project(tmp_path / "samples", samples=True)
+
+
+@pytest.fixture(scope="session")
+def image(shared, own_machine):
+    """An image of a project with the `shapes` scenario, built once for all workers."""
+    base, name = base_image(), "tribranch-test-shapes"
+    with cache.locked(shared / "image"):
+        if not (shared / "image-project").exists():
+            repo = shapes_repository(shared / "image-repo")
+            project = Project(shared / "image-project", repo=str(repo), image=name).write(
+                {"tasks/shapes.py": SHAPES_TASK}
+            )
+            project.cli(
+                "imagectl", "-b", f"--build-arg=BASE_IMAGE={base}", "--build-network=host", "--sandbox=docker"
+            )
+    return name
+
+
+@pytest.fixture(params=["bwrap", "docker"])
+def backend(request):
+    """Settings that select each backend that a host can drive."""
+    return {
+        "sandbox": request.param,
+        "image": request.getfixturevalue("image") if request.param == "docker" else None,
+    }
+
+
+@pytest.fixture
+def peer():
+    """The Python of another project's own environment, which .ci/run installs."""
+
+    def find(name):
+        python = ROOT / ".ci/tools" / name / "bin/python"
+        need(python.exists(), f"{name} is not installed (.ci/run does that)")
+        need(os.geteuid() == 0 and shutil.which("ip"), "a network namespace needs root and iproute2")
+        return python
+
+    return find
+
+
+@pytest.fixture
+def service(monkeypatch):
+    with model_service() as server:
+        for name, value in server.variables.items():
+            monkeypatch.setenv(name, value)
+        yield server
