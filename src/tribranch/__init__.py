@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from tribranch.environment import Environment
     from tribranch.episode import CommandResult, Episode, current_episode
     from tribranch.errors import GraderError, ModelError, SandboxError, TaskError, TribranchError, UsageError
+    from tribranch.loading import load
     from tribranch.outcome import Outcome
-    from tribranch.project import load
     from tribranch.verify.report import Verdict
     from tribranch.verify.suite import Suite
 
@@ -43,7 +43,7 @@ _MODULES = (
     "episode",
     "custom_runner",
     "environment",
-    "project",
+    "loading",
 )
 
 

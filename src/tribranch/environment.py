@@ -71,11 +71,14 @@ class Environment:
                 tuple(allowed_tools or ("*",)),
                 tuple(exclude_tools or ()),
             )
-            if self.scenarios.setdefault(scenario.name, scenario) is not scenario:
-                raise TaskError(f"Two scenarios are named {scenario.name!r}.")
+            self.add(scenario)
             return function
 
         return register
+
+    def add(self, scenario: Scenario) -> None:
+        if self.scenarios.setdefault(scenario.name, scenario) is not scenario:
+            raise TaskError(f"Two scenarios are named {scenario.name!r}.")
 
     def initialize(self, function: Any = None) -> Any:
         """Run a function once, before the first episode."""
@@ -102,8 +105,13 @@ class Environment:
         project.load_tasks(self)
 
     def find(self, name: str) -> Scenario:
-        """A scenario, by its name with or without the environment's in front."""
+        """A scenario, by its name with or without the environment's in front. A dataset's may be just `task-1`."""
         bare = name.removeprefix(f"{self.name}:")
+        if (
+            bare not in self.scenarios
+            and len(ends := [n for n in self.scenarios if n.endswith(f".{bare}")]) == 1
+        ):
+            bare = ends[0]
         if bare not in self.scenarios:
             hint = (
                 suggest(bare, self.scenarios) or f" The ids are: {some(list(self.scenarios), 10) or 'none'}."

@@ -54,6 +54,8 @@ class Episode:
         self.prompt = ""
         self.task_id: str | None = None
         self.trees: Trees | None = None
+        self.suites: list[Suite] = []
+        """Those that grading has asked for, whether or not they could be run."""
         self.state: dict[Any, Any] = {}
         """For tools and graders to keep what belongs to this episode."""
         self._toolbox = toolbox
@@ -172,12 +174,14 @@ class Episode:
 
     # The side of scenarios, graders and tools, which are trusted code.
 
-    def setup_task(self, task_id: str, baseline: str, test: str, golden: str) -> None:
-        """Give the agent a new workspace that holds the baseline."""
+    def setup_task(
+        self, task_id: str, baseline: str, test: str, golden: str, repo: str | None = None
+    ) -> None:
+        """Give the agent a new workspace that holds the baseline. `repo` is the project's unless given."""
 
         def begin() -> None:
             self._resources.close()
-            self._workspace = None
+            self._workspace, self.workspaces = None, self.workspaces.of(repo)
             self.task_id, self.trees = task_id, self.workspaces.trees(baseline, test, golden)
             self._open()
 
@@ -210,6 +214,7 @@ class Episode:
 
     def run_tests(self, suite: Suite) -> Verdict:
         """Grade the submission on hidden tests, in a new sandbox."""
+        self.suites.append(suite)
         with self._noting_faults():
             verdict = self.verifier(suite).grade(self.submission())
         self._verdicts.append(verdict)

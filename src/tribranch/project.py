@@ -27,27 +27,24 @@ def is_project(folder: Path) -> bool:
     return (folder / "env.py").is_file()
 
 
-def load(folder: Path | str = ".", **settings: Any) -> Environment:
-    """Import a project anew, and return its `env`. The keywords override its settings."""
-    root = Path(folder).resolve()
+def load(folder: Path, **settings: Any) -> Environment:
+    root = folder.resolve()
     if not is_project(root):
-        raise UsageError(
-            f"There is no env.py in {root}. Go to a project's folder, or make one: tribranch init DIR"
-        )
-    token = LOADING.set(Settings.load(root, **settings))
-    try:
-        return _import_env(root)
-    finally:
-        LOADING.reset(token)
+        raise UsageError(f"{root} is no project or dataset. Go to one, or make one: tribranch init DIR")
+    return import_env(root, Settings.load(root, **settings))
 
 
-def _import_env(code: Path) -> Environment:
+def import_env(code: Path, settings: Settings) -> Environment:
     from tribranch.environment import Environment
 
     _forget("env", "tasks", "grading", "tools")
     sys.path[:] = [str(code), *(entry for entry in sys.path if entry != str(code))]
-    with _importing(code):
-        env = getattr(importlib.import_module("env"), "env", None)
+    token = LOADING.set(settings)
+    try:
+        with _importing(code):
+            env = getattr(importlib.import_module("env"), "env", None)
+    finally:
+        LOADING.reset(token)
     if not isinstance(env, Environment):
         raise UsageError(f"{code / 'env.py'} must define `env = tribranch.Environment(...)`.")
     env.load_tasks()
@@ -59,6 +56,8 @@ def load_tasks(env: Environment) -> None:
     if "env" not in sys.modules and getattr(sys.modules["__main__"], "env", None) is env:
         sys.modules["env"] = sys.modules["__main__"]
     root = env.settings.root
+    if not is_project(root):
+        return
     if not (root / "tasks/__init__.py").exists():
         # A folder with no __init__.py would lose to any installed package of its name.
         sys.modules.setdefault("tasks", types.ModuleType("tasks")).__path__ = [str(root / "tasks")]

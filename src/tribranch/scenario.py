@@ -50,6 +50,8 @@ class Scenario:
     exclude_tools: tuple[str, ...] = ()
     definition: str | None = None
     """What a generated scenario was made from."""
+    draft: bool = False
+    """Whether its prompt still waits for a person to read it."""
 
     def __post_init__(self) -> None:
         if not self.name or ":" in self.name:

@@ -30,6 +30,8 @@ class Settings(Record):
     """A URL or a local path. Unset, it is the sample in tasks/sample-repo."""
     folder: str = "project"
     """The workspace is /home/ubuntu/<folder>."""
+    workspace: str | None = None
+    """Another absolute path for the workspace. A dataset's is /app."""
     sandbox: Literal["auto", "bwrap", "docker", "uid"] = "auto"
     """The backend that runs untrusted code."""
     protocol: Literal["hud-0.5", "hud-0.6"] = "hud-0.5"
@@ -61,6 +63,10 @@ class Settings(Record):
     max_submission_mb: PositiveInt = 100
     """The size of all files that a submission adds or changes."""
 
+    build_network: str | None = None
+    """The network of an image build's commands, such as `host`."""
+    docker_hub_api: str = "https://hub.docker.com"
+    """Where `publish-images` asks whether a repository is private."""
     model_retries: NonNegativeInt = 6
     """How often a failed model request is tried again."""
     max_episodes: PositiveInt = 256
@@ -75,6 +81,8 @@ class Settings(Record):
     def load(cls, root: Path, **overrides: Any) -> Self:
         """Read the settings of the project at `root`. An override of None is no override."""
         dotenv = _read_dotenv(root / ".env")
+        # A dataset is used from the folder above it, so keys are also found where the command runs.
+        keys = dotenv if (root / "env.py").exists() else _read_dotenv(Path(".env")) | dotenv
         exported = {
             name: value
             for name, value in os.environ.items()
@@ -95,7 +103,7 @@ class Settings(Record):
                 settings = cls.model_validate(values)
             except ValidationError as error:
                 raise UsageError(f"Bad setting in {source}: {explain(error, cls.model_fields)}") from None
-        settings._root, settings._dotenv = root.resolve(), dotenv
+        settings._root, settings._dotenv = root.resolve(), keys
         return settings
 
     @property
@@ -105,7 +113,7 @@ class Settings(Record):
 
     @property
     def workdir(self) -> str:
-        return f"{HOME}/{self.folder}"
+        return self.workspace or f"{HOME}/{self.folder}"
 
     def secret(self, name: str) -> str | None:
         """A key from the environment or `.env`. It is no setting, so it is never stored with them."""
@@ -130,6 +138,13 @@ class Settings(Record):
         if not re.fullmatch(r"\w[\w.+ -]*", folder):
             raise ValueError("must be the name of one folder")
         return folder
+
+    @field_validator("workspace")
+    @classmethod
+    def _own_folder(cls, path: str | None) -> str | None:
+        if path and not re.fullmatch(r"/(?!(usr|bin|etc|dev|proc|tmp|home|opt|srv)$)\w[\w.-]*", path):
+            raise ValueError("must be a new folder at the top, such as /app")
+        return path
 
     @field_validator("keep", "toolchains", mode="before")
     @classmethod

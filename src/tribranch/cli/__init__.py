@@ -4,16 +4,25 @@ from collections.abc import Callable
 
 from cyclopts import Group
 
-from tribranch.cli import evaluation, projects
+from tribranch.cli import datasets, evaluation, projects
 from tribranch.cli.app import make_app, run
 
 app = make_app(
     "tribranch", "Turn a git repository into tasks for coding agents, with a reward you can trust."
 )
+app.version_flags = ["--version", "-v"]
 
 _GROUPS: dict[str, tuple[Callable[..., object], ...]] = {
     "Start here (then validate with: imagectl -v)": (projects.init, evaluation.shell),
     "Run agents": (evaluation.eval, projects.serve, evaluation.grade, evaluation.regrade),
+    "Datasets, as in Anvil": (
+        datasets.init_dataset,
+        datasets.add_task,
+        datasets.validate_dataset,
+        datasets.convert_dataset,
+        datasets.publish_images,
+        datasets.run_evals,
+    ),
     "Housekeeping": (projects.clean,),
 }
 for title, commands in _GROUPS.items():

@@ -46,7 +46,7 @@ def eval(
     """
     from tribranch.agents import resolve
     from tribranch.cli.running import agent_config, label, run_plan
-    from tribranch.project import load
+    from tribranch.loading import load
     from tribranch.runs.evaluate import Plan
     from tribranch.taskset import read_taskset, select
 
@@ -75,7 +75,7 @@ def regrade(
     """
     from tribranch.cli.display import say
     from tribranch.cli.reports import RunMeter, show_run
-    from tribranch.project import load
+    from tribranch.loading import load
     from tribranch.runs import evaluate
     from tribranch.runs.store import Run
 
@@ -101,7 +101,7 @@ def grade(id: str, /, *, patch: Path, dataset: Dataset = None, sandbox: Sandbox 
         A git diff against the task's baseline.
     """
     from tribranch.cli.reports import show_outcome
-    from tribranch.project import load
+    from tribranch.loading import load
     from tribranch.runs.patch import grade_patch
     from tribranch.text import read_bytes
 
@@ -120,7 +120,7 @@ def shell(id: str, /, *, hints: bool = False, dataset: Dataset = None, sandbox: 
         Show the task's hints.
     """
     from tribranch.cli.repl import work_on
-    from tribranch.project import load
+    from tribranch.loading import load
 
     env = load(dataset or ".", sandbox=sandbox)
     work_on(env, env.tasks([id], hints=hints)[0])

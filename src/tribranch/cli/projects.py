@@ -61,7 +61,7 @@ def serve(
     protocol
         The wire to speak, in place of the `protocol` setting.
     """
-    from tribranch.project import load
+    from tribranch.loading import load
     from tribranch.sandbox.uid import reap_as_process_one
 
     reap_as_process_one()

@@ -9,8 +9,8 @@ from tribranch.cli.display import problem, say
 from tribranch.docker import build
 from tribranch.docker.engine import NoEngine, connect
 from tribranch.errors import SandboxError, TribranchError, UsageError
+from tribranch.loading import load
 from tribranch.logs import log
-from tribranch.project import load
 from tribranch.taskset import Task, write_hud_files
 
 if TYPE_CHECKING:
@@ -114,10 +114,12 @@ class Steps:
             self.status = 1
 
     def push(self) -> None:
+        from tribranch.docker import registry
+
         try:
             if self._unfit_to_push:
                 raise SandboxError(f"Not pushing, because {self._unfit_to_push}.")
-            build.push(self._image)
+            registry.push(self._image, registry.login_for(self._image, self._env.settings))
         except SandboxError as error:
             log.error(str(error))
             self.status = 1

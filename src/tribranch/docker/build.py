@@ -13,17 +13,17 @@ from typing import Self
 from tribranch import cache
 from tribranch.docker import FOLDER_LABEL, SETUP_LABEL, setup_digest
 from tribranch.docker.commands import docker
-from tribranch.docker.engine import connect, inspect_image, labels
-from tribranch.errors import SandboxError, UsageError
+from tribranch.docker.engine import inspect_image, labels
+from tribranch.errors import UsageError
 from tribranch.packaging import ENGINE, write_engine
-from tribranch.settings import TEMPLATE_VARIABLES
+from tribranch.settings import TEMPLATE_VARIABLES, Settings
 from tribranch.text import read_text
 from tribranch.workspace.mirror import TOKEN
 from tribranch.workspace.workspaces import Workspaces
 
 DOCKERFILE = "Dockerfile.hud"
 REPOSITORY = ".repo"
-_HOST_ONLY = {"repo", "sandbox", "image", "toolchains"}
+_HOST_ONLY = {"repo", "sandbox", "image", "toolchains", "build_network"}
 _NEVER_SENT = ("**/.env", "**/.env.*", ENGINE, REPOSITORY)
 
 
@@ -93,7 +93,9 @@ def build_project(workspaces: Workspaces, image: str, options: BuildOptions) -> 
         )
         ours = [f"--build-arg=ENGINE={ENGINE}", f"--build-arg=FOLDER_NAME={settings.folder}"]
         label = f"--label={SETUP_LABEL}={setup_digest(settings)}"
-        build(image, context, context / DOCKERFILE, [*ours, label, *options.flags()])
+        build(
+            image, context, context / DOCKERFILE, [*ours, label, *network_flags(settings), *options.flags()]
+        )
 
 
 def build(image: str, context: Path, dockerfile: Path, flags: list[str]) -> None:
@@ -101,11 +103,8 @@ def build(image: str, context: Path, dockerfile: Path, flags: list[str]) -> None
     docker(arguments, f"build {image}", {**os.environ, "DOCKER_BUILDKIT": "1"})
 
 
-def push(image: str) -> None:
-    connect()
-    if inspect_image(image) is None:
-        raise SandboxError(f"There is no image {image!r} to push. Build it with: imagectl -b")
-    docker(["push", image], f"push {image}")
+def network_flags(settings: Settings) -> list[str]:
+    return [f"--network={settings.build_network}"] if settings.build_network else []
 
 
 def serves(image: str) -> bool:

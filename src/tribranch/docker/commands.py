@@ -1,4 +1,4 @@
-"""Building and pushing go through the `docker` command, which has BuildKit and the user's logins."""
+"""Building goes through the `docker` command, which has BuildKit."""
 
 import re
 import subprocess
@@ -17,21 +17,17 @@ _ADVICE = {
         "The base image could not be pulled. Check its name and the network, run `docker login`, "
         "or name a local image with --build-arg BASE_IMAGE=NAME."
     ),
-    r"An image does not exist locally|No such image": "There is no such image here. Build it first.",
-    r"denied: requested access|unauthorized|no basic auth": "The registry refused. Run `docker login`.",
 }
 
 
-def docker(
-    arguments: Sequence[str], what: str, variables: Mapping[str, str] | None = None, stdin: str = ""
-) -> None:
+def docker(arguments: Sequence[str], what: str, variables: Mapping[str, str] | None = None) -> None:
     """Run a docker command, with its output streamed to stderr."""
     last: deque[str] = deque(maxlen=12)
     try:
         process = subprocess.Popen(
             ["docker", *arguments],
             env=variables,
-            stdin=subprocess.PIPE,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
@@ -41,9 +37,7 @@ def docker(
             "The `docker` command is not installed. Install Docker's command-line client."
         ) from None
     with process:
-        assert process.stdin and process.stdout
-        with process.stdin:
-            process.stdin.write(stdin)
+        assert process.stdout
         for line in filter(None, map(str.rstrip, process.stdout)):
             print(printable(line), file=sys.stderr, flush=True)
             last.append(line)

@@ -21,6 +21,10 @@ class NoEngine(SandboxError):
     """No Docker engine answers."""
 
 
+class NoImage(SandboxError):
+    """The engine does not have the image."""
+
+
 @functools.cache
 def connect() -> APIClient:
     import docker

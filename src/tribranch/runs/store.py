@@ -3,8 +3,9 @@
 import fcntl
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -15,12 +16,15 @@ from pydantic import ValidationError
 from tribranch import cache
 from tribranch.agents.trajectory import Trajectory, Usage
 from tribranch.errors import UsageError, explain
-from tribranch.project import is_project
+from tribranch.loading import holds_tasks
 from tribranch.record import Record
 from tribranch.runs.records import FORMAT, EpisodeResult, Manifest, Work
 from tribranch.text import read_bytes
 
 R = TypeVar("R", bound=Record)
+_ATTEMPT_FILE = re.compile(
+    r"(result|trajectory|submission)(\.\d+)?\.json|tests(\.\d+)?\.log|patch\.diff|\..*\.partial"
+)
 Redact = Callable[[str], str]
 
 
@@ -104,9 +108,25 @@ class Run:
         return manifest
 
     def project(self) -> Path:
-        """The run's project: the one that the run lies in, else where it was, else this folder."""
+        """The run's project or dataset: where it was, else the one that the run lies in, else this folder."""
         recorded, above = Path(self.manifest.project), self.path.resolve().parent.parent
-        return next((folder for folder in (above, recorded) if is_project(folder)), Path())
+        return next(filter(holds_tasks, (recorded, above)), Path())
+
+    def erase(self, *extra: str) -> None:
+        """Remove what the run wrote. Any other file stays, and so do the folders above it."""
+        if not (self.path / "run.json").exists():
+            return
+        with self.writing():
+            for _, _, folder in self.attempts():
+                for path in folder.path.glob("*"):
+                    if _ATTEMPT_FILE.fullmatch(path.name):
+                        path.unlink()
+                with suppress(OSError):
+                    folder.path.rmdir()
+                    folder.path.parent.rmdir()
+            for name in ("summary.json", *extra):
+                (self.path / name).unlink(missing_ok=True)
+            write_record(self.path / "run.json", self.manifest.model_copy(update={"tasks": {}, "group": 1}))
 
     @contextmanager
     def writing(self) -> Iterator[None]:

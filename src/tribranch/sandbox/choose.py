@@ -1,10 +1,10 @@
 """Picking a backend. Nothing falls back to weaker isolation, and the choice is always said."""
 
 import resource
+from collections.abc import Callable
 from typing import Any
 
 from tribranch.docker import FOLDER_LABEL, SETUP_LABEL, engine, setup_digest
-from tribranch.errors import SandboxError
 from tribranch.logs import log
 from tribranch.sandbox.base import Backend
 from tribranch.sandbox.bwrap import Bubblewrap
@@ -12,7 +12,7 @@ from tribranch.sandbox.uid import SeparateUsers
 from tribranch.settings import Settings
 
 
-def choose(settings: Settings) -> Backend:
+def choose(settings: Settings, find_image: Callable[[], str | None] | None = None) -> Backend:
     # A live episode holds about a dozen descriptors, and the usual soft limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
@@ -21,8 +21,9 @@ def choose(settings: Settings) -> Backend:
     why = {}
     if settings.sandbox != "bwrap":
         try:
-            return _containers(settings, _image(settings))
-        except SandboxError as error:
+            name = find_image() if find_image else settings.image
+            image = _image(name)
+        except (engine.NoEngine, engine.NoImage) as error:
             if settings.sandbox == "docker":
                 raise
             why = {
@@ -30,29 +31,31 @@ def choose(settings: Settings) -> Backend:
                 if isinstance(error, engine.NoEngine)
                 else "no image is built"
             }
+        else:
+            log.info("Using Docker.", sandbox="docker", image=name)
+            return _containers(settings, image)
     backend = Bubblewrap(settings)
     log.info("Using the embedded sandbox.", sandbox=backend.name, **why)
     return backend
 
 
-def _image(settings: Settings) -> dict[str, Any]:
-    if not settings.image:
-        raise SandboxError(
-            "The Docker sandbox needs an image. Set `image` under [tool.tribranch], and run: imagectl -b"
+def _image(name: str | None) -> dict[str, Any]:
+    if not name:
+        raise engine.NoImage(
+            "The Docker sandbox needs an image. Set `image` in pyproject.toml, and run: imagectl -b"
         )
-    if image := engine.inspect_image(settings.image):
+    if image := engine.inspect_image(name):
         return image
-    raise SandboxError(
-        f"There is no image {settings.image!r} here. Build it with `imagectl -b`, or `docker pull` it."
+    raise engine.NoImage(
+        f"There is no image {name!r} here. Build it with `imagectl -b`, or `docker pull` it."
     )
 
 
 def _containers(settings: Settings, image: dict[str, Any]) -> Backend:
     from tribranch.sandbox.container import Containers
 
-    log.info("Using Docker.", sandbox=Containers.name, image=settings.image)
     labels = engine.labels(image)
-    if settings.setup and FOLDER_LABEL not in labels:
+    if settings.setup and settings.image and FOLDER_LABEL not in labels:
         log.warning("`setup` is not run on an image that was built elsewhere.")
     elif labels.get(SETUP_LABEL, setup_digest(settings)) != setup_digest(settings):
         log.warning("The image was built with another `setup` or `keep`. Build it again: imagectl -b")

@@ -38,6 +38,8 @@ class SeparateUsers:
             raise SandboxError(
                 "The `uid` sandbox works only as root, inside an image built from Dockerfile.hud."
             )
+        if settings.workspace:
+            raise SandboxError("The `uid` sandbox keeps the workspace under /home/ubuntu. Unset `workspace`.")
         self._settings = settings
         self._image: dict[str, str] = json.loads(IMAGE_VARIABLES.read_text())
         self._in_use = {AGENT_UID: threading.Lock(), TESTS_UID: threading.Lock()}

@@ -28,6 +28,23 @@ def is_url(source: str) -> bool:
     return bool(re.match(r"[\w+.-]+://|[\w.-]+@[\w.-]+:", source))
 
 
+def ask_source(
+    folder: Path, command: Iterable[str], source: str, rest: Iterable[str], token: str | None
+) -> bytes:
+    """Run git on a user's repository. The token goes by variable, so it is in no argument and no configuration."""
+    helper = ("-c", "credential.helper=", "-c", _HELPER) if token else ()
+    return git(
+        folder,
+        *helper,
+        *command,
+        "--",
+        source,
+        *rest,
+        variables={TOKEN: token} if token else {},
+        as_user=True,
+    )
+
+
 class Mirror:
     def __init__(self, source: str, token: str | None = None) -> None:
         self._source, self.token = source, token
@@ -35,6 +52,8 @@ class Mirror:
         # A mirror that was shipped, in an image or to a worker, is used where it lies.
         self._shipped = not is_url(source) and Path(source, STAMP).is_file()
         self.path = Path(source) if self._shipped else cache.folder("mirrors") / cache.key(self.name)
+        self.made: dict[str, str] = {}
+        """Commits of our own making, by a digest of what they were made from."""
         self._listing = b""
         self._refs: dict[str, str] = {}
         self._asked = float("-inf")
@@ -50,7 +69,9 @@ class Mirror:
             stamp = self.path / STAMP
             try:
                 listing = (
-                    stamp.read_bytes() if self._shipped else self._ask_source(self.path.parent, "ls-remote")
+                    stamp.read_bytes()
+                    if self._shipped
+                    else ask_source(self.path.parent, ["ls-remote"], self._source, [], self.token)
                 )
             except GitError as error:
                 if not (remote and stamp.exists()):
@@ -100,15 +121,7 @@ class Mirror:
 
     def _download(self, *refspecs: str) -> None:
         options = ("-q", "--prune", "--update-shallow", "--no-auto-gc", "--no-write-fetch-head")
-        self._ask_source(self.path, "--git-dir=.", "fetch", *options, refspecs=refspecs)
-
-    def _ask_source(self, folder: Path, *command: str, refspecs: Iterable[str] = ()) -> bytes:
-        """The token goes by variable, so that it is in no argument list and no configuration."""
-        helper = ("-c", "credential.helper=", "-c", _HELPER) if self.token else ()
-        variables = {TOKEN: self.token} if self.token else {}
-        return git(
-            folder, *helper, *command, "--", self._source, *refspecs, variables=variables, as_user=True
-        )
+        ask_source(self.path, ["--git-dir=.", "fetch", *options], self._source, refspecs, self.token)
 
     def _unreadable(self, error: GitError) -> str:
         advice = (
@@ -120,6 +133,8 @@ class Mirror:
 
     def resolve(self, ref: str) -> str:
         """The commit that a branch, remote branch, tag or hash names, as of the last refresh."""
+        if ref in self.made.values():
+            return ref
         for prefix in ("", "refs/heads/", "refs/tags/", "refs/remotes/", "refs/remotes/origin/"):
             if commit := self._refs.get(prefix + ref):
                 return commit if prefix else self._commit(commit, fetch=True) or commit

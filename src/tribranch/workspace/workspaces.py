@@ -4,7 +4,7 @@ import functools
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -47,8 +47,10 @@ class Workspace:
 class Workspaces:
     """A project's repository and backend, shared by all its episodes and set up on first use."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, owner: "Workspaces | None" = None) -> None:
+        self.settings, self._owner = settings, owner
+        self.find_image: Callable[[], str | None] = lambda: settings.image
+        self._others: dict[str, Workspaces] = {}
         self._lock = threading.Lock()
         self._backend: Backend | None = None
         self._mirror: Mirror | None = None
@@ -56,8 +58,10 @@ class Workspaces:
 
     @property
     def backend(self) -> Backend:
+        if self._owner:
+            return self._owner.backend
         with self._lock:
-            self._backend = self._backend or choose(self.settings)
+            self._backend = self._backend or choose(self.settings, self.find_image)
             return self._backend
 
     @property
@@ -65,6 +69,16 @@ class Workspaces:
         with self._lock:
             self._mirror = self._mirror or Mirror(self._source(), self.settings.secret(TOKEN))
             return self._mirror
+
+    def of(self, repo: str | None) -> "Workspaces":
+        """The same, for a task that names a repository of its own."""
+        if self._owner:
+            return self._owner.of(repo)
+        if repo is None or repo == self.settings.repo:
+            return self
+        return self._others.setdefault(
+            repo, Workspaces(self.settings.model_copy(update={"repo": repo}), self)
+        )
 
     def at_once(self, wanted: int | None = None) -> int:
         """How many episodes to run together: by default one for each processor."""

@@ -1,0 +1,62 @@
+"""A dataset's base image: the context that it is built from, and a local build for the Docker sandbox."""
+
+import re
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.datasets import writing
+from tribranch.docker import build, engine
+from tribranch.formats.anvil import Dataset
+from tribranch.logs import log
+from tribranch.settings import Settings
+from tribranch.text import read_bytes, read_text
+from tribranch.workspace.git import git
+
+
+def write_context(dataset: Dataset, folder: Path) -> None:
+    """A clone, so that no uncommitted or ignored file gets in, with the dataset's two files on top."""
+    git(folder.parent, "clone", "-q", "--no-hardlinks", "--", dataset.repository, folder, as_user=True)
+    git(folder, "config", "--remove-section", "remote.origin")
+    files = _own_files(dataset)
+    if not re.search(rb"(?im)^\s*(COPY|ADD)\s+(--\S+\s+)*\./?\s", files["Dockerfile"]):
+        files["Dockerfile"] += b"\nWORKDIR /app\nCOPY . /app\n"
+    for name in (*files, ".dockerignore"):
+        (folder / name).unlink(missing_ok=True)
+    writing.write(folder, files)
+
+
+def _own_files(dataset: Dataset) -> dict[str, bytes]:
+    defaults = writing.dataset_files(writing.DEFAULT_BASE_IMAGE)
+    return {
+        name: read_bytes(path) if (path := dataset.path / name).exists() else defaults[name]
+        for name in defaults
+    }
+
+
+def local_image(dataset: Dataset) -> str:
+    """A name that changes with the Dockerfile and requirements. New commits need no rebuild."""
+    return f"tribranch-dataset:{cache.key(dataset.repository, _own_files(dataset))[:16]}"
+
+
+def prepare_local_image(dataset: Dataset, settings: Settings) -> str:
+    """The image to grade in. `auto` builds it only where that needs no download of a base image."""
+    image = local_image(dataset)
+    with cache.locked(cache.folder("images") / cache.key(image)):
+        if engine.inspect_image(image):
+            return image
+        dockerfile = dataset.path / "Dockerfile"
+        if not dockerfile.exists():
+            raise engine.NoImage(
+                f"{dataset.path} has no Dockerfile. Write one with: tribranch validate-dataset --fix"
+            )
+        base = re.search(r"(?im)^\s*FROM\s+(?:--\S+\s+)*([\w./:@-]+)", read_text(dockerfile))
+        if settings.sandbox == "auto" and not (base and engine.inspect_image(base[1])):
+            log.info("To build the dataset's Dockerfile and grade in it, add --sandbox docker.")
+            raise engine.NoImage("The dataset's image is not built.")
+        log.info("Building the dataset's image, once.", image=image)
+        with cache.scratch() as scratch:
+            write_context(dataset, scratch / "context")
+            build.build(
+                image, scratch / "context", scratch / "context/Dockerfile", build.network_flags(settings)
+            )
+    return image

@@ -1,0 +1,55 @@
+"""What can be said of a dataset without running it."""
+
+from tribranch.datasets import writing
+from tribranch.errors import UsageError, suggest
+from tribranch.formats.anvil import Dataset, Instance
+from tribranch.logs import log
+from tribranch.text import some
+
+
+def check_structure(dataset: Dataset, *, fix: bool) -> tuple[list[Instance], list[str], list[str]]:
+    """The readable instances, the problems, and notes on generated files that are missing."""
+    instances, problems = dataset.read()
+    if not (instances or problems):
+        problems.append("The dataset has no tasks. Add one with: tribranch add-task")
+    try:
+        unknown = set(dataset.selection() or ()) - {instance.id for instance in instances}
+        notes = [
+            f"tasks/instances.yaml lists {name}, which is no task. Run convert-dataset."
+            for name in sorted(unknown)
+        ]
+    except UsageError as error:
+        problems.append(str(error))
+        notes = []
+    repo, images = dataset.repository.name, f"{writing.DEFAULT_USER}/{writing.DEFAULT_REPOSITORY}"
+    generated = {dataset.path: writing.dataset_files(writing.DEFAULT_BASE_IMAGE)}
+    for instance in instances:
+        if instance.tests is not None:
+            generated[instance.folder] = {
+                "Dockerfile": writing.task_dockerfile(images, repo)
+            } | writing.scripts(instance, repo)
+    for folder, files in generated.items():
+        if missing := {name: data for name, data in files.items() if not (folder / name).exists()}:
+            if fix:
+                writing.write(folder, missing)
+            remedy = "now written" if fix else "not needed for grading here; --fix writes them"
+            notes.append(f"{folder.name}: no {', '.join(missing)} ({remedy}).")
+    return instances, problems, notes
+
+
+def chosen(dataset: Dataset, instances: list[Instance]) -> list[str]:
+    """The ids to run: as in Anvil, those of instances.yaml, if there is one."""
+    known, listed = [instance.id for instance in instances], dataset.selection()
+    if not known:
+        raise UsageError("The dataset has no tasks. Add one with: tribranch add-task")
+    if listed is None:
+        return known
+    if unknown := sorted(set(listed) - set(known)):
+        raise UsageError(
+            f"tasks/instances.yaml lists {unknown[0]!r}, which is no task.{suggest(unknown[0], known)} Run convert-dataset."
+        )
+    if left_out := sorted(set(known) - set(listed)):
+        log.warning(
+            f"Not in tasks/instances.yaml, and so not run: {some(left_out)}. convert-dataset adds them."
+        )
+    return listed

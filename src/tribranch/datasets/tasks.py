@@ -1,0 +1,140 @@
+"""A dataset as an environment: each instance becomes three trees and a suite."""
+
+import re
+import shlex
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tribranch import cache, project
+from tribranch.datasets.images import prepare_local_image
+from tribranch.environment import Environment
+from tribranch.errors import TaskError, UsageError
+from tribranch.formats.anvil import Dataset, Instance
+from tribranch.formats.tables import parse_list
+from tribranch.generated import TaskData, register
+from tribranch.packaging import TEMPLATE
+from tribranch.settings import Settings
+from tribranch.text import read_text
+from tribranch.verify.suite import Suite
+from tribranch.workspace import patches
+from tribranch.workspace.mirror import Mirror
+from tribranch.workspace.tree import LINK, REGULAR, Changes, File, ancestors
+from tribranch.workspace.workspaces import Trees, Workspaces
+
+WORKDIR = "/app"
+_SCRIPTS = ".tribranch-tests"
+_CHECKOUT = re.compile(r"git checkout ([0-9a-f]{7,64}) -- (.+)")
+
+
+def load_dataset(dataset: Dataset, instances: list[Instance], **overrides: Any) -> Environment:
+    """The bundled environment, with the dataset's repository and tasks."""
+    own = Settings.load(dataset.path, **overrides)
+    repo = own.repo or str(dataset.repository)
+    folder = re.sub(r"[^\w.+ -]|^\W", "_", Path(repo).name)
+    implied = {"repo": repo, "folder": folder, "workspace": WORKDIR, "setup": own.setup or _setup(dataset)}
+    env = project.import_env(TEMPLATE, Settings.load(dataset.path, **overrides | implied))
+    if not own.image:
+        env.workspaces.find_image = partial(prepare_local_image, dataset, env.settings)
+    for instance in instances:
+        facts = (instance.row, instance.tests, instance.scripts, instance.fail_to_pass, instance.pass_to_pass)
+        resolve = partial(trees_and_suite, instance, folder)
+        before = "\n".join(line for line in _commands(instance) if not line.startswith("git "))
+        register(env, TaskData(instance.id, instance.problem, cache.key(facts), resolve, before=before))
+    return env
+
+
+def _setup(dataset: Dataset) -> str | None:
+    """The embedded sandbox has pytest. Anything more in requirements.txt is installed on first use."""
+    path = dataset.path / "requirements.txt"
+    lines = (
+        [line.partition(" #")[0].strip() for line in read_text(path).splitlines()] if path.exists() else []
+    )
+    wanted = [line for line in lines if line and not line.startswith("#")]
+    if all(re.match(r"pytest(-timeout)?\s*($|[<>=~!])", line, re.I) for line in wanted):
+        return None
+    return f"uv venv -q && printf '%s\\n' pytest {shlex.join(wanted)} | uv pip install -q -r -"
+
+
+def trees_and_suite(instance: Instance, name: str, workspaces: Workspaces) -> tuple[Trees, Suite]:
+    mirror = workspaces.mirror
+    mirror.refresh()
+    try:
+        base = mirror.resolve(instance.base_commit)
+    except TaskError:
+        raise TaskError(
+            f"base_commit {instance.base_commit} in tasks.csv is not in {mirror.name}. Fetch or correct it."
+        ) from None
+    fix = _changes(mirror, base, instance, "patch")
+    paths = {*mirror.tree(base), *fix}
+    paths |= {folder for path in paths for folder in ancestors(path)}
+    # Anvil puts the repository at /app, and its guide says /app/<repo>. A link makes both true.
+    alias: Changes = {} if name in paths else {name: File(LINK, b".")}
+    hidden, suite = _tests(mirror, base, instance, name, paths)
+    baseline = patches.keep(mirror, base, alias)
+    return Trees(baseline, patches.keep(mirror, baseline, hidden), patches.keep(mirror, baseline, fix)), suite
+
+
+def _changes(mirror: Mirror, base: str, instance: Instance, column: str) -> Changes:
+    try:
+        return patches.parse(
+            mirror, base, patches.as_written(instance.row.get(column, "").encode()), lenient=True
+        )
+    except UsageError as error:
+        raise TaskError(
+            f"{column} in tasks.csv: {error}\nMake it again from the base commit, with git diff."
+        ) from None
+
+
+def _tests(
+    mirror: Mirror, base: str, instance: Instance, name: str, paths: set[str]
+) -> tuple[Changes, Suite]:
+    lists: dict[str, Any] = {"fail_to_pass": instance.fail_to_pass, "pass_to_pass": instance.pass_to_pass}
+    last = "".join(_commands(instance)[-1:])
+    first = f"{last}\n" if last and not last.startswith("git ") else ""
+    hidden: Changes = {}
+    if checkout := _CHECKOUT.fullmatch(last):
+        tree, wanted = mirror.tree(mirror.resolve(checkout[1])), set(shlex.split(checkout[2]))
+        hidden |= mirror.read(
+            {path: entry for path, entry in tree.items() if wanted & {path, *ancestors(path)}}
+        )
+    elif instance.tests is None:
+        hidden |= _changes(mirror, base, instance, "test_patch")
+
+    if instance.tests is not None:
+        tests = _without_alias(instance.tests, name, paths) if name in paths else instance.tests
+        command = f"{first}python3 -m pytest {{test_files}}"
+        suite = Suite(test_files=(instance.test_path,), test_command=command, runner="pytest", **lists)
+        return hidden | {instance.test_path: File(REGULAR, tests)}, suite
+
+    hidden |= {
+        f"{_SCRIPTS}/{file}": File(REGULAR, data.replace(b"\r\n", b"\n"))
+        for file, data in instance.scripts.items()
+    }
+    selected = parse_list(
+        instance.row.get("selected_test_files_to_run"), "selected_test_files_to_run in tasks.csv"
+    )
+    command = (
+        f"{first}cp {_SCRIPTS}/* /tmp; bash /tmp/run_script.sh {shlex.quote(','.join(selected))} >/tmp/stdout 2>/tmp/stderr\n"
+        "cat /tmp/stdout /tmp/stderr; python3 -I /tmp/parser.py /tmp/stdout /tmp/stderr {results_path}"
+    )
+    return hidden, Suite(
+        test_files=tuple(path for path in selected if path in paths), test_command=command, **lists
+    )
+
+
+def _commands(instance: Instance) -> list[str]:
+    return [line.strip() for line in instance.row.get("before_repo_set_cmd", "").splitlines() if line.strip()]
+
+
+def _without_alias(tests: bytes, name: str, paths: set[str]) -> bytes:
+    """Where the repository has a folder of its own name, there is no room for the link.
+
+    So each /app/<repo>/x in the tests that exists only as /app/x is rewritten to that.
+    """
+
+    def meant(match: re.Match[bytes]) -> bytes:
+        rest = match[1].decode().rstrip("/")
+        return match[0] if f"{name}/{rest}" in paths or rest not in paths else b"/app/" + match[1]
+
+    return re.sub(rb"/app/%s/([\w./-]+)" % re.escape(name.encode()), meant, tests)

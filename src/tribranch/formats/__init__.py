@@ -1,0 +1,1 @@
+"""Other systems' files, converted at the edge."""
