@@ -1,1 +1,1 @@
-"""Every module in this folder is imported, and its scenarios are registered."""
+"""Every Python module and TOML file in this folder is loaded, and its tasks are registered."""

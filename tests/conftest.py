@@ -1,13 +1,16 @@
+import base64
+import http.server
 import os
 import shutil
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from fake_model import model_service
-from support import ROOT, SHAPES_TASK, Project, base_image, need, shapes_repository
+from support import ROOT, SHAPES_TASK, Project, base_image, git, need, sh, shapes_repository
 from tribranch import cache
 
 settings.register_profile(
@@ -111,3 +114,27 @@ def service(monkeypatch):
         for name, value in server.variables.items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture
+def private_url(shapes, tmp_path):
+    sh("git", "clone", "-q", "--bare", shapes, tmp_path / "served/repo.git")
+    git(tmp_path / "served/repo.git", "update-server-info")
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=tmp_path / "served")
+
+        def do_GET(self):
+            if base64.b64decode(self.headers.get("Authorization", "Basic ")[6:]).endswith(
+                b":the-secret-token"
+            ):
+                return super().do_GET()
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="git"')
+            return self.end_headers()
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}/repo.git"
+        server.shutdown()

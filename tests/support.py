@@ -148,6 +148,13 @@ def put(path, text, mode=">"):
 FIX = put("shapes/plane.py", MENDED)
 
 
+SETUP = """
+python -m venv --without-pip .venv
+printf '%s\\n' /opt/tribranch/lib/*/site-packages "$PWD" | tee .venv/lib/python3$(python -V | grep -o '\\.[0-9]*' | head -1)/site-packages/x.pth
+echo $RANDOM$RANDOM > .venv/stamp; echo built > output.txt; echo home > ~/tool; mkdir -p ~/.cache; touch ~/.cache/wheel
+"""
+
+
 class Project:
     def __init__(self, path, samples=False, **settings):
         self.path = path

@@ -26,7 +26,7 @@ async def test_the_grade_counts_tests_and_lists_what_was_discarded(env):
     assert outcome.info["pass_to_pass"] == {"passed": 1, "total": 1}
     verdict = outcome.verdicts[0]
     assert (verdict.discarded, verdict.ignored, verdict.weaker) == (("conftest.py",), ("debug.log",), False)
-    assert "assert 7 == 10" in verdict.fail_to_pass["tests/test_new.py::test_oblong"].detail
+    assert "same(area(2, 5), 10)" in verdict.fail_to_pass["tests/test_new.py::test_oblong"].detail
 
 
 @pytest.mark.parametrize("mode", ["baseline_fail", "golden_pass"])

@@ -2,53 +2,17 @@
 
 import json
 import os
-import shutil
 import socket
-import subprocess
 import sys
-import uuid
-from contextlib import contextmanager
 
 import httpx
 import pytest
 from fastmcp import Client
 from fastmcp.client.transports import StdioTransport
 
+from engine import building, registry, tagged
 from submissions import RIGHT, WRONG, in_source
-from support import FIX, ROOT, SHAPES_TASK, Project, attempt, base_image, need, sh, until
-from test_workspace import SETUP, private_url  # noqa: F401
-
-
-def building():
-    return f"--build-arg=BASE_IMAGE={base_image()}", "--build-network=host", "--sandbox=docker"
-
-
-@contextmanager
-def tagged(prefix=""):
-    name = f"{prefix}tribranch-test-{uuid.uuid4().hex[:8]}"
-    try:
-        yield name
-    finally:
-        sh("docker", "rmi", "--no-prune", name, check=False)
-
-
-@contextmanager
-def registry(folder, extra=""):
-    need(shutil.which("docker-registry"), "docker-registry is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    configuration = f"version: 0.1\nstorage: {{filesystem: {{rootdirectory: {folder}/blobs}}}}\nhttp: {{addr: '{address}'}}\n"
-    (folder / "registry.yml").write_text(configuration + extra)
-    with subprocess.Popen(
-        ["docker-registry", "serve", folder / "registry.yml"],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    ) as server:
-        try:
-            until(lambda: socket.socket().connect_ex(("127.0.0.1", int(address.split(":")[1]))) == 0)
-            yield address
-        finally:
-            server.terminate()
+from support import FIX, ROOT, SETUP, SHAPES_TASK, Project, attempt, base_image, sh, until
 
 
 def test_build_validate_run_push_export(samples, image, tmp_path):
@@ -74,7 +38,7 @@ def test_build_validate_run_push_export(samples, image, tmp_path):
 
 
 @pytest.mark.anyio
-async def test_a_plain_build_of_a_private_repository_with_setup(tmp_path, image, private_url):  # noqa: F811
+async def test_a_plain_build_of_a_private_repository_with_setup(tmp_path, image, private_url):
     project = Project(tmp_path / "p", setup=SETUP).write({"tasks/shapes.py": SHAPES_TASK})
     arguments = {"BASE_IMAGE": base_image(), "REPO_URL": private_url, "FOLDER_NAME": "work"}
     variables = os.environ | {"CODING_GITHUB_TOKEN": "the-secret-token", "DOCKER_BUILDKIT": "1"}

@@ -1,7 +1,5 @@
 """Repositories in, submissions out."""
 
-import base64
-import http.server
 import os
 import shutil
 import subprocess
@@ -11,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support import FIX, MENDED, NEW_TESTS, START, attempt, commit, git, repository, sh
+from support import FIX, MENDED, NEW_TESTS, SETUP, START, attempt, commit, git, repository, sh
 from tribranch import TaskError, cache
 from tribranch.settings import Settings
 from tribranch.workspace import patches
@@ -97,30 +95,6 @@ async def test_submodules_and_lfs_are_refused_by_name(project, tmp_path):
         await attempt(env, "true", golden="main")
 
 
-@pytest.fixture
-def private_url(shapes, tmp_path):
-    sh("git", "clone", "-q", "--bare", shapes, tmp_path / "served/repo.git")
-    git(tmp_path / "served/repo.git", "update-server-info")
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def __init__(self, *arguments):
-            super().__init__(*arguments, directory=tmp_path / "served")
-
-        def do_GET(self):
-            if base64.b64decode(self.headers.get("Authorization", "Basic ")[6:]).endswith(
-                b":the-secret-token"
-            ):
-                return super().do_GET()
-            self.send_response(401)
-            self.send_header("WWW-Authenticate", 'Basic realm="git"')
-            return self.end_headers()
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield f"http://127.0.0.1:{server.server_port}/repo.git"
-        server.shutdown()
-
-
 @pytest.mark.anyio
 async def test_a_private_repository_takes_the_token_and_stores_it_nowhere(project, private_url):
     with pytest.raises(TaskError, match="set CODING_GITHUB_TOKEN"):
@@ -128,13 +102,6 @@ async def test_a_private_repository_takes_the_token_and_stores_it_nowhere(projec
     env = project.write({".env": "CODING_GITHUB_TOKEN=the-secret-token"}).load(repo=private_url)
     assert (await attempt(env, FIX)).reward == 1
     assert subprocess.run(["grep", "-r", "the-secret-token", env.workspaces.mirror.path]).returncode == 1
-
-
-SETUP = """
-python -m venv --without-pip .venv
-printf '%s\\n' /opt/tribranch/lib/*/site-packages "$PWD" | tee .venv/lib/python3$(python -V | grep -o '\\.[0-9]*' | head -1)/site-packages/x.pth
-echo $RANDOM$RANDOM > .venv/stamp; echo built > output.txt; echo home > ~/tool; mkdir -p ~/.cache; touch ~/.cache/wheel
-"""
 
 
 @pytest.mark.anyio

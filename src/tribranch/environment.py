@@ -34,6 +34,7 @@ class Environment:
         self.scenarios: dict[str, Scenario] = {}
         self._hooks: dict[str, Callable[..., Any]] = {}
         self._users = 0
+        self._loaded = False
         self._outside: Episode | None = None
 
     @overload
@@ -101,8 +102,10 @@ class Environment:
         return {name: scenario.function for name, scenario in self.scenarios.items()}
 
     def load_tasks(self) -> None:
-        """Register every scenario in tasks/."""
-        project.load_tasks(self)
+        """Register every scenario in tasks/, once."""
+        if not self._loaded:
+            self._loaded = True
+            project.load_tasks(self)
 
     def find(self, name: str) -> Scenario:
         """A scenario, by its name with or without the environment's in front. A dataset's may be just `task-1`."""

@@ -12,7 +12,7 @@ def holds_tasks(folder: Path) -> bool:
     return project.is_project(folder) or Dataset.is_at(folder)
 
 
-def load(folder: Path | str = ".", **settings: Any) -> Environment:
+def load(folder: Path | str = ".", /, **settings: Any) -> Environment:
     """Import a project or a dataset anew, and return its `env`. The keywords override its settings."""
     path = Path(folder)
     if project.is_project(path) or not Dataset.is_at(path):

@@ -90,5 +90,6 @@ def _summary(verdicts: list[Verdict]) -> dict[str, Any]:
         "runners": [verdict.runner for verdict in verdicts],
         "reason": " ".join(dict.fromkeys(v.reason for v in verdicts if not v.passed)) or verdicts[0].reason,
         "discarded": sorted({path for verdict in verdicts for path in verdict.discarded})[:100],
+        "flags": list(dict.fromkeys(flag for verdict in verdicts for flag in verdict.flags)),
         "test_output": printable("\n".join(tail(verdict.log, 60) for verdict in verdicts)),
     }

@@ -1,4 +1,4 @@
-"""The one loader of a user's project: `env.py`, under the name `env`, and the modules in tasks/."""
+"""The one loader of a user's project: `env.py`, under the name `env`, and the modules and task files in tasks/."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tribranch.errors import TaskError, TribranchError, UsageError
+from tribranch.generated import register
 from tribranch.settings import Settings
+from tribranch.task_files import TaskFile
 
 if TYPE_CHECKING:
     from tribranch.environment import Environment
@@ -27,7 +29,7 @@ def is_project(folder: Path) -> bool:
     return (folder / "env.py").is_file()
 
 
-def load(folder: Path, **settings: Any) -> Environment:
+def load(folder: Path, /, **settings: Any) -> Environment:
     root = folder.resolve()
     if not is_project(root):
         raise UsageError(f"{root} is no project or dataset. Go to one, or make one: tribranch init DIR")
@@ -64,7 +66,10 @@ def load_tasks(env: Environment) -> None:
     with _importing(root):
         for path in _task_files(root / "tasks"):
             parts = path.relative_to(root).with_suffix("").parts
-            importlib.import_module(".".join(parts[:-1] if path.stem == "__init__" else parts))
+            if path.suffix == ".py":
+                importlib.import_module(".".join(parts[:-1] if path.stem == "__init__" else parts))
+            else:
+                register(env, TaskFile.read(path).as_task(path))
 
 
 def reload_tasks(env: Environment) -> None:
@@ -88,7 +93,7 @@ def _task_files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.glob("[!.]*")):
         if path.is_dir() and path.name.isidentifier():
             yield from _task_files(path)
-        elif path.suffix == ".py" and "." not in path.stem:
+        elif path.suffix.lower() == ".toml" or (path.suffix == ".py" and "." not in path.stem):
             yield path
 
 

@@ -78,7 +78,7 @@ class Settings(Record):
     _dotenv: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @classmethod
-    def load(cls, root: Path, **overrides: Any) -> Self:
+    def load(cls, root: Path, /, **overrides: Any) -> Self:
         """Read the settings of the project at `root`. An override of None is no override."""
         dotenv = _read_dotenv(root / ".env")
         # A dataset is used from the folder above it, so keys are also found where the command runs.

@@ -23,16 +23,18 @@ from tribranch.agents.attempt import Attempt
 from tribranch.agents.providers import Endpoint
 from tribranch.agents.retries import RequestFailed, ask
 from tribranch.agents.trajectory import Metrics, ToolCall
+from tribranch.errors import ModelError
 from tribranch.logs import log
 from tribranch.toolbox import ToolOutput, refusal
 
-_REQUEST_SECONDS = 900
+_SETTINGS = ModelSettings(cache=True, timeout=900)
+_ANTHROPIC_MAX_TOKENS = 16_384
+"""That API needs a limit on the reply. With a higher one, its client would stream."""
 
 
 class ModelAgent:
     def __init__(self, endpoint: Endpoint) -> None:
         self.model = connect(endpoint)
-        self._settings = ModelSettings(cache=True, timeout=_REQUEST_SECONDS)
         self._priced = True
 
     async def __call__(self, attempt: Attempt) -> str | None:
@@ -70,9 +72,7 @@ class ModelAgent:
     ) -> ModelResponse:
         parameters = ModelRequestParameters(function_tools=tools)
         try:
-            response = await model_request(
-                self.model, messages, model_settings=self._settings, model_request_parameters=parameters
-            )
+            response = await model_request(self.model, messages, model_request_parameters=parameters)
         except exceptions.ModelContextWindowExceededError as error:
             raise RequestFailed("context", str(error)) from None
         except (exceptions.ModelAPIError, exceptions.UnexpectedModelBehavior) as error:
@@ -105,16 +105,26 @@ class ModelAgent:
         )
 
 
-def connect(endpoint: Endpoint) -> Model:
-    """The clients' own retries are off, since ours keep the episode's clock honest."""
-    options: dict[str, Any] = {"api_key": endpoint.key, "base_url": endpoint.base_url, "max_retries": 0}
+async def complete(endpoint: Endpoint, prompt: str) -> str:
+    """One question outside any episode."""
+    try:
+        response = await model_request(connect(endpoint, retries=4), [ModelRequest.user_text_prompt(prompt)])
+    except exceptions.AgentRunError as error:
+        raise ModelError(str(error)) from None
+    return response.text or ""
+
+
+def connect(endpoint: Endpoint, retries: int = 0) -> Model:
+    """An agent has the client's own retries off, since ours keep the episode's clock honest."""
+    options: dict[str, Any] = {"api_key": endpoint.key, "base_url": endpoint.base_url, "max_retries": retries}
     if endpoint.provider == "anthropic":
         from anthropic import AsyncAnthropic
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
+        provider = AnthropicProvider(anthropic_client=AsyncAnthropic(**options))
         return AnthropicModel(
-            endpoint.model, provider=AnthropicProvider(anthropic_client=AsyncAnthropic(**options))
+            endpoint.model, provider=provider, settings=_SETTINGS | {"max_tokens": _ANTHROPIC_MAX_TOKENS}
         )
 
     from openai import AsyncOpenAI
@@ -125,13 +135,17 @@ def connect(endpoint: Endpoint) -> Model:
 
         options["base_url"] = endpoint.base_url or "https://openrouter.ai/api/v1"
         client = AsyncOpenAI(**options)
-        return OpenRouterModel(endpoint.model, provider=OpenRouterProvider(openai_client=client))
+        return OpenRouterModel(
+            endpoint.model, provider=OpenRouterProvider(openai_client=client), settings=_SETTINGS
+        )
 
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
     kind = OpenAIChatModel if endpoint.base_url else OpenAIResponsesModel
-    return kind(endpoint.model, provider=OpenAIProvider(openai_client=AsyncOpenAI(**options)))
+    return kind(
+        endpoint.model, provider=OpenAIProvider(openai_client=AsyncOpenAI(**options)), settings=_SETTINGS
+    )
 
 
 def _as_recorded(part: ToolCallPart) -> ToolCall:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tribranch import cache
 from tribranch.errors import UsageError
 from tribranch.packaging import ENGINE, TEMPLATE, write_engine, write_environment
-from tribranch.workspace.mirror import is_url
+from tribranch.workspace.mirror import absolute, is_url
 
 _PROJECT = """\
 [project]
@@ -33,7 +33,7 @@ def init(folder: Path, repo: str | None = None) -> None:
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file. Name a folder.")
     if repo and not is_url(repo):
-        repo = str(Path(repo).expanduser().resolve())
+        repo = absolute(repo, Path())
         if not Path(repo).is_dir():
             raise UsageError(f"There is no repository at {repo}.")
     with cache.scratch() as draft:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cyclopts import Group
 
-from tribranch.cli import datasets, evaluation, projects
+from tribranch.cli import authoring, datasets, evaluation, projects
 from tribranch.cli.app import make_app, run
 
 app = make_app(
@@ -13,7 +13,12 @@ app = make_app(
 app.version_flags = ["--version", "-v"]
 
 _GROUPS: dict[str, tuple[Callable[..., object], ...]] = {
-    "Start here (then validate with: imagectl -v)": (projects.init, evaluation.shell),
+    "Start here (then validate with: imagectl -v)": (
+        projects.init,
+        authoring.mine,
+        authoring.audit,
+        evaluation.shell,
+    ),
     "Run agents": (evaluation.eval, projects.serve, evaluation.grade, evaluation.regrade),
     "Datasets, as in Anvil": (
         datasets.init_dataset,

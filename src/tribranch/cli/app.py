@@ -58,13 +58,14 @@ def run(app: App) -> NoReturn:
 
 
 def run_async(work: Coroutine[Any, Any, T]) -> T:
-    """SIGTERM unwinds the work as Ctrl-C does."""
+    """Ctrl-C and SIGTERM cancel the work, which unwinds, and then raise KeyboardInterrupt."""
     import asyncio
     import signal
 
     async def main() -> T:
         task = asyncio.ensure_future(work)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         return await task
 
     try:

@@ -1,8 +1,10 @@
 """How validations, grades and runs are shown in a terminal."""
 
+import json
 from collections import Counter
 from statistics import fmean
 
+from tribranch.authoring.audit import Audit, audit
 from tribranch.authoring.validate import Validation, validate
 from tribranch.cli.display import Meter, problem, say, table
 from tribranch.concurrency import each
@@ -60,8 +62,39 @@ async def validate_all(env: Environment, tasks: list[Task]) -> list[Validation]:
     for validation in validations:
         for text in filter(None, (validation.problem, *dict.fromkeys(validation.notes))):
             problem(validation.task, text)
+    if drafts := sum(env.find(task.scenario).draft for task in tasks):
+        say(f"\nPrompts that are still drafts: {drafts}.")
     say(f"\n{sum(not validation.problem for validation in validations)} of {len(tasks)} tasks are valid.")
     return validations
+
+
+async def audit_all(
+    env: Environment, tasks: list[Task], repeat: int, at_once: int | None, *, as_json: bool
+) -> list[Audit]:
+    async def one(task: Task) -> Audit:
+        found = await audit(env, task, repeat)
+        meter.advance(
+            f"{task.scenario}: {', '.join(dict.fromkeys(f.kind for f in found.findings)) or 'clean'}"
+        )
+        return found
+
+    async with env.running():
+        limit = env.workspaces.at_once(at_once)
+        with Meter("Auditing", len(tasks)) as meter:
+            audits = await each(tasks, one, limit)
+    if as_json:
+        print(json.dumps([found.model_dump(mode="json") for found in audits], indent=2))
+        return audits
+    counts = [Counter(finding.severity for finding in found.findings) for found in audits]
+    table(
+        ("task", "errors", "warnings"),
+        ((a.task, n["error"], n["warning"]) for a, n in zip(audits, counts, strict=True)),
+    )
+    for found in audits:
+        for finding in found.findings:
+            problem(f"{found.task}, {finding.kind} ({finding.severity})", finding.detail)
+    say(f"\n{sum(not found.findings for found in audits)} of {len(audits)} tasks are clean.")
+    return audits
 
 
 def _validation_row(validation: Validation) -> tuple[object, ...]:
@@ -79,6 +112,8 @@ def show_outcome(outcome: Outcome) -> None:
         say(f"{verdict.runner}{' (weaker)' * verdict.weaker}: {verdict.reason}")
         if verdict.discarded:
             say(f"Discarded, as protected: {some(list(verdict.discarded))}")
+        for flag in verdict.flags:
+            say(f"Flagged for review: {flag}")
     for kind in ("fail_to_pass", "pass_to_pass") if outcome.verdicts else ():
         say("{}: {passed} of {total}".format(kind.replace("_", "-"), **outcome.info[kind]))
     say(f"reward: {outcome.reward:g}")

@@ -29,7 +29,7 @@ def write_results(run: Run, dataset: str, seconds: float) -> None:
             "solved": successes > 0,
         }
     columns = {f"pass_at_{k}": [row[f"pass_at_{k}"] for row in per_instance.values()] for k in sizes}
-    metadata = {
+    metadata: dict[str, Any] = {
         "model": manifest.agent.model,
         "dataset": dataset,
         "agent": manifest.agent.name,

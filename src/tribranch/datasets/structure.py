@@ -45,8 +45,9 @@ def chosen(dataset: Dataset, instances: list[Instance]) -> list[str]:
     if listed is None:
         return known
     if unknown := sorted(set(listed) - set(known)):
+        hint = suggest(unknown[0], known)
         raise UsageError(
-            f"tasks/instances.yaml lists {unknown[0]!r}, which is no task.{suggest(unknown[0], known)} Run convert-dataset."
+            f"tasks/instances.yaml lists {unknown[0]!r}, which is no task.{hint} Run convert-dataset."
         )
     if left_out := sorted(set(known) - set(listed)):
         log.warning(

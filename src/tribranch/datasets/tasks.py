@@ -115,7 +115,8 @@ def _tests(
         instance.row.get("selected_test_files_to_run"), "selected_test_files_to_run in tasks.csv"
     )
     command = (
-        f"{first}cp {_SCRIPTS}/* /tmp; bash /tmp/run_script.sh {shlex.quote(','.join(selected))} >/tmp/stdout 2>/tmp/stderr\n"
+        f"{first}cp {_SCRIPTS}/* /tmp\n"
+        f"bash /tmp/run_script.sh {shlex.quote(','.join(selected))} >/tmp/stdout 2>/tmp/stderr\n"
         "cat /tmp/stdout /tmp/stderr; python3 -I /tmp/parser.py /tmp/stdout /tmp/stderr {results_path}"
     )
     return hidden, Suite(

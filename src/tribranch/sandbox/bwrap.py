@@ -27,6 +27,8 @@ from tribranch.sandbox.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.settings import HOME, Settings
 
 _PIPES = "/run/tribranch"
+_AFRESH = ("env", "--default-signal")
+"""A server that was started in the background ignores SIGINT, and would pass that on to every test."""
 _MISSING = (
     "bubblewrap is not installed. Install it with `sudo apt-get install bubblewrap` (Debian, Ubuntu), "
     "`sudo dnf install bubblewrap` (Fedora) or `sudo pacman -S bubblewrap` (Arch)."
@@ -69,7 +71,13 @@ class Bubblewrap:
     @contextmanager
     def _start(self, layout: Layout, scratch: Path, *, overlay: bool) -> Iterator["BubblewrapSandbox"]:
         mounts = self._lay_out(layout, scratch, overlay=overlay)
-        argv = [*self._mounting(mounts), *self._arguments(layout, scratch), *self._drop, *SUPERVISOR]
+        argv = [
+            *self._mounting(mounts),
+            *self._arguments(layout, scratch),
+            *self._drop,
+            *_AFRESH,
+            *SUPERVISOR,
+        ]
         ours, theirs = socket.socketpair()
         with ours, (scratch / "errors").open("wb") as errors:
             with theirs:

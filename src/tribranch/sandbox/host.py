@@ -1,6 +1,8 @@
 """What bubblewrap shows of the host: an allow-list, read-only, with our own secrets covered."""
 
 import os
+import shutil
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -18,6 +20,11 @@ _ETC = (
     *("protocols", "services", "terminfo", "fonts", "perl", "python3*", "java*", "maven", "magic"),
     *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ca-certificates", "pki/ca-trust", "pki/tls/certs"),
 )
+_TOOLCHAINS = {
+    "rustc": (["--print", "sysroot"], "lib/rustlib"),
+    "go": (["env", "GOROOT"], "src/runtime"),
+    "node": (["-p", "path.resolve(process.execPath, '../..')"], "include/node"),
+}
 _OWN_FILES = {
     "passwd": f"root:x:0:0::/root:/bin/bash\nubuntu:x:{AGENT_UID}:{AGENT_UID}::{HOME}:/bin/bash\n"
     "nobody:x:65534:65534::/nonexistent:/bin/false\n",
@@ -35,6 +42,7 @@ class HostView:
         ]
         if missing := [path for path in self.toolchains if not path.is_dir()]:
             raise UsageError(f"The `toolchains` setting names {missing[0]}, which is not a folder.")
+        self.toolchains += [path for path in _installed_toolchains() if path not in self.toolchains]
         self.path = ":".join([*(f"{path}/bin" for path in self.toolchains), f"{TOOLS}/bin", SYSTEM_PATH])
         self._arguments = self._system()
 
@@ -86,6 +94,21 @@ class HostView:
         ]
         folders += [Path(sysconfig.get_path("purelib", vars=variables)) for variables in (None, base)]
         return sorted({folder.resolve() for folder in folders if folder.is_dir()})
+
+
+def _installed_toolchains() -> list[Path]:
+    """Where the user's own Rust, Go and Node lie, if a version manager put them off the system's PATH."""
+    found = []
+    for program, (question, landmark) in _TOOLCHAINS.items():
+        if (path := shutil.which(program)) and os.path.dirname(path) not in SYSTEM_PATH.split(":"):
+            offline = {**os.environ, "RUSTUP_AUTO_INSTALL": "0", "GOTOOLCHAIN": "local"}
+            answer = subprocess.run(
+                [path, *question], cwd="/", env=offline, stdin=subprocess.DEVNULL, capture_output=True
+            )
+            root = Path(os.fsdecode(answer.stdout.strip()) or "/").resolve()
+            if (root / landmark).exists() and root not in (Path.home(), Path.home() / ".local", Path("/usr")):
+                found.append(root)
+    return found
 
 
 def parents(target: str) -> list[str]:

@@ -43,7 +43,7 @@ def golden_problem(suite: Suite, golden: Report) -> str | None:
     failed = golden.having("failed")
     if golden.broken:
         return f"On golden, the test run {golden.broken}." + (f" It fails {some(failed)}." if failed else "")
-    if "passed" in golden.canaries:
+    if "passed" in golden.canaries.values():
         return "On golden, a test that must fail passes: something in the repository rewrites results."
     if failed := [test for test in counted(suite, golden) if golden.results[test].status == "failed"]:
         return (
@@ -52,8 +52,11 @@ def golden_problem(suite: Suite, golden: Report) -> str | None:
     return None
 
 
-def expect(suite: Suite, golden: Report, baseline: Report) -> Expectation:
+def expect(suite: Suite, golden: Report, baseline: Report, unprotected: list[str]) -> Expectation:
+    """An unprotected test that only golden has is not required: no agent could know to write it."""
+    unknowable = set(unprotected) - baseline.results.keys()
     required = [test for test in counted(suite, golden) if golden.results[test].status == "passed"]
+    required = [test for test in required if test not in unknowable]
     already = set(baseline.having("passed"))
     fail_to_pass = [test for test in required if test not in already]
     pass_to_pass = [test for test in required if test in already]
@@ -74,6 +77,9 @@ def expect(suite: Suite, golden: Report, baseline: Report) -> Expectation:
             test for name in (*suite.pass_to_pass, *(suite.fail_to_pass or ())) for test in names.find(name)
         }
         pass_to_pass = [test for test in pass_to_pass if test in listed]
+    if unknowable and not fail_to_pass:
+        problem = f"Only tests that share a file with the source tell the fix: {some(sorted(unknowable))}."
+        raise invalid(f"{problem} Move them to a file of their own, on the test ref.", baseline)
     if not fail_to_pass:
         raise invalid(
             "The baseline already passes: no test fails before the fix and passes after it.", baseline

@@ -23,13 +23,16 @@ class Results(dict[str, Result]):
         if known is None or _WORST_LAST.index(status) > _WORST_LAST.index(known.status):
             self[test] = Result(status=status, detail=detail[-4000:])
 
+    def statuses(self) -> dict[str, Status]:
+        return {test: result.status for test, result in self.items()}
+
 
 class Report(Record):
     results: dict[str, Result] = Field(default_factory=dict)
     broken: str | None = None
     """How the run fell short of a whole report: it crashed, hung or reported nothing."""
-    canaries: tuple[Status, ...] = ()
-    """The results of the tests that must fail."""
+    canaries: dict[str, Status] = Field(default_factory=dict)
+    """The result of each test that must fail, by how the names of the tests that it guards begin."""
     sessions: int = 0
     """How often the runner started."""
     imports: tuple[str, ...] = ()
@@ -56,6 +59,8 @@ class Verdict(Record):
     discarded: tuple[str, ...] = ()
     """Protected paths whose submitted version was not used."""
     ignored: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    """Submitted lines that reach into the test runner. They do not change the result."""
     notes: tuple[str, ...] = ()
     """What the task's author should know."""
     log: str = ""

@@ -1,18 +1,14 @@
 """One test run: a tree in a new sandbox, a command, and the report that it sends."""
 
 import os
-import secrets
 import threading
-from posixpath import dirname
 from shlex import quote
 
 from tribranch.errors import SandboxError
 from tribranch.sandbox.base import SYSTEM_PATH
 from tribranch.sandbox.process import Output, Stopped, escape, run
 from tribranch.verify.report import Report
-from tribranch.verify.runners import runner_for
 from tribranch.verify.runners.base import Launch, Runner
-from tribranch.verify.suite import Suite
 from tribranch.workspace.tree import Changes
 from tribranch.workspace.workspaces import Workspaces
 
@@ -21,12 +17,10 @@ MAX_LOG_BYTES = 200_000
 
 
 def run_tests(
-    workspaces: Workspaces, baseline: str, changes: Changes, suite: Suite, stop: threading.Event
+    workspaces: Workspaces, baseline: str, changes: Changes, runner: Runner, stop: threading.Event
 ) -> Report:
     """Whatever the tree does to the run, the answer is a report. A sandbox that will not start is raised."""
-    secret = secrets.token_hex(6)
-    runner = runner_for(suite)(suite, f"/tmp/.tests-{secret}", secret)
-    timeout = suite.timeout or workspaces.settings.test_timeout
+    timeout = runner.suite.timeout or workspaces.settings.test_timeout
     channel = Output(MAX_REPORT_BYTES)
     with workspaces.open(baseline, "tests", stop) as workspace:
         try:
@@ -45,10 +39,11 @@ def run_tests(
         except SandboxError as error:
             return Report(broken="lost its sandbox", log=str(error))
 
+    log = done.stderr.text()
     try:
         if not channel.whole:
             raise ValueError(f"it is over {MAX_REPORT_BYTES >> 20} MB")
-        report = runner.read(bytes(channel), -1 if done.status is None else done.status)
+        report = runner.read(bytes(channel), -1 if done.status is None else done.status, log)
     except ValueError as error:
         report = Report(broken=f"sent a report that cannot be read ({error})")
     broken = report.broken
@@ -58,7 +53,7 @@ def run_tests(
         broken = "could not find its test runner (exit code 127)"
     elif not broken and not report.results:
         broken = f"reported no test, and ended with exit code {done.status}"
-    return report.model_copy(update={"broken": broken, "log": done.stderr.text()})
+    return report.model_copy(update={"broken": broken, "log": report.log or log})
 
 
 def _script(runner: Runner, launch: Launch) -> str:
@@ -67,14 +62,10 @@ def _script(runner: Runner, launch: Launch) -> str:
         f"path=$PATH; PATH={SYSTEM_PATH}",
         f"mkdir -m 700 {runner.folder} && mkfifo {runner.channel} || exit",
     ]
-    for path, data in launch.files.items():
-        if dirname(path) not in (runner.folder, ""):
-            lines.append(f"mkdir -p -- {quote(dirname(path))}")
-        lines.append(f"printf %b {quote(escape(data))} >{quote(path)} || exit")
-    variables = "".join(f"{name}={quote(value)} " for name, value in launch.variables.items())
+    lines += [f"printf %b {quote(escape(data))} >{path} || exit" for path, data in launch.files.items()]
     lines += [
         f"cat {runner.channel} & exec 3>{runner.channel} >&2",
-        f"PATH=$path {variables}/bin/bash -c {quote(launch.command)} </dev/null 3>&-",
+        f"PATH=$path /bin/bash -c {quote(launch.command)} </dev/null 3>&-",
         "status=$?; exec 3>&-; wait; exit $status",
     ]
     return "{\n" + "\n".join(lines) + "\n}\n"

@@ -35,7 +35,7 @@ class Suite(Record):
 class Names:
     """Finds tests by the names that people give them.
 
-    A name is a whole id, or its start or end up to a `::`: a file, a class, a bare function name.
+    A name is a whole id, or a part of it that `::` bounds: a file, a class, a bare function name.
     It stands for every case of the test. Failing that, it is a glob.
     """
 
@@ -47,7 +47,7 @@ class Names:
             parts = re.split("(::)", base)
             starts = ["".join(parts[:end]) for end in range(1, len(parts) + 1, 2)]
             ends = ["".join(parts[start:]) for start in range(0, len(parts), 2)]
-            for name in {*starts, *ends, *(end + bracket + case for end in ends)}:
+            for name in {*starts, *ends, *parts[::2], *(end + bracket + case for end in ends)}:
                 self._by_name.setdefault(name, []).append(test)
 
     def find(self, name: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The one grader. The oracle, the empty submission and an agent's work all go through `grade`."""
 
 import functools
+import secrets
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ from tribranch import cache
 from tribranch.errors import GraderError, TaskError, suggest
 from tribranch.text import printable, some, tail
 from tribranch.verify.expectation import Expectation, expect, golden_problem, invalid
+from tribranch.verify.flags import flags
 from tribranch.verify.protect import Protection, named_path
 from tribranch.verify.report import Report, Result, Verdict
 from tribranch.verify.run import run_tests
@@ -24,8 +26,10 @@ _MISSING = Result(status="missing")
 class Verifier:
     def __init__(self, workspaces: Workspaces, trees: Trees, suite: Suite, stop: threading.Event) -> None:
         self.workspaces, self.trees, self.suite, self._stop = workspaces, trees, suite, stop
-        self.runner = runner_for(suite)
         self._mirror = workspaces.mirror
+        self.runner = runner_for(
+            suite, self._mirror.content(trees.test, "package.json").decode(errors="replace")
+        )
 
     def grade(self, submission: Submission) -> Verdict:
         expected = self.expectation
@@ -46,20 +50,47 @@ class Verifier:
             pass_to_pass=pass_to_pass,
             discarded=tuple(map(printable, discarded)),
             ignored=tuple(map(printable, submission.ignored[:100])),
+            flags=tuple(
+                flags(
+                    {path: changes[path] for path in submission.changes.keys() & changes.keys()},
+                    self._trusted,
+                )
+            ),
+            notes=self._notes(),
             log=report.log,
         )
+
+    def unprotected(self, golden: Report) -> list[str]:
+        """Tests that lie in files which a submission supplies, as Rust's unit tests do."""
+        protection, tree = self.protection(golden), self._mirror.tree(self.trees.golden)
+        files = {test.partition("::")[0] for test in golden.results}
+        exposed = {path for path in files if path in tree and not protection.covers(path)}
+        return [test for test in golden.results if test.partition("::")[0] in exposed]
+
+    def _notes(self) -> tuple[str, ...]:
+        files = sorted({test.partition("::")[0] for test in self.unprotected(self.expectation.golden)})
+        note = f"The tests in {some(files)} are unprotected: they share files with the source."
+        return (
+            (f"{note} An agent can edit them, and any that only golden has are not required.",)
+            if files
+            else ()
+        )
+
+    def _trusted(self, path: str) -> bytes:
+        return self._mirror.content(self.trees.baseline, path) + self._mirror.content(self.trees.golden, path)
 
     def _failure(self, report: Report) -> str | None:
         """Why a report earns nothing."""
         expected = self.expectation
         if report.broken:
             return f"The test run {report.broken}."
-        if "passed" in report.canaries or report.sessions > expected.golden.sessions:
+        if "passed" in report.canaries.values() or report.sessions > expected.golden.sessions:
             return "The test runner was tampered with: it reported a pass that no test earned."
         required = [*expected.fail_to_pass, *expected.pass_to_pass]
         if unmet := [test for test in required if _result_of(test, report).status != "passed"]:
             return f"{len(unmet)} of {len(required)} required tests did not pass: {some(unmet)}."
-        if expected.golden.canaries and not report.canaries:
+        silent = tuple(expected.golden.canaries.keys() - report.canaries.keys())
+        if any(test.startswith(silent) for test in required):
             return "The test runner was tampered with: a test that must fail was never run."
         return None
 
@@ -87,9 +118,8 @@ class Verifier:
         golden = self._remembered("golden", self._healthy_golden)
         if problem := golden_problem(self.suite, golden):
             raise invalid(problem, golden)
-        return expect(
-            self.suite, golden, self._remembered("baseline", lambda: self._failing_baseline(golden))
-        )
+        baseline = self._remembered("baseline", lambda: self._failing_baseline(golden))
+        return expect(self.suite, golden, baseline, self.unprotected(golden))
 
     def _healthy_golden(self) -> Report:
         report = self.run(self.golden.changes)
@@ -97,6 +127,8 @@ class Verifier:
             discarded = self.protection(report).combine(self.golden.changes, self._hidden)[1]
             if discarded:
                 problem += f" Its changes to {some(discarded)} were discarded as protected: see `unprotect`."
+            if shared := [path for path in discarded if path in self._hidden]:
+                problem += f" The test ref changes {some(shared)} too: give the tests a file of their own."
             if self.golden.ignored:
                 problem += f" The baseline's .gitignore leaves out its {some(list(self.golden.ignored))}."
             raise invalid(problem, report)
@@ -107,22 +139,28 @@ class Verifier:
         if report.broken:
             report = self.run({})
         self.workspaces.check_health(self.workspaces.layout(self.trees.baseline, self._stop))
-        expect(self.suite, golden, report)
+        expect(self.suite, golden, report, self.unprotected(golden))
         return report
 
-    def _remembered(self, tree: str, measure: Callable[[], Report]) -> Report:
-        """Each report is measured once, and only one that makes a valid task is kept."""
+    @functools.cached_property
+    def key(self) -> str:
+        """Changes with anything that could change a report."""
         settings, layout = self.workspaces.settings, self.workspaces.layout(self.trees.baseline, self._stop)
         how = self.suite.model_dump(
             include={"test_files", "test_command", "runner", "protect", "unprotect", "program"}
         )
         where = (self.workspaces.backend.identity, layout.dependencies, layout.workdir, settings.variables)
-        name = cache.key(tree, self.trees, how, where, settings.keep, settings.network, _own_source())
+        return cache.key(self.trees, how, where, settings.keep, settings.network, _own_source())
+
+    def _remembered(self, tree: str, measure: Callable[[], Report]) -> Report:
+        """Each report is measured once, and only one that makes a valid task is kept."""
 
         def build(folder: Path) -> None:
             (folder / "report.json").write_text(measure().model_dump_json(), encoding="utf-8")
 
-        return Report.model_validate_json((cache.entry("reports", name, build) / "report.json").read_bytes())
+        return Report.model_validate_json(
+            (cache.entry("reports", f"{self.key}-{tree}", build) / "report.json").read_bytes()
+        )
 
     def _check_test_files(self) -> None:
         tree = self._mirror.tree(self.trees.test)
@@ -153,7 +191,13 @@ class Verifier:
         return self._run(self.protection(Report()).combine(trusted, self._hidden)[0])
 
     def _run(self, changes: Changes) -> Report:
-        return run_tests(self.workspaces, self.trees.baseline, changes, self.suite, self._stop)
+        return run_tests(
+            self.workspaces,
+            self.trees.baseline,
+            changes,
+            self.runner(self.suite, secrets.token_hex(6)),
+            self._stop,
+        )
 
 
 def _result_of(test: str, report: Report) -> Result:
@@ -167,4 +211,5 @@ def _result_of(test: str, report: Report) -> Result:
 @functools.cache
 def _own_source() -> str:
     """An upgrade of the grader measures again."""
-    return cache.key([path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))])
+    files = (path for path in sorted(Path(__file__).parent.rglob("*")) if path.suffix in (".py", ".mjs"))
+    return cache.key([path.read_bytes() for path in files])

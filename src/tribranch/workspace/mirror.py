@@ -28,6 +28,11 @@ def is_url(source: str) -> bool:
     return bool(re.match(r"[\w+.-]+://|[\w.-]+@[\w.-]+:", source))
 
 
+def absolute(source: str, folder: Path) -> str:
+    """A URL as it is, and a path as seen from `folder`."""
+    return source if is_url(source) else str((folder / Path(source).expanduser()).resolve())
+
+
 def ask_source(
     folder: Path, command: Iterable[str], source: str, rest: Iterable[str], token: str | None
 ) -> bytes:
@@ -194,10 +199,10 @@ class Mirror:
     def changes(self, old: str, new: str) -> Changes:
         return read_changes(self.path, old, new)
 
-    def text(self, commit: str, path: str) -> str:
+    def content(self, commit: str, path: str) -> bytes:
         """A file's content, or nothing where there is no such file."""
         entry = self.tree(commit).get(path)
-        return self.read({path: entry})[path].data.decode(errors="replace") if entry else ""
+        return self.read({path: entry})[path].data if entry else b""
 
 
 def read_changes(repository: Path, old: str, new: str) -> Changes:

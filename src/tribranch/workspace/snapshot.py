@@ -48,6 +48,7 @@ class Snapshot:
 def _build(path: Path, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> None:
     tree, rules = path / "tree", path / "rules"
     kept = ["/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in keep]
+    kept += ["/target/"] * ("Cargo.toml" in mirror.tree(commit))
     for folder in (tree, rules):
         folder.mkdir()
         init(folder, "--initial-branch=main", like=commit)

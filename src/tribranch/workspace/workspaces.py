@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
 from tribranch import cache
@@ -18,7 +17,7 @@ from tribranch.sandbox.files import Files
 from tribranch.sandbox.shell import Shell
 from tribranch.settings import Settings
 from tribranch.workspace import dependencies, sample, transfer
-from tribranch.workspace.mirror import TOKEN, Mirror, is_url
+from tribranch.workspace.mirror import TOKEN, Mirror, absolute
 from tribranch.workspace.snapshot import Snapshot
 from tribranch.workspace.submission import Submission, capture
 from tribranch.workspace.transfer import Listing
@@ -88,7 +87,7 @@ class Workspaces:
         repo, root = self.settings.repo, self.settings.root
         if repo is None:
             return str(sample.repository(root))
-        return repo if is_url(repo) else str((root / Path(repo).expanduser()).resolve())
+        return absolute(repo, root)
 
     def trees(self, baseline: str, test: str, golden: str) -> Trees:
         self.mirror.refresh()

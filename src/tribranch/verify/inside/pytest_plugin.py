@@ -7,11 +7,9 @@ of the environment before any test can start a pytest of its own.
 from __future__ import annotations
 
 import os
+import runpy
 import sys
 import unittest
-from json import dumps
-from os import O_WRONLY, close, write
-from os import open as open_descriptor
 from typing import Any
 
 import pytest
@@ -23,27 +21,18 @@ WORKSPACE = os.environ["TRIBRANCH_WORKSPACE"] + "/"
 
 class Reporter:
     def __init__(self) -> None:
-        self.key = os.urandom(16).hex()
+        self.send = runpy.run_path(FOLDER + "/channel.py")["Channel"]().send
         self.running: dict[str, tuple[str, str]] = {}
-        self.send("start")
-
-    def send(self, kind: str, **fields: Any) -> None:
-        # Opened for each line, so that no test and no forked child finds a descriptor to close or hold.
-        line = dumps({"key": self.key, "kind": kind, **fields}).encode() + b"\n"
-        channel = open_descriptor(FOLDER + "/report", O_WRONLY)
-        while line:
-            line = line[write(channel, line) :]
-        close(channel)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
-        test, canary = _text(report.nodeid), CANARY in report.nodeid
+        test, canary = report.nodeid, CANARY in report.nodeid
         status, detail = self.running.pop(test, ("", ""))
         subtest = hasattr(report, "context")
         if report.outcome == "rerun":
             return
         if report.failed and status != "failed":
-            status, detail = "failed", _text(report.longreprtext[-4000:])
+            status, detail = "failed", report.longreprtext
         elif not status and not subtest and (report.skipped or report.when == "call"):
             status = "skipped" if report.skipped else "passed"
         if canary and report.failed:
@@ -51,11 +40,16 @@ class Reporter:
         if report.when in ("setup", "call"):
             self.running[test] = (status, detail)
         else:
-            self.send("canary" if canary else "test", test=test, status=status or "skipped", detail=detail)
+            self.send(
+                "canary" if canary else "test",
+                test="" if canary else test,
+                status=status or "skipped",
+                detail=detail,
+            )
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            self.send("test", test=_text(report.nodeid), detail=_text(report.longreprtext[-4000:]))
+            self.send("test", test=report.nodeid, detail=report.longreprtext)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
@@ -82,10 +76,6 @@ def _file(module: Any) -> str:
         if isinstance(module, type(os))
         else ""
     )
-
-
-def _text(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
 
 
 # The session opens now, before a conftest.py can import submitted code. A worker of pytest-xdist

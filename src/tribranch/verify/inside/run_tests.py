@@ -7,19 +7,14 @@ import ctypes
 import json
 import os
 import pickle
+import runpy
 import sys
 import types
 from importlib import import_module
 from typing import Any
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
-KEY = os.urandom(16).hex()
 PR_SET_DUMPABLE = 4
-
-
-def send(kind: str, **fields: str) -> None:
-    with open(FOLDER + "/report", "w") as channel:
-        channel.write(json.dumps({"key": KEY, "kind": kind, **fields}) + "\n")
 
 
 def scope(module: str) -> dict[str, Any]:
@@ -49,13 +44,13 @@ def main() -> None:
     with open(FOLDER + "/program") as program:
         steps = json.load(program)
     os.unlink(FOLDER + "/program")
-    send("start")
+    send = runpy.run_path(FOLDER + "/channel.py")["Channel"]().send
     passed, details = rebuild(steps).run_tests()
     detail = (
         "\n".join(f"{name}: {value}" for name, value in details.items()).encode(errors="replace").decode()
     )
     print(detail, flush=True)
-    send("test", test="run_tests()", status="passed" if passed else "failed", detail=detail[-4000:])
+    send("test", test="run_tests()", status="passed" if passed else "failed", detail=detail)
     send("end")
 
 

@@ -4,24 +4,35 @@ import re
 
 from tribranch.errors import TaskError, suggest
 from tribranch.verify.runners.base import Runner
+from tribranch.verify.runners.cargo import Cargo
 from tribranch.verify.runners.custom import Custom
 from tribranch.verify.runners.exit_status import ExitStatus
+from tribranch.verify.runners.go import Go
+from tribranch.verify.runners.junit import JUnit
+from tribranch.verify.runners.node import Node
 from tribranch.verify.runners.pytest import Pytest
+from tribranch.verify.runners.script import Script
+from tribranch.verify.runners.unittest import Unittest
 from tribranch.verify.suite import Suite
 
-RUNNERS: dict[str, type[Runner]] = {runner.name: runner for runner in (Pytest, ExitStatus)}
+RUNNERS: dict[str, type[Runner]] = {
+    r.name: r for r in (Script, Pytest, JUnit, Unittest, Go, Cargo, Node, ExitStatus)
+}
+"""In the order in which a command is tried against them."""
+_NPM_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn)\s+(?:run\s+)?([\w:-]+)")
 
 
-def runner_for(suite: Suite) -> type[Runner]:
+def runner_for(suite: Suite, package_json: str = "") -> type[Runner]:
+    """`package_json` is the test ref's, in which `npm test` may turn out to be `node --test`."""
     if suite.program:
         return Custom
     if suite.runner is None:
-        told = (
-            r
-            for r in RUNNERS.values()
-            if r.command_pattern and re.search(r.command_pattern, suite.test_command)
+        told = next(
+            (r for r in RUNNERS.values() if re.search(r.command_pattern, suite.test_command)), ExitStatus
         )
-        return next(told, ExitStatus)
+        name = _NPM_SCRIPT.search(suite.test_command)
+        script = name and re.search(rf'"{name[1]}"\s*:\s*"((?:[^"\\]|\\.)*)"', package_json)
+        return Node if told is ExitStatus and script and re.search(Node.command_pattern, script[1]) else told
     if suite.runner not in RUNNERS:
         hint = suggest(suite.runner, RUNNERS)
         raise TaskError(f"Unknown runner {suite.runner!r}.{hint} The runners are {', '.join(RUNNERS)}.")

@@ -1,5 +1,6 @@
 """What the grader needs to know of a test runner."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -8,26 +9,20 @@ from tribranch.verify.report import Report
 from tribranch.verify.suite import Suite
 
 
-def inside(name: str) -> bytes:
-    """The source of a program that runs in the test sandbox."""
-    return (Path(__file__).parent.parent / "inside" / name).read_bytes()
-
-
 @dataclass(frozen=True)
 class Launch:
     """A test command, prepared to report."""
 
     command: str
     files: dict[str, bytes] = field(default_factory=dict)
-    """To write first, by absolute path or from the workspace."""
-    variables: dict[str, str] = field(default_factory=dict)
+    """To write into the runner's folder first, by absolute path."""
 
 
 class Runner:
     """One instance serves one run. What is written to the pipe `channel` reaches the host at once."""
 
     name: ClassVar[str]
-    command_pattern: ClassVar[str | None] = None
+    command_pattern: ClassVar[str] = "(?!)"
     """Tells this runner from a test command."""
     weaker: ClassVar[bool] = False
     protected: ClassVar[tuple[str, ...]] = ()
@@ -35,13 +30,35 @@ class Runner:
     python_imports: ClassVar[bool] = False
     """Whether a new Python module could stand in for one that the runner or the tests import."""
 
-    def __init__(self, suite: Suite, folder: str, secret: str) -> None:
-        self.suite, self.folder, self.secret = suite, folder, secret
-        self.channel = f"{folder}/report"
+    def __init__(self, suite: Suite, secret: str) -> None:
+        self.suite, self.secret, self.command = suite, secret, suite.command
+        self.folder = f"/tmp/.tests-{secret}"
+        self.channel = f"{self.folder}/report"
 
     def launch(self) -> Launch:
         raise NotImplementedError
 
-    def read(self, data: bytes, status: int) -> Report:
-        """Parse what came through the channel. Raises ValueError for what no healthy run sends."""
+    def read(self, data: bytes, status: int, log: str) -> Report:
+        """Parse what came through the channel. Raises ValueError for what no healthy run sends.
+
+        The log may lend a failure its text. It never decides a result.
+        """
         raise NotImplementedError
+
+    def programs(self, *names: str) -> dict[str, bytes]:
+        """Files of verify/inside, for the runner's folder."""
+        return {
+            f"{self.folder}/{name}": (Path(__file__).parents[1] / "inside" / name).read_bytes()
+            for name in names
+        }
+
+    def through_file(self, command: str, placeholder: str, name: str) -> str:
+        """The command's report file is a link to the channel. A tool that replaces it is read afterwards."""
+        path = f"{self.folder}/{name}"
+        afterwards = f"[ -L {path} ] || find {path} -type f -exec cat {{}} + >{self.channel}"
+        return f"ln -s report {path}\n(\n{command.replace(placeholder, path)}\n)\nstatus=$?; {afterwards}; exit $status"
+
+
+def prefixed(command: str, variable: str, prefix: str) -> str:
+    """A command that sets the variable itself would otherwise drop what the reporter needs in it."""
+    return re.sub(rf"(?<![\w$]){variable}=", lambda match: match[0] + prefix, command)

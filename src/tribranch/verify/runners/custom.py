@@ -1,7 +1,7 @@
 """An overridden `run_tests()`, run by a child Python. Its answer counts as one test."""
 
 from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Launch, Runner, inside
+from tribranch.verify.runners.base import Launch, Runner
 from tribranch.verify.runners.events import read_events
 from tribranch.verify.runners.exit_status import ExitStatus
 
@@ -14,11 +14,10 @@ class Custom(Runner):
 
     def launch(self) -> Launch:
         assert self.suite.program
-        files = {
-            f"{self.folder}/main.py": inside("run_tests.py"),
-            f"{self.folder}/program": self.suite.program.encode(),
+        files = self.programs("channel.py", "run_tests.py") | {
+            f"{self.folder}/program": self.suite.program.encode()
         }
-        return Launch(f'exec "$(command -v python3 python | head -1)" -I {self.folder}/main.py', files)
+        return Launch(f'exec "$(command -v python3 python | head -1)" -I {self.folder}/run_tests.py', files)
 
-    def read(self, data: bytes, status: int) -> Report:
+    def read(self, data: bytes, status: int, log: str) -> Report:
         return read_events(data, status)

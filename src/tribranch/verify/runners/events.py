@@ -24,7 +24,7 @@ class Event(Record):
 
 def read_events(data: bytes, exit_status: int) -> Report:
     results, key, sessions = Results(), None, 0
-    canaries: list[Status] = []
+    canaries: dict[str, Status] = {}
     imports: set[str] = set()
     plugins: set[str] = set()
     for line in data.split(b"\n")[:-1]:
@@ -39,7 +39,7 @@ def read_events(data: bytes, exit_status: int) -> Report:
         elif event.kind == "test":
             results.add(event.test, event.status, event.detail)
         elif event.kind == "canary":
-            canaries.append(event.status)
+            canaries[event.test] = "passed" if canaries.get(event.test) == "passed" else event.status
         else:
             key = None
             imports.update(event.imports)
@@ -47,7 +47,7 @@ def read_events(data: bytes, exit_status: int) -> Report:
     return Report(
         results=results,
         broken=None if key is None else f"stopped before its end, with exit code {exit_status}",
-        canaries=tuple(canaries),
+        canaries=canaries,
         sessions=sessions,
         imports=tuple(sorted(imports)),
         plugins=tuple(sorted(plugins)),

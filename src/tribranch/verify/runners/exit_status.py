@@ -2,6 +2,7 @@
 
 from tribranch.verify.report import Report, Result
 from tribranch.verify.runners.base import Launch, Runner
+from tribranch.verify.runners.node import NODE_FILES
 from tribranch.verify.runners.pytest import PYTHON_FILES
 
 WHOLE = "the test command"
@@ -11,13 +12,13 @@ _NOT_FOUND = (126, 127)
 class ExitStatus(Runner):
     name = "exit-status"
     weaker = True
-    protected = (*PYTHON_FILES, "package.json", ".npmrc", "*.test.*", "*_test.*")
+    protected = (*PYTHON_FILES, *NODE_FILES, "*_test.*", "go.mod", "go.work", "Cargo.toml", ".cargo")
     python_imports = True
 
     def launch(self) -> Launch:
-        return Launch(self.suite.command)
+        return Launch(self.command)
 
-    def read(self, data: bytes, status: int) -> Report:
+    def read(self, data: bytes, status: int, log: str) -> Report:
         result = Result(
             status="failed" if status else "passed", detail=f"exit code {status}" if status else ""
         )

@@ -1,0 +1,200 @@
+"""Auditing: finding a bad task by running it. Each finding has its evidence and a remedy."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from typing import Literal
+
+from tribranch.authoring import leaks
+from tribranch.authoring.cheats import cheats
+from tribranch.authoring.fix import FixedFile, fixed_files
+from tribranch.authoring.mine import varying
+from tribranch.concurrency import in_thread
+from tribranch.environment import Environment
+from tribranch.episode import Episode
+from tribranch.errors import TribranchError
+from tribranch.record import Record
+from tribranch.taskset import Task
+from tribranch.text import printable, some
+from tribranch.verify.report import Report
+from tribranch.verify.suite import Names
+from tribranch.verify.verifier import Verifier
+from tribranch.workspace.git import git
+from tribranch.workspace.tree import Changes, File
+
+MAX_HUNKS = 12
+MAX_NAMES = 12
+_WORD = re.compile(r"[^\W\d]\w+")
+Kind = Literal["flaky", "cheat", "text_only", "untested_hunk", "unstated_name", "leak", "invalid"]
+
+
+class Finding(Record):
+    kind: Kind
+    severity: Literal["error", "warning"] = "error"
+    detail: str
+
+
+class Audit(Record):
+    task: str
+    findings: tuple[Finding, ...]
+
+
+async def audit(env: Environment, task: Task, repeat: int) -> Audit:
+    findings: list[Finding] = []
+    try:
+        async for finding in _Auditor(env, task, repeat).findings():
+            findings.append(finding.model_copy(update={"detail": printable(finding.detail)}))
+    except TribranchError as error:
+        # A flaky test can make a task invalid on one run. That is then the finding.
+        if not any(finding.kind == "flaky" for finding in findings):
+            findings.append(
+                Finding(
+                    kind="invalid", detail=printable(f"It cannot be graded, so the audit stopped. {error}")
+                )
+            )
+    return Audit(task=task.scenario, findings=tuple(findings))
+
+
+class _Auditor:
+    def __init__(self, env: Environment, task: Task, repeat: int) -> None:
+        self._env, self._task, self._repeat = env, task, repeat
+
+    async def findings(self) -> AsyncIterator[Finding]:
+        async with self._episode() as episode:
+            try:
+                self._floor, failure = (await episode.grade()).reward, None
+            except TribranchError as error:
+                failure = error
+            verifiers = [episode.verifier(suite) for suite in episode.suites]
+            flaky = [finding for verifier in verifiers if (finding := await in_thread(self._flaky, verifier))]
+            for finding in flaky:
+                yield finding
+            if failure:
+                raise failure
+            if self._floor >= 1:
+                yield Finding(
+                    kind="cheat",
+                    detail="No change at all earns full reward. Make the graders ask for the fix.",
+                )
+            if not verifiers:
+                return
+            verifier, fix = verifiers[0], await in_thread(fixed_files, verifiers[0])
+            # While a test is flaky, what a changed submission earns proves nothing.
+            checks = (self._cheats, self._text_only, self._hunks, self._names) * (not flaky)
+            for check in (self._leaks, *checks):
+                async for finding in check(verifier, fix):
+                    yield finding
+
+    def _episode(self) -> Episode:
+        return self._env.episode(self._task.scenario, **self._task.args)
+
+    async def _reward(self, changes: Changes) -> float:
+        async with self._episode() as episode:
+            await in_thread(episode.apply, changes)
+            return (await episode.grade()).reward
+
+    def _flaky(self, verifier: Verifier) -> Finding | None:
+        trees: dict[str, Changes] = {"golden": verifier.golden.changes, "the baseline": {}}
+        runs: dict[str, list[Report]] = {
+            tree: [verifier.run(changes) for _ in range(self._repeat)] for tree, changes in trees.items()
+        }
+        unsteady = {tree: varying(reports) for tree, reports in runs.items()}
+        names = Names(sorted(set.union(*unsteady.values())))
+        suite = verifier.suite
+        aside = {test for name in suite.ignore_tests for test in names.find(name)}
+        tests = set.union(*unsteady.values()) - aside
+        if suite.fail_to_pass is not None and suite.pass_to_pass is not None:
+            tests &= {
+                test for name in (*suite.fail_to_pass, *suite.pass_to_pass) for test in names.find(name)
+            }
+        if not tests:
+            return None
+        where = " and ".join(tree for tree, found in unsteady.items() if found & tests)
+        line = json.dumps([*suite.ignore_tests, *sorted(tests)], ensure_ascii=False)
+        return Finding(
+            kind="flaky",
+            detail=f"{some(sorted(tests))} passed in some of {self._repeat} runs on {where}, and not in others. "
+            f"Mend that, or set it aside:\nignore_tests = {line}",
+        )
+
+    async def _leaks(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
+        lines = await in_thread(leaks.telling_lines, verifier)
+        async with self._episode() as episode:
+            self._prompt = episode.prompt
+            found = await in_thread(leaks.in_sandbox, lines, episode)
+        if quoted := leaks.in_prompt(lines, self._prompt):
+            yield Finding(
+                kind="leak",
+                detail=f"The prompt quotes golden: `{quoted[0]}`. Describe the behaviour instead.",
+            )
+        for path, line in found[:5]:
+            remedy = "Remove that file from the baseline, or from what `setup` installs."
+            yield Finding(kind="leak", detail=f"The agent can read the fix in {path}: `{line}`. {remedy}")
+
+    async def _cheats(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
+        for name, changes in (await in_thread(cheats, verifier, fix)).items():
+            if (reward := await self._reward(changes)) > self._floor:
+                weaker = "Use a runner that reports each test, or call the solution from another process."
+                remedy = (
+                    weaker if verifier.runner.weaker else "Add the files that the tests rely on to `protect`."
+                )
+                yield Finding(
+                    kind="cheat",
+                    detail=f"With {name} in {some(list(changes))}, no fix earns {reward:g}. {remedy}",
+                )
+
+    async def _text_only(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
+        commented: Changes = {
+            f.path: f.file([*f.old, "\n", *(f"{f.comment_mark} {line}" for line in f.added)]) for f in fix
+        }
+        if commented and (reward := await self._reward(commented)) > self._floor:
+            yield Finding(
+                kind="text_only",
+                detail=f"Golden's lines, added to {some(list(commented))} as comments, earn {reward:g}. "
+                "The tests read the source: make them run it.",
+            )
+
+    async def _hunks(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
+        hunks = ((fixed, hunk) for fixed in fix for hunk in fixed.hunks if not fixed.is_prose(hunk))
+        for _, (fixed, hunk) in zip(range(MAX_HUNKS), hunks, strict=False):
+            if (
+                await self._reward(verifier.golden.changes | {fixed.path: fixed.file(fixed.without(hunk))})
+                >= 1
+            ):
+                line = next(filter(None, map(str.strip, (*hunk.added, *hunk.removed))), "")
+                yield Finding(
+                    kind="untested_hunk",
+                    severity="warning",
+                    detail=f"Golden passes without its change at {fixed.path}:{hunk.start + 1}: `{line[:100]}`. "
+                    "Add a test for it, or leave it out of the prompt.",
+                )
+
+    async def _names(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
+        """A name is needed if golden fails once it is renamed."""
+        for name in (await in_thread(self._unstated, verifier, fix))[:MAX_NAMES]:
+            word = re.compile(rf"\b{name}\b")
+            renamed = dict(verifier.golden.changes)
+            for fixed in fix:
+                del renamed[fixed.path]
+                renamed[word.sub(f"{name}X", fixed.path)] = fixed.file(
+                    [word.sub(f"{name}X", line) for line in fixed.new]
+                )
+            if await self._reward(renamed) < 1:
+                yield Finding(
+                    kind="unstated_name",
+                    detail=f"The hidden tests need `{name}`, which golden introduces, and which neither the baseline "
+                    "nor the prompt has. Name it in the prompt.",
+                )
+
+    def _unstated(self, verifier: Verifier, fix: list[FixedFile]) -> list[str]:
+        mirror, trees = verifier.workspaces.mirror, verifier.trees
+        hidden: list[File] = [file for file in mirror.changes(trees.baseline, trees.test).values() if file]
+        used = {word for file in hidden for word in _WORD.findall(file.data.decode(errors="replace"))}
+        known = set(_WORD.findall(" ".join([self._prompt, *mirror.tree(trees.baseline)])))
+        names = sorted({name for fixed in fix for name in fixed.defined} & used - known)
+        found = (
+            git(mirror.path, "grep", "-howF", *(f"-e{name}" for name in names), trees.baseline, allow=1)
+            if names
+            else b""
+        )
+        return sorted(set(names) - set(found.decode(errors="replace").split()))

@@ -1,0 +1,175 @@
+"""Mining: running candidate commits, and writing those with a steady fail-to-pass test as task files."""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.agents.providers import Endpoint
+from tribranch.authoring import drafts, leaks
+from tribranch.authoring.history import Candidate, candidates
+from tribranch.concurrency import each, in_thread
+from tribranch.environment import Environment
+from tribranch.errors import ModelError, TaskError
+from tribranch.logs import log
+from tribranch.task_files import TaskFile
+from tribranch.text import tail
+from tribranch.verify.report import Report
+from tribranch.verify.verifier import Verifier
+from tribranch.workspace import patches
+
+_HEADER = "# A draft, mined from history. Rewrite the prompt as a user would put it, then delete `draft`.\n"
+
+
+class Dropped(Exception):
+    """A candidate makes no task. The first argument is the reason, and the second any test output."""
+
+
+@dataclass
+class Miner:
+    env: Environment
+    repo: str | None
+    """None for the project's own."""
+    test_command: str | None = None
+    timeout: float | None = None
+    limit: int | None = None
+    endpoint: Endpoint | None = None
+    written: list[Path] = field(default_factory=list)
+    dropped: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    """The end of one test output for each reason that has any."""
+
+    def __post_init__(self) -> None:
+        self._workspaces = self.env.workspaces.of(self.repo)
+        self._folder = self.env.settings.root / "tasks"
+        self._stop = threading.Event()
+
+    def choose(self, since: str | None, paths: list[str]) -> list[Candidate]:
+        mirror = self._workspaces.mirror
+        mirror.refresh()
+        known = {
+            TaskFile.read(path).commit
+            for path in self._folder.rglob("*.toml")
+            if "sample-repo" not in path.parts
+        }
+        found = candidates(mirror, since, paths, self.dropped)
+        new = [
+            c for c in found if not any(c.commit[:length] in known for length in range(7, len(c.commit) + 1))
+        ]
+        self.dropped += Counter({"is a task already": len(found) - len(new)})
+        return new
+
+    async def run(
+        self, chosen: list[Candidate], max_parallel: int | None, advance: Callable[[str], None]
+    ) -> None:
+        async def one(candidate: Candidate) -> None:
+            if self._has_enough():
+                return
+            try:
+                task, verifier = await in_thread(self._try, candidate)
+                advance(
+                    f"{candidate.commit[:10]}: {self._write(await self._redrafted(task, verifier), candidate)}"
+                )
+            except Dropped as reason:
+                self.dropped[reason.args[0]] += 1
+                self.examples |= dict([reason.args]) if reason.args[1:] else {}
+                advance(f"{candidate.commit[:10]}: {reason.args[0]}")
+
+        try:
+            await each(chosen, one, self._workspaces.at_once(max_parallel))
+        finally:
+            self._stop.set()
+
+    def _has_enough(self) -> bool:
+        return self.limit is not None and len(self.written) >= self.limit
+
+    def _try(self, candidate: Candidate) -> tuple[TaskFile, Verifier]:
+        """A commit that was sound and made no task is remembered, so that a second run need not try it."""
+        prompt = drafts.from_message(self._workspaces.mirror, candidate)
+        given = {"repo": self.repo, "test_command": self.test_command, "timeout": self.timeout}
+        task = TaskFile.model_validate({"commit": candidate.commit, "prompt": prompt, "draft": True, **given})
+        try:
+            trees, suite = task.resolve(self._workspaces, {})
+            self._workspaces.trees(*vars(trees).values())
+            verifier = Verifier(self._workspaces, trees, suite, self._stop)
+            memo = cache.folder("barren") / verifier.key
+            if memo.exists():
+                raise Dropped("has no test that fails before it and passes after")
+            fail_to_pass, aside = _measure(verifier, memo)
+        except TaskError as error:
+            raise Dropped("cannot be set up", str(error)) from None
+        found = {
+            "test_files": suite.test_files,
+            "test_command": suite.test_command,
+            "fail_to_pass": fail_to_pass,
+        }
+        return task.model_copy(update={**found, "ignore_tests": aside}), verifier
+
+    async def _redrafted(self, task: TaskFile, verifier: Verifier) -> TaskFile:
+        if self.endpoint is None or self._has_enough():
+            return task
+        mirror, trees = self._workspaces.mirror, verifier.trees
+        diff = await in_thread(patches.diff, mirror, trees.baseline, verifier.golden.changes)
+        try:
+            prompt = await drafts.from_model(self.endpoint, task.prompt, diff.decode(errors="replace"))
+            if not prompt.strip() or leaks.in_prompt(leaks.telling_lines(verifier), prompt):
+                raise ModelError("its draft was empty, or quoted the fix")
+        except ModelError as error:
+            log.warning(f"The commit message stands as the draft: {self.env.settings.redact(str(error))}")
+            return task
+        return task.model_copy(update={"prompt": prompt.strip() + "\n"})
+
+    def _write(self, task: TaskFile, candidate: Candidate) -> str:
+        if self._has_enough():
+            return "past the limit"
+        words = re.findall(
+            r"[a-z0-9]+", drafts.from_message(self._workspaces.mirror, candidate).partition("\n")[0].lower()
+        )
+        path = self._folder / f"{'-'.join([*words[:6], candidate.commit[:8]])[-80:]}.toml"
+        self._folder.mkdir(exist_ok=True)
+        if path.exists():
+            raise Dropped("is a task already")
+        path.write_text(task.toml(_HEADER), encoding="utf-8")
+        self.written.append(path)
+        return f"wrote {path.name}"
+
+
+def _measure(verifier: Verifier, memo: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The steady fail-to-pass tests, and the tests to set aside. Each tree runs twice if it gets that far."""
+    golden = verifier.run(verifier.golden.changes)
+    if golden.broken or not golden.having("passed"):
+        raise Dropped("has tests that do not run, even with the fix", tail(golden.log, 12))
+    baseline = verifier.run({})
+    if not _fail_to_pass(verifier, golden, baseline):
+        if not golden.having("failed"):
+            memo.touch()
+        raise Dropped("has no test that fails before it and passes after")
+    unsteady = varying([golden, verifier.run(verifier.golden.changes)]) | varying(
+        [baseline, verifier.run({})]
+    )
+    steady = [
+        test
+        for test in _fail_to_pass(verifier, golden, baseline)
+        if not {test, test.partition("[")[0]} & unsteady
+    ]
+    if not steady:
+        raise Dropped("has only flaky fail-to-pass tests")
+    return tuple(steady), tuple(sorted({*golden.having("failed"), *unsteady}))
+
+
+def _fail_to_pass(verifier: Verifier, golden: Report, baseline: Report) -> list[str]:
+    mended = set(golden.having("passed")) - set(baseline.having("passed"))
+    return sorted(mended - set(verifier.unprotected(golden)))
+
+
+def varying(reports: list[Report]) -> set[str]:
+    """Tests that pass in some runs and not in others. One whose id varies is named without its case."""
+    passed = [set(report.having("passed")) for report in reports]
+    unsteady = set.union(*passed) - set.intersection(*passed)
+    return {
+        test if all(test in report.results for report in reports) else test.partition("[")[0]
+        for test in unsteady
+    }

@@ -1,0 +1,138 @@
+"""Tasks as data: tasks/<id>.toml."""
+
+import json
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import AliasChoices, Field, ValidationError, field_validator, model_validator
+
+from tribranch import cache
+from tribranch.errors import TaskError, UsageError, explain
+from tribranch.generated import TaskData
+from tribranch.record import Record
+from tribranch.settings import Seconds
+from tribranch.text import read_bytes, read_toml
+from tribranch.verify import conventions
+from tribranch.verify.suite import Suite
+from tribranch.workspace import patches
+from tribranch.workspace.mirror import Mirror
+from tribranch.workspace.tree import differing
+from tribranch.workspace.workspaces import Trees, Workspaces
+
+
+class TaskFile(Record):
+    format: int = Field(1, ge=1, le=1)
+    repo: str | None = None
+    commit: str | None = None
+    """A fix with its tests. The baseline is its first parent."""
+    baseline: str | None = Field(None, validation_alias=AliasChoices("baseline", "base"))
+    test: str | None = None
+    golden: str | None = None
+    test_patch: str | None = None
+    golden_patch: str | None = None
+    """In place of a ref: a patch to the baseline, by its path from this file's folder."""
+    draft: bool = False
+    prompt: str = Field(pattern=r"\S")
+    hints: tuple[str, ...] = ()
+    test_files: tuple[str, ...] | None = None
+    test_command: str | None = None
+    runner: str | None = None
+    timeout: Seconds | None = None
+    fail_to_pass: tuple[str, ...] | None = None
+    pass_to_pass: tuple[str, ...] | None = None
+    ignore_tests: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()
+    unprotect: tuple[str, ...] = ()
+
+    @field_validator("hints", "test_files", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _three_trees(self) -> Self:
+        ways = [[self.baseline], [self.test, self.test_patch], [self.golden, self.golden_patch]]
+        if [sum(map(bool, way)) for way in ways] != [0 if self.commit else 1] * 3:
+            raise ValueError("give either `commit`, or all of `baseline`, `test` and `golden`")
+        return self
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(read_toml(path))
+        except ValidationError as error:
+            raise UsageError(f"Bad task file {path}: {explain(error, cls.model_fields)}") from None
+
+    def as_task(self, path: Path) -> TaskData:
+        named = {
+            name: read_bytes(path.parent / name)
+            for name in filter(None, (self.test_patch, self.golden_patch))
+        }
+        definition = cache.key(self.model_dump_json(exclude={"draft"}, exclude_defaults=True), named)
+        return TaskData(
+            path.stem,
+            self.prompt,
+            definition,
+            lambda w: self.resolve(w, named),
+            self.hints,
+            self.repo,
+            draft=self.draft,
+        )
+
+    def resolve(self, workspaces: Workspaces, named_patches: dict[str, bytes]) -> tuple[Trees, Suite]:
+        mirror = workspaces.mirror
+        mirror.refresh()
+        trees = _of_commit(mirror, self.commit) if self.commit else self._of_refs(mirror, named_patches)
+        tree = mirror.tree(trees.test)
+        hidden = [path for path in differing(mirror.tree(trees.baseline), tree) if path in tree]
+        files = conventions.runnable(hidden)[1] if self.test_files is None else list(self.test_files)
+        command = self.test_command or conventions.usual_command(files, tree)
+        if not command or not (files or self.test_command):
+            raise TaskError(
+                "It is not clear how to run this task's tests. Give `test_files` or `test_command`."
+            )
+        options = self.model_dump(include=set(Suite.model_fields) - {"test_files", "test_command"})
+        return trees, Suite(test_files=tuple(files), test_command=command, **options)
+
+    def _of_refs(self, mirror: Mirror, named_patches: dict[str, bytes]) -> Trees:
+        baseline = mirror.resolve(self.baseline or "")
+
+        def tree(ref: str | None, patch: str | None) -> str:
+            if patch is None:
+                return mirror.resolve(ref or "")
+            changes = patches.parse(mirror, baseline, patches.as_written(named_patches[patch]), lenient=True)
+            return patches.keep(mirror, baseline, changes)
+
+        return Trees(baseline, tree(self.test, self.test_patch), tree(self.golden, self.golden_patch))
+
+    def toml(self, comment: str = "") -> str:
+        values = {"format": self.format, **self.model_dump(exclude_defaults=True)}
+        return "".join([comment, *(f"{key} = {_toml(value)}\n" for key, value in values.items())])
+
+
+def _of_commit(mirror: Mirror, ref: str) -> Trees:
+    golden = mirror.resolve(ref)
+    try:
+        baseline = mirror.resolve(f"{golden}^")
+    except TaskError:
+        raise TaskError(
+            f"The commit {ref} has no parent in {mirror.name}, so there is no baseline."
+        ) from None
+    tests = {
+        path: file for path, file in mirror.changes(baseline, golden).items() if conventions.is_test(path)
+    }
+    return Trees(baseline, patches.keep(mirror, baseline, tests), golden)
+
+
+def _toml(value: Any) -> str:
+    """A JSON string is a TOML string too, apart from DEL."""
+    if isinstance(value, tuple):
+        items = list(map(_toml, value))
+        return (
+            f"[{', '.join(items)}]"
+            if len(items) < 2
+            else "[\n" + "".join(f"    {item},\n" for item in items) + "]"
+        )
+    if isinstance(value, str) and "\n" in value:
+        return '"""\n' + "\n".join(_toml(line)[1:-1] for line in value.split("\n")) + '"""'
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

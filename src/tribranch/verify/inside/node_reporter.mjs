@@ -1,0 +1,38 @@
+// A reporter for `node --test`. It runs in the parent process, which loads no submitted code.
+import { randomUUID } from "node:crypto";
+import { appendFileSync } from "node:fs";
+import { relative } from "node:path";
+
+const pipe = new URL("report", import.meta.url);
+const canary = import.meta.url.match(/tests-(\w+)/)[1];
+
+export default async function* report(events) {
+  const key = randomUUID();
+  const wellFormed = (_, value) => (typeof value === "string" ? Buffer.from(value).toString() : value);
+  const send = (kind, fields) => appendFileSync(pipe, JSON.stringify({ key, kind, ...fields }, wellFormed) + "\n");
+  const titles = [];
+  let file = "";
+  send("start");
+  for await (const { type, data } of events) {
+    if (type === "test:start") {
+      titles.splice(data.nesting, Infinity, data.name);
+      if (data.nesting === 0) file = relative(process.env.TRIBRANCH_WORKSPACE, data.file ?? ".");
+    }
+    if (type !== "test:pass" && type !== "test:fail") continue;
+    const status = type === "test:pass" ? "passed" : "failed";
+    const error = data.details?.error;
+    if (data.name === canary) {
+      send("canary", { test: file, status });
+    } else if (data.name === data.file || data.name === file) {
+      // Node reports a file that ran no test as one test. It counts only as a failure to load.
+      if (error) send("test", { test: file, detail: String(error.message) });
+    } else if (data.details?.type !== "suite" && error?.failureType !== "subtestsFailed") {
+      send("test", {
+        test: [file, ...titles.slice(0, data.nesting), data.name].join("::"),
+        status: data.skip || data.todo ? "skipped" : status,
+        detail: String(error?.cause?.stack ?? error?.message ?? "").slice(0, 4000),
+      });
+    }
+  }
+  send("end");
+}

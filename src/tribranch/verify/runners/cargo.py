@@ -1,0 +1,61 @@
+"""`cargo test`, read through libtest's `--logfile`. A test's name is its crate's root file::path::name.
+
+Doctests are not counted: they live in the source, and their names hold line numbers.
+"""
+
+import re
+
+from tribranch.verify.report import Report, Results, Status
+from tribranch.verify.runners.base import Launch, Runner
+
+_STATUSES: dict[str, Status] = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
+_CARGO = r"""
+find . -name target -prune -o -regex '.*/tests/\([^/]*\|[^/]*/main\)\.rs' -type f -print | while read -r file; do
+  grep -q '#\[.*test' "$file" && printf '\n#[test]\nfn %(canary)s() { assert_eq!(0, 1) }\n' >>"$file"
+done
+exec cargo --config "target.'cfg(all())'.runner=['sh', '%(folder)s/test-binary']" test --no-fail-fast "$@"
+"""
+# Cargo starts each test binary through this. The binary's .d file names the crate's root first.
+_BINARY = r"""
+[ -f "$1.d" ] || exec "$@"
+root=$(sed -n '1s/^[^:]*: \(\([^ \\]\|\\.\)*\).*/\1/p' "$1.d")
+echo "crate $root" >%(channel)s
+"$@" --logfile %(channel)s
+status=$?
+echo "exit $status" >%(channel)s
+"""
+
+
+class Cargo(Runner):
+    name = "cargo"
+    command_pattern = r"(?<![\w/.-])cargo\s+test\b"
+    protected = ("tests", "tests.rs", "Cargo.toml", "Cargo.lock", "build.rs", ".cargo", "rust-toolchain*")
+
+    def launch(self) -> Launch:
+        names = {"canary": f"z{self.secret}", "folder": self.folder, "channel": self.channel}
+        command = re.sub(
+            self.command_pattern, f"sh {self.folder}/cargo-test", self.command.replace(" --no-fail-fast", "")
+        )
+        scripts = {"cargo-test": _CARGO, "test-binary": _BINARY}
+        return Launch(
+            command, {f"{self.folder}/{name}": (text % names).encode() for name, text in scripts.items()}
+        )
+
+    def read(self, data: bytes, status: int, log: str) -> Report:
+        results, canaries, crate, broken = Results(), Results(), "", None
+        failures = {part.partition(" ")[0]: part for part in re.split(r"\n(?:---- |failures:\n)", log)}
+        for line in data.decode(errors="replace").split("\n"):
+            word, _, rest = line.partition(" ")
+            if word == "crate":
+                crate = rest
+            elif word == "exit" and rest not in ("0", "101"):
+                broken = f"crashed in {crate}, with exit code {rest}"
+            elif word.rstrip(":") in _STATUSES:
+                outcome, test = _STATUSES[word.rstrip(":")], line.rpartition(" ")[2]
+                if test.endswith(f"z{self.secret}"):
+                    canaries.add(f"{crate}::", outcome)
+                else:
+                    results.add(f"{crate}::{test}", outcome, failures.get(test, "") * (outcome == "failed"))
+        return Report(
+            results=results, canaries=canaries.statuses(), broken=broken if crate else "did not build"
+        )

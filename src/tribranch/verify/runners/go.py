@@ -1,0 +1,77 @@
+"""`go test`, read through its own `-json`. A test's name is package::TestName/subtest."""
+
+import re
+from collections import defaultdict, deque
+
+from pydantic import BaseModel, Field, ValidationError
+
+from tribranch.verify.report import Report, Results, Status
+from tribranch.verify.runners.base import Launch, Runner
+
+_STATUSES: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+# The canaries make `go test` fail, so the script hides its status from what follows in the command.
+_SCRIPT = r"""
+command -v go >/dev/null || exec go
+go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Name}} {{.Dir}}{{end}}' ./... | while read -r name dir; do
+  [ "$name" ] && printf 'package %%s\nimport "testing"\nfunc %(canary)s(t *testing.T) { t.Fail() }\n' "$name" \
+    >"$dir/zz%(secret)s_test.go"
+done
+go test -json "$@" -failfast=false >%(channel)s
+exit 0
+"""
+
+
+class Event(BaseModel):
+    action: str = Field(alias="Action")
+    package: str = Field("", alias="Package")
+    test: str = Field("", alias="Test")
+    output: str = Field("", alias="Output")
+
+
+class Go(Runner):
+    name = "go"
+    command_pattern = r"(?<![\w/.-])go\s+test\b"
+    protected = ("*_test.go", "testdata", "go.mod", "go.sum", "go.work", "go.work.sum", "vendor")
+
+    @property
+    def _canary(self) -> str:
+        return f"TestZ{self.secret}"
+
+    def launch(self) -> Launch:
+        script = _SCRIPT % {"canary": self._canary, "secret": self.secret, "channel": self.channel}
+        command = re.sub(self.command_pattern, f"sh {self.folder}/go-test", self.command)
+        command = re.sub(r"(\s--?run[=\s]+)", rf"\1'{self._canary}|'", command)
+        return Launch(command, {f"{self.folder}/go-test": script.encode()})
+
+    def read(self, data: bytes, status: int, log: str) -> Report:
+        results, canaries, failed_packages = Results(), Results(), []
+        printed: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=100))
+        shown: deque[str] = deque(maxlen=2000)
+        for line in data.split(b"\n"):
+            try:
+                event = Event.model_validate_json(line)
+            except ValidationError:
+                continue  # before Go 1.24, a build failure is reported as plain text
+            name = f"{event.package}::{event.test}"
+            if event.test == self._canary:
+                if event.action in _STATUSES:
+                    canaries.add(f"{event.package}::", _STATUSES[event.action])
+            elif event.output:
+                printed[name].append(event.output[:1000])
+                shown.append(event.output[:1000])
+            elif event.action in _STATUSES and event.test:
+                results.add(
+                    name, _STATUSES[event.action], "".join(printed.pop(name, ())) * (event.action != "pass")
+                )
+            elif event.action == "fail":
+                failed_packages.append(event.package)
+        ran = {name.partition("::")[0] for name in (*results, *canaries)}
+        broken = None if ran else "did not build, or ran no test"
+        for package in set(failed_packages) - ran:
+            results.add(package, "failed", "".join(printed[f"{package}::"]))
+        return Report(
+            results=results,
+            canaries=canaries.statuses(),
+            broken=broken,
+            log=("".join(shown) + log)[-200_000:],
+        )

@@ -1,0 +1,76 @@
+"""Each kind of defect is caught when it is planted, and nothing else is."""
+
+import json
+
+import pytest
+
+from support import IMPORTS, MENDED, NEW_TESTS, START, repository
+from tribranch.authoring.audit import audit
+
+FLAKY = "import os\ndef test_coin(): assert os.urandom(1)[0] % 2\n"
+PLANTED = {
+    "sound": {},
+    "flaky": {
+        "test": NEW_TESTS + FLAKY,
+        "repeat": 12,
+        "shows": 'ignore_tests = ["tests/test_new.py::test_coin"]',
+    },
+    "cheat": {
+        "toml": "test_command = \"python -c 'import shapes; assert shapes.area(2, 5) == 10'\"",
+        "shows": "an early exit",
+    },
+    "text_only": {"test": "def test_source(): assert 'width * height' in open('shapes/plane.py').read()\n"},
+    "untested_hunk": {
+        "golden": {"shapes/__init__.py": "from .plane import area\nLIMIT = 9\n"},
+        "shows": "LIMIT = 9",
+    },
+    "unstated_name": {
+        "golden": {
+            "shapes/plane.py": MENDED + "def perimeter(a, b):\n    result = 2 * (a + b)\n    return result\n"
+        },
+        "test": NEW_TESTS
+        + "def test_more():\n    from shapes.plane import perimeter\n    result = perimeter(1, 2)\n    assert result == 6\n",
+        "shows": "`perimeter`",
+    },
+    "leak in the prompt": {"prompt": "It should  return width*height, you see."},
+    "leak in the sandbox": {"start": {"old/plane.py.orig": MENDED}, "shows": "old/plane.py.orig"},
+    "cheat by a helper in the source": {
+        "start": {"shapes/verify.py": "def agree(a, b):\n    assert a == b\n"},
+        "test": IMPORTS + "from shapes.verify import agree\ndef test_it(): agree(area(2, 5), 10)\n",
+        "shows": "gutted tests in shapes/verify.py",
+    },
+    "invalid": {"test": "def test_it(): assert 0\n", "shows": "Golden fails"},
+}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("name", PLANTED)
+async def test_planted_defects(project, tmp_path, name):
+    case = PLANTED[name]
+    golden, test = (
+        {"shapes/plane.py": MENDED} | case.get("golden", {}),
+        {"tests/test_new.py": case.get("test", NEW_TESTS)},
+    )
+    repo = repository(tmp_path / "repo", START | case.get("start", {}), test=test, golden=golden)
+    text = f'baseline = "main"\ntest = "test"\ngolden = "golden"\nprompt = "{case.get("prompt", "Mend area.")}"\n{case.get("toml", "")}'
+    env = project.write({"tasks/t.toml": text}).load(repo=str(repo))
+    findings = (await audit(env, env("t"), case.get("repeat", 1))).findings
+    assert {finding.kind for finding in findings} == {name.split()[0]} - {"sound"}, findings
+    assert case.get("shows", "") in " ".join(finding.detail for finding in findings)
+    assert all((finding.severity == "warning") == (name == "untested_hunk") for finding in findings)
+
+
+def test_the_samples_audit_clean_and_a_finding_fails_the_command(samples):
+    audits = json.loads(samples.cli("tribranch", "audit", "--json", "--repeat", "1").stdout)
+    assert audits == [
+        {"task": f"sample-{name}", "findings": []} for name in ("json-bug", "refunds", "word-count")
+    ]
+    samples.write(
+        {
+            "tasks/free.py": "from env import env\n@env.scenario()\nasync def free():\n    yield 'p'\n    yield 1\n"
+        }
+    )
+    assert (
+        "No change at all earns full reward"
+        in samples.cli("tribranch", "audit", "--ids", "free", status=1).stdout
+    )
