@@ -13,4 +13,4 @@ lint:
 	@EXTRAS=all; $(RUN) ruff check . && ruff format --check . && mypy
 
 constraints:
-	@$(RUN) uv pip compile -q --universal --all-extras --group dev --no-header --no-annotate pyproject.toml -o constraints.txt
+	@$(RUN) uv pip compile -q --universal --all-extras --group dev --group browser --no-header --no-annotate pyproject.toml -o constraints.txt

@@ -26,7 +26,8 @@ stamp=".venv/installed-${EXTRAS:-core}-$(cat pyproject.toml constraints.txt | ck
 if [ ! -e "$stamp" ]; then
   echo "Installing Tribranch and its dependencies into .venv." >&2
   uv venv -q --allow-existing .venv
-  uv pip install -q -p .venv --compile-bytecode -c constraints.txt --group dev -e . -r pyproject.toml ${EXTRAS:+--all-extras}
+  uv pip install -q -p .venv --compile-bytecode -c constraints.txt --group dev -e . -r pyproject.toml \
+    ${EXTRAS:+--all-extras --group browser}
   touch "$stamp"
 fi
 export PATH

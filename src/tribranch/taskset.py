@@ -58,13 +58,18 @@ def select(tasks: dict[str, Task], ids: list[str] | None, resolve: Callable[[Tas
     return {name: resolve(task) for name, task in tasks.items() if not ids or names[name].intersection(ids)}
 
 
-def write_hud_files(folder: Path, tasks: list[Task], environment: str, image: str) -> list[Path]:
+def write_hud_files(
+    folder: Path, tasks: list[Task], environment: str, image: str, protocol: str
+) -> list[Path]:
     """The hosted environment is named as the image is, less its registry and tag."""
     hosted = {"name": image.partition("@")[0].rpartition("/")[2].partition(":")[0]}
     written = []
     for name, extra in (("problem-metadata.json", {"image": image}), ("remote_tasks.json", {})):
-        rows = [
-            {"env": hosted, "scenario": f"{environment}:{t.scenario}", **extra, "args": t.args} for t in tasks
+        rows: list[dict[str, Any]] = [
+            {"env": environment, "id": task.scenario, "args": task.args}
+            if protocol == "hud-0.6" and not extra
+            else {"env": hosted, "scenario": f"{environment}:{task.scenario}", **extra, "args": task.args}
+            for task in tasks
         ]
         (folder / name).write_text(json.dumps(rows, indent=2) + "\n")
         written.append(folder / name)

@@ -41,6 +41,10 @@ class Toolbox:
         self._built = {}
 
     @property
+    def names(self) -> list[str]:
+        return list(self._declared)
+
+    @property
     def tools(self) -> dict[str, Tool]:
         if not self._built:
             from fastmcp.tools import Tool

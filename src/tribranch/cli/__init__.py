@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cyclopts import Group
 
-from tribranch.cli import authoring, datasets, evaluation, projects
+from tribranch.cli import authoring, datasets, evaluation, exchange, projects, results
 from tribranch.cli.app import make_app, run
 
 app = make_app(
@@ -20,6 +20,8 @@ _GROUPS: dict[str, tuple[Callable[..., object], ...]] = {
         evaluation.shell,
     ),
     "Run agents": (evaluation.eval, projects.serve, evaluation.grade, evaluation.regrade),
+    "See results": (results.view, results.compare),
+    "Other systems": (exchange.export, exchange.import_),
     "Datasets, as in Anvil": (
         datasets.init_dataset,
         datasets.add_task,

@@ -14,6 +14,10 @@ Sandbox = Annotated[
     Literal["auto", "bwrap", "docker", "uid"] | None,
     Parameter(help="The backend, in place of the `sandbox` setting."),
 ]
+Protocol = Annotated[
+    Literal["hud-0.5", "hud-0.6"] | None,
+    Parameter(help="HUD's wire and task JSON, in place of the `protocol` setting."),
+]
 Positive = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 AgentName = Annotated[str, Parameter(help="model, oracle, noop, mini-swe-agent, or module:function.")]
 Model = Annotated[

@@ -44,13 +44,10 @@ def mine(
     from tribranch.authoring.mine import Miner
     from tribranch.cli.display import Meter, problem, say, table
     from tribranch.project import load
-    from tribranch.workspace.mirror import absolute
 
     env = load(Path(), sandbox=sandbox)
-    source = repo and absolute(repo, Path())
-    own = env.settings.repo and absolute(env.settings.repo, env.settings.root)
     endpoint = Endpoint.of(model, env.settings) if model else None
-    miner = Miner(env, None if source == own else source, test_command, timeout, limit, endpoint)
+    miner = Miner(env, env.workspaces.unless_own(repo), test_command, timeout, limit, endpoint)
     chosen = miner.choose(since, path or [])
     with Meter("Mining", len(chosen)) as meter:
         run_async(miner.run(chosen, max_parallel, meter.advance))

@@ -90,23 +90,56 @@ def regrade(
     return int(bool(summary.errored))
 
 
-def grade(id: str, /, *, patch: Path, dataset: Dataset = None, sandbox: Sandbox = None) -> int:
-    """Grade one patch on one task.
+def grade(
+    id: str | None = None,
+    /,
+    *,
+    patch: Path | None = None,
+    predictions: Path | None = None,
+    output: Path | None = None,
+    max_parallel: MaxParallel = None,
+    dataset: Dataset = None,
+    sandbox: Sandbox = None,
+) -> int:
+    """Grade one patch on one task, or a SWE-bench predictions file as a run.
 
     Parameters
     ----------
     id
-        The task.
+        The task, for --patch.
     patch
         A git diff against the task's baseline.
+    predictions
+        A predictions file, in JSON or JSON Lines.
+    output
+        The run directory for the predictions. By default it is under runs/.
     """
+    from tribranch import cache
+    from tribranch.agents.attempt import AgentConfig
     from tribranch.cli.reports import show_outcome
+    from tribranch.cli.running import run_plan
+    from tribranch.errors import UsageError
+    from tribranch.formats.swebench import read_predictions
     from tribranch.loading import load
-    from tribranch.runs.patch import grade_patch
+    from tribranch.runs.evaluate import Plan
+    from tribranch.runs.patch import Predictions, grade_patch
     from tribranch.text import read_bytes
 
-    show_outcome(run_async(grade_patch(load(dataset or ".", sandbox=sandbox), id, read_bytes(patch))))
-    return 0
+    env = load(dataset or ".", sandbox=sandbox)
+    if id and patch and not predictions:
+        show_outcome(run_async(grade_patch(env, id, read_bytes(patch))))
+        return 0
+    if id or patch or not predictions:
+        raise UsageError("Give either a task's id and --patch FILE, or --predictions FILE.")
+    found, model = read_predictions(predictions)
+    patches = {env.find(name).name: text for name, text in found.items()}
+    config = AgentConfig(name=f"predictions {cache.key(patches)[:8]}", model=model)
+    plan = Plan(
+        {name: env(name) for name in patches}, config, max_parallel=env.workspaces.at_once(max_parallel)
+    )
+    return run_plan(
+        env, plan, Predictions(patches), output or (dataset or Path()) / "runs" / predictions.stem
+    )
 
 
 def shell(id: str, /, *, hints: bool = False, dataset: Dataset = None, sandbox: Sandbox = None) -> None:

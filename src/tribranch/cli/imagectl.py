@@ -13,6 +13,7 @@ from tribranch.cli.app import (
     MaxSeconds,
     MaxSteps,
     Model,
+    Protocol,
     Sandbox,
     make_app,
     run,
@@ -43,6 +44,7 @@ def imagectl(
     max_parallel: MaxParallel = None,
     output: Path | None = None,
     sandbox: Sandbox = None,
+    protocol: Protocol = None,
     build_arg: list[str] | None = None,
     secret: list[str] | None = None,
     build_network: str | None = None,
@@ -84,7 +86,7 @@ def imagectl(
         log.warning("Nothing to do. Give any of -b, -v, -r, -p and -j, or --help.")
         return 0
     options = BuildOptions.parse(build_arg or [], secret or [], build_network, platform)
-    steps = Steps(options, ids, hints, image=image, sandbox=sandbox)
+    steps = Steps(options, ids, hints, image=image, sandbox=sandbox, protocol=protocol)
     if run:
         steps.choose_agent(agent, model, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost)
     if build:

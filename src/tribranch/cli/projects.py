@@ -1,11 +1,11 @@
 """Commands that make a project, serve it and clean up after it."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from tribranch.cli.app import Dataset, Sandbox
+from tribranch.cli.app import Dataset, Protocol, Sandbox
 
 
 def init(folder: Path, /, *, repo: str | None = None) -> None:
@@ -36,7 +36,7 @@ def serve(
     host: str | None = None,
     port: int = 8765,
     token: str | None = None,
-    protocol: Literal["hud-0.5", "hud-0.6"] | None = None,
+    protocol: Protocol = None,
     dataset: Dataset = None,
     sandbox: Sandbox = None,
 ) -> None:
@@ -58,20 +58,22 @@ def serve(
         The port to listen on. With 0, a free one is picked.
     token
         What the harness must send. By default TRIBRANCH_TOKEN, or a new one that is printed.
-    protocol
-        The wire to speak, in place of the `protocol` setting.
     """
     from tribranch.loading import load
     from tribranch.sandbox.uid import reap_as_process_one
 
     reap_as_process_one()
     env = load(dataset or ".", sandbox=sandbox, protocol=protocol)
+    # In the image, only a port that `docker run -p` publishes can be reached from outside.
+    address = host or ("0.0.0.0" if env.settings.sandbox == "uid" else "127.0.0.1")
     if not (http or scenario):
+        if env.settings.protocol == "hud-0.6":
+            return env.run("hud-0.6", host=address, port=port, watch=watch)
         return env.run(watch=watch)
     from tribranch.cli.reports import show_outcome
 
     arguments = env.tasks([scenario], hints=hints)[0].args if scenario else None
-    where = {"host": host or "127.0.0.1", "port": port, "token": token}
+    where = {"host": address, "port": port, "token": token}
     return env.run("http", **where, watch=watch, scenario=scenario, arguments=arguments, report=show_outcome)
 
 

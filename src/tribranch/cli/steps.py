@@ -125,7 +125,10 @@ class Steps:
             self.status = 1
 
     def export(self) -> None:
-        for path in write_hud_files(self._env.settings.root, self._tasks, self._env.name, self._image):
+        settings = self._env.settings
+        for path in write_hud_files(
+            settings.root, self._tasks, self._env.name, self._image, settings.protocol
+        ):
             say(f"Wrote {path.name} with {len(self._tasks)} tasks.")
 
     def _require_tasks(self) -> list[Task]:

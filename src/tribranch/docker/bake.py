@@ -27,6 +27,7 @@ _SECRET = Path("/run/secrets", TOKEN)
 _OF_THE_BUILD = {
     "REPO_URL",
     "FOLDER_NAME",
+    "TRIBRANCH_PROTOCOL",
     "ENGINE",
     "PYTHONPATH",
     "HOME",
@@ -90,7 +91,7 @@ def _install(settings: Settings, has_repository: bool) -> None:
             setup.save(Path(HOME), Path(settings.workdir), settings, saved)
         subprocess.run(["mv", "-T", saved / "home", HOME], check=True)
         subprocess.run(["mv", "-T", saved / "workspace", settings.workdir], check=True)
-    subprocess.run(["chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", HOME], check=True)
+    subprocess.run(["chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", HOME, settings.workdir], check=True)
     SeparateUsers.forget_pristine()
 
 

@@ -88,14 +88,17 @@ def build_project(workspaces: Workspaces, image: str, options: BuildOptions) -> 
         write_engine(context / ENGINE, with_template=False)
         with cache.locked(workspaces.mirror.path):
             shutil.copytree(workspaces.mirror.path, context / REPOSITORY)
-        (context / REPOSITORY / "settings.json").write_text(
-            settings.model_dump_json(exclude=_HOST_ONLY, exclude_defaults=True)
-        )
+        (context / REPOSITORY / "settings.json").write_text(image_settings(settings))
         ours = [f"--build-arg=ENGINE={ENGINE}", f"--build-arg=FOLDER_NAME={settings.folder}"]
         label = f"--label={SETUP_LABEL}={setup_digest(settings)}"
         build(
             image, context, context / DOCKERFILE, [*ours, label, *network_flags(settings), *options.flags()]
         )
+
+
+def image_settings(settings: Settings) -> str:
+    """The settings that hold inside an image too, as JSON."""
+    return settings.model_dump_json(exclude=_HOST_ONLY, exclude_defaults=True)
 
 
 def build(image: str, context: Path, dockerfile: Path, flags: list[str]) -> None:

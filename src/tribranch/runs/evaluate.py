@@ -41,6 +41,7 @@ async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progres
             environment = await in_thread(sameness.describe, env)
             wanted = Manifest(
                 project=str(env.settings.root),
+                environment_name=env.name,
                 agent=plan.agent,
                 environment=environment,
                 tasks=plan.tasks,

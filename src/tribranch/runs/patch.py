@@ -1,10 +1,13 @@
 """Grading work that comes as a patch."""
 
+from tribranch.agents.attempt import Attempt
 from tribranch.concurrency import in_thread
 from tribranch.environment import Environment
 from tribranch.episode import Episode
+from tribranch.errors import UsageError
 from tribranch.outcome import Outcome
 from tribranch.workspace import patches
+from tribranch.workspace.submission import Submission
 
 
 def apply_patch(episode: Episode, patch: bytes) -> None:
@@ -15,3 +18,18 @@ async def grade_patch(env: Environment, scenario: str, patch: bytes) -> Outcome:
     async with env.running(), env.episode(scenario) as episode:
         await in_thread(apply_patch, episode, patch)
         return await episode.grade()
+
+
+class Predictions:
+    """An agent that submits patches made elsewhere. One that does not apply is the model's failure, and scores 0."""
+
+    def __init__(self, by_scenario: dict[str, str]) -> None:
+        self._patches = by_scenario
+
+    async def __call__(self, attempt: Attempt) -> None:
+        episode = attempt.episode
+        patch = patches.as_written(self._patches[episode.scenario.name].encode(errors="replace"))
+        try:
+            await in_thread(apply_patch, episode, patch)
+        except UsageError as error:
+            await in_thread(episode.submit, Submission(refused=str(error)))

@@ -23,6 +23,7 @@ class Manifest(Stored):
     """run.json: what was asked for, and what every episode of the run has in common."""
 
     project: str
+    environment_name: str
     agent: AgentConfig
     environment: dict[str, str]
     tasks: dict[str, Task]

@@ -25,7 +25,7 @@ from tribranch.settings import HOME, Settings
 TESTS_UID = 1001
 IMAGE_VARIABLES = Path(PRIVATE, "variables.json")
 """The image's own environment, saved at its build. The server's may hold keys from `docker run -e`."""
-_PRISTINE = Path(PRIVATE, "home")
+_PRISTINE = Path(PRIVATE, "pristine")
 _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock")
 
 
@@ -38,14 +38,15 @@ class SeparateUsers:
             raise SandboxError(
                 "The `uid` sandbox works only as root, inside an image built from Dockerfile.hud."
             )
-        if settings.workspace:
-            raise SandboxError("The `uid` sandbox keeps the workspace under /home/ubuntu. Unset `workspace`.")
         self._settings = settings
         self._image: dict[str, str] = json.loads(IMAGE_VARIABLES.read_text())
         self._in_use = {AGENT_UID: threading.Lock(), TESTS_UID: threading.Lock()}
-        if not _PRISTINE.exists():
-            Path(HOME).mkdir(parents=True, exist_ok=True)
-            host_command("mv", "-T", HOME, _PRISTINE)
+        self._places = [Path(place) for place in (HOME, settings.workspace) if place]
+        for place in self._places:
+            if not (_PRISTINE / place.name).exists():
+                _PRISTINE.mkdir(exist_ok=True)
+                place.mkdir(parents=True, exist_ok=True)
+                host_command("mv", "-T", place, _PRISTINE / place.name)
 
     @staticmethod
     def forget_pristine() -> None:
@@ -59,19 +60,34 @@ class SeparateUsers:
                 raise SandboxError("A container runs one episode at a time. Start a container for each.")
             undo.callback(self._in_use[uid].release)
             if uid == TESTS_UID and self._in_use[AGENT_UID].locked():
-                undo.enter_context(_parked(AGENT_UID))
-            undo.callback(_erase, uid)
-            _erase(uid)
-            host_command("cp", "-aT", _PRISTINE, HOME)
-            Path(layout.workdir).mkdir(parents=True, exist_ok=True)
-            if layout.tree:
-                host_command("cp", "-aT", layout.tree, layout.workdir)
-            host_command("chown", "-hR", f"{uid}:{uid}", HOME)
-            environment = self._image | variables(
-                self._settings, layout, f"{TOOLS}/bin:{self._image.get('PATH', SYSTEM_PATH)}"
-            )
-            network = setup.network_variables() if layout.role == "setup" else {}
-            yield UserSandbox(layout, uid, environment | network, limits(self._settings))
+                undo.enter_context(_parked(AGENT_UID, self._places))
+            undo.callback(_erase, uid, self._places)
+            self.furnish(layout, uid)
+            yield self._sandbox(layout, uid)
+
+    @contextmanager
+    def adopt(self, layout: Layout) -> Iterator["UserSandbox"]:
+        """The agent's sandbox as another harness left it."""
+        with self._in_use[AGENT_UID]:
+            _end_processes(AGENT_UID)
+            host_command("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", *self._places)
+            yield self._sandbox(layout, AGENT_UID)
+
+    def furnish(self, layout: Layout, uid: int) -> None:
+        """Make HOME and the workspace anew, for one user."""
+        _erase(uid, self._places)
+        for place in self._places:
+            host_command("cp", "-aT", _PRISTINE / place.name, place)
+        Path(layout.workdir).mkdir(parents=True, exist_ok=True)
+        if layout.tree:
+            host_command("cp", "-aT", layout.tree, layout.workdir)
+        host_command("chown", "-hR", f"{uid}:{uid}", *self._places)
+
+    def _sandbox(self, layout: Layout, uid: int) -> "UserSandbox":
+        path = f"{TOOLS}/bin:{self._image.get('PATH', SYSTEM_PATH)}"
+        network = setup.network_variables() if layout.role == "setup" else {}
+        environment = self._image | variables(self._settings, layout, path) | network
+        return UserSandbox(layout, uid, environment, limits(self._settings))
 
 
 class UserSandbox:
@@ -151,23 +167,23 @@ def _processes(uid: int) -> Iterator[int]:
                 yield int(path.parent.name)
 
 
-def _belongings(uid: int) -> list[Path]:
+def _belongings(uid: int, places: list[Path]) -> list[Path]:
     shared = (path for folder in _SHARED for path in Path(folder).glob("*") if path.lstat().st_uid == uid)
-    return [*filter(Path.exists, [Path(HOME)]), *shared]
+    return [*filter(Path.exists, places), *shared]
 
 
-def _erase(uid: int) -> None:
+def _erase(uid: int, places: list[Path]) -> None:
     _end_processes(uid)
-    for path in _belongings(uid):
+    for path in _belongings(uid, places):
         cache.remove(path)
     subprocess.run(["/bin/sh", "-c", "ipcrm --all"], user=uid, stdin=subprocess.DEVNULL, capture_output=True)
 
 
 @contextmanager
-def _parked(uid: int) -> Iterator[None]:
+def _parked(uid: int, own: list[Path]) -> Iterator[None]:
     _end_processes(uid)
     with cache.scratch() as garage:
-        places = {path: garage / str(number) for number, path in enumerate(_belongings(uid))}
+        places = {path: garage / str(number) for number, path in enumerate(_belongings(uid, own))}
         for path, place in places.items():
             host_command("mv", "-T", path, place)
         try:

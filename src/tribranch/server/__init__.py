@@ -20,5 +20,9 @@ def serve(env: Environment, transport: str, *, watch: bool = False, **options: A
         from tribranch.server import http
 
         asyncio.run(http.serve(env, watch=watch, **options))
+    elif transport == "hud-0.6":
+        from tribranch.server import hud6
+
+        asyncio.run(hud6.serve(env, watch=watch, **options))
     else:
-        raise UsageError(f"Unknown transport {transport!r}. Use 'stdio' or 'http'.")
+        raise UsageError(f"Unknown transport {transport!r}. Use 'stdio', 'http' or 'hud-0.6'.")

@@ -5,7 +5,7 @@ import json
 import secrets
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from tribranch.environment import Environment
@@ -40,23 +40,21 @@ async def serve(
     routes = Routes(pool, hud.mcp, token)
     with listen(host, port) as listener:
         url = url_of(listener)
-        async with env.running(), routes.running(), serving(routes, listener):
-            background = [asyncio.create_task(pool.expire())]
-            background += [asyncio.create_task(watch_tasks(env, hud.publish, over))] if watch else []
-            try:
-                # Whoever sees an episode's URL may be the agent, so the token is not shown beside it.
-                print(f"Serving on {url}" + ("" if given or scenario else f"\nToken: {token}"), flush=True)
-                live = await pool.start(scenario, arguments or {}) if scenario else None
-                if live:
-                    _present(env, live, url, over)
-                await over.wait()
-                if live and live.id in pool.live:
-                    log.info("Grading.")
-                    report(await live.grade(None))
-            finally:
-                over.set()
-                background[0].cancel()
-                await asyncio.gather(pool.close_all(), harness.close(), *background, return_exceptions=True)
+        async with AsyncExitStack() as stack:
+            for part in (env.running(), routes.running(), serving(routes, listener), pool.running()):
+                await stack.enter_async_context(part)
+            stack.push_async_callback(harness.close)
+            if watch:
+                stack.callback(asyncio.create_task(watch_tasks(env, hud.publish, over)).cancel)
+            # Whoever sees an episode's URL may be the agent, so the token is not shown beside it.
+            print(f"Serving on {url}" + ("" if given or scenario else f"\nToken: {token}"), flush=True)
+            live = await pool.start(scenario, arguments or {}) if scenario else None
+            if live:
+                _present(env, live, url, over)
+            await over.wait()
+            if live and live.id in pool.live:
+                log.info("Grading.")
+                report(await live.grade(None))
 
 
 def _present(env: Environment, live: Live, url: str, over: asyncio.Event) -> None:

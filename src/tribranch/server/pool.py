@@ -3,13 +3,14 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from tribranch.environment import Environment
 from tribranch.episode import Episode
+from tribranch.errors import TaskError, UsageError
 from tribranch.logs import log
 from tribranch.outcome import Outcome
 
@@ -18,10 +19,14 @@ class Full(Exception):
     """The limit of live episodes is reached."""
 
 
+def new_id() -> str:
+    return secrets.token_urlsafe(24)
+
+
 @dataclass
 class Live:
     episode: Episode
-    id: str = field(default_factory=lambda: secrets.token_urlsafe(24))
+    id: str
     expires: bool = True
     last_used: float = field(default_factory=time.monotonic)
     users: int = 0
@@ -46,10 +51,17 @@ class Pool:
         self.env = env
         self.live: dict[str, Live] = {}
 
-    async def start(self, scenario: str, arguments: Mapping[str, Any]) -> Live:
-        live = Live(self.env.episode(scenario, **arguments))
-        if len(self.live) >= self.env.settings.max_episodes:
+    def check(self, scenario: str, arguments: Mapping[str, Any]) -> None:
+        """Wrong arguments are the caller's mistake, and no fault of the task."""
+        try:
+            self.env.find(scenario).bind(arguments)
+        except TaskError as error:
+            raise UsageError(str(error)) from None
+
+    async def start(self, scenario: str, arguments: Mapping[str, Any], name: str | None = None) -> Live:
+        if len(self.live) >= (1 if self.env.settings.sandbox == "uid" else self.env.settings.max_episodes):
             raise Full
+        live = Live(self.env.episode(scenario, **arguments), name or new_id())
         self.live[live.id] = live
         try:
             with live.in_use() as episode:
@@ -60,13 +72,21 @@ class Pool:
         return live
 
     async def close(self, live: Live) -> None:
-        self.live.pop(live.id, None)
+        """An episode counts as live until its last process has gone."""
         await live.episode.close()
+        if self.live.get(live.id) is live:
+            del self.live[live.id]
 
-    async def close_all(self) -> None:
-        await asyncio.gather(*map(self.close, list(self.live.values())))
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        expiring = asyncio.create_task(self._expire())
+        try:
+            yield
+        finally:
+            expiring.cancel()
+            await asyncio.gather(*map(self.close, list(self.live.values())))
 
-    async def expire(self) -> None:
+    async def _expire(self) -> None:
         timeout = self.env.settings.idle_timeout
         while True:
             await asyncio.sleep(min(timeout / 4, 10))

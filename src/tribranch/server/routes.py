@@ -19,7 +19,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tribranch.episode import Episode
-from tribranch.errors import TaskError, TribranchError, UsageError, explain
+from tribranch.errors import TribranchError, UsageError, explain
 from tribranch.record import Record
 from tribranch.server.hud5 import grade_json
 from tribranch.server.pool import Full, Live, Pool
@@ -36,11 +36,12 @@ class Answer(Record):
 
 
 class Routes:
-    def __init__(self, pool: Pool, harness: FastMCP, token: str) -> None:
+    def __init__(self, pool: Pool, harness: FastMCP | None, token: str) -> None:
+        """`harness` is the HUD 0.5 wire, at /mcp."""
         self._pool, self._token = pool, token
         tools = tool_server(pool.env, _episode_of_request)
         tools.add_middleware(_OfThisEpisode())
-        self._tools, self._harness = (mcp_app(server) for server in (tools, harness))
+        self._tools, self._harness = (mcp_app(server) for server in (tools, harness or FastMCP()))
         self._router = Starlette(
             routes=[
                 Route("/scenarios", self._scenarios),
@@ -85,10 +86,7 @@ class Routes:
 
     async def _start(self, request: Request) -> Response:
         task = await _body(request, Task)
-        try:
-            self._pool.env.find(task.scenario).bind(task.args)
-        except TaskError as error:
-            raise UsageError(str(error)) from None
+        self._pool.check(task.scenario, task.args)
         try:
             live = await self._pool.start(task.scenario, task.args)
         except Full:

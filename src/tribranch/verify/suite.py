@@ -53,4 +53,5 @@ class Names:
     def find(self, name: str) -> list[str]:
         if name in self._by_name:
             return self._by_name[name]
-        return [test for test in self._tests if fnmatchcase(test, name)] if "*" in name else []
+        pattern = name.replace("[", "[[]")
+        return [test for test in self._tests if fnmatchcase(test, pattern)] if "*" in name else []

@@ -24,8 +24,15 @@ _MISSING = Result(status="missing")
 
 
 class Verifier:
-    def __init__(self, workspaces: Workspaces, trees: Trees, suite: Suite, stop: threading.Event) -> None:
-        self.workspaces, self.trees, self.suite, self._stop = workspaces, trees, suite, stop
+    def __init__(
+        self, workspaces: Workspaces, trees: Trees, suite: Suite, stop: threading.Event | None = None
+    ) -> None:
+        self.workspaces, self.trees, self.suite, self._stop = (
+            workspaces,
+            trees,
+            suite,
+            stop or threading.Event(),
+        )
         self._mirror = workspaces.mirror
         self.runner = runner_for(
             suite, self._mirror.content(trees.test, "package.json").decode(errors="replace")

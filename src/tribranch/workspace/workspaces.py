@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from tribranch import cache
@@ -17,6 +18,7 @@ from tribranch.sandbox.files import Files
 from tribranch.sandbox.shell import Shell
 from tribranch.settings import Settings
 from tribranch.workspace import dependencies, sample, transfer
+from tribranch.workspace.git import without_credentials
 from tribranch.workspace.mirror import TOKEN, Mirror, absolute
 from tribranch.workspace.snapshot import Snapshot
 from tribranch.workspace.submission import Submission, capture
@@ -79,6 +81,15 @@ class Workspaces:
             repo, Workspaces(self.settings.model_copy(update={"repo": repo}), self)
         )
 
+    def unless_own(self, repo: str | None) -> str | None:
+        """A repository from the command line, as a task file names it: not at all if it is the project's."""
+        own = self.settings.repo and absolute(self.settings.repo, self.settings.root)
+        return (
+            None
+            if repo is None or absolute(repo, Path()) == own
+            else without_credentials(absolute(repo, Path()))
+        )
+
     def at_once(self, wanted: int | None = None) -> int:
         """How many episodes to run together: by default one for each processor."""
         return 1 if self.backend.name == "uid" else wanted or max(2, os.cpu_count() or 1)
@@ -127,6 +138,12 @@ class Workspaces:
             finally:
                 workspace.shell.close()
                 workspace.files.close()
+
+    def adopted(self, sandbox: Sandbox, baseline: str) -> Workspace:
+        """A workspace that another harness made. Nothing is known of its files, so a capture reads them all."""
+        return Workspace(
+            sandbox, frozenset(line.replace(b" ", b" ?", 1) for line in self._list_on_host(baseline, 0))
+        )
 
     def _list_on_host(self, baseline: str, _built: int) -> Listing:
         return transfer.host_listing(self.snapshot(baseline).tree, self._uncaptured(baseline))

@@ -26,7 +26,7 @@ class Loader(unittest.TestLoader):
             return super().loadTestsFromName(name, module)
         except Exception as error:
             channel.send("test", name, repr(error))
-            return self.suiteClass()
+            return unittest.TestSuite()
 
 
 class Result(unittest.TextTestResult):
@@ -45,8 +45,10 @@ class Result(unittest.TextTestResult):
 
 
 class Runner(unittest.TextTestRunner):
+    resultclass: Any = Result
+
     def run(self, test: Any) -> Any:
-        self.resultclass, self.failfast = Result, False
+        self.failfast = False
         result = super().run(test)
         canary = unittest.TestResult()
         type("Case", (unittest.TestCase,), {"test": lambda self: self.assertEqual(0, 1)})("test").run(canary)

@@ -1,0 +1,42 @@
+"""SWE-bench rows as task files. No existing file is replaced."""
+
+import re
+from pathlib import Path
+
+from tribranch.environment import Environment
+from tribranch.errors import TaskError, UsageError, suggest
+from tribranch.formats import swebench
+
+
+def import_rows(
+    env: Environment, file: Path, repo: str | None, ids: list[str] | None, test_command: str | None
+) -> tuple[int, dict[str, list[str]]]:
+    """How many tasks were written, and the skipped ids by reason. With one bad row, nothing is written."""
+    rows = swebench.read_rows(file)
+    known = [row["instance_id"].strip() for row in rows]
+    if unknown := sorted(set(ids or ()) - set(known)):
+        raise UsageError(f"{file} has no row {unknown[0]!r}.{suggest(unknown[0], known)}")
+    mirror, folder = env.workspaces.of(repo).mirror, env.settings.root / "tasks"
+    mirror.refresh()
+    tasks: dict[str, dict[str, bytes]] = {}
+    skipped: dict[str, list[str]] = {}
+    for name, row in zip(known, rows, strict=True):
+        if ids and name not in ids:
+            continue
+        if not re.fullmatch(r"\w[\w.+@-]{0,200}", name) or name in tasks:
+            raise UsageError(f"The instance id {name!r:.80} is repeated, or cannot be a file's name.")
+        files = swebench.to_task_files(row, name, repo, test_command)
+        try:
+            mirror.resolve(row["base_commit"].strip())
+        except TaskError:
+            skipped.setdefault(f"the base commit is not in {mirror.name}", []).append(name)
+            continue
+        if name in env.scenarios or any((folder / path).exists() for path in files):
+            skipped.setdefault("the task exists", []).append(name)
+        else:
+            tasks[name] = files
+    folder.mkdir(exist_ok=True)
+    for files in tasks.values():
+        for path, data in files.items():
+            (folder / path).write_bytes(data)
+    return len(tasks), skipped

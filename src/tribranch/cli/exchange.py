@@ -1,0 +1,88 @@
+"""Commands that take tasks and results to other systems, and bring theirs here."""
+
+from pathlib import Path
+from typing import Literal
+
+from tribranch.cli.app import Dataset, Ids, Positive, Sandbox
+
+
+def export(
+    format: Literal["harbor", "swe-bench", "rollouts", "taskset"],
+    source: Path | None = None,
+    /,
+    *,
+    output: Path,
+    ids: Ids = None,
+    hints: bool = False,
+    base_image: str | None = None,
+    image: str | None = None,
+    attempt: Positive = 1,
+    dataset: Dataset = None,
+    sandbox: Sandbox = None,
+) -> int:
+    """Write tasks or results in another system's format, and say what could not be carried.
+
+    Parameters
+    ----------
+    format
+        harbor and swe-bench take tasks. From a run, swe-bench gives predictions, rollouts gives
+        messages for training, and taskset gives the tasks whose rewards were mixed.
+    source
+        A project, a dataset or a run. By default, this folder.
+    output
+        A folder for harbor, and a file for the others.
+    hints
+        Put the tasks' hints in their prompts.
+    base_image
+        For harbor: what the tasks' images start from.
+    image
+        For swe-bench: the image that the rows name.
+    attempt
+        For predictions: which attempt at each task.
+    """
+    from tribranch.cli import exporting
+
+    folder = source or dataset or Path()
+    if format in ("rollouts", "taskset") or (format == "swe-bench" and (folder / "run.json").exists()):
+        return exporting.export_run(format, folder, output, attempt)
+    from tribranch.loading import load
+    from tribranch.runs.store import Run
+
+    env = load(Run(folder).project() if (folder / "run.json").exists() else folder, sandbox=sandbox)
+    tasks = env.tasks(ids, hints=hints)
+    return exporting.export_tasks(format, env, tasks, output, base_image if format == "harbor" else image)
+
+
+def import_(
+    format: Literal["swe-bench"],
+    file: Path,
+    /,
+    *,
+    repo: str | None = None,
+    ids: Ids = None,
+    test_command: str | None = None,
+) -> int:
+    """Make task files from SWE-bench or SWE-bench Pro rows, in this project's tasks/.
+
+    Parameters
+    ----------
+    format
+        The rows' format.
+    file
+        JSON, JSON Lines or CSV.
+    repo
+        The rows' repository, as a path or a URL. By default, the project's.
+    test_command
+        How to run {test_files}. By default it follows from their language.
+    """
+    from tribranch.authoring.importing import import_rows
+    from tribranch.cli.display import say
+    from tribranch.project import load
+    from tribranch.text import some
+
+    env = load(Path())
+    written, skipped = import_rows(env, file, env.workspaces.unless_own(repo), ids, test_command)
+    for reason, names in skipped.items():
+        say(f"Skipped, since {reason}: {some(names)}")
+    say(f"Wrote {written} tasks to tasks/." + " Check them with: imagectl -v" * bool(written))
+    return int(not written and set(skipped) != {"the task exists"})

@@ -1,0 +1,69 @@
+"""Commands that show runs."""
+
+from pathlib import Path
+
+
+def view(*runs: Path, html: Path | None = None, port: int = 8766) -> None:
+    """Show runs on a local page, which follows them while they go. With several, each is compared with the first.
+
+    Parameters
+    ----------
+    runs
+        Run directories. By default, the newest under runs/.
+    html
+        Write one self-contained file instead of serving.
+    port
+        The port on loopback. With 0, a free one is picked.
+    """
+    import asyncio
+
+    from tribranch.errors import UsageError
+    from tribranch.runs.store import Run
+    from tribranch.viewer.data import Runs
+    from tribranch.viewer.page import self_contained
+
+    newest = sorted(Path().glob("runs/*/run.json"), key=lambda path: path.stat().st_mtime)[-1:]
+    if not (runs or newest):
+        raise UsageError(
+            "There is no run under runs/. Name a run directory, or make one with: tribranch eval"
+        )
+    shown = Runs([Run.open(path) for path in runs or (newest[0].parent,)])
+    if html:
+        html.write_text(self_contained(shown), encoding="utf-8")
+        print(f"Wrote {html}.")
+    else:
+        from tribranch.viewer.server import serve
+
+        asyncio.run(serve(shown, port))
+
+
+def compare(a: Path, b: Path, /) -> None:
+    """The paired difference in reward between two runs, and the tasks that flipped.
+
+    Parameters
+    ----------
+    a
+        A run directory.
+    b
+        Another. The difference is B minus A.
+    """
+    from tribranch.cli.display import say, table
+    from tribranch.errors import UsageError
+    from tribranch.runs import compare
+    from tribranch.runs.store import Run
+    from tribranch.text import some
+
+    found = compare.compare(Run.open(a).results(), Run.open(b).results())
+    if found is None:
+        raise UsageError("No task is graded in both runs.")
+    if found.flipped:
+        table(
+            ("flipped task", "A", "B"),
+            ((flip.task, f"{flip.a:.2f}", f"{flip.b:.2f}") for flip in found.flipped),
+        )
+        say()
+    say(f"A: {found.mean_a:.3f} ({a})\nB: {found.mean_b:.3f} ({b})")
+    say("B - A: {:+.3f} (95% interval {:+.3f} to {:+.3f})".format(found.difference, *found.interval))
+    say(f"{found.shared} shared tasks, {len(found.flipped)} flipped; {found.unpaired} graded in one run only")
+    if found.changed:
+        say(f"These tasks were changed between the runs: {some(list(found.changed))}")

@@ -1,0 +1,108 @@
+"""What a run can be made into. Each function gives rows, and a line for each thing that was left out."""
+
+import json
+from typing import Any
+
+from tribranch.agents.trajectory import Step
+from tribranch.runs.stats import rewards_by_task
+from tribranch.runs.store import Run
+
+Rows = tuple[list[dict[str, Any]], list[str]]
+
+
+def rollouts(run: Run) -> Rows:
+    """Chat messages in OpenAI's shape. The attempts at one task share a group id."""
+    rows, unscored = [], 0
+    for task, attempt, folder in run.attempts():
+        result, trajectory = folder.result(), folder.trajectory()
+        if result is None or result.reward is None or trajectory is None:
+            unscored += 1
+            continue
+        messages = [message for step in trajectory.steps for message in _messages(step)]
+        row = {
+            "group_id": task,
+            "attempt": attempt,
+            "reward": result.reward,
+            "stop_reason": result.stop_reason,
+        }
+        rows.append(
+            {
+                **row,
+                "model": trajectory.agent.model_name,
+                "tools": trajectory.agent.tool_definitions or [],
+                "messages": messages,
+            }
+        )
+    losses = ["Token ids, log probabilities and images are not recorded in a run."]
+    return rows, losses + [f"{unscored} episodes have no reward, and are left out."] * bool(unscored)
+
+
+def _messages(step: Step) -> list[dict[str, Any]]:
+    message: dict[str, Any] = {
+        "role": "assistant" if step.source == "agent" else step.source,
+        "content": step.message,
+    }
+    if step.reasoning_content:
+        message["reasoning_content"] = step.reasoning_content
+    if not step.tool_calls:
+        return [message]
+    message["tool_calls"] = [
+        {
+            "id": call.tool_call_id,
+            "type": "function",
+            "function": {"name": call.function_name, "arguments": json.dumps(call.arguments)},
+        }
+        for call in step.tool_calls
+    ]
+    replies = step.observation.results if step.observation else ()
+    return [
+        message,
+        *(
+            {"role": "tool", "tool_call_id": reply.source_call_id, "content": reply.content}
+            for reply in replies
+        ),
+    ]
+
+
+def mixed_tasks(run: Run) -> Rows:
+    """Only where attempts differ in reward is there an advantage to learn from."""
+    manifest, rewards = run.manifest, rewards_by_task(run.results())
+    mixed = {name: task for name, task in manifest.tasks.items() if len(set(rewards.get(name, ()))) > 1}
+    rows = [
+        {
+            "env": {"name": manifest.environment_name},
+            "scenario": f"{manifest.environment_name}:{task.scenario}",
+            "args": task.args,
+        }
+        | ({"slug": name} if name != task.scenario else {})
+        for name, task in mixed.items()
+    ]
+    return rows, [
+        f"{len(manifest.tasks) - len(mixed)} tasks have no two different rewards, and are left out."
+    ]
+
+
+def predictions(run: Run, attempt: int) -> Rows:
+    manifest = run.manifest
+    rows, losses = (
+        [],
+        [f"Only attempt {attempt} of {manifest.group} is written: see --attempt."] * (manifest.group > 1),
+    )
+    for name, task in manifest.tasks.items():
+        folder = run.attempt(name, attempt)
+        if folder.work() is None:
+            losses.append(f"{name}: it has no submission.")
+            continue
+        try:
+            patch = folder.patch().decode()
+        except UnicodeDecodeError:
+            losses.append(f"{name}: its patch is not UTF-8, which JSON cannot hold.")
+            continue
+        rows.append(
+            {
+                "instance_id": task.scenario,
+                "model_name_or_path": manifest.agent.model or manifest.agent.name,
+                "model_patch": patch,
+            }
+        )
+    return rows, losses

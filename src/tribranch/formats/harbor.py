@@ -1,0 +1,137 @@
+"""Harbor task directories. Their verifier is our own grader, so the rules are the same code.
+
+The agent's image gets the baseline as one commit. The test and golden trees arrive with tests/,
+which Harbor uploads only after the agent has finished.
+"""
+
+import json
+import re
+import shlex
+import shutil
+import tarfile
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.docker.build import DOCKERFILE, image_settings
+from tribranch.errors import UsageError
+from tribranch.formats.portable import PortableTask
+from tribranch.packaging import TEMPLATE, write_engine
+from tribranch.runs.store import folder_name
+from tribranch.sandbox.base import AGENT_UID, TOOLS
+from tribranch.settings import Settings
+from tribranch.text import read_text
+from tribranch.workspace import patches
+from tribranch.workspace.git import git, init
+from tribranch.workspace.mirror import STAMP, Mirror
+
+LOSSES = (
+    "Harbor's agents call their model from inside the container, so the tasks keep its default of an open network.",
+    "The verifier shares the agent's container. Its rules hold only while the agent is not root, as task.toml asks.",
+)
+_MARK = "# Exported by Tribranch.\n"
+_PRIVATE_PART = "RUN mkdir -m 700 /srv/tribranch"
+_DOCKERFILE = """
+RUN mkdir -m 700 /srv/tribranch
+WORKDIR /srv/tribranch
+COPY engine/constraints.txt engine/
+RUN python3 -m venv venv && venv/bin/pip install -q --no-cache-dir -c engine/constraints.txt \\
+    packaging platformdirs pydantic pytest python-dotenv structlog uv
+COPY engine/src engine/src
+ADD baseline.tar repo/
+RUN PYTHONPATH=engine/src venv/bin/python -m tribranch.formats.harbor_inside prepare
+ENV PATH={path}:$PATH UV_NO_SYNC=1
+WORKDIR {workdir}
+"""
+_TEST = """#!/bin/bash
+cd /srv/tribranch && exec env -i PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8 \\
+  XDG_CACHE_HOME=/srv/tribranch/cache PYTHONPATH=engine/src venv/bin/python -m tribranch.formats.harbor_inside verify
+"""
+
+
+def write_task(task: PortableTask, settings: Settings, output: Path, base_image: str | None) -> None:
+    target = output / folder_name(task.id)
+    if target.exists() and not (
+        (target / "task.toml").exists() and read_text(target / "task.toml").startswith(_MARK)
+    ):
+        raise UsageError(f"{target} exists, and is no earlier export. Name another --output.")
+    verifier = task.verifiers[0]
+    mirror, trees = verifier.workspaces.mirror, verifier.trees
+    seconds = sum(5 * (v.suite.timeout or settings.test_timeout) for v in task.verifiers)
+    path = ":".join(
+        [*(f"{settings.workdir}/{kept}" for kept in (".venv/bin", "node_modules/.bin")), f"{TOOLS}/bin"]
+    )
+    texts = {
+        "instruction.md": task.prompt,
+        "task.toml": (
+            f'{_MARK}schema_version = "1.4"\n\n'
+            f"[metadata]\ntribranch_id = {json.dumps(task.id, ensure_ascii=False)}\n\n"
+            f'[agent]\nuser = "{AGENT_UID}"\ntimeout_sec = 3600\n\n[verifier]\nuser = "root"\ntimeout_sec = {seconds}\n\n'
+            f"[environment]\nbuild_timeout_sec = {settings.setup_timeout}\nworkdir = {json.dumps(settings.workdir)}\n"
+        ),
+        "environment/Dockerfile": _toolchain(settings.root, base_image)
+        + _DOCKERFILE.format(path=json.dumps(path), workdir=settings.workdir),
+        "tests/test.sh": _TEST,
+        "tests/suites.json": json.dumps([v.suite.model_dump(mode="json") for v in task.verifiers], indent=2),
+        "solution/solve.sh": f"#!/bin/bash\ncd {shlex.quote(settings.workdir)} && "
+        "git -c safe.directory='*' apply --whitespace=nowarn /solution/golden.patch\n",
+    }
+    with cache.scratch() as draft:
+        for name, text in texts.items():
+            (draft / "task" / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / "task" / name).write_text(text, encoding="utf-8")
+            (draft / "task" / name).chmod(0o755 if name.endswith(".sh") else 0o644)
+        (draft / "task/solution/golden.patch").write_bytes(
+            patches.diff(mirror, trees.baseline, verifier.golden.changes)
+        )
+        write_engine(draft / "task/environment/engine", with_template=False)
+        _pack(mirror, {"baseline": trees.baseline}, settings, draft / "task/environment/baseline.tar")
+        _pack(mirror, vars(trees), settings, draft / "task/tests/trees.tar")
+        output.mkdir(parents=True, exist_ok=True)
+        cache.remove(target)
+        shutil.move(draft / "task", target)
+
+
+def _toolchain(root: Path, base_image: str | None) -> str:
+    """The project's Dockerfile up to where the engine begins, or a dataset's less its own files."""
+    if (root / DOCKERFILE).exists() or not (root / "Dockerfile").exists():
+        source = root / DOCKERFILE if (root / DOCKERFILE).exists() else TEMPLATE / DOCKERFILE
+        head, found, _ = read_text(source).partition(_PRIVATE_PART)
+        if not found:
+            raise UsageError(f"{source} has lost the line `{_PRIVATE_PART}`, which ends its toolchain.")
+        return re.sub(
+            r"(?m)^(ARG BASE_IMAGE=).*", lambda line: line[1] + base_image if base_image else line[0], head
+        )
+    own = re.split(r"(?im)^\s*(?:COPY|ADD)\s+\./?\s", read_text(root / "Dockerfile"))[0]
+    steps = [
+        step for step in re.split(r"(?<!\\)\n", own.replace("\r\n", "\n")) if "requirements.txt" not in step
+    ]
+    if base_image:
+        steps = [f"FROM {base_image}" if step.upper().startswith("FROM ") else step for step in steps]
+    return "\n".join(
+        [
+            *steps,
+            "RUN python3 -c 'import ensurepip' || (apt-get update && apt-get install -y python3-venv)",
+            "",
+        ]
+    )
+
+
+def _pack(mirror: Mirror, commits: dict[str, str], settings: Settings, archive: Path) -> None:
+    """A mirror of just these trees, each as a commit with no parent."""
+    with cache.scratch() as folder:
+        init(folder, "--bare", "--initial-branch=baseline", like=commits["baseline"])
+        roots = git(mirror.path, "rev-parse", *(f"{commit}^{{tree}}" for commit in commits.values()))
+        git(mirror.path, "pack-objects", "-q", "--revs", folder / "objects/pack/pack", stdin=roots)
+        for name, root in zip(commits, roots.decode().split(), strict=True):
+            git(
+                folder,
+                "update-ref",
+                f"refs/heads/{name}",
+                git(folder, "commit-tree", "-m", name, root).decode().strip(),
+            )
+        (folder / STAMP).write_bytes(git(folder, "ls-remote", "."))
+        (folder / "settings.json").write_text(image_settings(settings))
+        with tarfile.open(archive, "w") as packer:
+            packer.add(
+                folder, ".", filter=lambda member: member.replace(uid=0, gid=0, uname="", gname="", mtime=0)
+            )

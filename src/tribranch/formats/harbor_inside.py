@@ -1,0 +1,68 @@
+"""What an exported Harbor task runs, as root in its container: `prepare` at the build, `verify` at the end."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from tribranch import cache
+from tribranch.docker import PRIVATE, bake
+from tribranch.errors import TribranchError
+from tribranch.sandbox.base import AGENT_UID, Layout
+from tribranch.sandbox.process import host_command
+from tribranch.sandbox.uid import SeparateUsers
+from tribranch.settings import Settings
+from tribranch.verify.suite import Suite
+from tribranch.verify.verifier import Verifier
+from tribranch.workspace.workspaces import Workspaces
+
+TESTS, LOGS = Path("/tests"), Path("/logs/verifier")
+
+
+def _workspaces(repository: Path) -> Workspaces:
+    return Workspaces(
+        Settings(
+            **json.loads((repository / "settings.json").read_text()), repo=str(repository), sandbox="uid"
+        )
+    )
+
+
+def prepare() -> None:
+    bake.bake()
+    workspaces = _workspaces(bake.REPOSITORY)
+    tree = workspaces.snapshot(workspaces.trees("baseline", "baseline", "baseline").baseline).tree
+    SeparateUsers(workspaces.settings).furnish(Layout(workspaces.settings.workdir, tree), AGENT_UID)
+    cache.remove(cache.folder("scratch").parent)
+
+
+def verify() -> None:
+    """A fault writes no reward, which Harbor records as an error."""
+    with suppress(OSError):
+        TESTS.chmod(0o700)
+    trees_folder = Path(PRIVATE, "trees")
+    trees_folder.mkdir(exist_ok=True)
+    host_command("tar", "-xf", TESTS / "trees.tar", "-C", trees_folder)
+    workspaces = _workspaces(trees_folder)
+    trees = workspaces.trees("baseline", "test", "golden")
+    assert isinstance(workspaces.backend, SeparateUsers)
+    LOGS.mkdir(parents=True, exist_ok=True)
+    try:
+        with workspaces.backend.adopt(Layout(workspaces.settings.workdir)) as sandbox:
+            submission = workspaces.capture(workspaces.adopted(sandbox, trees.baseline), trees.baseline)
+            suites = map(Suite.model_validate, json.loads((TESTS / "suites.json").read_text()))
+            verdicts = [Verifier(workspaces, trees, suite).grade(submission) for suite in suites]
+    finally:
+        for planted in ("reward.json", "reward.txt"):
+            cache.remove(LOGS / planted)
+    for verdict in verdicts:
+        print(verdict.log, verdict.reason, sep="\n")
+    (LOGS / "reward.txt").write_text(f"{int(all(verdict.passed for verdict in verdicts))}\n")
+
+
+if __name__ == "__main__":
+    os.umask(0o022)
+    try:
+        {"prepare": prepare, "verify": verify}[sys.argv[1]]()
+    except TribranchError as error:
+        sys.exit(f"{error.boundary} error: {error}")

@@ -1,0 +1,94 @@
+"""The page, in headless Chromium."""
+
+import importlib.util
+import shutil
+
+import httpx
+import pytest
+
+from fake_model import bash, fails, solver
+from submissions import WRONG
+from support import SHAPES_TASK, need
+
+HOSTILE = "</script><img src=x onerror=\"document.title='owned'\">"
+
+
+@pytest.fixture
+def page():
+    need(
+        shutil.which("chromium") and importlib.util.find_spec("playwright"),
+        "Chromium or playwright is not installed",
+    )
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        nowhere = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[nowhere])
+        page, problems = browser.new_page(), []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        yield page
+        browser.close()
+    assert not problems
+
+
+def test_one_file_tells_why_and_keeps_hostile_text_as_text(project, service, page):
+    project.write({"tasks/odd.py": SHAPES_TASK.replace('scenario("shapes")', 'scenario("a/<b>#%")')})
+    work = WRONG["conftest hook"] + f"cat > x.html <<'E'\n{HOSTILE}\nE\ncat x.html; printf '\\033[2J'"
+    service.script = [bash(work), {"text": HOSTILE}, solver, solver, fails(400)]
+    project.cli(
+        "tribranch", "eval", "--model=gpt-4o", "--group=2", "--max-parallel=1", "--output=run", status=1
+    )
+    project.cli("tribranch", "eval", "--agent=noop", "--output=none")
+    project.cli("tribranch", "view", "run", "none", "--html", "page.html")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(f"file://{project.path}/page.html")
+
+    assert all(
+        words in page.inner_text("main")
+        for words in ("Mean reward", "1 model", "none against run", "1 flipped")
+    )
+    page.select_option("#show", "errored")
+    assert page.locator("#grid td:first-child").all_inner_texts() == ["a/<b>#%"]
+    page.select_option("#show", "all")
+    page.locator("main").press("/")
+    page.keyboard.type("shap")
+    assert page.locator("#grid td:first-child").all_inner_texts() == ["shapes"]
+
+    page.locator("main").press("j")
+    page.wait_for_selector(".why")
+    page.reload()
+    assert "Why did this score 0?" in page.inner_text(
+        ".why"
+    ) and "conftest.py were discarded" in page.inner_text(".why")
+    text = page.inner_text("main")
+    assert text.count(HOSTILE) >= 3 and "\\x1b[2J" in text and "same(area(2, 5), 10)" in text
+    assert page.locator("img").count() == 0 and page.locator(".added").count() and "owned" not in page.title()
+    page.keyboard.press("j")
+    page.wait_for_selector("text=Why is there no score?")
+
+    def background():
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    light = background()
+    page.click("#theme")
+    assert background() != light and all(url.startswith("file:") for url in requests)
+
+
+def test_the_served_page_follows_a_run(project, page):
+    project.cli("tribranch", "eval", "--agent=oracle")
+    with project.start("tribranch", "view", "--port", "0") as server:
+        try:
+            url = server.stdout.readline().split()[-1]
+            page.goto(url)
+            page.wait_for_selector("text=1 graded")
+            project.cli("tribranch", "eval", "--agent=oracle", "--group=2")
+            page.wait_for_selector("text=2 graded")
+            page.click("#grid a")
+            page.wait_for_selector("text=Every required test passed.")
+            assert httpx.get(f"{url}/overview", headers={"Host": "elsewhere.example"}).status_code == 400
+            assert httpx.get(f"{url}/episode/0/1", params={"task": "../.."}).status_code == 404
+            page.close()
+        finally:
+            server.terminate()
