@@ -119,6 +119,10 @@ class Settings(Record):
         """A key from the environment or `.env`. It is no setting, so it is never stored with them."""
         return os.environ.get(name) or self._dotenv.get(name) or None
 
+    def add_secrets(self, secrets: Mapping[str, str]) -> None:
+        self._dotenv.update(secrets)
+        vars(self).pop("_keys", None)
+
     def redact(self, text: str) -> str:
         """Hide every key that this process knows of. A service may repeat one in its error."""
         for key in self._keys:

@@ -33,6 +33,7 @@ MaxParallel = Annotated[
         help="Episodes at once. By default 8, or with no model one for each processor.",
     ),
 ]
+Remote = Annotated[bool, Parameter(help="Play the episodes on the Ray cluster at RAY_ADDRESS.")]
 Dataset = Annotated[Path | None, Parameter(alias="-d", help="A dataset or project, in place of this folder.")]
 
 T = TypeVar("T")

@@ -16,6 +16,7 @@ from tribranch.cli.app import (
     MaxSteps,
     Model,
     Positive,
+    Remote,
     Sandbox,
     run_async,
 )
@@ -283,6 +284,7 @@ def run_evals(
     max_cost: MaxCost = None,
     ids: Ids = None,
     no_continue: bool = False,
+    remote: Remote = False,
     output: Path | None = None,
     sandbox: Sandbox = None,
     dockerhub_username: Unused = None,
@@ -327,6 +329,6 @@ def run_evals(
     run = Run(output or dataset / "runs" / results.eval_id(config.name, config.model))
     if no_continue:
         run.erase(*results.FILES)
-    status = run_plan(env, Plan(tasks, config, n_attempts, max_parallel), player, run.path)
+    status = run_plan(env, Plan(tasks, config, n_attempts, max_parallel, remote), player, run.path)
     results.write_results(run, opened.path.name, time.monotonic() - began)
     return status

@@ -12,6 +12,7 @@ from tribranch.cli.app import (
     MaxSteps,
     Model,
     Positive,
+    Remote,
     Sandbox,
     run_async,
 )
@@ -30,6 +31,7 @@ def eval(
     max_parallel: MaxParallel = None,
     ids: Ids = None,
     output: Path | None = None,
+    remote: Remote = False,
     dataset: Dataset = None,
     sandbox: Sandbox = None,
 ) -> int:
@@ -59,7 +61,10 @@ def eval(
     config = agent_config(agent, model, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost)
     default = (dataset or beside) / "runs" / f"{taskset.stem if taskset else 'all'}-{label(config)}"
     return run_plan(
-        env, Plan(tasks, config, group, max_parallel), resolve(config, env.settings), output or default
+        env,
+        Plan(tasks, config, group, max_parallel, remote),
+        resolve(config, env.settings),
+        output or default,
     )
 
 

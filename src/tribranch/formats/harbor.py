@@ -65,7 +65,8 @@ def write_task(task: PortableTask, settings: Settings, output: Path, base_image:
         "task.toml": (
             f'{_MARK}schema_version = "1.4"\n\n'
             f"[metadata]\ntribranch_id = {json.dumps(task.id, ensure_ascii=False)}\n\n"
-            f'[agent]\nuser = "{AGENT_UID}"\ntimeout_sec = 3600\n\n[verifier]\nuser = "root"\ntimeout_sec = {seconds}\n\n'
+            f'[agent]\nuser = "{AGENT_UID}"\ntimeout_sec = 3600\n\n'
+            f'[verifier]\nuser = "root"\ntimeout_sec = {seconds}\n\n'
             f"[environment]\nbuild_timeout_sec = {settings.setup_timeout}\nworkdir = {json.dumps(settings.workdir)}\n"
         ),
         "environment/Dockerfile": _toolchain(settings.root, base_image)
@@ -133,5 +134,7 @@ def _pack(mirror: Mirror, commits: dict[str, str], settings: Settings, archive: 
         (folder / "settings.json").write_text(image_settings(settings))
         with tarfile.open(archive, "w") as packer:
             packer.add(
-                folder, ".", filter=lambda member: member.replace(uid=0, gid=0, uname="", gname="", mtime=0)
+                folder,
+                ".",
+                filter=lambda member: member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False),
             )

@@ -30,6 +30,8 @@ class Plan:
     agent: AgentConfig
     group: int = 1
     max_parallel: int | None = None
+    remote: bool = False
+    """Whether episodes are played on the Ray cluster at RAY_ADDRESS."""
 
 
 async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progress: Progress) -> Summary:
@@ -56,6 +58,13 @@ async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progres
                     result = run.attempt(name, number).result()
                     if result is None or result.error:
                         jobs.append(Job(name, task, number, plan.agent))
+            if plan.remote:
+                from tribranch.runs import remote
+
+                with remote.connect(env, uses_model=bool(plan.agent.model)) as cluster:
+                    return await _play_all(
+                        run, jobs, cluster.play, plan.max_parallel or cluster.capacity, progress
+                    )
             limit = env.workspaces.at_once(plan.max_parallel or (8 if plan.agent.model else None))
             return await _play_all(
                 run, jobs, lambda job, folder: play(env, job, agent, folder), limit, progress
