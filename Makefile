@@ -1,16 +1,26 @@
 # Each target works as the first command in a fresh clone.
 RUN = . scripts/bootstrap.sh &&
+RUN_ALL = EXTRAS=all; $(RUN)
 
-.PHONY: demo test lint constraints
+.PHONY: demo test lint bench soak constraints
 
 demo:
 	@$(RUN) imagectl -vr --agent oracle --sandbox bwrap
 
 test:
-	@$(RUN) pytest -n 2 $(ARGS)
+	@$(RUN) pytest -n 3 --dist worksteal $(ARGS)
 
 lint:
-	@EXTRAS=all; $(RUN) ruff check . && ruff format --check . && mypy
+	@$(RUN_ALL) ruff check . && ruff format --check . && mypy
+
+bench:
+	@$(RUN_ALL) uv venv -q --allow-existing .ci/tools/bench \
+	  && uv pip install -q -p .ci/tools/bench swe-rex==1.4.0 mini-swe-agent==2.4.6 \
+	  && python benchmarks/run.py $(ARGS)
+
+soak:
+	@$(RUN) python benchmarks/soak.py $(ARGS)
 
 constraints:
-	@$(RUN) uv pip compile -q --universal --all-extras --group dev --group browser --no-header --no-annotate pyproject.toml -o constraints.txt
+	@$(RUN) uv pip compile -q --universal --all-extras --group dev --group browser \
+	  --no-header --no-annotate pyproject.toml -o constraints.txt
