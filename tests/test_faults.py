@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import uuid
+from contextlib import suppress
 
 import pytest
 
@@ -25,8 +26,9 @@ def kill_sandbox_of(marker):
     pid = until(lambda: processes(marker))[0]
     namespace = os.readlink(f"/proc/{pid}/ns/pid")
     for other in processes("while IFS= read -rd '' job"):
-        if os.readlink(f"/proc/{other}/ns/pid") == namespace:
-            os.kill(other, signal.SIGKILL)
+        with suppress(FileNotFoundError):
+            if os.readlink(f"/proc/{other}/ns/pid") == namespace:
+                os.kill(other, signal.SIGKILL)
 
 
 def sleeper():

@@ -43,10 +43,10 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def entry(kind: str, name: str, build: Callable[[Path], None]) -> Path:
-    """The folder that `build` fills, the first time that it is asked for."""
+def entry(kind: str, name: str, build: Callable[[Path], None], *, few_files: bool = False) -> Path:
+    """The folder that `build` fills. Its seal is checked once in a process, or each time if that is cheap."""
     path = folder(kind) / name
-    if path in _checked and path.exists():
+    if path in _checked and path.exists() and not few_files:
         return path
     with locked(path):
         if not intact(path):

@@ -212,7 +212,6 @@ def _archive(layout: Layout) -> Iterator[Any]:
         pack(empty := io.BytesIO())
         yield empty.getvalue()
     else:
-        with (cache.entry("archives", cache.key(layout.tree, layout.workdir), build) / "tree.tar").open(
-            "rb"
-        ) as file:
+        name = cache.key(layout.tree, layout.tree.stat().st_ctime_ns, layout.workdir)
+        with (cache.entry("archives", name, build, few_files=True) / "tree.tar").open("rb") as file:
             yield file

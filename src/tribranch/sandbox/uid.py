@@ -169,7 +169,7 @@ def _processes(uid: int) -> Iterator[int]:
 
 def _belongings(uid: int, places: list[Path]) -> list[Path]:
     shared = (path for folder in _SHARED for path in Path(folder).glob("*") if path.lstat().st_uid == uid)
-    return [*filter(Path.exists, places), *shared]
+    return [*(path for place in places for path in place.glob("*")), *shared]
 
 
 def _erase(uid: int, places: list[Path]) -> None:
@@ -185,12 +185,20 @@ def _parked(uid: int, own: list[Path]) -> Iterator[None]:
     with cache.scratch() as garage:
         places = {path: garage / str(number) for number, path in enumerate(_belongings(uid, own))}
         for path, place in places.items():
-            host_command("mv", "-T", path, place)
+            _move(path, place)
         try:
             yield
         finally:
             for path, place in places.items():
-                host_command("mv", "-T", place, path)
+                _move(place, path)
+            host_command("chown", f"{uid}:{uid}", *own)
+
+
+def _move(source: Path, target: Path) -> None:
+    """Not by renaming: fuse-overlayfs fails to rename a folder to where the image had one."""
+    same_disk = source.lstat().st_dev == target.parent.stat().st_dev
+    host_command("cp", "-alT" if same_disk else "-aT", source, target)
+    cache.remove(source)
 
 
 def reap_as_process_one() -> None:

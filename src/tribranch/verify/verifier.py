@@ -166,7 +166,7 @@ class Verifier:
             (folder / "report.json").write_text(measure().model_dump_json(), encoding="utf-8")
 
         return Report.model_validate_json(
-            (cache.entry("reports", f"{self.key}-{tree}", build) / "report.json").read_bytes()
+            (cache.entry("reports", f"{self.key}-{tree}", build, few_files=True) / "report.json").read_bytes()
         )
 
     def _check_test_files(self) -> None:

@@ -87,11 +87,9 @@ class Mirror:
                 listing = stamp.read_bytes()
             if not listing:
                 raise TaskError(f"The repository {self.name} has no commits.")
-            if (
-                not stamp.exists()
-                or stamp.read_bytes() != listing
-                or not (self._refs or self._shipped or self._is_sound())
-            ):
+            if stamp.exists() and not (self._refs or self._shipped):
+                self._discard_if_damaged()
+            if not stamp.exists() or stamp.read_bytes() != listing:
                 self._fetch(listing)
                 stamp.write_bytes(listing)
             if listing != self._listing:
@@ -102,14 +100,12 @@ class Mirror:
                 )
             self._asked = time.monotonic()
 
-    def _is_sound(self) -> bool:
+    def _discard_if_damaged(self) -> None:
         try:
             git(self.path, "--git-dir=.", "rev-list", "--quiet", "--objects", "--no-walk", "--all")
         except GitError:
             log.warning("Fetching a damaged mirror again.", repo=self.name)
             cache.remove(self.path)
-            return False
-        return True
 
     def _fetch(self, listing: bytes) -> None:
         if not (self.path / STAMP).exists():
