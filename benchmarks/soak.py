@@ -14,7 +14,7 @@ from common import FIX, IMAGE, project, repository
 from episodes import memory_mb
 from tribranch import cache
 from tribranch.concurrency import each
-from tribranch.docker.engine import owner
+from tribranch.sandbox.engine import owner
 
 WORK = [FIX, "true", f"setsid sleep 600 & {FIX}; exit 1", f"{FIX}; chmod 0 . tests; kill -9 -1"]
 

@@ -1,12 +1,16 @@
 """The grader that runs a task's hidden tests."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from tribranch import Suite, current_episode
+from tribranch.errors import suggest
 
 from .runner import GradingRunner
 from .spec import Grader, ValidateMode
+
+OPTIONS = Suite.model_fields.keys() - {"program"}
 
 
 class AgentPatchGrader(Grader):
@@ -33,10 +37,11 @@ class AgentPatchGrader(Grader):
         problem_id = problem_id or current_episode().task_id
         if not problem_id:
             raise ValueError("There is no task to grade: call setup_task() before the prompt.")
+        for name in options.keys() - OPTIONS:
+            if hint := suggest(name, OPTIONS, closeness=0.8):
+                warnings.warn(f"AgentPatchGrader ignores {name!r}.{hint}", stacklevel=3)
         kind, report_format = (runner, None) if isinstance(runner, type) else (GradingRunner, runner)
-        known = {
-            name: value for name, value in options.items() if name in Suite.model_fields and value is not None
-        }
+        known = {name: value for name, value in options.items() if name in OPTIONS and value is not None}
         tests = kind(
             problem_id=problem_id,
             test_command=test_command or cls.DEFAULT_TEST_COMMAND,

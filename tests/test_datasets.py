@@ -17,8 +17,8 @@ from fake_model import solver
 from languages import language_repository
 from support import BROKEN, MENDED, base_image, cli, commit, git, need, read_json, repository, sh, write_files
 from tribranch import UsageError
-from tribranch.docker.registry import require_private
 from tribranch.formats.anvil import COLUMNS, Dataset
+from tribranch.image.registry import require_private
 
 TESTS = """import sys, pytest
 sys.path.insert(0, "/app/my.shapes")

@@ -77,13 +77,14 @@ def test_mining_writes_valid_tasks_and_a_second_run_adds_only_what_is_new(projec
 
     shown = project.cli("tribranch", "mine", history).stdout
     assert (
-        "Wrote 1 new tasks" in shown
+        "New tasks in tasks/: 1," in shown
         and "is a task already" in shown
         and "has no test that fails before" in shown
     )
     task = TaskFile.read(next(project.path.glob("tasks/multiply-the-sides-*.toml")))
     assert (task.prompt, task.draft) == ("Multiply the sides\n\nBroken since , says :\n", True)
     assert (len(task.fail_to_pass), task.ignore_tests) == (2, ("tests/test_new.py::test_never",))
+    assert task.test_files == ("tests/test_new.py", "tests/test_old.py")
     assert "Edited" in merged.read_text() and state == git(history, "for-each-ref") + git(
         history, "status", "-s"
     )
@@ -120,5 +121,5 @@ def test_other_languages_are_mined_and_audit_clean(tmp_path, name):
     git(repo, "merge", "-q", "--squash", "test", "golden")
     commit(repo, {}, "Mend the area")
     project = Project(tmp_path / "project", repo=str(repo))
-    assert "Wrote 1 new tasks" in project.cli("tribranch", "mine").stdout
+    assert "New tasks in tasks/: 1," in project.cli("tribranch", "mine").stdout
     assert "1 of 1 tasks are clean" in project.cli("tribranch", "audit", "--repeat", "1").stdout

@@ -6,16 +6,16 @@ episode in a ContextVar. A second thread owns the workspace, which makes calls o
 
 import asyncio
 import threading
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, aclosing, contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import anyio
 
-from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError
+from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError, origin
 from tribranch.outcome import Outcome
 from tribranch.sandbox.process import Stopped, run
 from tribranch.scenario import Scenario, prompt_text
@@ -168,7 +168,9 @@ class Episode:
                 self._outcome.set_result(Outcome.of(value, self._verdicts, self.trees))
         except BaseException as error:
             if not waiting.done():
-                waiting.set_exception(self._fault or _named(error, name, grading=self._prompt.done()))
+                waiting.set_exception(
+                    self._fault or _named(error, name, self.settings.root, grading=self._prompt.done())
+                )
         finally:
             self._finished.set_result(None)
 
@@ -291,7 +293,7 @@ async def _result(future: Future[T]) -> T:
     return await asyncio.shield(waiter)
 
 
-def _named(error: BaseException, scenario: str, *, grading: bool) -> TribranchError:
+def _named(error: BaseException, scenario: str, root: Path, *, grading: bool) -> TribranchError:
     """The error of the boundary at which a scenario failed."""
     if isinstance(error, UsageError):
         return TaskError(str(error))
@@ -302,9 +304,6 @@ def _named(error: BaseException, scenario: str, *, grading: bool) -> TribranchEr
     if isinstance(error, StopAsyncIteration):
         missing = "second yield, which gives the grade" if grading else "first yield, which gives the prompt"
         return TaskError(f"Scenario {scenario!r} ended before its {missing}.")
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    named = (GraderError if grading else TaskError)(
-        f"Scenario {scenario!r} raised {type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
-    )
+    named = (GraderError if grading else TaskError)(f"Scenario {scenario!r} raised {origin(error, root)}")
     named.__cause__ = error
     return named

@@ -1,7 +1,9 @@
 """Errors, each named for the boundary that failed. None of them is ever turned into a score."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -42,10 +44,25 @@ class GraderError(TribranchError):
     boundary = "grader"
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str], closeness: float = 0.5) -> str:
     """A sentence that offers the near matches of a misspelt word, or nothing."""
-    near = difflib.get_close_matches(word, sorted(known), n=3, cutoff=0.5)
+    near = difflib.get_close_matches(word, sorted(known), n=3, cutoff=closeness)
     return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def origin(error: BaseException, root: Path) -> str:
+    """An exception, with the last place that it passed in the user's own code."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame
+        for frame in frames
+        if Path(frame.filename).is_relative_to(root)
+        and "/tribranch/" not in frame.filename.removeprefix(str(root))
+    ]
+    own = [frame for frame in own if "-packages/" not in frame.filename]
+    in_tasks = [frame for frame in own if Path(frame.filename).is_relative_to(root / "tasks")]
+    place = "".join(f" ({frame.filename}, line {frame.lineno})" for frame in (in_tasks or own or frames)[-1:])
+    return f"{type(error).__name__}: {error}{place}"
 
 
 def explain(error: ValidationError, known: Iterable[str] = ()) -> str:

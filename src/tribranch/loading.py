@@ -5,18 +5,25 @@ from typing import Any
 
 from tribranch import project
 from tribranch.environment import Environment
+from tribranch.errors import UsageError
 from tribranch.formats.anvil import Dataset
+from tribranch.runs.store import Run
 
 
-def holds_tasks(folder: Path) -> bool:
-    return project.is_project(folder) or Dataset.is_at(folder)
+def source_of(run: Run) -> Path:
+    """A run's project or dataset: where it was, else the one that the run lies in, else this folder."""
+    places = (Path(run.manifest.project), run.path.resolve().parent.parent)
+    return next((place for place in places if project.is_project(place) or Dataset.is_at(place)), Path())
 
 
 def load(folder: Path | str = ".", /, **settings: Any) -> Environment:
     """Import a project or a dataset anew, and return its `env`. The keywords override its settings."""
     path = Path(folder)
-    if project.is_project(path) or not Dataset.is_at(path):
+    if project.is_project(path):
         return project.load(path, **settings)
+    if not Dataset.is_at(path):
+        problem = f"{path.resolve()} is no project or dataset" if path.exists() else f"There is no {path}"
+        raise UsageError(f"{problem}. To make a project, run: tribranch init DIR")
     from tribranch.datasets.tasks import load_dataset
 
     dataset = Dataset(path)

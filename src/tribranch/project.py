@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from tribranch.errors import TaskError, TribranchError, UsageError
 from tribranch.generated import register
+from tribranch.logs import log
 from tribranch.settings import Settings
 from tribranch.task_files import TaskFile
 
@@ -32,7 +33,9 @@ def is_project(folder: Path) -> bool:
 def load(folder: Path, /, **settings: Any) -> Environment:
     root = folder.resolve()
     if not is_project(root):
-        raise UsageError(f"{root} is no project or dataset. Go to one, or make one: tribranch init DIR")
+        raise UsageError(
+            f"This needs a project, and {root} has no env.py. To make one, run: tribranch init DIR"
+        )
     return import_env(root, Settings.load(root, **settings))
 
 
@@ -93,6 +96,11 @@ def _task_files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.glob("[!.]*")):
         if path.is_dir() and path.name.isidentifier():
             yield from _task_files(path)
+        elif path.is_dir():
+            if path.name != "sample-repo" and any(path.glob("*.py")) | any(path.glob("*.toml")):
+                log.warning(
+                    f"No tasks are loaded from {path}. For that, name it with only letters, digits and _."
+                )
         elif path.suffix.lower() == ".toml" or (path.suffix == ".py" and "." not in path.stem):
             yield path
 

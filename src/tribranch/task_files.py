@@ -13,7 +13,7 @@ from tribranch.record import Record
 from tribranch.settings import Seconds
 from tribranch.text import read_bytes, read_toml
 from tribranch.verify import conventions
-from tribranch.verify.suite import Suite
+from tribranch.verify.suite import LISTS, Suite
 from tribranch.workspace import patches
 from tribranch.workspace.mirror import Mirror
 from tribranch.workspace.tree import differing
@@ -44,7 +44,7 @@ class TaskFile(Record):
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
 
-    @field_validator("hints", "test_files", mode="before")
+    @field_validator("hints", *LISTS, mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from tribranch.errors import TaskError, TribranchError, explain, suggest
+from tribranch.errors import TaskError, TribranchError, explain, origin, suggest
+from tribranch.logs import log
 
 if TYPE_CHECKING:
     from fastmcp.tools import Tool, ToolResult
@@ -64,6 +66,9 @@ class Toolbox:
         except TribranchError:
             raise
         except Exception as error:
+            # An agent can provoke a failure, so this is no fault. A mistake in the tool must be seen, though.
+            if isinstance(error, NameError | AttributeError | ImportError | TypeError):
+                log.warning(f"The tool {name!r} raised {origin(error, Path.cwd())}")
             cause = error if isinstance(error, ValidationError) else error.__cause__
             return refusal(
                 explain(cause) if isinstance(cause, ValidationError) else str(error) or repr(error)

@@ -22,7 +22,7 @@ from tribranch.agents.trajectory import (
     Usage,
 )
 from tribranch.episode import Episode
-from tribranch.errors import ModelError, TribranchError
+from tribranch.errors import ModelError, TribranchError, origin
 from tribranch.record import Record
 from tribranch.toolbox import ToolOutput
 
@@ -154,7 +154,7 @@ class Attempt:
         except TribranchError:
             raise
         except Exception as error:
-            raise ModelError(f"The agent raised {type(error).__name__}: {error}") from error
+            raise ModelError(f"The agent raised {origin(error, self.episode.settings.root)}") from error
         if self._scope.cancelled_caught and self.stop_reason == "done":
             self.stop_reason = "time"
         if answer and self._steps[-1].message != answer:

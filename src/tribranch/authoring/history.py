@@ -12,7 +12,9 @@ from tribranch.verify.conventions import is_code, is_test, runnable
 from tribranch.workspace.git import git, split
 from tribranch.workspace.mirror import Mirror
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d+[ .](second|minute|hour|day|week|month|year)s?([ .]ago)?|yesterday")
+_DATE = re.compile(
+    r"\d{4}-(0\d|1[012])-([012]\d|3[01]).*|\d+[ .](second|minute|hour|day|week|month|year)s?([ .]ago)?|yesterday"
+)
 _is_test = functools.lru_cache(1 << 16)(is_test)
 
 

@@ -10,11 +10,10 @@ from fastmcp import Client
 from fastmcp.client.transports import StdioTransport
 from mcp import MCPError
 
-from tribranch.docker import OWNER_LABEL
-from tribranch.docker.engine import owner
 from tribranch.environment import Environment
 from tribranch.errors import SandboxError
 from tribranch.outcome import Outcome
+from tribranch.sandbox.engine import OWNER_LABEL, owner
 from tribranch.taskset import Task
 
 

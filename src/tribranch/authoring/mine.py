@@ -4,8 +4,9 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from tribranch import cache
 from tribranch.agents.providers import Endpoint
@@ -17,10 +18,13 @@ from tribranch.errors import ModelError, TaskError
 from tribranch.logs import log
 from tribranch.task_files import TaskFile
 from tribranch.text import tail
+from tribranch.verify.conventions import RUNNABLE, runnable
 from tribranch.verify.report import Report
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace import patches
 
+MAX_OLDER_FILES = 20
+_NOTHING_FAILS = "has no test that fails before it and passes after"
 _HEADER = "# A draft, mined from history. Rewrite the prompt as a user would put it, then delete `draft`.\n"
 
 
@@ -87,26 +91,31 @@ class Miner:
         return self.limit is not None and len(self.written) >= self.limit
 
     def _try(self, candidate: Candidate) -> tuple[TaskFile, Verifier]:
-        """A commit that was sound and made no task is remembered, so that a second run need not try it."""
+        """The commit's own tests tell whether it makes a task. Older tests then join them, if they run."""
         prompt = drafts.from_message(self._workspaces.mirror, candidate)
         given = {"repo": self.repo, "test_command": self.test_command, "timeout": self.timeout}
         task = TaskFile.model_validate({"commit": candidate.commit, "prompt": prompt, "draft": True, **given})
         try:
-            trees, suite = task.resolve(self._workspaces, {})
-            self._workspaces.trees(*vars(trees).values())
-            verifier = Verifier(self._workspaces, trees, suite, self._stop)
-            memo = cache.folder("barren") / verifier.key
-            if memo.exists():
-                raise Dropped("has no test that fails before it and passes after")
-            fail_to_pass, aside = _measure(verifier, memo)
+            verifier = self._verifier(task)
+            first = _first_runs(verifier)
+            if older := _older_tests(verifier):
+                wider = self._verifier(
+                    task.model_copy(update={"test_files": (*verifier.suite.test_files, *older)})
+                )
+                with suppress(Dropped):
+                    if wider.suite.command != verifier.suite.command:
+                        verifier, first = wider, _first_runs(wider)
+            fail_to_pass, aside = _steady(verifier, *first)
         except TaskError as error:
             raise Dropped("cannot be set up", str(error)) from None
-        found = {
-            "test_files": suite.test_files,
-            "test_command": suite.test_command,
-            "fail_to_pass": fail_to_pass,
-        }
-        return task.model_copy(update={**found, "ignore_tests": aside}), verifier
+        found = verifier.suite.model_dump(include={"test_files", "test_command"})
+        return task.model_copy(
+            update={**found, "fail_to_pass": fail_to_pass, "ignore_tests": aside}
+        ), verifier
+
+    def _verifier(self, task: TaskFile) -> Verifier:
+        trees, suite = task.resolve(self._workspaces, {})
+        return Verifier(self._workspaces, self._workspaces.trees(*vars(trees).values()), suite, self._stop)
 
     async def _redrafted(self, task: TaskFile, verifier: Verifier) -> TaskFile:
         if self.endpoint is None or self._has_enough():
@@ -137,8 +146,25 @@ class Miner:
         return f"wrote {path.name}"
 
 
-def _measure(verifier: Verifier, memo: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The steady fail-to-pass tests, and the tests to set aside. Each tree runs twice if it gets that far."""
+def _older_tests(verifier: Verifier) -> list[str]:
+    """The repository's other test files, those first that are named after what the fix changes."""
+    own = verifier.suite.test_files
+    language = runnable(own)[0]
+    tree = verifier.workspaces.mirror.tree(verifier.trees.test)
+    others = [
+        path for path in filter(RUNNABLE[language].search, tree) if path not in own and runnable([path])[1]
+    ]
+    changed = {PurePosixPath(path).stem for path in verifier.golden.changes}
+    return sorted(others, key=lambda path: (not any(stem in path for stem in changed), path))[
+        :MAX_OLDER_FILES
+    ]
+
+
+def _first_runs(verifier: Verifier) -> tuple[Report, Report]:
+    """Golden's report and the baseline's. A sound commit that makes no task is remembered for the next run."""
+    memo = cache.folder("barren") / verifier.key
+    if memo.exists():
+        raise Dropped(_NOTHING_FAILS)
     golden = verifier.run(verifier.golden.changes)
     if golden.broken or not golden.having("passed"):
         raise Dropped("has tests that do not run, even with the fix", tail(golden.log, 12))
@@ -146,7 +172,12 @@ def _measure(verifier: Verifier, memo: Path) -> tuple[tuple[str, ...], tuple[str
     if not _fail_to_pass(verifier, golden, baseline):
         if not golden.having("failed"):
             memo.touch()
-        raise Dropped("has no test that fails before it and passes after")
+        raise Dropped(_NOTHING_FAILS)
+    return golden, baseline
+
+
+def _steady(verifier: Verifier, golden: Report, baseline: Report) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Run both trees again. Returns the steady fail-to-pass tests, and the tests to set aside."""
     unsteady = varying([golden, verifier.run(verifier.golden.changes)]) | varying(
         [baseline, verifier.run({})]
     )

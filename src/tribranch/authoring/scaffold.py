@@ -34,8 +34,8 @@ def init(folder: Path, repo: str | None = None) -> None:
         raise UsageError(f"{folder} is a file. Name a folder.")
     if repo and not is_url(repo):
         repo = absolute(repo, Path())
-        if not Path(repo).is_dir():
-            raise UsageError(f"There is no repository at {repo}.")
+        if not any(Path(repo, sign).exists() for sign in (".git", "HEAD")):
+            raise UsageError(f"{repo} is not the top folder of a git repository.")
     with cache.scratch() as draft:
         _write(draft, folder.resolve().name, repo)
         if taken := sorted(path.name for path in draft.iterdir() if (folder / path.name).exists()):

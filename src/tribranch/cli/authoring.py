@@ -57,7 +57,7 @@ def mine(
         ("commits dropped", "because each"),
         ((count, reason) for reason, count in miner.dropped.most_common()),
     )
-    say(f"\nWrote {len(miner.written)} new tasks to tasks/, from {len(chosen)} candidates.")
+    say(f"\nNew tasks in tasks/: {len(miner.written)}, from {len(chosen)} candidates.")
     if miner.written:
         say("Their prompts are drafts: read them, then run: tribranch audit")
     elif miner.examples:

@@ -48,14 +48,18 @@ def eval(
     """
     from tribranch.agents import resolve
     from tribranch.cli.running import agent_config, label, run_plan
+    from tribranch.errors import UsageError
     from tribranch.loading import load
+    from tribranch.project import is_project
     from tribranch.runs.evaluate import Plan
     from tribranch.taskset import read_taskset, select
 
     if taskset and taskset.is_dir():
         dataset, taskset = taskset, None
+    if taskset and not taskset.exists():
+        raise UsageError(f"There is no taskset {taskset}. To run one task by its id, use --ids.")
     listed = read_taskset(taskset) if taskset else None
-    beside = taskset.parent if taskset and not Path("env.py").exists() else Path()
+    beside = taskset.parent if taskset and not is_project(Path()) else Path()
     env = load(dataset or beside, sandbox=sandbox)
     tasks = select(listed or {task.scenario: task for task in env.tasks()}, ids, env.resolve)
     config = agent_config(agent, model, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost)
@@ -80,12 +84,12 @@ def regrade(
     """
     from tribranch.cli.display import say
     from tribranch.cli.reports import RunMeter, show_run
-    from tribranch.loading import load
+    from tribranch.loading import load, source_of
     from tribranch.runs import evaluate
     from tribranch.runs.store import Run
 
     stored = Run.open(run)
-    env = load(dataset or stored.project(), sandbox=sandbox)
+    env = load(dataset or source_of(stored), sandbox=sandbox)
     before = {(result.task, result.attempt): result.reward for result in stored.results()}
     with RunMeter("Grading") as meter:
         summary = run_async(evaluate.regrade(env, stored, max_parallel, meter))

@@ -41,14 +41,15 @@ def export(
         For predictions: which attempt at each task.
     """
     from tribranch.cli import exporting
-
-    folder = source or dataset or Path()
-    if format in ("rollouts", "taskset") or (format == "swe-bench" and (folder / "run.json").exists()):
-        return exporting.export_run(format, folder, output, attempt)
-    from tribranch.loading import load
+    from tribranch.loading import load, source_of
+    from tribranch.output import check_output
     from tribranch.runs.store import Run
 
-    env = load(Run(folder).project() if (folder / "run.json").exists() else folder, sandbox=sandbox)
+    check_output(output, folder=format == "harbor")
+    folder = source or dataset or Path()
+    if format in ("rollouts", "taskset") or (format == "swe-bench" and (folder / "run.json").exists()):
+        return exporting.export_run(format, folder, output, ids, attempt)
+    env = load(source_of(Run(folder)) if (folder / "run.json").exists() else folder, sandbox=sandbox)
     tasks = env.tasks(ids, hints=hints)
     return exporting.export_tasks(format, env, tasks, output, base_image if format == "harbor" else image)
 
@@ -84,5 +85,5 @@ def import_(
     written, skipped = import_rows(env, file, env.workspaces.unless_own(repo), ids, test_command)
     for reason, names in skipped.items():
         say(f"Skipped, since {reason}: {some(names)}")
-    say(f"Wrote {written} tasks to tasks/." + " Check them with: imagectl -v" * bool(written))
+    say(f"Tasks written to tasks/: {written}." + " Check them with: imagectl -v" * bool(written))
     return int(not written and set(skipped) != {"the task exists"})

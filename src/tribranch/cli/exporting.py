@@ -11,14 +11,20 @@ from tribranch.environment import Environment
 from tribranch.errors import TribranchError, UsageError
 from tribranch.formats import from_run, harbor, swebench
 from tribranch.formats.portable import portable
-from tribranch.runs.store import Run, write
-from tribranch.taskset import Task
+from tribranch.output import write
+from tribranch.runs.store import Run
+from tribranch.taskset import Task, select
 
 
-def export_run(format: str, folder: Path, output: Path, attempt: int) -> int:
+def export_run(format: str, folder: Path, output: Path, ids: list[str] | None, attempt: int) -> int:
     run = Run.open(folder)
+    tasks = select(run.manifest.tasks, ids, lambda task: task)
+    if attempt > run.manifest.group:
+        raise UsageError(f"--attempt is at most {run.manifest.group} for this run.")
     makers = {"rollouts": from_run.rollouts, "taskset": from_run.mixed_tasks}
-    rows, losses = makers[format](run) if format in makers else from_run.predictions(run, attempt)
+    rows, losses = (
+        makers[format](run, tasks) if format in makers else from_run.predictions(run, tasks, attempt)
+    )
     _write_rows(output, rows, lines=format == "rollouts")
     _report(len(rows), output, losses)
     return 0
@@ -62,7 +68,6 @@ def export_tasks(format: str, env: Environment, tasks: list[Task], output: Path,
 def _write_rows(output: Path, rows: list[dict[str, Any]], *, lines: bool = False) -> None:
     """SWE-bench goes by the file's ending, and its reader of JSON Lines needs plain ASCII."""
     as_array = output.suffix.lower() == ".json" and not lines
-    output.parent.mkdir(parents=True, exist_ok=True)
     write(
         output,
         (
@@ -72,6 +77,6 @@ def _write_rows(output: Path, rows: list[dict[str, Any]], *, lines: bool = False
 
 
 def _report(count: int, output: Path, losses: list[str]) -> None:
-    say(f"Wrote {count} entries to {output}.")
+    say(f"Entries written to {output}: {count}.")
     if losses:
         say("Not carried:" + "".join(f"\n- {loss}" for loss in losses))

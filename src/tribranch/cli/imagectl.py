@@ -79,7 +79,7 @@ def imagectl(
         The platform to build for, such as linux/amd64.
     """
     from tribranch.cli.steps import Steps
-    from tribranch.docker.build import BuildOptions
+    from tribranch.image.build import BuildOptions
     from tribranch.logs import log
 
     if not (build or validate or run or push or json):

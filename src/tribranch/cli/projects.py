@@ -22,7 +22,9 @@ def init(folder: Path, /, *, repo: str | None = None) -> None:
 
     scaffold.init(folder, repo)
     next_step = (
-        "add a task to tasks/, then run: imagectl -v" if repo else "then run: imagectl -vr --agent oracle"
+        "then write a task in tasks/, or find some with: tribranch mine"
+        if repo
+        else "then run: imagectl -vr --agent oracle"
     )
     print(f"Wrote a project to {folder}. Go there, {next_step}")
 
@@ -86,8 +88,8 @@ def clean(*, days: Annotated[float, Parameter(validator=validators.Number(gte=0)
         Keep caches that were used within this many days.
     """
     from tribranch import cache
-    from tribranch.docker.engine import NoEngine, remove_leftovers
     from tribranch.logs import log
+    from tribranch.sandbox.engine import NoEngine, remove_leftovers
 
     try:
         print(f"Removed {remove_leftovers()} containers.")

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from tribranch.cli.app import Dataset
 
-def view(*runs: Path, html: Path | None = None, port: int = 8766) -> None:
+
+def view(*runs: Path, dataset: Dataset = None, html: Path | None = None, port: int = 8766) -> None:
     """Show runs on a local page, which follows them while they go. With several, each is compared with the first.
 
     Parameters
@@ -18,18 +20,20 @@ def view(*runs: Path, html: Path | None = None, port: int = 8766) -> None:
     import asyncio
 
     from tribranch.errors import UsageError
+    from tribranch.output import check_output, write
     from tribranch.runs.store import Run
     from tribranch.viewer.data import Runs
     from tribranch.viewer.page import self_contained
 
-    newest = sorted(Path().glob("runs/*/run.json"), key=lambda path: path.stat().st_mtime)[-1:]
+    newest = sorted((dataset or Path()).glob("runs/*/run.json"), key=lambda path: path.stat().st_mtime)[-1:]
     if not (runs or newest):
         raise UsageError(
             "There is no run under runs/. Name a run directory, or make one with: tribranch eval"
         )
     shown = Runs([Run.open(path) for path in runs or (newest[0].parent,)])
     if html:
-        html.write_text(self_contained(shown), encoding="utf-8")
+        check_output(html, folder=False)
+        write(html, self_contained(shown).encode())
         print(f"Wrote {html}.")
     else:
         from tribranch.viewer.server import serve

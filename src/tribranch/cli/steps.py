@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from tribranch.cli.app import run_async
 from tribranch.cli.display import problem, say
-from tribranch.docker import build
-from tribranch.docker.engine import NoEngine, connect
 from tribranch.errors import SandboxError, TribranchError, UsageError
+from tribranch.image import build
 from tribranch.loading import load
 from tribranch.logs import log
+from tribranch.sandbox.engine import NoEngine, connect
 from tribranch.taskset import Task, write_hud_files
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ class Steps:
         self.status = 0
         self._options = options
         self._env = load(**options.settings | {name: value for name, value in settings.items() if value})
+        if settings["image"] in self._env.scenarios:
+            raise UsageError(f"{settings['image']} would name the image. To choose that task, use --ids.")
         self._tasks = self._env.tasks(ids, hints=hints)
         self._agent: tuple[AgentConfig, Agent] | None = None
         self._unfit_to_push: str | None = None
@@ -114,7 +116,7 @@ class Steps:
             self.status = 1
 
     def push(self) -> None:
-        from tribranch.docker import registry
+        from tribranch.image import registry
 
         try:
             if self._unfit_to_push:

@@ -79,6 +79,8 @@ def add_task(
     if capture and patch[0]:
         log.warning("A patch file was given, so no diff is captured.")
         capture = False
+    for file in wizard.files:
+        read_bytes(file)
     if task_id is None and (capture or wizard.interactive):
         task_id = ask("Task id", add.next_id(dataset))
     task_id = task_id or add.next_id(dataset)

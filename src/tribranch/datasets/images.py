@@ -5,9 +5,10 @@ from pathlib import Path
 
 from tribranch import cache
 from tribranch.datasets import writing
-from tribranch.docker import build, engine
 from tribranch.formats.anvil import Dataset
+from tribranch.image import build
 from tribranch.logs import log
+from tribranch.sandbox import engine
 from tribranch.settings import Settings
 from tribranch.text import read_bytes, read_text
 from tribranch.workspace.git import git

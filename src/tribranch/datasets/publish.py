@@ -6,9 +6,10 @@ from tribranch.concurrency import each, in_thread
 from tribranch.datasets import writing
 from tribranch.datasets.convert import convert
 from tribranch.datasets.images import local_image
-from tribranch.docker import build, engine, registry
 from tribranch.errors import SandboxError, UsageError
 from tribranch.formats.anvil import Dataset
+from tribranch.image import build, registry
+from tribranch.sandbox import engine
 from tribranch.settings import Settings
 
 

@@ -4,8 +4,9 @@ import json
 from statistics import fmean
 from typing import Any
 
+from tribranch.output import write
 from tribranch.runs.stats import pass_at_k, passes, rewards_by_task
-from tribranch.runs.store import Run, write
+from tribranch.runs.store import Run
 
 FILES = ("eval_results.json", "eval_results_pass_at_k.json")
 

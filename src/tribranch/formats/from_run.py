@@ -6,14 +6,17 @@ from typing import Any
 from tribranch.agents.trajectory import Step
 from tribranch.runs.stats import rewards_by_task
 from tribranch.runs.store import Run
+from tribranch.taskset import Task
 
 Rows = tuple[list[dict[str, Any]], list[str]]
 
 
-def rollouts(run: Run) -> Rows:
+def rollouts(run: Run, tasks: dict[str, Task]) -> Rows:
     """Chat messages in OpenAI's shape. The attempts at one task share a group id."""
     rows, unscored = [], 0
     for task, attempt, folder in run.attempts():
+        if task not in tasks:
+            continue
         result, trajectory = folder.result(), folder.trajectory()
         if result is None or result.reward is None or trajectory is None:
             unscored += 1
@@ -64,10 +67,10 @@ def _messages(step: Step) -> list[dict[str, Any]]:
     ]
 
 
-def mixed_tasks(run: Run) -> Rows:
+def mixed_tasks(run: Run, tasks: dict[str, Task]) -> Rows:
     """Only where attempts differ in reward is there an advantage to learn from."""
     manifest, rewards = run.manifest, rewards_by_task(run.results())
-    mixed = {name: task for name, task in manifest.tasks.items() if len(set(rewards.get(name, ()))) > 1}
+    mixed = {name: task for name, task in tasks.items() if len(set(rewards.get(name, ()))) > 1}
     rows = [
         {
             "env": {"name": manifest.environment_name},
@@ -77,18 +80,16 @@ def mixed_tasks(run: Run) -> Rows:
         | ({"slug": name} if name != task.scenario else {})
         for name, task in mixed.items()
     ]
-    return rows, [
-        f"{len(manifest.tasks) - len(mixed)} tasks have no two different rewards, and are left out."
-    ]
+    return rows, [f"{len(tasks) - len(mixed)} tasks have no two different rewards, and are left out."]
 
 
-def predictions(run: Run, attempt: int) -> Rows:
+def predictions(run: Run, tasks: dict[str, Task], attempt: int) -> Rows:
     manifest = run.manifest
     rows, losses = (
         [],
         [f"Only attempt {attempt} of {manifest.group} is written: see --attempt."] * (manifest.group > 1),
     )
-    for name, task in manifest.tasks.items():
+    for name, task in tasks.items():
         folder = run.attempt(name, attempt)
         if folder.work() is None:
             losses.append(f"{name}: it has no submission.")

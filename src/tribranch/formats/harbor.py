@@ -12,11 +12,11 @@ import tarfile
 from pathlib import Path
 
 from tribranch import cache
-from tribranch.docker.build import DOCKERFILE, image_settings
 from tribranch.errors import UsageError
 from tribranch.formats.portable import PortableTask
+from tribranch.image.build import DOCKERFILE, image_settings
+from tribranch.output import folder_name
 from tribranch.packaging import TEMPLATE, write_engine
-from tribranch.runs.store import folder_name
 from tribranch.sandbox.base import AGENT_UID, TOOLS
 from tribranch.settings import Settings
 from tribranch.text import read_text

@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from tribranch import cache
-from tribranch.docker import PRIVATE, bake
 from tribranch.errors import TribranchError
+from tribranch.image import bake
 from tribranch.sandbox.base import AGENT_UID, Layout
+from tribranch.sandbox.engine import PRIVATE
 from tribranch.sandbox.process import host_command
 from tribranch.sandbox.uid import SeparateUsers
 from tribranch.settings import Settings

@@ -12,8 +12,9 @@ from tribranch.concurrency import in_thread
 from tribranch.environment import Environment
 from tribranch.episode import Episode
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError
+from tribranch.output import write
 from tribranch.runs.records import EpisodeResult, Failure, Work
-from tribranch.runs.store import AttemptFolder, write, write_record
+from tribranch.runs.store import AttemptFolder, write_record
 from tribranch.taskset import Task
 from tribranch.text import printable
 from tribranch.workspace import patches

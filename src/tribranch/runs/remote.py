@@ -17,17 +17,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tribranch
 from tribranch import __version__, cache
 from tribranch.agents import Agent, resolve
 from tribranch.agents.retries import Refused
 from tribranch.concurrency import in_thread
 from tribranch.environment import Environment
 from tribranch.errors import SandboxError, TribranchError, UsageError
-from tribranch.loading import load
+from tribranch.output import write
 from tribranch.project import is_project
 from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Failure
-from tribranch.runs.store import AttemptFolder, write, write_record
+from tribranch.runs.store import AttemptFolder, write_record
 from tribranch.workspace.mirror import STAMP
 
 # Under `uv run`, Ray would upload the whole working folder and build a new environment from it.
@@ -192,7 +193,7 @@ def _unpack(shipment: Shipment, repository: Any, job: Job) -> tuple[asyncio.Runn
         if not is_project(root):
             (root / name).mkdir(exist_ok=True)
             (root / name / ".git").symlink_to(entry / name)
-    env = load(root, **settings)
+    env = tribranch.load(root, **settings)
     env.settings.add_secrets(shipment.keys)
     runner, running = lifetime.enter_context(asyncio.Runner()), env.running()
     runner.run(running.__aenter__())

@@ -9,14 +9,12 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from tribranch import cache
 from tribranch.agents.trajectory import Trajectory, Usage
 from tribranch.errors import UsageError, explain
-from tribranch.loading import holds_tasks
+from tribranch.output import check_output, folder_name, write
 from tribranch.record import Record
 from tribranch.runs.records import FORMAT, EpisodeResult, Manifest, Work
 from tribranch.text import read_bytes
@@ -26,16 +24,6 @@ _ATTEMPT_FILE = re.compile(
     r"(result|trajectory|submission)(\.\d+)?\.json|tests(\.\d+)?\.log|patch\.diff|\..*\.partial"
 )
 Redact = Callable[[str], str]
-
-
-def write(path: Path, data: bytes, *, durable: bool = True) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(data)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def write_record(path: Path, record: Record, redact: Redact = str) -> None:
@@ -53,14 +41,6 @@ def read_record(path: Path, kind: type[R]) -> R | None:
         if any(problem["loc"] == ("format",) for problem in error.errors()):
             raise UsageError(f"{path} is not in format {FORMAT}. Upgrade Tribranch to read it.") from None
         raise UsageError(f"{path} is damaged: {explain(error)} Restore it, or delete it.") from None
-
-
-def folder_name(task: str) -> str:
-    """Any name as one harmless path component, which is none of the run's own files."""
-    name = quote(task, safe="", errors="backslashreplace")
-    if name.startswith(".") or name.endswith(".json"):
-        name = name.replace(".", "%2E")
-    return name if len(name) <= 120 else f"{name[:100]}-{cache.key(task)[:12]}"
 
 
 class AttemptFolder:
@@ -107,11 +87,6 @@ class Run:
         assert manifest
         return manifest
 
-    def project(self) -> Path:
-        """The run's project or dataset: where it was, else the one that the run lies in, else this folder."""
-        recorded, above = Path(self.manifest.project), self.path.resolve().parent.parent
-        return next(filter(holds_tasks, (recorded, above)), Path())
-
     def erase(self, *extra: str) -> None:
         """Remove what the run wrote. Any other file stays, and so do the folders above it."""
         if not (self.path / "run.json").exists():
@@ -131,6 +106,7 @@ class Run:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Be this run's one writer."""
+        check_output(self.path, folder=True)
         self.path.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self.path, os.O_RDONLY)
         try:

@@ -4,10 +4,11 @@ import resource
 from collections.abc import Callable
 from typing import Any
 
-from tribranch.docker import FOLDER_LABEL, SETUP_LABEL, engine, setup_digest
 from tribranch.logs import log
+from tribranch.sandbox import engine
 from tribranch.sandbox.base import Backend
 from tribranch.sandbox.bwrap import Bubblewrap
+from tribranch.sandbox.engine import FOLDER_LABEL, SETUP_LABEL, setup_digest
 from tribranch.sandbox.uid import SeparateUsers
 from tribranch.settings import Settings
 

@@ -20,10 +20,9 @@ from typing import Any
 from docker.types import LogConfig, Mount
 
 from tribranch import cache
-from tribranch.docker import FOLDER_LABEL, OWNER_LABEL, PRIVATE
-from tribranch.docker.engine import labels, owner, talking
 from tribranch.errors import SandboxError
 from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
+from tribranch.sandbox.engine import FOLDER_LABEL, OWNER_LABEL, PRIVATE, labels, owner, talking
 from tribranch.sandbox.process import CHUNK, KILLED, Process
 from tribranch.sandbox.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.settings import HOME, Settings

@@ -23,7 +23,11 @@ PREFIX = Path(sys.base_prefix).resolve()
 def cached() -> Path:
     """A folder to show at TOOLS."""
     versions = [(package.name, package.version) for package in _with_requirements("pytest")]
-    return cache.entry("python", cache.key(PREFIX, sys.version, versions, metadata.version("uv")), assemble)
+    return cache.entry(
+        "python",
+        cache.key(Path(__file__).read_bytes(), PREFIX, sys.version, versions, metadata.version("uv")),
+        assemble,
+    )
 
 
 def assemble(folder: Path) -> None:
@@ -34,7 +38,7 @@ def assemble(folder: Path) -> None:
     for name in ("python", "python3", VERSION):
         (programs / name).symlink_to(interpreter)
     (programs / "pytest").write_text(
-        f"#!{TOOLS}/bin/python\nimport pytest\nraise SystemExit(pytest.console_main())\n"
+        f"#!{TOOLS}/bin/python\nimport runpy\nrunpy.run_module('pytest', run_name='__main__')\n"
     )
     shutil.copyfile(uv.find_uv_bin(), programs / "uv")
     for package in _with_requirements("pytest"):

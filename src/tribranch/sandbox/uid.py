@@ -15,10 +15,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tribranch import cache
-from tribranch.docker import PRIVATE
 from tribranch.errors import SandboxError
 from tribranch.sandbox import setup
 from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
+from tribranch.sandbox.engine import PRIVATE
 from tribranch.sandbox.process import Process, host_command
 from tribranch.settings import HOME, Settings
 

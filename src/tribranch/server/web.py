@@ -23,7 +23,9 @@ def listen(host: str, port: int) -> socket.socket:
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
         )
     except (OSError, OverflowError) as error:
-        raise UsageError(f"Cannot listen on {host}:{port}: {error}. Choose another --port.") from None
+        raise UsageError(
+            f"Cannot listen on {host}:{port}: {str(error).rstrip('.')}. Choose another --port."
+        ) from None
     # Connections inherit this. Without it, each small reply waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -17,7 +17,7 @@ COMMENT_MARKS = {
 }
 """The kinds of file that count as code."""
 
-_RUNNABLE = {
+RUNNABLE = {
     "python": re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?|tests?)\.py$"),
     "go": re.compile(r"_test\.go$"),
     "rust": re.compile(r"(^|/)tests/([^/]+|[^/]+/main)\.rs$"),
@@ -28,7 +28,7 @@ _RUNNABLE = {
 
 def is_test(path: str) -> bool:
     """Whether a path is a test, or a test's helper or data."""
-    named = path.endswith("conftest.py") or any(pattern.search(path) for pattern in _RUNNABLE.values())
+    named = path.endswith("conftest.py") or any(pattern.search(path) for pattern in RUNNABLE.values())
     return named or any(
         is_test_folder(folder) or folder.endswith("__snapshots__") for folder in ancestors(path)
     )
@@ -41,7 +41,7 @@ def is_code(path: str) -> bool:
 def runnable(paths: Iterable[str]) -> tuple[str, list[str]]:
     """The language with most test files among these paths, and those files."""
     candidates = sorted(path for path in paths if not re.search(r"(^|/)(testdata|fixtures)/", path))
-    found = {language: list(filter(pattern.search, candidates)) for language, pattern in _RUNNABLE.items()}
+    found = {language: list(filter(pattern.search, candidates)) for language, pattern in RUNNABLE.items()}
     return max(found.items(), key=lambda item: len(item[1]))
 
 

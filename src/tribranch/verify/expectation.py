@@ -7,6 +7,10 @@ from tribranch.text import some, tail
 from tribranch.verify.report import Report
 from tribranch.verify.suite import Names, Suite
 
+_MISSING_MODULE = (
+    "A module is missing: install it with `setup`, or put it on the path with `python -m pytest`."
+)
+
 
 @dataclass(frozen=True)
 class Expectation:
@@ -40,9 +44,8 @@ def counted(suite: Suite, golden: Report) -> list[str]:
 
 def golden_problem(suite: Suite, golden: Report) -> str | None:
     """Why this is not the report of a healthy golden run."""
-    failed = golden.having("failed")
     if golden.broken:
-        return f"On golden, the test run {golden.broken}." + (f" It fails {some(failed)}." if failed else "")
+        return f"On golden, the test run {golden.broken}."
     if "passed" in golden.canaries.values():
         return "On golden, a test that must fail passes: something in the repository rewrites results."
     if failed := [test for test in counted(suite, golden) if golden.results[test].status == "failed"]:

@@ -4,10 +4,14 @@ import re
 import shlex
 from fnmatch import fnmatchcase
 
+from pydantic import field_validator
+
 from tribranch.record import Record
 from tribranch.settings import Seconds
 
 DEFAULT_COMMAND = "python -m pytest {test_files}"
+
+LISTS = ("test_files", "fail_to_pass", "pass_to_pass", "ignore_tests", "protect", "unprotect")
 
 
 class Suite(Record):
@@ -26,6 +30,11 @@ class Suite(Record):
     """Paths or globs that do, or do not, come from the test ref, whatever the built-in rules say."""
     program: str | None = None
     """An overridden `run_tests()`, as a Python program that takes the command's place."""
+
+    @field_validator(*LISTS, mode="before")
+    @classmethod
+    def _one_or_several(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
 
     @property
     def command(self) -> str:

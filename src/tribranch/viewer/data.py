@@ -6,10 +6,11 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from tribranch.errors import UsageError
+from tribranch.output import folder_name
 from tribranch.runs.compare import compare
 from tribranch.runs.records import EpisodeResult, Work
 from tribranch.runs.stats import summarise
-from tribranch.runs.store import Run, folder_name
+from tribranch.runs.store import Run
 from tribranch.text import printable, some
 
 _MOST_BYTES = 500_000

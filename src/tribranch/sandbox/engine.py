@@ -1,4 +1,7 @@
-"""Reaching the Docker engine, with one line of advice for each way in which that fails."""
+"""Reaching the Docker engine, with one line of advice for each way in which that fails.
+
+The client library is imported only when an engine is spoken to.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +13,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from tribranch.docker import OWNER_LABEL
+from tribranch import cache
 from tribranch.errors import SandboxError
+from tribranch.settings import Settings
 
 if TYPE_CHECKING:
     from docker import APIClient
+
+
+PRIVATE = "/srv/tribranch"
+"""The one folder of an image that holds tasks, mirror, hidden tests and engine. Only root may enter."""
+FOLDER_LABEL = "tribranch.folder"
+SETUP_LABEL = "tribranch.setup"
+OWNER_LABEL = "tribranch.owner"
+
+
+def setup_digest(settings: Settings) -> str:
+    return cache.key(settings.setup, settings.keep)
 
 
 class NoEngine(SandboxError):

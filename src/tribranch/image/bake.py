@@ -13,10 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from tribranch import cache
-from tribranch.docker import PRIVATE
 from tribranch.errors import TaskError, TribranchError
 from tribranch.sandbox import python, setup
 from tribranch.sandbox.base import AGENT_UID, TOOLS, Layout
+from tribranch.sandbox.engine import PRIVATE
 from tribranch.sandbox.uid import IMAGE_VARIABLES, TESTS_UID, SeparateUsers
 from tribranch.settings import HOME, PREFIX, Settings
 from tribranch.workspace.mirror import STAMP, TOKEN, Mirror, is_url

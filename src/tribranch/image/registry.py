@@ -9,8 +9,8 @@ from docker import auth
 from docker.errors import DockerException
 from docker.utils import parse_repository_tag
 
-from tribranch.docker.engine import inspect_image, talking
 from tribranch.errors import SandboxError, UsageError
+from tribranch.sandbox.engine import inspect_image, talking
 from tribranch.settings import Settings
 from tribranch.text import printable
 

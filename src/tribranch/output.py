@@ -1,0 +1,36 @@
+"""Writing the files that users keep."""
+
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+from tribranch import cache
+from tribranch.errors import UsageError
+
+
+def check_output(path: Path, *, folder: bool) -> None:
+    """Refuse, before any work is done, a path that is in the way."""
+    if path.exists() and path.is_dir() != folder:
+        raise UsageError(
+            f"{path} is a {'file' if folder else 'folder'}. Name a {'folder' if folder else 'file'} to write."
+        )
+
+
+def write(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """The file is replaced in one step, so a kill at any moment leaves it whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(data)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def folder_name(task: str) -> str:
+    """Any name as one harmless path component, which is none of the run's own files."""
+    name = quote(task, safe="", errors="backslashreplace")
+    if name.startswith(".") or name.endswith(".json"):
+        name = name.replace(".", "%2E")
+    return name if len(name) <= 120 else f"{name[:100]}-{cache.key(task)[:12]}"
