@@ -12,7 +12,10 @@ from tribranch.logs import log
 
 T = TypeVar("T")
 _LONGEST_WAIT = 900
-_CONTEXT_FULL = re.compile(r"context[ _](length|window|size)|prompt is too long|maximum model length", re.I)
+_CONTEXT_FULL = re.compile(
+    r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum (model|prompt) length|input token count",
+    re.I,
+)
 
 
 class Refused(ModelError):

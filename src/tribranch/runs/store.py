@@ -28,8 +28,9 @@ Redact = Callable[[str], str]
 
 def write_record(path: Path, record: Record, redact: Redact = str) -> None:
     transcript = isinstance(record, Trajectory)
-    text = json.dumps(record.model_dump(mode="json", exclude_none=transcript), indent=1)
-    write(path, f"{redact(text)}\n".encode(), durable=not transcript)
+    text = json.dumps(record.model_dump(mode="json", exclude_none=transcript), indent=1, ensure_ascii=False)
+    # A model can send half of a surrogate pair, which no reader of JSON should have to take.
+    write(path, f"{redact(text)}\n".encode(errors="replace"), durable=not transcript)
 
 
 def read_record(path: Path, kind: type[R]) -> R | None:

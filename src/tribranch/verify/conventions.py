@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from tribranch.verify.protect import is_test_folder
 from tribranch.workspace.tree import Tree, ancestors
 
 COMMENT_MARKS = {
@@ -17,6 +16,9 @@ COMMENT_MARKS = {
 }
 """The kinds of file that count as code."""
 
+_TEST_FOLDER = re.compile(
+    r"(.*[_-]|unit|integration|_*)(tests?|testing|specs?|testdata|e2e)([_-].*|suite)?", re.I
+)
 RUNNABLE = {
     "python": re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?|tests?)\.py$"),
     "go": re.compile(r"_test\.go$"),
@@ -24,6 +26,10 @@ RUNNABLE = {
     "node": re.compile(r"([._-]test|\.spec|(^|/)test(-[^/]*)?|(^|/)(test|__tests__)/[^/]+)\.[cm]?[jt]sx?$"),
     "other": re.compile(r"Tests?\.(java|kt)$|_(spec|test)\.(rb|sh)$|(^|/)test[^/]*\.sh$"),
 }
+
+
+def is_test_folder(path: str) -> bool:
+    return bool(_TEST_FOLDER.fullmatch(path.rpartition("/")[2]))
 
 
 def is_test(path: str) -> bool:

@@ -49,9 +49,9 @@ def golden_problem(suite: Suite, golden: Report) -> str | None:
     if "passed" in golden.canaries.values():
         return "On golden, a test that must fail passes: something in the repository rewrites results."
     if failed := [test for test in counted(suite, golden) if golden.results[test].status == "failed"]:
-        return (
-            f"Golden fails these tests: {some(failed, 10)}. Mend it, or set them aside with `ignore_tests`."
-        )
+        lacks_module = any("ModuleNotFoundError" in golden.results[test].detail for test in failed)
+        remedy = _MISSING_MODULE if lacks_module else "Mend it, or set them aside with `ignore_tests`."
+        return f"Golden fails these tests: {some(failed, 10)}. {remedy}"
     return None
 
 
@@ -60,7 +60,7 @@ def expect(suite: Suite, golden: Report, baseline: Report, unprotected: list[str
     unknowable = set(unprotected) - baseline.results.keys()
     required = [test for test in counted(suite, golden) if golden.results[test].status == "passed"]
     required = [test for test in required if test not in unknowable]
-    already = set(baseline.having("passed"))
+    already = {test for test in required if baseline.result(test, golden).status == "passed"}
     fail_to_pass = [test for test in required if test not in already]
     pass_to_pass = [test for test in required if test in already]
     names = Names(required)

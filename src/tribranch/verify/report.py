@@ -14,14 +14,15 @@ _WORST_LAST: tuple[Status, ...] = ("passed", "skipped", "failed")
 class Result(Record):
     status: Status
     detail: str = ""
+    skipped_subtests: int = 0
 
 
 class Results(dict[str, Result]):
-    def add(self, test: str, status: Status, detail: str = "") -> None:
+    def add(self, test: str, status: Status, detail: str = "", skipped_subtests: int = 0) -> None:
         """A test keeps the worst result that it was ever given, so a failure cannot be taken back."""
         known = self.get(test)
         if known is None or _WORST_LAST.index(status) > _WORST_LAST.index(known.status):
-            self[test] = Result(status=status, detail=detail[-4000:])
+            self[test] = Result(status=status, detail=detail[-4000:], skipped_subtests=skipped_subtests)
 
     def statuses(self) -> dict[str, Status]:
         return {test: result.status for test, result in self.items()}
@@ -40,6 +41,15 @@ class Report(Record):
     plugins: tuple[str, ...] = ()
     """Files of the workspace that extend the runner."""
     log: str = ""
+
+    def result(self, test: str, golden: "Report") -> Result:
+        """The result of a test that passes on golden. One whose file did not load is missing, for that reason."""
+        if (found := self.results.get(test)) is None:
+            container = self.results.get(test.partition("::")[0])
+            return Result(status="missing", detail=container.detail if container else "")
+        if found.status == "passed" and found.skipped_subtests > golden.results[test].skipped_subtests:
+            return Result(status="skipped", detail="It skipped subtests that golden runs.")
+        return found
 
     def having(self, status: Status) -> list[str]:
         return [test for test, result in self.results.items() if result.status == status]

@@ -9,18 +9,16 @@ from pathlib import Path
 from tribranch import cache
 from tribranch.errors import GraderError, TaskError, suggest
 from tribranch.text import printable, some, tail
-from tribranch.verify.expectation import Expectation, expect, golden_problem, invalid
+from tribranch.verify.expectation import Expectation, counted, expect, golden_problem, invalid
 from tribranch.verify.flags import flags
-from tribranch.verify.protect import Protection, named_path
-from tribranch.verify.report import Report, Result, Verdict
+from tribranch.verify.protect import Protection, named_paths
+from tribranch.verify.report import Report, Verdict
 from tribranch.verify.run import run_tests
 from tribranch.verify.runners import runner_for
 from tribranch.verify.suite import Suite
 from tribranch.workspace.submission import Submission
-from tribranch.workspace.tree import Changes, ancestors
+from tribranch.workspace.tree import Changes, within
 from tribranch.workspace.workspaces import Trees, Workspaces
-
-_MISSING = Result(status="missing")
 
 
 class Verifier:
@@ -34,16 +32,15 @@ class Verifier:
             stop or threading.Event(),
         )
         self._mirror = workspaces.mirror
-        self.runner = runner_for(
-            suite, self._mirror.content(trees.test, "package.json").decode(errors="replace")
-        )
+        self._protections: dict[object, Protection] = {}
+        self.runner = runner_for(suite, self._mirror.content(trees.test, "package.json"))
 
     def grade(self, submission: Submission) -> Verdict:
         expected = self.expectation
         changes, discarded = self.protection(expected.golden).combine(submission.changes, self._hidden)
         report = Report() if submission.refused else self._run_with_control(changes)
-        fail_to_pass = {test: _result_of(test, report) for test in expected.fail_to_pass}
-        pass_to_pass = {test: _result_of(test, report) for test in expected.pass_to_pass}
+        fail_to_pass = {test: report.result(test, expected.golden) for test in expected.fail_to_pass}
+        pass_to_pass = {test: report.result(test, expected.golden) for test in expected.pass_to_pass}
         failure = submission.refused or self._failure(report)
         if failure:
             self.workspaces.check_health(self.workspaces.layout(self.trees.baseline, self._stop))
@@ -94,7 +91,7 @@ class Verifier:
         if "passed" in report.canaries.values() or report.sessions > expected.golden.sessions:
             return "The test runner was tampered with: it reported a pass that no test earned."
         required = [*expected.fail_to_pass, *expected.pass_to_pass]
-        if unmet := [test for test in required if _result_of(test, report).status != "passed"]:
+        if unmet := [test for test in required if report.result(test, expected.golden).status != "passed"]:
             return f"{len(unmet)} of {len(required)} required tests did not pass: {some(unmet)}."
         silent = tuple(expected.golden.canaries.keys() - report.canaries.keys())
         if any(test.startswith(silent) for test in required):
@@ -139,6 +136,14 @@ class Verifier:
             if self.golden.ignored:
                 problem += f" The baseline's .gitignore leaves out its {some(list(self.golden.ignored))}."
             raise invalid(problem, report)
+        again, passed = self.run(self.golden.changes), set(report.having("passed"))
+        if unsteady := [
+            t
+            for t in counted(self.suite, report)
+            if t in passed and again.result(t, report).status != "passed"
+        ]:
+            problem = f"On golden, {some(unsteady)} passed once and not again: the result or the id varies."
+            raise invalid(f"{problem} Mend that, or set the test aside with `ignore_tests`.", again)
         return report
 
     def _failing_baseline(self, golden: Report) -> Report:
@@ -171,9 +176,14 @@ class Verifier:
 
     def _check_test_files(self) -> None:
         tree = self._mirror.tree(self.trees.test)
-        for path in map(named_path, self.suite.test_files):
+        for argument in self.suite.test_files:
+            *_, path = paths = named_paths(argument, self.suite.test_command)
             is_path = ("." in path or "/" in path) and path != "." and not path.endswith("...")
-            if is_path and path not in tree and not any(path in ancestors(known) for known in tree):
+            if (
+                is_path
+                and tree.keys().isdisjoint(paths)
+                and not any(within(known, set(paths)) for known in tree)
+            ):
                 raise TaskError(f"The test ref has no file {path!r}.{suggest(path, tree)}")
 
     @functools.cached_property
@@ -186,12 +196,12 @@ class Verifier:
         return self._mirror.changes(self.trees.baseline, self.trees.test)
 
     def protection(self, seen: Report) -> Protection:
-        baseline, test, golden = map(
-            self._mirror.tree, (self.trees.baseline, self.trees.test, self.trees.golden)
-        )
-        return Protection(
-            baseline, test, golden, self.suite, self.runner, self.workspaces.settings.keep, seen
-        )
+        if (learnt := (seen.imports, seen.plugins)) not in self._protections:
+            keep = self.workspaces.settings.keep
+            self._protections[learnt] = Protection(
+                self._mirror, self.trees, self.suite, self.runner, keep, seen
+            )
+        return self._protections[learnt]
 
     def run(self, trusted: Changes) -> Report:
         """Run the tests on changes that come from the task itself."""
@@ -205,14 +215,6 @@ class Verifier:
             self.runner(self.suite, secrets.token_hex(6)),
             self._stop,
         )
-
-
-def _result_of(test: str, report: Report) -> Result:
-    """A test whose file could not be loaded is missing, for the reason that the file gives."""
-    if result := report.results.get(test):
-        return result
-    container = report.results.get(test.partition("::")[0])
-    return Result(status="missing", detail=container.detail) if container else _MISSING
 
 
 @functools.cache

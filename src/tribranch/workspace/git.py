@@ -14,12 +14,14 @@ RAW_BYTES = "* -text -ident -filter -working-tree-encoding !diff\n"
 _REPOSITORY_VARIABLES = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|DIFF_OPTS|\w*OBJECT\w*)"
 )
+# A submission may hold names such as GIT~1, which are only special on Windows.
+_CONFIGURATION = {"core.excludesFile": os.devnull, "core.protectNTFS": "false"}
 _ISOLATED = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
-    "GIT_CONFIG_COUNT": "1",
-    "GIT_CONFIG_KEY_0": "core.excludesFile",
-    "GIT_CONFIG_VALUE_0": os.devnull,
+    "GIT_CONFIG_COUNT": str(len(_CONFIGURATION)),
+    **{f"GIT_CONFIG_KEY_{number}": key for number, key in enumerate(_CONFIGURATION)},
+    **{f"GIT_CONFIG_VALUE_{number}": value for number, value in enumerate(_CONFIGURATION.values())},
     **{f"GIT_{who}_NAME": "Tribranch" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "tribranch@localhost" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_DATE": "946684800 +0000" for who in ("AUTHOR", "COMMITTER")},

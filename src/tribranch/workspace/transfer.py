@@ -63,22 +63,8 @@ def _find(skip: list[str], first: list[str]) -> list[str]:
     pruned = [word for path in skip for word in ("-o", "-path", "./" + re.sub(r"[\\*?\[]", r"\\\g<0>", path))]
     too_deep = ["-o", "-type", "d", "-path", "?" * (MAX_PATH + 2) + "*"]
     report = ["(", "-type", "f", "-o", "-type", "l", ")", "-printf", r"%s %i/%T@/%C@ %P\0"]
-    return [
-        "find",
-        ".",
-        "(",
-        "-iname",
-        ".git",
-        *pruned,
-        *too_deep,
-        ")",
-        "-prune",
-        "-o",
-        "(",
-        *first,
-        *report,
-        ")",
-    ]
+    gits_own = ["-iname", ".git", "-o", "-iname", ".gitmodules"]
+    return ["find", ".", "(", *gits_own, *pruned, *too_deep, ")", "-prune", "-o", "(", *first, *report, ")"]
 
 
 def fetch(sandbox: Sandbox, paths: list[str]) -> Iterator[tuple[str, File]]:

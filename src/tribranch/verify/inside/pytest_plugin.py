@@ -10,6 +10,7 @@ import os
 import runpy
 import sys
 import unittest
+from collections import Counter
 from typing import Any
 
 import pytest
@@ -22,6 +23,7 @@ WORKSPACE = os.environ["TRIBRANCH_WORKSPACE"] + "/"
 class Reporter:
     def __init__(self) -> None:
         self.send = runpy.run_path(FOLDER + "/channel.py")["Channel"]().send
+        self.skipped_subtests: Counter[str] = Counter()
         self.running: dict[str, tuple[str, str]] = {}
 
     @pytest.hookimpl(tryfirst=True)
@@ -31,6 +33,7 @@ class Reporter:
         subtest = hasattr(report, "context")
         if report.outcome == "rerun":
             return
+        self.skipped_subtests[test] += subtest and report.skipped
         if report.failed and status != "failed":
             status, detail = "failed", report.longreprtext
         elif not status and not subtest and (report.skipped or report.when == "call"):
@@ -45,6 +48,7 @@ class Reporter:
                 test="" if canary else test,
                 status=status or "skipped",
                 detail=detail,
+                skipped_subtests=self.skipped_subtests.pop(test),
             )
 
     def pytest_collectreport(self, report: Any) -> None:

@@ -22,7 +22,16 @@ RUNNERS: dict[str, type[Runner]] = {
 _NPM_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn)\s+(?:run\s+)?([\w:-]+)")
 
 
-def runner_for(suite: Suite, package_json: str = "") -> type[Runner]:
+def npm_script(command: str, package_json: bytes) -> str:
+    """What `npm test` or the like stands for, or nothing."""
+    name = _NPM_SCRIPT.search(command)
+    script = name and re.search(
+        rf'"{name[1]}"\s*:\s*"((?:[^"\\]|\\.)*)"', package_json.decode(errors="replace")
+    )
+    return script[1] if script else ""
+
+
+def runner_for(suite: Suite, package_json: bytes) -> type[Runner]:
     """`package_json` is the test ref's, in which `npm test` may turn out to be `node --test`."""
     if suite.program:
         return Custom
@@ -30,9 +39,8 @@ def runner_for(suite: Suite, package_json: str = "") -> type[Runner]:
         told = next(
             (r for r in RUNNERS.values() if re.search(r.command_pattern, suite.test_command)), ExitStatus
         )
-        name = _NPM_SCRIPT.search(suite.test_command)
-        script = name and re.search(rf'"{name[1]}"\s*:\s*"((?:[^"\\]|\\.)*)"', package_json)
-        return Node if told is ExitStatus and script and re.search(Node.command_pattern, script[1]) else told
+        through_npm = re.search(Node.command_pattern, npm_script(suite.test_command, package_json))
+        return Node if told is ExitStatus and through_npm else told
     if suite.runner not in RUNNERS:
         hint = suggest(suite.runner, RUNNERS)
         raise TaskError(f"Unknown runner {suite.runner!r}.{hint} The runners are {', '.join(RUNNERS)}.")

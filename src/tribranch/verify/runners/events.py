@@ -18,6 +18,7 @@ class Event(Record):
     test: str = ""
     status: Literal["passed", "skipped", "failed"] = "failed"
     detail: str = ""
+    skipped_subtests: int = 0
     imports: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
 
@@ -37,7 +38,7 @@ def read_events(data: bytes, exit_status: int) -> Report:
         if event.kind == "start":
             key, sessions = event.key, sessions + 1
         elif event.kind == "test":
-            results.add(event.test, event.status, event.detail)
+            results.add(event.test, event.status, event.detail, event.skipped_subtests)
         elif event.kind == "canary":
             canaries[event.test] = "passed" if canaries.get(event.test) == "passed" else event.status
         else:

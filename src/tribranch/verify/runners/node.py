@@ -7,7 +7,18 @@ from tribranch.verify.runners.base import Launch, Runner, prefixed
 from tribranch.verify.runners.events import read_events
 
 NODE_FILES = (
-    *("*.test.*", "*.spec.*", "*_test.*js", "*-test.*js", "test-*.*js", "test.*js", "__tests__", "__mocks__"),
+    *(
+        "*.test.*s",
+        "*.test.*sx",
+        "*.spec.*s",
+        "*.spec.*sx",
+        "*_test.*js",
+        "*-test.*js",
+        "test-*.*js",
+        "test.*js",
+        "__tests__",
+        "__mocks__",
+    ),
     *("__snapshots__", "package.json", "package-lock.json", ".npmrc", "node_modules", "node.config.json"),
 )
 # It is marked `todo`, so its failure leaves the exit status alone. It passes if any assertion is disarmed.
