@@ -134,6 +134,9 @@ def test_files_resolve_inside(sandbox, tmp_path):
     files = Files(sandbox)
     files.write(f"{WORKDIR}/a b/c", bytes(range(256)), new=True)
     assert files.read(f"{WORKDIR}/a b/c") == bytes(range(256))
+    for text in (b"", bytes(range(1, 256)) * 2, b"\x01\x7f\\\xe2\n\n", b"x" * 65_536, b"y" * 70_000):
+        files.write(f"{WORKDIR}/a b/c", text)
+        assert files.read(f"{WORKDIR}/a b/c") == text
     bash(sandbox, f"ln -s {tmp_path}/tree/start.txt link; mkfifo pipe")
     for name in ("link", "pipe", "absent"):
         with pytest.raises(OSError):

@@ -138,11 +138,9 @@ class _File:
 
 
 def _numbered(data: bytes, first: int = 1, last: int | None = None) -> str:
-    lines = (
-        line.decode(errors="replace").removesuffix("\n").removesuffix("\r")
-        for line in edits.lines_of(data)[first - 1 : last]
-    )
-    return maybe_truncate("\n".join(f"{number:6}\t{line}" for number, line in enumerate(lines, first)))
+    text = data.decode(errors="replace").replace("\r\n", "\n")
+    lines = text.removesuffix("\n").split("\n")[first - 1 : last] if text else []
+    return maybe_truncate("\n".join([f"{number:6}\t{line}" for number, line in enumerate(lines, first)]))
 
 
 def _given(value: T | None, name: str) -> T:

@@ -112,11 +112,6 @@ def _own_scratch(parent: Path) -> Path:
     return path
 
 
-def release() -> None:
-    """What a normal exit does for this process's scratch folder."""
-    remove(_own_scratch(folder("scratch")))
-
-
 def sweep() -> int:
     """Remove the scratch folders of processes that were killed, and count them."""
     parent, removed = folder("scratch"), 0

@@ -10,6 +10,12 @@ from tribranch.sandbox.shell import Shell
 
 MAX_BYTES = 16 << 20
 _TIMEOUT = 60
+_PLAIN = f"[[ $PATH == {SYSTEM_PATH} ]] || PATH={SYSTEM_PATH} LC_ALL=C"
+# A builtin reads a small file with no NUL, which spares a fork.
+_READ = f"""
+[[ -e $1 ]] || return {errno.ENOENT}; [[ -d $1 ]] && return {errno.EISDIR}; [[ -f $1 ]] || return {errno.EINVAL}
+{{ IFS= read -rd '' -n 65536 text; (($? == 1)); }} <"$1" && {{ printf %s "$text"; return; }}
+head -c {MAX_BYTES + 1} -- "$1\""""
 
 
 class Files:
@@ -25,11 +31,7 @@ class Files:
         self._shell.close()
 
     def read(self, path: str) -> bytes:
-        data = self._call(
-            path,
-            f"[[ -e $1 ]] || return {errno.ENOENT}; [[ -d $1 ]] && return {errno.EISDIR}; "
-            f'[[ -f $1 ]] || return {errno.EINVAL}; head -c {MAX_BYTES + 1} -- "$1"',
-        )
+        data = self._call(path, _READ)
         if len(data) > MAX_BYTES:
             raise OSError(errno.EFBIG, f"File is over {MAX_BYTES >> 20} MB", path)
         return data
@@ -42,8 +44,7 @@ class Files:
         self._call(
             path,
             f"{refuse}[[ -e $1 && ! -f $1 ]] && return {errno.EINVAL}; "
-            f'[[ -d ${{1%/*}}/ ]] || mkdir -p -- "${{1%/*}}" && printf %b "$2" >"$1"',
-            escape(data),
+            f'[[ -d ${{1%/*}}/ ]] || mkdir -p -- "${{1%/*}}" && printf %b {quote(escape(data))} >"$1"',
         )
 
     def delete(self, path: str) -> None:
@@ -55,10 +56,10 @@ class Files:
         listing = self._call(path, f'find -H "$1" -mindepth 1 -maxdepth {depth} {found} 2>/dev/null; :')
         return sorted(listing.decode(errors="replace").split("\0")[:-1])
 
-    def _call(self, path: str, body: str, argument: str = "") -> bytes:
+    def _call(self, path: str, body: str) -> bytes:
         if "\0" in path or not path.startswith("/"):
             raise OSError(errno.EINVAL, "Not an absolute path", path)
-        script = f"PATH={SYSTEM_PATH} LC_ALL=C; f() {{ {body}; }}; f {quote(path)} {quote(argument)}"
+        script = f"{_PLAIN}; f() {{ {body}; }}; f {quote(path)}"
         reply = self._shell.run(script, _TIMEOUT, MAX_BYTES + 2)
         if reply.status == 0:
             return bytes(reply.output)

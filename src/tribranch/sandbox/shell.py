@@ -6,6 +6,7 @@ saves its state, and a keeper starts another on the same pipes, so background jo
 """
 
 import os
+import re
 import secrets
 import shlex
 import threading
@@ -20,20 +21,22 @@ _KEEPER = r"""
 exec 3>&2 19>&1 >/dev/null 2>&1
 while :; do
   while IFS= read -r line || exit; [[ $line != "$1" ]]; do :; done
-  (exec -a bash "$BASH" --noprofile --norc -s 3>&-)
+  (exec -a bash "$BASH" --noprofile --norc -c "$2" bash 3>&-)
   echo $? >&3
 done
 """
 
-_PRELUDE = r"""
-__tb_read() {
-  builtin read -t 60 -rN "$1" __tb_command; builtin printf -v __tb_command %b "$__tb_command"
-  builtin export -n __tb_command
-}
-__tb_done() {
-  builtin local __tb_status=$? __tb_pid
-  IFS=' ' builtin read -r _ _ _ _ __tb_pid </proc/loadavg &&
-  builtin printf '\0%s %s %s %s %s\0' "$1" "$__tb_status" "$$" "$__tb_pid" "${PWD-}" >&19
+# A request is a length of 9 digits, the escaped command, and a marker of 12 characters. Reading by
+# length takes one system call, where bash reads a line from a pipe a byte at a time.
+_LOOP = r"""
+__tb_next() {
+  builtin local __tb_status=$? __tb_word __tb_pid
+  if [[ ${__tb_command+ran} ]]; then
+    builtin read -rN 12 __tb_word && IFS=' ' builtin read -r _ _ _ _ __tb_pid </proc/loadavg &&
+    builtin printf '\0%s %s %s %s %s\0' "$__tb_word" "$__tb_status" "$$" "$__tb_pid" "${PWD-}" >&19 || return
+  fi
+  builtin read -rN 9 __tb_word && builtin read -rN "$__tb_word" __tb_word &&
+  builtin printf -v __tb_command %b "$__tb_word" && builtin export -n __tb_command
 }
 __tb_save() {
   set +eu -B; shopt -p; umask -p; printf 'cd -- %q\n' "$PWD"
@@ -47,7 +50,8 @@ __tb_save() {
   done
   declare -f; alias -p
 }
-readonly -f __tb_read __tb_done __tb_save
+readonly -f __tb_next __tb_save; __tb_tmp=${TMPDIR:-/tmp}
+while __tb_next; do builtin eval -- "$__tb_command" </dev/null >&19 2>&1 19>&-; done
 """
 
 # Ends the processes that are newer than `first`, except the children of older background jobs.
@@ -68,6 +72,7 @@ for ((pass = 0; pass < 20; pass++)); do
 done
 """
 
+_TRAILER = re.compile(rb"(\d+) (\d+) (\d+) ([^\0]*)\0")
 _GRACE = 0.5
 _STARTUP = 10.0
 
@@ -95,9 +100,7 @@ class Shell:
         """Run a command, keeping up to `limit` bytes of what it prints on either stream."""
         output = Output(limit)
         self._wake(output)
-        payload = escape(command.encode(errors="surrogateescape"))
-        request = f'\\__tb_read {len(payload)}\n{payload}\\builtin eval -- "$__tb_command" </dev/null >&19 2>&1 19>&-'
-        status = self._exchange(request, output, timeout, cancel)
+        status = self._exchange(command, output, timeout, cancel)
         if status is None:
             status = self._ended
             if status is None:
@@ -135,17 +138,18 @@ class Shell:
             self._sandbox.control(":")
             self.close()
         self._keeper = self._keeper or self._sandbox.spawn(
-            ["/bin/bash", "-c", _KEEPER, "keeper", self._token]
+            ["/bin/bash", "-c", _KEEPER, "keeper", self._token, _LOOP]
         )
         state = f'"$__tb_tmp/.shell-{self._token}"'
         lines = [
-            f"\n{self._token}{_PRELUDE}__tb_tmp=${{TMPDIR:-/tmp}}",
             f"cd -- {shlex.quote(self._folder)}",
             f"[[ -f {state} ]] && . {state} </dev/null && : >{state}" if restore else "",
             f"trap '__tb_save >|{state}' EXIT",
         ]
         self._ended = None
-        self._ready = self._exchange("\n".join(lines), output, _STARTUP) is not None
+        self._keeper.send(f"\n{self._token}\n".encode())
+        quietly = "{\n" + "\n".join(lines) + "\n} >/dev/null 2>&1"
+        self._ready = self._exchange(quietly, output, _STARTUP) is not None
         return self._ready
 
     def _interrupt(self, output: Output) -> None:
@@ -160,11 +164,11 @@ class Shell:
         self.close()
 
     def _exchange(
-        self, request: str, output: Output, timeout: float, cancel: threading.Event | None = None
+        self, command: str, output: Output, timeout: float, cancel: threading.Event | None = None
     ) -> int | None:
         assert self._keeper
-        marker = secrets.token_hex(6)
-        self._keeper.send(os.fsencode(f"{request}\n\\__tb_done {marker} || \\exit\n"))
+        marker, payload = secrets.token_hex(6), escape(command.encode(errors="surrogateescape")) or " "
+        self._keeper.send(f"{len(payload):9}{payload}{marker}".encode())
         return self._listen(f"\0{marker} ".encode(), output, timeout, cancel)
 
     def _listen(
@@ -185,9 +189,9 @@ class Shell:
             elif (start := held.find(marker)) < 0:
                 output.write(held[: -len(marker)])
                 held = held[-len(marker) :]
-            elif (end := held.find(b"\0", start + 1)) >= 0:
-                output.write(held[:start] + held[end + 1 :])
-                status, pid, newest, folder = held[start + len(marker) : end].split(b" ", 3)
+            elif trailer := _TRAILER.match(held, start + len(marker)):
+                output.write(held[:start] + held[trailer.end() :])
+                status, pid, newest, folder = trailer.groups()
                 self._pid, self._newest_pid, self._folder = int(pid), int(newest), os.fsdecode(folder)
                 return int(status)
         output.write(held)

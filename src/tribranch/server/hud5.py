@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from fastmcp import FastMCP
 from fastmcp.exceptions import PromptError, ResourceError, ToolError
 from fastmcp.prompts import Prompt, PromptArgument
 from fastmcp.resources import Resource, ResourceContent, ResourceResult
-from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
 from fastmcp.tools import Tool
 from pydantic import AnyUrl, Field, InstanceOf
 from pydantic.json_schema import SkipJsonSchema
@@ -43,21 +43,20 @@ class Evaluate(Resource):
         return ResourceResult([ResourceContent(json.dumps(grade), mime_type=self.mime_type)])
 
 
-class HideSubmit(Middleware):
-    """The tool must be callable but unlisted, and disabling it would make it neither."""
+class HidingSubmit(FastMCP):
+    """The tool must be callable but unlisted. Disabling it would make it neither, and middleware slows every call."""
 
-    async def on_list_tools(
-        self, context: MiddlewareContext[Any], call_next: CallNext[Any, Sequence[Tool]]
-    ) -> Sequence[Tool]:
-        return [tool for tool in await call_next(context) if tool.name != SUBMIT]
+    async def list_tools(self, *, run_middleware: bool = True) -> Sequence[Tool]:
+        return [
+            tool for tool in await super().list_tools(run_middleware=run_middleware) if tool.name != SUBMIT
+        ]
 
 
 class HudServer:
     def __init__(self, harness: Harness) -> None:
         self._harness = harness
         self._published: list[tuple[Setup, Evaluate]] = []
-        self.mcp = tool_server(harness.env, harness.current)
-        self.mcp.add_middleware(HideSubmit())
+        self.mcp = tool_server(harness.env, harness.current, HidingSubmit)
         self.mcp.tool(self._submit, name=SUBMIT)
         self.publish()
 

@@ -29,10 +29,10 @@ class EpisodeTool(Tool):
             raise ToolError(describe(error)) from None
 
 
-def tool_server(env: Environment, find: FindEpisode) -> FastMCP:
+def tool_server(env: Environment, find: FindEpisode, kind: type[FastMCP] = FastMCP) -> FastMCP:
     # FastMCP would log a traceback for each error that it also sends to the client.
     logging.getLogger("fastmcp").setLevel(logging.CRITICAL)
-    server = FastMCP(env.name, version=__version__)
+    server = kind(env.name, version=__version__)
     shown = {"name", "title", "description", "parameters", "annotations", "meta"}
     for tool in env.toolbox.tools.values():
         server.add_tool(EpisodeTool(find=find, **{name: getattr(tool, name) for name in shown}))

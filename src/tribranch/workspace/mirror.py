@@ -59,6 +59,8 @@ class Mirror:
         self.path = Path(source) if self._shipped else cache.folder("mirrors") / cache.key(self.name)
         self.made: dict[str, str] = {}
         """Commits of our own making, by a digest of what they were made from."""
+        self.pinned: set[str] = set()
+        """Hashes that are known to be here. They name the same commit whatever the refs do."""
         self._listing = b""
         self._refs: dict[str, str] = {}
         self._asked = float("-inf")
@@ -134,8 +136,12 @@ class Mirror:
 
     def resolve(self, ref: str) -> str:
         """The commit that a branch, remote branch, tag or hash names, as of the last refresh."""
-        if ref in self.made.values():
-            return ref
+        if ref not in self.pinned:
+            self.pinned.add(commit := self._look_up(ref))
+            return commit
+        return ref
+
+    def _look_up(self, ref: str) -> str:
         for prefix in ("", "refs/heads/", "refs/tags/", "refs/remotes/", "refs/remotes/origin/"):
             if commit := self._refs.get(prefix + ref):
                 return commit if prefix else self._commit(commit, fetch=True) or commit

@@ -39,6 +39,7 @@ def keep(mirror: Mirror, parent: str, changes: Changes) -> str:
     if changes and name not in mirror.made:
         with cache.locked(mirror.path):
             mirror.made[name] = commit(mirror.path, parent, changes, f"refs/made/{name}")
+        mirror.pinned.add(mirror.made[name])
     return mirror.made.get(name, parent)
 
 

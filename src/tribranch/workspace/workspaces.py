@@ -101,7 +101,8 @@ class Workspaces:
         return absolute(repo, root)
 
     def trees(self, baseline: str, test: str, golden: str) -> Trees:
-        self.mirror.refresh()
+        if not self.mirror.pinned.issuperset((baseline, test, golden)):
+            self.mirror.refresh()
         commits = [self.mirror.resolve(ref) for ref in (baseline, test, golden)]
         for commit in commits:
             self.mirror.check_supported(commit)
