@@ -63,9 +63,10 @@ class Containers:
 
     def _create(self, layout: Layout) -> str:
         settings = self._settings
-        # Another's image may have the whole history in the workspace. An empty volume covers that.
-        volumes = [] if self._clean_workspace else [Mount(layout.workdir, None, no_copy=True)]
-        kept = [] if self._clean_workspace else self._kept(layout)
+        # An empty volume covers what an image has in the workspace, which may be the whole history, and
+        # fills faster than a container's own layer. Only our own image's kept folders are used in place.
+        kept = self._kept(layout)
+        mounts = [] if kept and self._clean_workspace else [Mount(layout.workdir, None, no_copy=True), *kept]
         with talking("create a container") as engine:
             created = engine.create_container(
                 self._image["Id"],
@@ -88,7 +89,7 @@ class Containers:
                     mem_limit=settings.max_memory_mb << 20,
                     memswap_limit=settings.max_memory_mb << 20,
                     pids_limit=settings.max_processes,
-                    mounts=[*volumes, *kept],
+                    mounts=mounts,
                     tmpfs={PRIVATE: "ro,mode=0"},
                     log_config=LogConfig(type="none"),
                 ),
