@@ -17,6 +17,8 @@ _CONTEXT_FULL = re.compile(
     re.I,
 )
 
+_MODERATED = re.compile(r"moderation|flagged|content[ _](policy|filter)", re.I)
+
 
 class Refused(ModelError):
     """The service refuses the key, the account or the model. Every episode would fail, so the run stops."""
@@ -31,6 +33,8 @@ class RequestFailed(Exception):
     @classmethod
     def of(cls, status: int | None, message: str, retry_after: float | None = None) -> "RequestFailed":
         """`status` is None where no HTTP answer came."""
+        if status == 403 and _MODERATED.search(message):
+            return cls("rejected", message)
         if status in (401, 402, 403, 404) or "insufficient_quota" in message or "credit balance" in message:
             return cls("refused", message)
         if status is None or status in (408, 409, 429) or status >= 500:
