@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 import tribranch
-from common import FIX, IMAGE, project, repository
+from common import FIX, IMAGE, TASK, project, repository
 from episodes import memory_mb
 from tribranch import cache
 from tribranch.concurrency import each
@@ -54,4 +54,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         os.environ["XDG_CACHE_HOME"] = f"{name}/cache"
         path = project(Path(name, "project"), repository(Path(name, "repo"), 50))
+        # The quickest of test commands, since it is the sandboxes that are being soaked.
+        (path / "tasks/task.toml").write_text(TASK + 'test_command = "grep -q 2 value.py"\n')
         asyncio.run(soak(tribranch.load(path, sandbox=backend, image=IMAGE), int(episodes), backend))

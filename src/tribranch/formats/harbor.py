@@ -133,8 +133,10 @@ def _pack(mirror: Mirror, commits: dict[str, str], settings: Settings, archive: 
         (folder / STAMP).write_bytes(git(folder, "ls-remote", "."))
         (folder / "settings.json").write_text(image_settings(settings))
         with tarfile.open(archive, "w") as packer:
-            packer.add(
-                folder,
-                ".",
-                filter=lambda member: member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False),
-            )
+            packer.add(folder, ".", filter=_anonymous)
+
+
+def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = member.mtime = 0
+    member.uname = member.gname = ""
+    return member

@@ -10,6 +10,7 @@ import atexit
 import io
 import logging
 import os
+import subprocess
 import tarfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -202,10 +203,5 @@ def _unpack(shipment: Shipment, repository: Any, job: Job) -> tuple[asyncio.Runn
 
 
 def _extract(data: bytes, folder: Path) -> None:
-    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-        archive.extractall(
-            folder,
-            filter=lambda member, path: tarfile.tar_filter(member, path).replace(
-                uid=os.getuid(), gid=os.getgid(), uname="", gname=""
-            ),
-        )
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["tar", "-x", "--no-same-owner", "-C", folder], input=data, check=True)

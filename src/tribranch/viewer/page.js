@@ -157,7 +157,7 @@ function episodePage(index, task, attempt, { result, why, steps, diff: patch, lo
   return [
     h("h1", {}, `${task}, attempt ${attempt}`),
     quiet(h("a", { href: `#/${index}` }, `← ${run.name}`), " ", attempts(index, task, new Map(run.rows).get(task) ?? []),
-      result && ` ${result.steps} steps · ${result.seconds} s · ${dollars(result.usage.cost_usd)} · ${result.sandbox ?? "no sandbox"}`, " · j, k: next, previous · Esc: back"),
+      result && ` ${result.steps} steps · ${result.seconds} s · cost ${dollars(result.usage.cost_usd)} · ${result.sandbox ?? "no sandbox"}`, " · j, k: next, previous · Esc: back"),
     h("section", { class: `card why ${kindOf(cell)}` }, h("h2", {}, title), why.map((reason) => h("p", {}, reason))),
     result?.verdicts.length > 0 && [h("h2", {}, "Tests"), result.verdicts.map(verdict)],
     log && h("details", {}, h("summary", {}, "Test log"), card(pre(log))),
