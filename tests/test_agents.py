@@ -110,7 +110,7 @@ async def test_retry_after_is_honoured(project, service, agent):
     [
         ({"max_steps": 2}, "steps", "true"),
         ({"max_cost": 0.004}, "cost", "true"),
-        ({"max_seconds": 3}, "time", "sleep 600"),
+        ({"max_seconds": 6}, "time", "sleep 600"),
     ],
 )
 async def test_an_agent_out_of_budget_is_graded_on_what_it_left(

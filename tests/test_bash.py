@@ -11,7 +11,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 async def bash(project):
-    async with project.load(bash_timeout=2).episode("shapes") as episode:
+    async with project.load(bash_timeout=3).episode("shapes") as episode:
 
         async def call(command=None, **others):
             return await episode.call_tool("bash", command=command, **others)

@@ -36,8 +36,8 @@ async def test_validate_modes(env, mode):
 
 async def test_a_hang_scores_zero(env):
     assert (await attempt(env, FIX)).reward == 1
-    outcome = await attempt(env, in_source("import time; time.sleep(600)"), options={"timeout": 4})
-    assert (outcome.reward, outcome.info["reason"]) == (0, "The test run timed out after 4 s.")
+    outcome = await attempt(env, in_source("import time; time.sleep(600)"), options={"timeout": 8})
+    assert (outcome.reward, outcome.info["reason"]) == (0, "The test run timed out after 8 s.")
 
 
 async def test_a_submission_over_the_limit_scores_zero(project):

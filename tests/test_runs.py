@@ -25,17 +25,24 @@ def test_killed_at_random_points_and_resumed(project, service):
         (*EVAL, "--group", "8", "--max-parallel", "2"),
     )
     saved = {}
-    for _ in range(4):
-        asked = len(service.requests)
+
+    def progress():
+        return len(service.requests), len(list(run.path.glob("*/*/submission.json")))
+
+    for milestone in (0, 1, 0, 1):  # a new request, or a new submission
+        before = progress()[milestone]
         with project.start(*command) as process:
-            until(lambda asked=asked: len(service.requests) > asked or process.poll() is not None)
-            time.sleep(dice.uniform(0, 0.8))
+            until(
+                lambda m=milestone, before=before: progress()[m] > before or process.poll() is not None, 120
+            )
+            time.sleep(dice.uniform(0, 0.4))
             process.kill()
         saved |= {
             path: path.stat().st_mtime_ns
             for path in run.path.glob("*/*/submission.json")
             if path not in saved
         }
+    time.sleep(0.5)  # for a request that the last process sent as it died
     asked = len(service.requests)
     project.cli(*command)
     assert len(service.requests) - asked == 2 * (8 - len(saved))

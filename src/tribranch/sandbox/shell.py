@@ -73,7 +73,7 @@ done
 """
 
 _TRAILER = re.compile(rb"(\d+) (\d+) (\d+) ([^\0]*)\0")
-_GRACE = 0.5
+_GRACE = 1.0
 _STARTUP = 10.0
 
 
