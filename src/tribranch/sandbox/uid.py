@@ -145,17 +145,13 @@ class UserSandbox:
 
 def _end_processes(uid: int) -> None:
     """A child that is the user and nothing else kills them all in one system call, which no fork outruns."""
-    while _has_processes(uid):
+    while any(_processes(uid)):
         subprocess.run(
             ["/bin/sh", "-c", "kill -KILL -1"], user=uid, stdin=subprocess.DEVNULL, capture_output=True
         )
         for pid in _processes(uid):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-
-
-def _has_processes(uid: int) -> bool:
-    return next(_processes(uid), None) is not None
 
 
 def _processes(uid: int) -> Iterator[int]:

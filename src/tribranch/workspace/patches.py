@@ -1,7 +1,6 @@
 """Changes as commits and as patches. A patch is exact: bytes, modes and links all come back."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from tribranch import cache
 from tribranch.errors import UsageError
 from tribranch.workspace.git import GitError, git, init
 from tribranch.workspace.mirror import Mirror, read_changes
-from tribranch.workspace.tree import Changes
+from tribranch.workspace.tree import Changes, as_glob
 
 _DIFF = ("diff-tree", "-p", "--binary", "--full-index", "--no-renames")
 
@@ -61,9 +60,7 @@ def plain_text_diff(mirror: Mirror, base: str, changes: Changes) -> str:
     with _borrowing(mirror, base) as repository:
         changed = commit(repository, base, changes, "refs/heads/changed")
         with (repository / "info/attributes").open("ab") as attributes:
-            attributes.writelines(
-                b"%s -diff\n" % _quoted("/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path)) for path in fragile
-            )
+            attributes.writelines(b"%s -diff\n" % _quoted("/" + as_glob(path)) for path in fragile)
         return git(repository, *_DIFF, base, changed).decode()
 
 

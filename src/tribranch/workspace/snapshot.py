@@ -4,7 +4,6 @@ The repository is built, not pruned, so it holds no object that the baseline's t
 """
 
 import os
-import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from tribranch import cache
 from tribranch.sandbox.base import AGENT_UID
 from tribranch.workspace.git import git, init, join, split
 from tribranch.workspace.mirror import Mirror
-from tribranch.workspace.tree import REGULAR
+from tribranch.workspace.tree import REGULAR, as_glob
 
 _FORMAT = 1
 _ALWAYS_IGNORED = ("__pycache__/", "*.py[co]", ".pytest_cache/")
@@ -47,7 +46,7 @@ class Snapshot:
 
 def _build(path: Path, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> None:
     tree, rules = path / "tree", path / "rules"
-    kept = ["/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in keep]
+    kept = ["/" + as_glob(name) for name in keep]
     kept += ["/target/"] * ("Cargo.toml" in mirror.tree(commit))
     for folder in (tree, rules):
         folder.mkdir()

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import shlex
 import subprocess
 import tarfile
@@ -16,7 +15,7 @@ from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.process import Output, housekeep
 from tribranch.settings import HOME
 from tribranch.workspace.git import join
-from tribranch.workspace.tree import EXECUTABLE, LINK, REGULAR, Changes, File, Tree
+from tribranch.workspace.tree import EXECUTABLE, LINK, REGULAR, Changes, File, Tree, as_glob
 
 MAX_LISTING_BYTES = 256 << 20
 MAX_PATH = 2048
@@ -60,7 +59,7 @@ def host_listing(folder: Path, skip: list[str]) -> Listing:
 
 
 def _find(skip: list[str], first: list[str]) -> list[str]:
-    pruned = [word for path in skip for word in ("-o", "-path", "./" + re.sub(r"[\\*?\[]", r"\\\g<0>", path))]
+    pruned = [word for path in skip for word in ("-o", "-path", "./" + as_glob(path))]
     too_deep = ["-o", "-type", "d", "-path", "?" * (MAX_PATH + 2) + "*"]
     report = ["(", "-type", "f", "-o", "-type", "l", ")", "-printf", r"%s %i/%T@/%C@ %P\0"]
     gits_own = ["-iname", ".git", "-o", "-iname", ".gitmodules"]

@@ -1,6 +1,7 @@
 """Trees and changes to them, as plain values. Paths are relative, with slashes."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -34,6 +35,11 @@ def ancestors(path: str) -> Iterator[str]:
     """The folders above a path, innermost first."""
     while path := path.rpartition("/")[0]:
         yield path
+
+
+def as_glob(path: str) -> str:
+    """A pattern, for git or find, that matches this path alone."""
+    return re.sub(r"[\\*?\[ ]", r"\\\g<0>", path)
 
 
 def within(path: str, folders: set[str] | frozenset[str]) -> bool:
