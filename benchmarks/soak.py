@@ -12,8 +12,8 @@ from pathlib import Path
 import tribranch
 from common import FIX, IMAGE, TASK, project, repository
 from episodes import memory_mb
-from tribranch import cache
-from tribranch.concurrency import each
+from tribranch.base import cache
+from tribranch.base.concurrency import each
 from tribranch.sandbox.engine import owner
 
 WORK = [FIX, "true", f"setsid sleep 600 & {FIX}; exit 1", f"{FIX}; chmod 0 . tests; kill -9 -1"]

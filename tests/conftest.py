@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from fake_model import model_service
 from support import ROOT, SHAPES_TASK, Project, base_image, git, need, sh, shapes_repository
-from tribranch import cache
+from tribranch.base import cache
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

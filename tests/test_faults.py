@@ -11,7 +11,8 @@ import pytest
 
 from submissions import in_source
 from support import FIX, attempt, need, processes, read_json, sh, until
-from tribranch import SandboxError, TribranchError, cache
+from tribranch import SandboxError, TribranchError
+from tribranch.base import cache
 
 pytestmark = pytest.mark.anyio
 

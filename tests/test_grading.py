@@ -4,7 +4,8 @@ import pytest
 
 from submissions import HOOK, RIGHT, WRONG, in_source
 from support import BROKEN, FIX, MENDED, NEW_TESTS, START, attempt, put, repository
-from tribranch import GraderError, TaskError, cache
+from tribranch import GraderError, TaskError
+from tribranch.base import cache
 
 pytestmark = pytest.mark.anyio
 

@@ -11,7 +11,7 @@ from fake_model import fails
 from submissions import WRONG
 from support import FIX, MENDED, NEW_TESTS, SHAPES_TASK, START, commit, git, read_json, repository, until
 from tribranch import UsageError
-from tribranch.output import folder_name
+from tribranch.base.output import folder_name
 from tribranch.runs.store import Run
 from tribranch.taskset import read_taskset
 

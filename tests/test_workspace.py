@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import FIX, MENDED, NEW_TESTS, SETUP, START, attempt, commit, git, repository, sh
-from tribranch import TaskError, cache
+from tribranch import TaskError
+from tribranch.base import cache
 from tribranch.settings import Settings
 from tribranch.workspace import patches
 from tribranch.workspace.tree import EXECUTABLE, LINK, REGULAR, File, ancestors

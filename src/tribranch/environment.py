@@ -11,12 +11,12 @@ from typing import Any, TypeVar, overload
 import anyio
 
 from tribranch import project
+from tribranch.base.text import some
 from tribranch.episode import CURRENT, Episode
 from tribranch.errors import TaskError, UsageError, suggest
 from tribranch.scenario import Scenario, ScenarioFunction
 from tribranch.settings import Settings
 from tribranch.taskset import Task
-from tribranch.text import some
 from tribranch.toolbox import Toolbox, ToolOutput
 from tribranch.workspace.workspaces import Workspaces
 

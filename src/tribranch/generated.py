@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from tribranch.base.text import tail
 from tribranch.episode import current_episode
 from tribranch.errors import TaskError
 from tribranch.scenario import Scenario
-from tribranch.text import tail
 from tribranch.verify.suite import Suite
 from tribranch.workspace.workspaces import Trees, Workspaces
 

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
+from tribranch.base.record import Record
+from tribranch.base.text import printable, tail
 from tribranch.errors import GraderError, TaskError, explain
-from tribranch.record import Record
-from tribranch.text import printable, tail
 from tribranch.verify.report import Verdict, count
 from tribranch.workspace.workspaces import Trees
 

@@ -13,9 +13,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tribranch.base.logs import log
 from tribranch.errors import TaskError, TribranchError, UsageError
 from tribranch.generated import register
-from tribranch.logs import log
 from tribranch.settings import Settings
 from tribranch.task_files import TaskFile
 

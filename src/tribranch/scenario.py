@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import TaskError, suggest
 
 ScenarioFunction = Callable[..., AsyncGenerator[Any, Any]]

@@ -12,9 +12,9 @@ from typing import Annotated, Any, Literal, Self
 from dotenv import dotenv_values
 from pydantic import Field, NonNegativeInt, PositiveInt, PrivateAttr, ValidationError, field_validator
 
+from tribranch.base.record import Record
+from tribranch.base.text import read_text, read_toml
 from tribranch.errors import UsageError, explain
-from tribranch.record import Record
-from tribranch.text import read_text, read_toml
 
 HOME = "/home/ubuntu"
 PREFIX = "TRIBRANCH_"

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 from pydantic import AliasChoices, Field, ValidationError, field_validator, model_validator
 
-from tribranch import cache
+from tribranch.base import cache
+from tribranch.base.record import Record
+from tribranch.base.text import read_bytes, read_toml
 from tribranch.errors import TaskError, UsageError, explain
 from tribranch.generated import TaskData
-from tribranch.record import Record
 from tribranch.settings import Seconds
-from tribranch.text import read_bytes, read_toml
 from tribranch.verify import conventions
 from tribranch.verify.suite import LISTS, Suite
 from tribranch.workspace import patches

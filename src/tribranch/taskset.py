@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import Field
 
-from tribranch import cache
+from tribranch.base import cache
+from tribranch.base.record import Record
+from tribranch.base.text import read_json_rows
 from tribranch.errors import UsageError, suggest
-from tribranch.record import Record
-from tribranch.text import read_json_rows
 
 
 class Task(Record):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from tribranch.base.logs import log
 from tribranch.errors import TaskError, TribranchError, explain, origin, suggest
-from tribranch.logs import log
 
 if TYPE_CHECKING:
     from fastmcp.tools import Tool, ToolResult

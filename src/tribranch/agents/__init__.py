@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 
 from tribranch.agents.attempt import AgentConfig, Attempt
-from tribranch.concurrency import in_thread
+from tribranch.base.concurrency import in_thread
 from tribranch.errors import TaskError, UsageError, suggest
 from tribranch.settings import Settings
 

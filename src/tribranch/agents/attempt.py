@@ -21,9 +21,9 @@ from tribranch.agents.trajectory import (
     Trajectory,
     Usage,
 )
+from tribranch.base.record import Record
 from tribranch.episode import Episode
 from tribranch.errors import ModelError, TribranchError, origin
-from tribranch.record import Record
 from tribranch.toolbox import ToolOutput
 
 StopReason = Literal["done", "steps", "time", "cost", "context"]

@@ -9,12 +9,12 @@ from typing import Any, cast
 import yaml
 from anyio import from_thread
 
-from tribranch import cache
 from tribranch.agents.attempt import Attempt
 from tribranch.agents.providers import Endpoint
 from tribranch.agents.retries import RequestFailed, ask
 from tribranch.agents.trajectory import Metrics, ToolCall
-from tribranch.concurrency import in_thread
+from tribranch.base import cache
+from tribranch.base.concurrency import in_thread
 from tribranch.errors import UsageError
 
 # Both packages read these when they are imported: no banner, no settings of the user's, no download.

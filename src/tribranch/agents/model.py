@@ -23,8 +23,8 @@ from tribranch.agents.attempt import Attempt
 from tribranch.agents.providers import Endpoint
 from tribranch.agents.retries import RequestFailed, ask
 from tribranch.agents.trajectory import Metrics, ToolCall
+from tribranch.base.logs import log
 from tribranch.errors import ModelError
-from tribranch.logs import log
 from tribranch.toolbox import ToolOutput, refusal
 
 _SETTINGS = ModelSettings(cache=True, timeout=900)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from tribranch.agents.attempt import Attempt
+from tribranch.base.logs import log
 from tribranch.errors import ModelError
-from tribranch.logs import log
 
 T = TypeVar("T")
 _LONGEST_WAIT = 900

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from tribranch.record import Record
+from tribranch.base.record import Record
 
 
 class Usage(Record):

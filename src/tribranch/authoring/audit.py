@@ -9,13 +9,13 @@ from tribranch.authoring import leaks
 from tribranch.authoring.cheats import cheats
 from tribranch.authoring.fix import FixedFile, fixed_files
 from tribranch.authoring.mine import varying
-from tribranch.concurrency import in_thread
+from tribranch.base.concurrency import in_thread
+from tribranch.base.record import Record
+from tribranch.base.text import printable, some
 from tribranch.environment import Environment
 from tribranch.episode import Episode
 from tribranch.errors import TribranchError
-from tribranch.record import Record
 from tribranch.taskset import Task
-from tribranch.text import printable, some
 from tribranch.verify.report import Report
 from tribranch.verify.suite import Names
 from tribranch.verify.verifier import Verifier

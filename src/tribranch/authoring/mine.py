@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from tribranch import cache
 from tribranch.agents.providers import Endpoint
 from tribranch.authoring import drafts, leaks
 from tribranch.authoring.history import Candidate, candidates
-from tribranch.concurrency import each, in_thread
+from tribranch.base import cache
+from tribranch.base.concurrency import each, in_thread
+from tribranch.base.logs import log
+from tribranch.base.text import tail
 from tribranch.environment import Environment
 from tribranch.errors import ModelError, TaskError
-from tribranch.logs import log
 from tribranch.task_files import TaskFile
-from tribranch.text import tail
 from tribranch.verify.conventions import RUNNABLE, runnable
 from tribranch.verify.report import Report
 from tribranch.verify.verifier import Verifier

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import UsageError
 from tribranch.packaging import ENGINE, TEMPLATE, write_engine, write_environment
 from tribranch.workspace.mirror import absolute, is_url

@@ -1,12 +1,12 @@
 """Validation: no change must fall short, and golden must earn full reward, in real episodes."""
 
-from tribranch.concurrency import in_thread
+from tribranch.base.concurrency import in_thread
+from tribranch.base.record import Record
+from tribranch.base.text import some, tail
 from tribranch.environment import Environment
 from tribranch.errors import TaskError, TribranchError
 from tribranch.outcome import Outcome
-from tribranch.record import Record
 from tribranch.taskset import Task
-from tribranch.text import some, tail
 
 
 class Validation(Record):

@@ -80,8 +80,8 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
 
 
 def _report(error: Exception) -> int:
+    from tribranch.base.logs import log
     from tribranch.errors import TribranchError, UsageError
-    from tribranch.logs import log
 
     if not isinstance(error, TribranchError | OSError):
         raise error

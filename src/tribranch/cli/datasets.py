@@ -36,8 +36,8 @@ Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 def _as_anvil(command: Callable[P, int | None]) -> Callable[P, int | None]:
     @functools.wraps(command)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> int | None:
+        from tribranch.base.logs import log
         from tribranch.errors import UsageError
-        from tribranch.logs import log
 
         try:
             return command(*args, **kwargs)

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from tribranch.text import printable
+from tribranch.base.text import printable
 
 
 def say(text: str = "") -> None:

@@ -123,8 +123,9 @@ def grade(
     output
         The run directory for the predictions. By default it is under runs/.
     """
-    from tribranch import cache
     from tribranch.agents.attempt import AgentConfig
+    from tribranch.base import cache
+    from tribranch.base.text import read_bytes
     from tribranch.cli.reports import show_outcome
     from tribranch.cli.running import run_plan
     from tribranch.errors import UsageError
@@ -132,7 +133,6 @@ def grade(
     from tribranch.loading import load
     from tribranch.runs.evaluate import Plan
     from tribranch.runs.patch import Predictions, grade_patch
-    from tribranch.text import read_bytes
 
     env = load(dataset or ".", sandbox=sandbox)
     if id and patch and not predictions:

@@ -40,9 +40,9 @@ def export(
     attempt
         For predictions: which attempt at each task.
     """
+    from tribranch.base.output import check_output
     from tribranch.cli import exporting
     from tribranch.loading import load, source_of
-    from tribranch.output import check_output
     from tribranch.runs.store import Run
 
     check_output(output, folder=format == "harbor")
@@ -77,9 +77,9 @@ def import_(
         How to run {test_files}. By default it follows from their language.
     """
     from tribranch.authoring.importing import import_rows
+    from tribranch.base.text import some
     from tribranch.cli.display import say
     from tribranch.project import load
-    from tribranch.text import some
 
     env = load(Path())
     written, skipped = import_rows(env, file, env.workspaces.unless_own(repo), ids, test_command)

@@ -4,14 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
+from tribranch.base.concurrency import each, in_thread
+from tribranch.base.output import write
 from tribranch.cli.app import run_async
 from tribranch.cli.display import Meter, say
-from tribranch.concurrency import each, in_thread
 from tribranch.environment import Environment
 from tribranch.errors import TribranchError, UsageError
 from tribranch.formats import from_run, harbor, swebench
 from tribranch.formats.portable import portable
-from tribranch.output import write
 from tribranch.runs.store import Run
 from tribranch.taskset import Task, select
 

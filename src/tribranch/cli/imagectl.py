@@ -78,9 +78,9 @@ def imagectl(
     platform
         The platform to build for, such as linux/amd64.
     """
+    from tribranch.base.logs import log
     from tribranch.cli.steps import Steps
     from tribranch.image.build import BuildOptions
-    from tribranch.logs import log
 
     if not (build or validate or run or push or json):
         log.warning("Nothing to do. Give any of -b, -v, -r, -p and -j, or --help.")

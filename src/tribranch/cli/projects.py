@@ -87,8 +87,8 @@ def clean(*, days: Annotated[float, Parameter(validator=validators.Number(gte=0)
     days
         Keep caches that were used within this many days.
     """
-    from tribranch import cache
-    from tribranch.logs import log
+    from tribranch.base import cache
+    from tribranch.base.logs import log
     from tribranch.sandbox.engine import NoEngine, remove_leftovers
 
     try:

@@ -6,15 +6,15 @@ from statistics import fmean
 
 from tribranch.authoring.audit import Audit, audit
 from tribranch.authoring.validate import Validation, validate
+from tribranch.base.concurrency import each
+from tribranch.base.text import some, tail
 from tribranch.cli.display import Meter, problem, say, table
-from tribranch.concurrency import each
 from tribranch.environment import Environment
 from tribranch.outcome import Outcome
 from tribranch.runs.records import EpisodeResult, Interval, Summary
 from tribranch.runs.stats import passes, rewards_by_task
 from tribranch.runs.store import Run
 from tribranch.taskset import Task
-from tribranch.text import some, tail
 
 
 def dollars(cost: float | None) -> str:

@@ -19,8 +19,8 @@ def view(*runs: Path, dataset: Dataset = None, html: Path | None = None, port: i
     """
     import asyncio
 
+    from tribranch.base.output import check_output, write
     from tribranch.errors import UsageError
-    from tribranch.output import check_output, write
     from tribranch.runs.store import Run
     from tribranch.viewer.data import Runs
     from tribranch.viewer.page import self_contained
@@ -51,11 +51,11 @@ def compare(a: Path, b: Path, /) -> None:
     b
         Another. The difference is B minus A.
     """
+    from tribranch.base.text import some
     from tribranch.cli.display import say, table
     from tribranch.errors import UsageError
     from tribranch.runs import compare
     from tribranch.runs.store import Run
-    from tribranch.text import some
 
     found = compare.compare(Run.open(a).results(), Run.open(b).results())
     if found is None:

@@ -11,11 +11,11 @@ from tribranch.agents import Agent
 from tribranch.agents.attempt import AgentConfig
 from tribranch.agents.providers import DEFAULT_MODEL
 from tribranch.agents.retries import Refused
+from tribranch.base.logs import log
 from tribranch.cli.app import run_async
 from tribranch.cli.reports import RunMeter, show_run
 from tribranch.environment import Environment
 from tribranch.errors import UsageError, explain
-from tribranch.logs import log
 from tribranch.runs.evaluate import Plan, evaluate
 from tribranch.runs.store import Run
 

@@ -4,12 +4,12 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tribranch.base.logs import log
 from tribranch.cli.app import run_async
 from tribranch.cli.display import problem, say
 from tribranch.errors import SandboxError, TribranchError, UsageError
 from tribranch.image import build
 from tribranch.loading import load
-from tribranch.logs import log
 from tribranch.sandbox.engine import NoEngine, connect
 from tribranch.taskset import Task, write_hud_files
 

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from tribranch.base.logs import log
+from tribranch.base.text import read_bytes, read_text
 from tribranch.cli.app import run_async
 from tribranch.cli.display import say
 from tribranch.cli.prompts import ask, confirm, paste
@@ -11,8 +13,6 @@ from tribranch.datasets import add
 from tribranch.datasets.working_copy import Capture, head
 from tribranch.errors import UsageError
 from tribranch.formats.anvil import Dataset
-from tribranch.logs import log
-from tribranch.text import read_bytes, read_text
 
 
 class Declined(Exception):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import yaml
 
-from tribranch import cache
+from tribranch.base import cache
+from tribranch.base.text import read_text
 from tribranch.datasets import writing
 from tribranch.datasets.images import write_context
 from tribranch.errors import UsageError
 from tribranch.formats.anvil import TASK_FOLDER, Dataset, Instance
-from tribranch.text import read_text
 from tribranch.workspace import patches
 
 

@@ -5,10 +5,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from tribranch.base.logs import log
 from tribranch.datasets import writing
 from tribranch.errors import TaskError, UsageError
 from tribranch.formats.anvil import TASK_FOLDER
-from tribranch.logs import log
 from tribranch.workspace.git import git, without_credentials
 from tribranch.workspace.mirror import ask_source
 

@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
+from tribranch.base.logs import log
+from tribranch.base.text import read_bytes, read_text
 from tribranch.datasets import writing
 from tribranch.formats.anvil import Dataset
 from tribranch.image import build
-from tribranch.logs import log
 from tribranch.sandbox import engine
 from tribranch.settings import Settings
-from tribranch.text import read_bytes, read_text
 from tribranch.workspace.git import git
 
 

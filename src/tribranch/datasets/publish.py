@@ -2,7 +2,7 @@
 
 import re
 
-from tribranch.concurrency import each, in_thread
+from tribranch.base.concurrency import each, in_thread
 from tribranch.datasets import writing
 from tribranch.datasets.convert import convert
 from tribranch.datasets.images import local_image

@@ -4,7 +4,7 @@ import json
 from statistics import fmean
 from typing import Any
 
-from tribranch.output import write
+from tribranch.base.output import write
 from tribranch.runs.stats import pass_at_k, passes, rewards_by_task
 from tribranch.runs.store import Run
 

@@ -1,10 +1,10 @@
 """What can be said of a dataset without running it."""
 
+from tribranch.base.logs import log
+from tribranch.base.text import some
 from tribranch.datasets import writing
 from tribranch.errors import UsageError, suggest
 from tribranch.formats.anvil import Dataset, Instance
-from tribranch.logs import log
-from tribranch.text import some
 
 
 def check_structure(dataset: Dataset, *, fix: bool) -> tuple[list[Instance], list[str], list[str]]:

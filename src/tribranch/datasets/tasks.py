@@ -6,7 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tribranch import cache, project
+from tribranch import project
+from tribranch.base import cache
+from tribranch.base.text import read_text
 from tribranch.datasets.images import prepare_local_image
 from tribranch.environment import Environment
 from tribranch.errors import TaskError, UsageError
@@ -15,7 +17,6 @@ from tribranch.formats.tables import parse_list
 from tribranch.generated import TaskData, register
 from tribranch.packaging import TEMPLATE
 from tribranch.settings import Settings
-from tribranch.text import read_text
 from tribranch.verify.suite import Suite
 from tribranch.workspace import patches
 from tribranch.workspace.mirror import Mirror

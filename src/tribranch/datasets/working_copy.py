@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.workspace.git import git, join, split
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import yaml
 
+from tribranch.base.text import read_bytes, read_json_rows, read_text
 from tribranch.errors import UsageError
 from tribranch.formats.tables import key_of, parse_list, read_csv
-from tribranch.text import read_bytes, read_json_rows, read_text
 
 COLUMNS = (
     *("repo", "instance_id", "base_commit", "patch", "test_patch", "problem_statement", "requirements"),

@@ -11,15 +11,15 @@ import shutil
 import tarfile
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
+from tribranch.base.output import folder_name
+from tribranch.base.text import read_text
 from tribranch.errors import UsageError
 from tribranch.formats.portable import PortableTask
 from tribranch.image.build import DOCKERFILE, image_settings
-from tribranch.output import folder_name
 from tribranch.packaging import TEMPLATE, write_engine
 from tribranch.sandbox.base import AGENT_UID, TOOLS
 from tribranch.settings import Settings
-from tribranch.text import read_text
 from tribranch.workspace import patches
 from tribranch.workspace.git import git, init
 from tribranch.workspace.mirror import STAMP, Mirror

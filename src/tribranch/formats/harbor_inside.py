@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import TribranchError
 from tribranch.image import bake
 from tribranch.sandbox.base import AGENT_UID, Layout

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from tribranch.base.text import read_json_rows
 from tribranch.errors import TaskError, UsageError, explain
 from tribranch.formats.portable import PortableTask
 from tribranch.formats.tables import key_of, parse_list, read_csv
 from tribranch.sandbox.process import escape
 from tribranch.task_files import TaskFile
-from tribranch.text import read_json_rows
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace import patches
 from tribranch.workspace.tree import LINK

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tribranch.base.text import MAX_FILE_BYTES, read_text
 from tribranch.errors import UsageError
-from tribranch.text import MAX_FILE_BYTES, read_text
 
 MAX_LIST_CHARACTERS = 16 << 20
 

@@ -12,7 +12,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import TaskError, TribranchError
 from tribranch.sandbox import python, setup
 from tribranch.sandbox.base import AGENT_UID, TOOLS, Layout

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from tribranch import cache
+from tribranch.base import cache
+from tribranch.base.text import read_text
 from tribranch.errors import UsageError
 from tribranch.image.commands import docker
 from tribranch.packaging import ENGINE, write_engine
 from tribranch.sandbox.engine import FOLDER_LABEL, SETUP_LABEL, inspect_image, labels, setup_digest
 from tribranch.settings import TEMPLATE_VARIABLES, Settings
-from tribranch.text import read_text
 from tribranch.workspace.mirror import TOKEN
 from tribranch.workspace.workspaces import Workspaces
 

@@ -6,8 +6,8 @@ import sys
 from collections import deque
 from collections.abc import Mapping, Sequence
 
+from tribranch.base.text import printable
 from tribranch.errors import SandboxError
-from tribranch.text import printable
 
 _ADVICE = {
     r"buildx component is missing|unknown flag: --(secret|progress)|requires BuildKit": (

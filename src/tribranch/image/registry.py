@@ -9,10 +9,10 @@ from docker import auth
 from docker.errors import DockerException
 from docker.utils import parse_repository_tag
 
+from tribranch.base.text import printable
 from tribranch.errors import SandboxError, UsageError
 from tribranch.sandbox.engine import inspect_image, talking
 from tribranch.settings import Settings
-from tribranch.text import printable
 
 Login = dict[str, str]
 

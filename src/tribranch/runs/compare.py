@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from tribranch.record import Record
+from tribranch.base.record import Record
 from tribranch.runs.records import EpisodeResult, Interval
 from tribranch.runs.stats import interval, passes, rewards_by_task
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from tribranch.agents import Agent
 from tribranch.agents.attempt import AgentConfig
-from tribranch.concurrency import each, in_thread
+from tribranch.base.concurrency import each, in_thread
 from tribranch.environment import Environment
 from tribranch.errors import UsageError
 from tribranch.runs import sameness

@@ -1,7 +1,7 @@
 """Grading work that comes as a patch."""
 
 from tribranch.agents.attempt import Attempt
-from tribranch.concurrency import in_thread
+from tribranch.base.concurrency import in_thread
 from tribranch.environment import Environment
 from tribranch.episode import Episode
 from tribranch.errors import UsageError

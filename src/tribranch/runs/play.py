@@ -8,15 +8,15 @@ from tribranch.agents import Agent
 from tribranch.agents.attempt import AgentConfig, Attempt
 from tribranch.agents.retries import Refused
 from tribranch.agents.trajectory import Usage
-from tribranch.concurrency import in_thread
+from tribranch.base.concurrency import in_thread
+from tribranch.base.output import write
+from tribranch.base.text import printable
 from tribranch.environment import Environment
 from tribranch.episode import Episode
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError
-from tribranch.output import write
 from tribranch.runs.records import EpisodeResult, Failure, Work
 from tribranch.runs.store import AttemptFolder, write_record
 from tribranch.taskset import Task
-from tribranch.text import printable
 from tribranch.workspace import patches
 from tribranch.workspace.submission import Submission
 

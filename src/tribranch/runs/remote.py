@@ -19,13 +19,14 @@ from pathlib import Path
 from typing import Any
 
 import tribranch
-from tribranch import __version__, cache
+from tribranch import __version__
 from tribranch.agents import Agent, resolve
 from tribranch.agents.retries import Refused
-from tribranch.concurrency import in_thread
+from tribranch.base import cache
+from tribranch.base.concurrency import in_thread
+from tribranch.base.output import write
 from tribranch.environment import Environment
 from tribranch.errors import SandboxError, TribranchError, UsageError
-from tribranch.output import write
 from tribranch.project import is_project
 from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Failure

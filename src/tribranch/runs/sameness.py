@@ -3,8 +3,8 @@
 import inspect
 from pathlib import Path
 
-from tribranch import cache
-from tribranch.concurrency import each
+from tribranch.base import cache
+from tribranch.base.concurrency import each
 from tribranch.environment import Environment
 from tribranch.errors import TribranchError
 from tribranch.runs.records import EpisodeResult, Manifest, Work

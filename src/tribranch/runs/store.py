@@ -13,11 +13,11 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from tribranch.agents.trajectory import Trajectory, Usage
+from tribranch.base.output import check_output, folder_name, write
+from tribranch.base.record import Record
+from tribranch.base.text import read_bytes
 from tribranch.errors import UsageError, explain
-from tribranch.output import check_output, folder_name, write
-from tribranch.record import Record
 from tribranch.runs.records import FORMAT, EpisodeResult, Manifest, Work
-from tribranch.text import read_bytes
 
 R = TypeVar("R", bound=Record)
 _ATTEMPT_FILE = re.compile(

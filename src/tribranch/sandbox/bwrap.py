@@ -16,9 +16,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
+from tribranch.base.logs import log
 from tribranch.errors import SandboxError
-from tribranch.logs import log
 from tribranch.sandbox import python, setup
 from tribranch.sandbox.base import AGENT_UID, Layout, limits, variables
 from tribranch.sandbox.host import HostView, parents

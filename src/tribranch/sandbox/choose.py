@@ -4,7 +4,7 @@ import resource
 from collections.abc import Callable
 from typing import Any
 
-from tribranch.logs import log
+from tribranch.base.logs import log
 from tribranch.sandbox import engine
 from tribranch.sandbox.base import Backend
 from tribranch.sandbox.bwrap import Bubblewrap

@@ -19,7 +19,7 @@ from typing import Any
 
 from docker.types import LogConfig, Mount
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import SandboxError
 from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
 from tribranch.sandbox.engine import FOLDER_LABEL, OWNER_LABEL, PRIVATE, labels, owner, talking

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import SandboxError
 from tribranch.settings import Settings
 

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import UsageError
 from tribranch.sandbox import python
 from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS

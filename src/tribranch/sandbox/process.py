@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from tribranch.base.text import tail
 from tribranch.errors import SandboxError
 from tribranch.sandbox.base import SYSTEM_PATH, Sandbox
-from tribranch.text import tail
 
 CHUNK = 1 << 16
 KILLED = 137

@@ -13,7 +13,7 @@ from pathlib import Path
 import uv
 from packaging.requirements import Requirement
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.sandbox.base import TOOLS
 
 VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"

@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
+from tribranch.base.logs import log
+from tribranch.base.text import tail
 from tribranch.errors import TaskError
-from tribranch.logs import log
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.process import host_command, run
 from tribranch.settings import Settings
-from tribranch.text import tail
 
 # How the machine reaches its package indexes. `setup` gets these; the agent and the tests do not.
 _PASSED_ON = (

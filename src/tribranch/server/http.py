@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
+from tribranch.base.logs import log
+from tribranch.base.text import printable
 from tribranch.environment import Environment
-from tribranch.logs import log
 from tribranch.outcome import Outcome
 from tribranch.server.harness import Harness
 from tribranch.server.hud5 import HudServer
@@ -18,7 +19,6 @@ from tribranch.server.pool import Live, Pool
 from tribranch.server.routes import Routes
 from tribranch.server.web import listen, serving, url_of
 from tribranch.settings import SERVER_TOKEN
-from tribranch.text import printable
 
 
 async def serve(

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from watchfiles import awatch
 
+from tribranch.base.logs import log
 from tribranch.environment import Environment
 from tribranch.errors import TribranchError
-from tribranch.logs import log
 from tribranch.project import reload_tasks
 
 

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from tribranch.base.logs import log
 from tribranch.environment import Environment
 from tribranch.episode import Episode
 from tribranch.errors import TaskError, UsageError
-from tribranch.logs import log
 from tribranch.outcome import Outcome
 
 

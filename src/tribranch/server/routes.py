@@ -18,9 +18,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tribranch.base.record import Record
 from tribranch.episode import Episode
 from tribranch.errors import TribranchError, UsageError, explain
-from tribranch.record import Record
 from tribranch.server.hud5 import grade_json
 from tribranch.server.pool import Full, Live, Pool
 from tribranch.server.tools import tool_server

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from tribranch.base.text import some, tail
 from tribranch.errors import TaskError, suggest
-from tribranch.text import some, tail
 from tribranch.verify.report import Report
 from tribranch.verify.suite import Names, Suite
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from tribranch.text import printable
+from tribranch.base.text import printable
 from tribranch.verify.conventions import is_code, is_test
 from tribranch.workspace.tree import Changes
 

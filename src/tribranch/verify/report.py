@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from tribranch.record import Record
+from tribranch.base.record import Record
 from tribranch.verify.suite import Suite
 
 Status = Literal["passed", "skipped", "failed", "missing"]

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from pydantic import field_validator
 
-from tribranch.record import Record
+from tribranch.base.record import Record
 from tribranch.settings import Seconds
 
 DEFAULT_COMMAND = "python -m pytest {test_files}"

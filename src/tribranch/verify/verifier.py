@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
+from tribranch.base.text import printable, some, tail
 from tribranch.errors import GraderError, TaskError, suggest
-from tribranch.text import printable, some, tail
 from tribranch.verify.expectation import Expectation, counted, expect, golden_problem, invalid
 from tribranch.verify.flags import flags
 from tribranch.verify.protect import Protection, named_paths

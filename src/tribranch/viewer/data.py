@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from tribranch.base.output import folder_name
+from tribranch.base.text import printable, some
 from tribranch.errors import UsageError
-from tribranch.output import folder_name
 from tribranch.runs.compare import compare
 from tribranch.runs.records import EpisodeResult, Work
 from tribranch.runs.stats import summarise
 from tribranch.runs.store import Run
-from tribranch.text import printable, some
 
 _MOST_BYTES = 500_000
 _LIMITS = {"steps": "its steps", "time": "its time", "cost": "its budget", "context": "its context window"}

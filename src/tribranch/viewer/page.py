@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tribranch.text import printable
+from tribranch.base.text import printable
 from tribranch.viewer.data import Runs, episode
 
 _PAGE = """<!doctype html>

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.sandbox.base import Backend, Installer, Layout
 from tribranch.settings import Settings
 from tribranch.workspace.tree import Tree

@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
+from tribranch.base.logs import log
+from tribranch.base.text import some
 from tribranch.errors import TaskError, suggest
-from tribranch.logs import log
-from tribranch.text import some
 from tribranch.workspace.git import GitError, git, init, split, without_credentials
 from tribranch.workspace.tree import SUBMODULE, Changes, Entry, File, Tree
 

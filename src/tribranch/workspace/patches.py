@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import UsageError
 from tribranch.workspace.git import GitError, git, init
 from tribranch.workspace.mirror import Mirror, read_changes

@@ -6,7 +6,7 @@ hold only the files that they add to it or change.
 
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import TaskError
 from tribranch.workspace.git import git, init
 from tribranch.workspace.patches import commit

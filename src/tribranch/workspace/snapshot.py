@@ -8,7 +8,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.sandbox.base import AGENT_UID
 from tribranch.workspace.git import git, init, join, split
 from tribranch.workspace.mirror import Mirror

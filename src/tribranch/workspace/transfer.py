@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.process import Output, housekeep
 from tribranch.settings import HOME

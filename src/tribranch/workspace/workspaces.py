@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import SandboxError
 from tribranch.sandbox.base import Backend, Layout, Sandbox
 from tribranch.sandbox.choose import choose

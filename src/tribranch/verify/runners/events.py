@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from tribranch.record import Record
+from tribranch.base.record import Record
 from tribranch.verify.report import Report, Results, Status
 
 

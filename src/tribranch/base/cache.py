@@ -18,7 +18,7 @@ from pathlib import Path
 
 import platformdirs
 
-from tribranch.logs import log
+from tribranch.base.logs import log
 
 _checked: set[Path] = set()
 

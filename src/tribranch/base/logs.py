@@ -6,7 +6,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger
 
-from tribranch.text import printable
+from tribranch.base.text import printable
 
 
 class _Stderr:

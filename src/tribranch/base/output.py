@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from tribranch import cache
+from tribranch.base import cache
 from tribranch.errors import UsageError
 
 

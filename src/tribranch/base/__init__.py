@@ -1,0 +1,1 @@
+"""What every layer uses: the cache, logs, text, records and the host's commands."""
