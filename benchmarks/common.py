@@ -8,9 +8,9 @@ from pathlib import Path
 
 import tribranch
 from tribranch.authoring import scaffold
-from tribranch.workspace.git import git, init
-from tribranch.workspace.patches import commit
-from tribranch.workspace.tree import REGULAR, File
+from tribranch.repo.git import git, init
+from tribranch.repo.patches import commit
+from tribranch.repo.tree import REGULAR, File
 
 Step = Callable[[], Awaitable[float | None]]
 """Does the work once. It may return its own time in seconds, to leave set-up out."""

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from support import FIX, MENDED, NEW_TESTS, SETUP, START, attempt, commit, git, repository, sh
 from tribranch import TaskError
 from tribranch.base import cache
+from tribranch.repo import patches
+from tribranch.repo.tree import EXECUTABLE, LINK, REGULAR, File, ancestors
 from tribranch.settings import Settings
-from tribranch.workspace import patches
-from tribranch.workspace.tree import EXECUTABLE, LINK, REGULAR, File, ancestors
 from tribranch.workspace.workspaces import Workspaces
 
 names = st.sampled_from(

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tribranch.episode import current_episode
+from tribranch.repo import patches
 from tribranch.verify.bundle import bundle
 from tribranch.verify.suite import DEFAULT_COMMAND, Suite
-from tribranch.workspace import patches
 
 
 class BaseRunner:

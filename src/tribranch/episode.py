@@ -17,6 +17,7 @@ import anyio
 
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError, origin
 from tribranch.outcome import Outcome
+from tribranch.repo.tree import Changes
 from tribranch.sandbox.process import Stopped, run
 from tribranch.scenario import Scenario, prompt_text
 from tribranch.toolbox import Toolbox, ToolOutput, refusal
@@ -24,7 +25,6 @@ from tribranch.verify.report import Verdict
 from tribranch.verify.suite import Suite
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.submission import Submission
-from tribranch.workspace.tree import Changes
 from tribranch.workspace.workspaces import Trees, Workspace, Workspaces
 
 T = TypeVar("T")

@@ -11,12 +11,12 @@ from tribranch.base.record import Record
 from tribranch.base.text import read_bytes, read_toml
 from tribranch.errors import TaskError, UsageError, explain
 from tribranch.generated import TaskData
+from tribranch.repo import patches
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.tree import differing
 from tribranch.settings import Seconds
 from tribranch.verify import conventions
 from tribranch.verify.suite import LISTS, Suite
-from tribranch.workspace import patches
-from tribranch.workspace.mirror import Mirror
-from tribranch.workspace.tree import differing
 from tribranch.workspace.workspaces import Trees, Workspaces
 
 

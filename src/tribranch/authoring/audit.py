@@ -15,12 +15,12 @@ from tribranch.base.text import printable, some
 from tribranch.environment import Environment
 from tribranch.episode import Episode
 from tribranch.errors import TribranchError
+from tribranch.repo.git import git
+from tribranch.repo.tree import Changes, File
 from tribranch.taskset import Task
 from tribranch.verify.report import Report
 from tribranch.verify.suite import Names
 from tribranch.verify.verifier import Verifier
-from tribranch.workspace.git import git
-from tribranch.workspace.tree import Changes, File
 
 MAX_HUNKS = 12
 MAX_NAMES = 12

@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 from xml.sax.saxutils import quoteattr
 
 from tribranch.authoring.fix import FixedFile
+from tribranch.repo.tree import EXECUTABLE, REGULAR, Changes, File
 from tribranch.verify.conventions import is_code
 from tribranch.verify.verifier import Verifier
-from tribranch.workspace.tree import EXECUTABLE, REGULAR, Changes, File
 
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts")
 _HOOK = """

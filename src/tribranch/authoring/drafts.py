@@ -4,8 +4,8 @@ import re
 from typing import TYPE_CHECKING
 
 from tribranch.authoring.history import Candidate
-from tribranch.workspace.git import git
-from tribranch.workspace.mirror import Mirror
+from tribranch.repo.git import git
+from tribranch.repo.mirror import Mirror
 
 if TYPE_CHECKING:
     from tribranch.agents.providers import Endpoint

@@ -7,10 +7,10 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from tribranch.repo.tree import LINK, File
 from tribranch.verify.conventions import COMMENT_MARKS, is_code
 from tribranch.verify.report import Report
 from tribranch.verify.verifier import Verifier
-from tribranch.workspace.tree import LINK, File
 
 _MAX_LINES = 20_000
 _DEFINITION = re.compile(

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from posixpath import normpath
 
 from tribranch.errors import TaskError, UsageError
+from tribranch.repo.git import git, split
+from tribranch.repo.mirror import Mirror
 from tribranch.verify.conventions import is_code, is_test, runnable
-from tribranch.workspace.git import git, split
-from tribranch.workspace.mirror import Mirror
 
 _DATE = re.compile(
     r"\d{4}-(0\d|1[012])-([012]\d|3[01]).*|\d+[ .](second|minute|hour|day|week|month|year)s?([ .]ago)?|yesterday"

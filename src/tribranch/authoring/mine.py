@@ -17,11 +17,11 @@ from tribranch.base.logs import log
 from tribranch.base.text import tail
 from tribranch.environment import Environment
 from tribranch.errors import ModelError, TaskError
+from tribranch.repo import patches
 from tribranch.task_files import TaskFile
 from tribranch.verify.conventions import RUNNABLE, runnable
 from tribranch.verify.report import Report
 from tribranch.verify.verifier import Verifier
-from tribranch.workspace import patches
 
 MAX_OLDER_FILES = 20
 _NOTHING_FAILS = "has no test that fails before it and passes after"

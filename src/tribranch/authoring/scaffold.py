@@ -8,7 +8,7 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.errors import UsageError
 from tribranch.packaging import ENGINE, TEMPLATE, write_engine, write_environment
-from tribranch.workspace.mirror import absolute, is_url
+from tribranch.repo.mirror import absolute, is_url
 
 _PROJECT = """\
 [project]

@@ -86,8 +86,8 @@ def init_dataset(
     from tribranch.cli.prompts import ask, confirm
     from tribranch.datasets import create
     from tribranch.errors import UsageError
+    from tribranch.repo.mirror import TOKEN, is_url
     from tribranch.settings import Settings
-    from tribranch.workspace.mirror import TOKEN, is_url
 
     create.check_name(dataset)
     if interactive:

@@ -10,8 +10,8 @@ from tribranch.datasets import writing
 from tribranch.datasets.tasks import load_dataset
 from tribranch.errors import TaskError, UsageError
 from tribranch.formats.anvil import TASK_FOLDER, Dataset, Instance
+from tribranch.repo import patches
 from tribranch.verify.report import Verdict
-from tribranch.workspace import patches
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tribranch.datasets import writing
 from tribranch.datasets.images import write_context
 from tribranch.errors import UsageError
 from tribranch.formats.anvil import TASK_FOLDER, Dataset, Instance
-from tribranch.workspace import patches
+from tribranch.repo import patches
 
 
 def convert(dataset: Dataset, output: Path, images: str) -> list[Instance]:

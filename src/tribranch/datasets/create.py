@@ -9,8 +9,8 @@ from tribranch.base.logs import log
 from tribranch.datasets import writing
 from tribranch.errors import TaskError, UsageError
 from tribranch.formats.anvil import TASK_FOLDER
-from tribranch.workspace.git import git, without_credentials
-from tribranch.workspace.mirror import ask_source
+from tribranch.repo.git import git, without_credentials
+from tribranch.repo.mirror import ask_source
 
 
 def check_name(name: str) -> None:

@@ -9,9 +9,9 @@ from tribranch.base.text import read_bytes, read_text
 from tribranch.datasets import writing
 from tribranch.formats.anvil import Dataset
 from tribranch.image import build
+from tribranch.repo.git import git
 from tribranch.sandbox import engine
 from tribranch.settings import Settings
-from tribranch.workspace.git import git
 
 
 def write_context(dataset: Dataset, folder: Path) -> None:

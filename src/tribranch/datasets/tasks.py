@@ -16,11 +16,11 @@ from tribranch.formats.anvil import Dataset, Instance
 from tribranch.formats.tables import parse_list
 from tribranch.generated import TaskData, register
 from tribranch.packaging import TEMPLATE
+from tribranch.repo import patches
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.tree import LINK, REGULAR, Changes, File, ancestors
 from tribranch.settings import Settings
 from tribranch.verify.suite import Suite
-from tribranch.workspace import patches
-from tribranch.workspace.mirror import Mirror
-from tribranch.workspace.tree import LINK, REGULAR, Changes, File, ancestors
 from tribranch.workspace.workspaces import Trees, Workspaces
 
 WORKDIR = "/app"

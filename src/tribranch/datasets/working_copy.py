@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from tribranch.base import cache
-from tribranch.workspace.git import git, join, split
+from tribranch.repo.git import git, join, split
 
 
 def head(repository: Path) -> str:

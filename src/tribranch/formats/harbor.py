@@ -18,11 +18,11 @@ from tribranch.errors import UsageError
 from tribranch.formats.portable import PortableTask
 from tribranch.image.build import DOCKERFILE, image_settings
 from tribranch.packaging import TEMPLATE, write_engine
+from tribranch.repo import patches
+from tribranch.repo.git import git, init
+from tribranch.repo.mirror import STAMP, Mirror
 from tribranch.sandbox.base import AGENT_UID, TOOLS
 from tribranch.settings import Settings
-from tribranch.workspace import patches
-from tribranch.workspace.git import git, init
-from tribranch.workspace.mirror import STAMP, Mirror
 
 LOSSES = (
     "Harbor's agents call their model from inside the container, so the tasks keep its default of an open network.",

@@ -12,11 +12,11 @@ from tribranch.base.text import read_json_rows
 from tribranch.errors import TaskError, UsageError, explain
 from tribranch.formats.portable import PortableTask
 from tribranch.formats.tables import key_of, parse_list, read_csv
+from tribranch.repo import patches
+from tribranch.repo.tree import LINK
 from tribranch.sandbox.process import escape
 from tribranch.task_files import TaskFile
 from tribranch.verify.verifier import Verifier
-from tribranch.workspace import patches
-from tribranch.workspace.tree import LINK
 
 LOSSES = (
     "Each row names an image that you must build: the repository at /testbed, at base_commit, with its dependencies.",

@@ -14,12 +14,12 @@ from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.errors import TaskError, TribranchError
+from tribranch.repo.mirror import STAMP, TOKEN, Mirror, is_url
 from tribranch.sandbox import python, setup
 from tribranch.sandbox.base import AGENT_UID, TOOLS, Layout
 from tribranch.sandbox.engine import PRIVATE
 from tribranch.sandbox.uid import IMAGE_VARIABLES, TESTS_UID, SeparateUsers
 from tribranch.settings import HOME, PREFIX, Settings
-from tribranch.workspace.mirror import STAMP, TOKEN, Mirror, is_url
 from tribranch.workspace.snapshot import Snapshot
 
 REPOSITORY = Path(PRIVATE, "repo")

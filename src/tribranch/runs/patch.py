@@ -6,7 +6,7 @@ from tribranch.environment import Environment
 from tribranch.episode import Episode
 from tribranch.errors import UsageError
 from tribranch.outcome import Outcome
-from tribranch.workspace import patches
+from tribranch.repo import patches
 from tribranch.workspace.submission import Submission
 
 

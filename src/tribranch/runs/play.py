@@ -14,10 +14,10 @@ from tribranch.base.text import printable
 from tribranch.environment import Environment
 from tribranch.episode import Episode
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError
+from tribranch.repo import patches
 from tribranch.runs.records import EpisodeResult, Failure, Work
 from tribranch.runs.store import AttemptFolder, write_record
 from tribranch.taskset import Task
-from tribranch.workspace import patches
 from tribranch.workspace.submission import Submission
 
 _FILE_TOOLS = ("bash", "editor")

@@ -28,10 +28,10 @@ from tribranch.base.output import write
 from tribranch.environment import Environment
 from tribranch.errors import SandboxError, TribranchError, UsageError
 from tribranch.project import is_project
+from tribranch.repo.mirror import STAMP
 from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Failure
 from tribranch.runs.store import AttemptFolder, write_record
-from tribranch.workspace.mirror import STAMP
 
 # Under `uv run`, Ray would upload the whole working folder and build a new environment from it.
 os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")

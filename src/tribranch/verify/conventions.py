@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from tribranch.workspace.tree import Tree, ancestors
+from tribranch.repo.tree import Tree, ancestors
 
 COMMENT_MARKS = {
     **dict.fromkeys((".py", ".pyx", ".sh", ".rb"), "#"),

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from tribranch.base.text import printable
+from tribranch.repo.tree import Changes
 from tribranch.verify.conventions import is_code, is_test
-from tribranch.workspace.tree import Changes
 
 _REACHING = re.compile(
     rb"\b_pytest\b|\bpluggy\b|\b(?:import|from)\s+pytest\b|PYTEST_[A-Z]|[\"']pytest[\"']|\bunittest\.(?:case|result|TestCase)"

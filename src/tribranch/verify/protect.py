@@ -10,14 +10,14 @@ import sys
 from fnmatch import translate
 from posixpath import join, normpath
 
+from tribranch.repo.git import git, split
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.tree import Changes, File, Tree, ancestors, differing, within
 from tribranch.verify.conventions import is_code, is_test, is_test_folder
 from tribranch.verify.report import Report
 from tribranch.verify.runners import npm_script
 from tribranch.verify.runners.base import Runner
 from tribranch.verify.suite import Suite
-from tribranch.workspace.git import git, split
-from tribranch.workspace.mirror import Mirror
-from tribranch.workspace.tree import Changes, File, Tree, ancestors, differing, within
 from tribranch.workspace.workspaces import Trees
 
 _HELPER = re.compile(r"_?test.*|.*(helper|fixture|_test).*", re.I)

@@ -5,11 +5,11 @@ import threading
 from shlex import quote
 
 from tribranch.errors import SandboxError
+from tribranch.repo.tree import Changes
 from tribranch.sandbox.base import SYSTEM_PATH
 from tribranch.sandbox.process import Output, Stopped, escape, run
 from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Launch, Runner
-from tribranch.workspace.tree import Changes
 from tribranch.workspace.workspaces import Workspaces
 
 MAX_REPORT_BYTES = 256 << 20

@@ -9,6 +9,7 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.base.text import printable, some, tail
 from tribranch.errors import GraderError, TaskError, suggest
+from tribranch.repo.tree import Changes, within
 from tribranch.verify.expectation import Expectation, counted, expect, golden_problem, invalid
 from tribranch.verify.flags import flags
 from tribranch.verify.protect import Protection, named_paths
@@ -17,7 +18,6 @@ from tribranch.verify.run import run_tests
 from tribranch.verify.runners import runner_for
 from tribranch.verify.suite import Suite
 from tribranch.workspace.submission import Submission
-from tribranch.workspace.tree import Changes, within
 from tribranch.workspace.workspaces import Trees, Workspaces
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.repo.tree import Tree
 from tribranch.sandbox.base import Backend, Installer, Layout
 from tribranch.settings import Settings
-from tribranch.workspace.tree import Tree
 
 _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|[^/]*(requirements|constraints)[^/]*(/[^/]*)?\.txt|Pipfile|[^/]*\.lock"

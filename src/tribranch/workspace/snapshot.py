@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.repo.git import git, init, join, split
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.tree import REGULAR, as_glob
 from tribranch.sandbox.base import AGENT_UID
-from tribranch.workspace.git import git, init, join, split
-from tribranch.workspace.mirror import Mirror
-from tribranch.workspace.tree import REGULAR, as_glob
 
 _FORMAT = 1
 _ALWAYS_IGNORED = ("__pycache__/", "*.py[co]", ".pytest_cache/")

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from tribranch.repo.tree import Changes, Tree
 from tribranch.sandbox.base import Sandbox
 from tribranch.workspace import transfer
 from tribranch.workspace.snapshot import Snapshot
 from tribranch.workspace.transfer import Listed, Listing, TooLarge
-from tribranch.workspace.tree import Changes, Tree
 
 MAX_FILES = 100_000
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tribranch.base import cache
+from tribranch.repo.git import join
+from tribranch.repo.tree import EXECUTABLE, LINK, REGULAR, Changes, File, Tree, as_glob
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.process import Output, housekeep
 from tribranch.settings import HOME
-from tribranch.workspace.git import join
-from tribranch.workspace.tree import EXECUTABLE, LINK, REGULAR, Changes, File, Tree, as_glob
 
 MAX_LISTING_BYTES = 256 << 20
 MAX_PATH = 2048

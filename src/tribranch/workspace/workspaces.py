@@ -12,18 +12,19 @@ from typing import Literal
 
 from tribranch.base import cache
 from tribranch.errors import SandboxError
+from tribranch.repo import sample
+from tribranch.repo.git import without_credentials
+from tribranch.repo.mirror import TOKEN, Mirror, absolute
+from tribranch.repo.tree import Changes
 from tribranch.sandbox.base import Backend, Layout, Sandbox
 from tribranch.sandbox.choose import choose
 from tribranch.sandbox.files import Files
 from tribranch.sandbox.shell import Shell
 from tribranch.settings import Settings
-from tribranch.workspace import dependencies, sample, transfer
-from tribranch.workspace.git import without_credentials
-from tribranch.workspace.mirror import TOKEN, Mirror, absolute
+from tribranch.workspace import dependencies, transfer
 from tribranch.workspace.snapshot import Snapshot
 from tribranch.workspace.submission import Submission, capture
 from tribranch.workspace.transfer import Listing
-from tribranch.workspace.tree import Changes
 
 _MIN_FREE_BYTES = 16 << 20
 

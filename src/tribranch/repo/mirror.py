@@ -12,8 +12,8 @@ from tribranch.base import cache
 from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.errors import TaskError, suggest
-from tribranch.workspace.git import GitError, git, init, split, without_credentials
-from tribranch.workspace.tree import SUBMODULE, Changes, Entry, File, Tree
+from tribranch.repo.git import GitError, git, init, split, without_credentials
+from tribranch.repo.tree import SUBMODULE, Changes, Entry, File, Tree
 
 TOKEN = "CODING_GITHUB_TOKEN"
 STAMP = "source-refs"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.errors import TaskError
-from tribranch.workspace.git import git, init
-from tribranch.workspace.patches import commit
-from tribranch.workspace.tree import REGULAR, Changes, File
+from tribranch.repo.git import git, init
+from tribranch.repo.patches import commit
+from tribranch.repo.tree import REGULAR, Changes, File
 
 FOLDER = "tasks/sample-repo"
 

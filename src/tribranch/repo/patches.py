@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.errors import UsageError
-from tribranch.workspace.git import GitError, git, init
-from tribranch.workspace.mirror import Mirror, read_changes
-from tribranch.workspace.tree import Changes, as_glob
+from tribranch.repo.git import GitError, git, init
+from tribranch.repo.mirror import Mirror, read_changes
+from tribranch.repo.tree import Changes, as_glob
 
 _DIFF = ("diff-tree", "-p", "--binary", "--full-index", "--no-renames")
 

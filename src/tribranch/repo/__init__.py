@@ -1,0 +1,1 @@
+"""Git repositories that Tribranch trusts: mirrors, trees and patches."""
