@@ -14,7 +14,7 @@ from common import FIX, IMAGE, TASK, project, repository
 from episodes import memory_mb
 from tribranch.base import cache
 from tribranch.base.concurrency import each
-from tribranch.sandbox.engine import owner
+from tribranch.sandbox.backends.engine import owner
 
 WORK = [FIX, "true", f"setsid sleep 600 & {FIX}; exit 1", f"{FIX}; chmod 0 . tests; kill -9 -1"]
 

@@ -9,13 +9,10 @@ from importlib import metadata
 from pathlib import Path
 
 from tribranch import __version__
+from tribranch.base.package import PACKAGE, TEMPLATE
 
 ENGINE = ".tribranch"
 """Where a project keeps its copy."""
-
-_PACKAGE = Path(__file__).parent
-TEMPLATE = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]
-"""The environment that `tribranch init` writes: data in a wheel, the top folder in a checkout."""
 
 _ENVIRONMENT = (
     "env.py",
@@ -41,7 +38,7 @@ def write_environment(folder: Path) -> None:
 def write_engine(folder: Path, *, with_template: bool) -> None:
     """The engine as a project that can be installed."""
     package = folder / "src/tribranch"
-    shutil.copytree(_PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__", "template"))
+    shutil.copytree(PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__", "template"))
     shutil.copy(TEMPLATE / "constraints.txt", folder)
     if with_template:
         write_environment(package / "template")

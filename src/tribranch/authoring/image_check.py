@@ -13,7 +13,7 @@ from mcp import MCPError
 from tribranch.environment import Environment
 from tribranch.errors import SandboxError
 from tribranch.outcome import Outcome
-from tribranch.sandbox.engine import OWNER_LABEL, owner
+from tribranch.sandbox.backends.engine import OWNER_LABEL, owner
 from tribranch.taskset import Task
 
 

@@ -62,7 +62,7 @@ def serve(
         What the harness must send. By default TRIBRANCH_TOKEN, or a new one that is printed.
     """
     from tribranch.loading import load
-    from tribranch.sandbox.uid import reap_as_process_one
+    from tribranch.sandbox.backends.uid import reap_as_process_one
 
     reap_as_process_one()
     env = load(dataset or ".", sandbox=sandbox, protocol=protocol)
@@ -89,7 +89,7 @@ def clean(*, days: Annotated[float, Parameter(validator=validators.Number(gte=0)
     """
     from tribranch.base import cache
     from tribranch.base.logs import log
-    from tribranch.sandbox.engine import NoEngine, remove_leftovers
+    from tribranch.sandbox.backends.engine import NoEngine, remove_leftovers
 
     try:
         print(f"Removed {remove_leftovers()} containers.")

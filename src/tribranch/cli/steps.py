@@ -10,7 +10,7 @@ from tribranch.cli.display import problem, say
 from tribranch.errors import SandboxError, TribranchError, UsageError
 from tribranch.image import build
 from tribranch.loading import load
-from tribranch.sandbox.engine import NoEngine, connect
+from tribranch.sandbox.backends.engine import NoEngine, connect
 from tribranch.taskset import Task, write_hud_files
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from tribranch.datasets import writing
 from tribranch.formats.anvil import Dataset
 from tribranch.image import build
 from tribranch.repo.git import git
-from tribranch.sandbox import engine
+from tribranch.sandbox.backends import engine
 from tribranch.settings import Settings
 
 

@@ -9,7 +9,7 @@ from tribranch.datasets.images import local_image
 from tribranch.errors import SandboxError, UsageError
 from tribranch.formats.anvil import Dataset
 from tribranch.image import build, registry
-from tribranch.sandbox import engine
+from tribranch.sandbox.backends import engine
 from tribranch.settings import Settings
 
 

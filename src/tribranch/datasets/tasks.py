@@ -8,6 +8,7 @@ from typing import Any
 
 from tribranch import project
 from tribranch.base import cache
+from tribranch.base.package import TEMPLATE
 from tribranch.base.text import read_text
 from tribranch.datasets.images import prepare_local_image
 from tribranch.environment import Environment
@@ -15,7 +16,6 @@ from tribranch.errors import TaskError, UsageError
 from tribranch.formats.anvil import Dataset, Instance
 from tribranch.formats.tables import parse_list
 from tribranch.generated import TaskData, register
-from tribranch.packaging import TEMPLATE
 from tribranch.repo import patches
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, REGULAR, Changes, File, ancestors

@@ -13,11 +13,12 @@ from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.base.output import folder_name
+from tribranch.base.package import TEMPLATE
 from tribranch.base.text import read_text
 from tribranch.errors import UsageError
 from tribranch.formats.portable import PortableTask
 from tribranch.image.build import DOCKERFILE, image_settings
-from tribranch.packaging import TEMPLATE, write_engine
+from tribranch.packaging import write_engine
 from tribranch.repo import patches
 from tribranch.repo.git import git, init
 from tribranch.repo.mirror import STAMP, Mirror

@@ -9,10 +9,10 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.errors import TribranchError
 from tribranch.image import bake
+from tribranch.sandbox.backends.engine import PRIVATE
+from tribranch.sandbox.backends.uid import SeparateUsers
 from tribranch.sandbox.base import AGENT_UID, Layout
-from tribranch.sandbox.engine import PRIVATE
 from tribranch.sandbox.process import host_command
-from tribranch.sandbox.uid import SeparateUsers
 from tribranch.settings import Settings
 from tribranch.verify.suite import Suite
 from tribranch.verify.verifier import Verifier

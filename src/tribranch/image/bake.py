@@ -15,10 +15,11 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.errors import TaskError, TribranchError
 from tribranch.repo.mirror import STAMP, TOKEN, Mirror, is_url
-from tribranch.sandbox import python, setup
+from tribranch.sandbox import setup
+from tribranch.sandbox.backends import python
+from tribranch.sandbox.backends.engine import PRIVATE
+from tribranch.sandbox.backends.uid import IMAGE_VARIABLES, TESTS_UID, SeparateUsers
 from tribranch.sandbox.base import AGENT_UID, TOOLS, Layout
-from tribranch.sandbox.engine import PRIVATE
-from tribranch.sandbox.uid import IMAGE_VARIABLES, TESTS_UID, SeparateUsers
 from tribranch.settings import HOME, PREFIX, Settings
 from tribranch.workspace.snapshot import Snapshot
 

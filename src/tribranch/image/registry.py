@@ -11,7 +11,7 @@ from docker.utils import parse_repository_tag
 
 from tribranch.base.text import printable
 from tribranch.errors import SandboxError, UsageError
-from tribranch.sandbox.engine import inspect_image, talking
+from tribranch.sandbox.backends.engine import inspect_image, talking
 from tribranch.settings import Settings
 
 Login = dict[str, str]

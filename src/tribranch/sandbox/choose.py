@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tribranch.base.logs import log
-from tribranch.sandbox import engine
+from tribranch.sandbox.backends import engine
+from tribranch.sandbox.backends.bwrap import Bubblewrap
+from tribranch.sandbox.backends.engine import FOLDER_LABEL, SETUP_LABEL, setup_digest
+from tribranch.sandbox.backends.uid import SeparateUsers
 from tribranch.sandbox.base import Backend
-from tribranch.sandbox.bwrap import Bubblewrap
-from tribranch.sandbox.engine import FOLDER_LABEL, SETUP_LABEL, setup_digest
-from tribranch.sandbox.uid import SeparateUsers
 from tribranch.settings import Settings
 
 
@@ -53,7 +53,7 @@ def _image(name: str | None) -> dict[str, Any]:
 
 
 def _containers(settings: Settings, image: dict[str, Any]) -> Backend:
-    from tribranch.sandbox.container import Containers
+    from tribranch.sandbox.backends.container import Containers
 
     labels = engine.labels(image)
     if settings.setup and settings.image and FOLDER_LABEL not in labels:

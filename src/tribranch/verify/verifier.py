@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.base.package import PACKAGE
 from tribranch.base.text import printable, some, tail
 from tribranch.errors import GraderError, TaskError, suggest
 from tribranch.repo.tree import Changes, within
@@ -220,5 +221,5 @@ class Verifier:
 @functools.cache
 def _own_source() -> str:
     """An upgrade of the grader measures again."""
-    files = (path for path in sorted(Path(__file__).parent.rglob("*")) if path.suffix in (".py", ".mjs"))
+    files = (path for path in sorted((PACKAGE / "verify").rglob("*")) if path.suffix in (".py", ".mjs"))
     return cache.key([path.read_bytes() for path in files])

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import ClassVar
 
+from tribranch.base.package import PACKAGE
 from tribranch.verify.report import Report
 from tribranch.verify.suite import Suite
 
@@ -47,10 +47,7 @@ class Runner:
 
     def programs(self, *names: str) -> dict[str, bytes]:
         """Files of verify/inside, for the runner's folder."""
-        return {
-            f"{self.folder}/{name}": (Path(__file__).parents[1] / "inside" / name).read_bytes()
-            for name in names
-        }
+        return {f"{self.folder}/{name}": (PACKAGE / "verify/inside" / name).read_bytes() for name in names}
 
     def through_file(self, command: str, placeholder: str, name: str) -> str:
         """The command's report file is a link to the channel. A tool that replaces it is read afterwards."""

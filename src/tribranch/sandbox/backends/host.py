@@ -8,8 +8,9 @@ import sysconfig
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.base.package import PACKAGE
 from tribranch.errors import UsageError
-from tribranch.sandbox import python
+from tribranch.sandbox.backends import python
 from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS
 from tribranch.sandbox.setup import CERTIFICATES
 from tribranch.settings import HOME, Settings
@@ -90,7 +91,7 @@ class HostView:
             root,
             root / (self._settings.repo or "."),
             cache.folder("python").parent,
-            Path(__file__).parents[1],
+            PACKAGE.parent,
         ]
         folders += [Path(sysconfig.get_path("purelib", vars=variables)) for variables in (None, base)]
         return sorted({folder.resolve() for folder in folders if folder.is_dir()})

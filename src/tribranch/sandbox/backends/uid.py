@@ -17,8 +17,8 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.errors import SandboxError
 from tribranch.sandbox import setup
+from tribranch.sandbox.backends.engine import PRIVATE
 from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
-from tribranch.sandbox.engine import PRIVATE
 from tribranch.sandbox.process import Process, host_command
 from tribranch.settings import HOME, Settings
 

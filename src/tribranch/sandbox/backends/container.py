@@ -21,10 +21,10 @@ from docker.types import LogConfig, Mount
 
 from tribranch.base import cache
 from tribranch.errors import SandboxError
+from tribranch.sandbox.backends.engine import FOLDER_LABEL, OWNER_LABEL, PRIVATE, labels, owner, talking
+from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
-from tribranch.sandbox.engine import FOLDER_LABEL, OWNER_LABEL, PRIVATE, labels, owner, talking
 from tribranch.sandbox.process import CHUNK, KILLED, Process
-from tribranch.sandbox.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.settings import HOME, Settings
 
 # With another group than the agent's, process 1 can kill its processes, and they cannot open its pipes.

@@ -19,11 +19,12 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
-from tribranch.sandbox import python, setup
+from tribranch.sandbox import setup
+from tribranch.sandbox.backends import python
+from tribranch.sandbox.backends.host import HostView, parents
+from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.sandbox.base import AGENT_UID, Layout, limits, variables
-from tribranch.sandbox.host import HostView, parents
 from tribranch.sandbox.process import Process, host_command
-from tribranch.sandbox.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.settings import HOME, Settings
 
 _PIPES = "/run/tribranch"
