@@ -11,11 +11,11 @@ from pathlib import Path
 from common import fact, interleaved, row, show, timed
 from tribranch.agents.attempt import AgentConfig
 from tribranch.authoring.history import candidates
+from tribranch.project.taskset import Task
 from tribranch.repo.git import git, init
 from tribranch.repo.mirror import Mirror
 from tribranch.runs.records import EpisodeResult, Manifest
 from tribranch.runs.store import Run
-from tribranch.taskset import Task
 
 PROGRAMS = Path(sys.executable).parent
 

@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from tribranch import Suite, UsageError
 from tribranch.formats import swebench
 from tribranch.formats.anvil import Dataset
+from tribranch.project.task_files import TaskFile
+from tribranch.project.taskset import read_taskset
 from tribranch.server.hud6 import Frame
 from tribranch.settings import Settings
-from tribranch.task_files import TaskFile
-from tribranch.taskset import read_taskset
 from tribranch.verify.runners import RUNNERS
 
 PIECES = [

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from languages import language_repository
 from support import FIX, IMPORTS, MENDED, NEW_TESTS, START, Project, attempt, commit, git, repository
 from tribranch import UsageError
-from tribranch.task_files import TaskFile
+from tribranch.project.task_files import TaskFile
 
 
 @pytest.mark.anyio

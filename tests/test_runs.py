@@ -12,8 +12,8 @@ from submissions import WRONG
 from support import FIX, MENDED, NEW_TESTS, SHAPES_TASK, START, commit, git, read_json, repository, until
 from tribranch import UsageError
 from tribranch.base.output import folder_name
+from tribranch.project.taskset import read_taskset
 from tribranch.runs.store import Run
-from tribranch.taskset import read_taskset
 
 EVAL = ("tribranch", "eval", "--model", "gpt-4o", "--output", "run")
 

@@ -3,18 +3,21 @@
 These names are the public API. Each is imported on first use, so that `--help` stays quick.
 """
 
+import sys
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
-    from tribranch.custom_runner import BaseRunner
-    from tribranch.environment import Environment
-    from tribranch.episode import CommandResult, Episode, current_episode
+    from tribranch.episode.custom_runner import BaseRunner
+    from tribranch.episode.episode import CommandResult, Episode, current_episode
+    from tribranch.episode.outcome import Outcome
     from tribranch.errors import GraderError, ModelError, SandboxError, TaskError, TribranchError, UsageError
     from tribranch.loading import load
-    from tribranch.outcome import Outcome
+    from tribranch.project.environment import Environment
+    from tribranch.task.suite import Suite
     from tribranch.verify.report import Verdict
-    from tribranch.verify.suite import Suite
 
 __all__ = [
     "BaseRunner",
@@ -35,22 +38,42 @@ __all__ = [
 ]
 __version__ = "0.1.0"
 
-_MODULES = (
-    "errors",
-    "verify.suite",
-    "verify.report",
-    "outcome",
-    "episode",
-    "custom_runner",
-    "environment",
-    "loading",
-)
+_HOMES = ("errors", "task.suite", "verify.report", "episode", "project.environment", "loading")
+_MOVED = {
+    "custom_runner": "episode.custom_runner",
+    "environment": "project.environment",
+    "outcome": "episode.outcome",
+    "scenario": "episode.scenario",
+    "taskset": "project.taskset",
+    "toolbox": "episode.toolbox",
+    "verify.suite": "task.suite",
+    "workspace.tree": "repo.tree",
+}
+"""Modules that defined the public names, or the types that those take, and where each now is."""
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for module in _MODULES:
-            if found := getattr(import_module(f"tribranch.{module}"), name, None):
-                globals()[name] = found
-                return found
+    for module in _HOMES if name in __all__ else ():
+        if found := getattr(import_module(f"tribranch.{module}"), name, None):
+            globals()[name] = found
+            return found
     raise AttributeError(f"module 'tribranch' has no attribute {name!r}")
+
+
+class _MovedModules:
+    """An import hook: `import tribranch.outcome` gives the very module `tribranch.episode.outcome`."""
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        package, _dot, rest = name.partition(".")
+        return ModuleSpec(name, cast(Any, self)) if package == __name__ and rest in _MOVED else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = import_module(
+            f"{__name__}.{_MOVED[module.__name__.partition('.')[2]]}"
+        )
+
+
+sys.meta_path.append(cast(Any, _MovedModules()))

@@ -22,9 +22,9 @@ from tribranch.agents.trajectory import (
     Usage,
 )
 from tribranch.base.record import Record
-from tribranch.episode import Episode
+from tribranch.episode.episode import Episode
+from tribranch.episode.toolbox import ToolOutput
 from tribranch.errors import ModelError, TribranchError, origin
-from tribranch.toolbox import ToolOutput
 
 StopReason = Literal["done", "steps", "time", "cost", "context"]
 

@@ -24,8 +24,8 @@ from tribranch.agents.providers import Endpoint
 from tribranch.agents.retries import RequestFailed, ask
 from tribranch.agents.trajectory import Metrics, ToolCall
 from tribranch.base.logs import log
+from tribranch.episode.toolbox import ToolOutput, refusal
 from tribranch.errors import ModelError
-from tribranch.toolbox import ToolOutput, refusal
 
 _SETTINGS = ModelSettings(cache=True, timeout=900)
 _ANTHROPIC_MAX_TOKENS = 16_384

@@ -12,14 +12,14 @@ from tribranch.authoring.mine import varying
 from tribranch.base.concurrency import in_thread
 from tribranch.base.record import Record
 from tribranch.base.text import printable, some
-from tribranch.environment import Environment
-from tribranch.episode import Episode
+from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError
+from tribranch.project.environment import Environment
+from tribranch.project.taskset import Task
 from tribranch.repo.git import git
 from tribranch.repo.tree import Changes, File
-from tribranch.taskset import Task
+from tribranch.task.suite import Names
 from tribranch.verify.report import Report
-from tribranch.verify.suite import Names
 from tribranch.verify.verifier import Verifier
 
 MAX_HUNKS = 12

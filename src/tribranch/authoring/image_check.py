@@ -10,11 +10,11 @@ from fastmcp import Client
 from fastmcp.client.transports import StdioTransport
 from mcp import MCPError
 
-from tribranch.environment import Environment
+from tribranch.episode.outcome import Outcome
 from tribranch.errors import SandboxError
-from tribranch.outcome import Outcome
+from tribranch.project.environment import Environment
+from tribranch.project.taskset import Task
 from tribranch.sandbox.backends.engine import OWNER_LABEL, owner
-from tribranch.taskset import Task
 
 
 @dataclass

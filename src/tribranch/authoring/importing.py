@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from tribranch.environment import Environment
 from tribranch.errors import TaskError, UsageError, suggest
 from tribranch.formats import swebench
+from tribranch.project.environment import Environment
 
 
 def import_rows(

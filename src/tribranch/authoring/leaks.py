@@ -5,7 +5,7 @@ import shlex
 from collections import defaultdict
 
 from tribranch.authoring.fix import fixed_files
-from tribranch.episode import Episode
+from tribranch.episode.episode import Episode
 from tribranch.verify.verifier import Verifier
 
 # A prompt has to state signatures, and imports are the same everywhere.

@@ -15,10 +15,10 @@ from tribranch.base import cache
 from tribranch.base.concurrency import each, in_thread
 from tribranch.base.logs import log
 from tribranch.base.text import tail
-from tribranch.environment import Environment
 from tribranch.errors import ModelError, TaskError
+from tribranch.project.environment import Environment
+from tribranch.project.task_files import TaskFile
 from tribranch.repo import patches
-from tribranch.task_files import TaskFile
 from tribranch.verify.conventions import RUNNABLE, runnable
 from tribranch.verify.report import Report
 from tribranch.verify.verifier import Verifier

@@ -8,7 +8,7 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.base.package import TEMPLATE
 from tribranch.errors import UsageError
-from tribranch.packaging import ENGINE, write_engine, write_environment
+from tribranch.project.packaging import ENGINE, write_engine, write_environment
 from tribranch.repo.mirror import absolute, is_url
 
 _PROJECT = """\

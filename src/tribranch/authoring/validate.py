@@ -3,10 +3,10 @@
 from tribranch.base.concurrency import in_thread
 from tribranch.base.record import Record
 from tribranch.base.text import some, tail
-from tribranch.environment import Environment
+from tribranch.episode.outcome import Outcome
 from tribranch.errors import TaskError, TribranchError
-from tribranch.outcome import Outcome
-from tribranch.taskset import Task
+from tribranch.project.environment import Environment
+from tribranch.project.taskset import Task
 
 
 class Validation(Record):

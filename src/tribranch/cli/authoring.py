@@ -43,7 +43,7 @@ def mine(
     from tribranch.agents.providers import Endpoint
     from tribranch.authoring.mine import Miner
     from tribranch.cli.display import Meter, problem, say, table
-    from tribranch.project import load
+    from tribranch.project.loader import load
 
     env = load(Path(), sandbox=sandbox)
     endpoint = Endpoint.of(model, env.settings) if model else None

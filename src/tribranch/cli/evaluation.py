@@ -50,9 +50,9 @@ def eval(
     from tribranch.cli.running import agent_config, label, run_plan
     from tribranch.errors import UsageError
     from tribranch.loading import load
-    from tribranch.project import is_project
+    from tribranch.project.loader import is_project
+    from tribranch.project.taskset import read_taskset, select
     from tribranch.runs.evaluate import Plan
-    from tribranch.taskset import read_taskset, select
 
     if taskset and taskset.is_dir():
         dataset, taskset = taskset, None

@@ -79,7 +79,7 @@ def import_(
     from tribranch.authoring.importing import import_rows
     from tribranch.base.text import some
     from tribranch.cli.display import say
-    from tribranch.project import load
+    from tribranch.project.loader import load
 
     env = load(Path())
     written, skipped = import_rows(env, file, env.workspaces.unless_own(repo), ids, test_command)

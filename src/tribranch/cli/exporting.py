@@ -8,12 +8,12 @@ from tribranch.base.concurrency import each, in_thread
 from tribranch.base.output import write
 from tribranch.cli.app import run_async
 from tribranch.cli.display import Meter, say
-from tribranch.environment import Environment
 from tribranch.errors import TribranchError, UsageError
 from tribranch.formats import from_run, harbor, swebench
 from tribranch.formats.portable import portable
+from tribranch.project.environment import Environment
+from tribranch.project.taskset import Task, select
 from tribranch.runs.store import Run
-from tribranch.taskset import Task, select
 
 
 def export_run(format: str, folder: Path, output: Path, ids: list[str] | None, attempt: int) -> int:

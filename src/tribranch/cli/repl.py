@@ -8,8 +8,8 @@ from anyio.from_thread import start_blocking_portal
 
 from tribranch.cli.display import say
 from tribranch.cli.reports import show_outcome
-from tribranch.environment import Environment
-from tribranch.taskset import Task
+from tribranch.project.environment import Environment
+from tribranch.project.taskset import Task
 
 
 def work_on(env: Environment, task: Task) -> None:

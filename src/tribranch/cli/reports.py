@@ -9,12 +9,12 @@ from tribranch.authoring.validate import Validation, validate
 from tribranch.base.concurrency import each
 from tribranch.base.text import some, tail
 from tribranch.cli.display import Meter, problem, say, table
-from tribranch.environment import Environment
-from tribranch.outcome import Outcome
+from tribranch.episode.outcome import Outcome
+from tribranch.project.environment import Environment
+from tribranch.project.taskset import Task
 from tribranch.runs.records import EpisodeResult, Interval, Summary
 from tribranch.runs.stats import passes, rewards_by_task
 from tribranch.runs.store import Run
-from tribranch.taskset import Task
 
 
 def dollars(cost: float | None) -> str:

@@ -14,8 +14,8 @@ from tribranch.agents.retries import Refused
 from tribranch.base.logs import log
 from tribranch.cli.app import run_async
 from tribranch.cli.reports import RunMeter, show_run
-from tribranch.environment import Environment
 from tribranch.errors import UsageError, explain
+from tribranch.project.environment import Environment
 from tribranch.runs.evaluate import Plan, evaluate
 from tribranch.runs.store import Run
 

@@ -10,8 +10,8 @@ from tribranch.cli.display import problem, say
 from tribranch.errors import SandboxError, TribranchError, UsageError
 from tribranch.image import build
 from tribranch.loading import load
+from tribranch.project.taskset import Task, write_hud_files
 from tribranch.sandbox.backends.engine import NoEngine, connect
-from tribranch.taskset import Task, write_hud_files
 
 if TYPE_CHECKING:
     from tribranch.agents import Agent

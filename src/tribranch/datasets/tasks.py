@@ -6,21 +6,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tribranch import project
 from tribranch.base import cache
 from tribranch.base.package import TEMPLATE
 from tribranch.base.text import read_text
 from tribranch.datasets.images import prepare_local_image
-from tribranch.environment import Environment
 from tribranch.errors import TaskError, UsageError
 from tribranch.formats.anvil import Dataset, Instance
 from tribranch.formats.tables import parse_list
-from tribranch.generated import TaskData, register
+from tribranch.project import loader
+from tribranch.project.environment import Environment
+from tribranch.project.generated import TaskData, register
 from tribranch.repo import patches
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, REGULAR, Changes, File, ancestors
 from tribranch.settings import Settings
-from tribranch.verify.suite import Suite
+from tribranch.task.suite import Suite
 from tribranch.workspace.workspaces import Trees, Workspaces
 
 WORKDIR = "/app"
@@ -34,7 +34,7 @@ def load_dataset(dataset: Dataset, instances: list[Instance], **overrides: Any) 
     repo = own.repo or str(dataset.repository)
     folder = re.sub(r"[^\w.+ -]|^\W", "_", Path(repo).name)
     implied = {"repo": repo, "folder": folder, "workspace": WORKDIR, "setup": own.setup or _setup(dataset)}
-    env = project.import_env(TEMPLATE, Settings.load(dataset.path, **overrides | implied))
+    env = loader.import_env(TEMPLATE, Settings.load(dataset.path, **overrides | implied))
     if not own.image:
         env.workspaces.find_image = partial(prepare_local_image, dataset, env.settings)
     for instance in instances:

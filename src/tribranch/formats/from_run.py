@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from tribranch.agents.trajectory import Step
+from tribranch.project.taskset import Task
 from tribranch.runs.stats import rewards_by_task
 from tribranch.runs.store import Run
-from tribranch.taskset import Task
 
 Rows = tuple[list[dict[str, Any]], list[str]]
 

@@ -18,7 +18,7 @@ from tribranch.base.text import read_text
 from tribranch.errors import UsageError
 from tribranch.formats.portable import PortableTask
 from tribranch.image.build import DOCKERFILE, image_settings
-from tribranch.packaging import write_engine
+from tribranch.project.packaging import write_engine
 from tribranch.repo import patches
 from tribranch.repo.git import git, init
 from tribranch.repo.mirror import STAMP, Mirror

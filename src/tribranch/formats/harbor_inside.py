@@ -14,7 +14,7 @@ from tribranch.sandbox.backends.uid import SeparateUsers
 from tribranch.sandbox.base import AGENT_UID, Layout
 from tribranch.sandbox.process import host_command
 from tribranch.settings import Settings
-from tribranch.verify.suite import Suite
+from tribranch.task.suite import Suite
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.workspaces import Workspaces
 

@@ -4,9 +4,9 @@ import inspect
 import sys
 from dataclasses import dataclass
 
-from tribranch.environment import Environment
 from tribranch.errors import TaskError
-from tribranch.taskset import Task
+from tribranch.project.environment import Environment
+from tribranch.project.taskset import Task
 from tribranch.verify.verifier import Verifier
 
 

@@ -12,10 +12,10 @@ from tribranch.base.text import read_json_rows
 from tribranch.errors import TaskError, UsageError, explain
 from tribranch.formats.portable import PortableTask
 from tribranch.formats.tables import key_of, parse_list, read_csv
+from tribranch.project.task_files import TaskFile
 from tribranch.repo import patches
 from tribranch.repo.tree import LINK
 from tribranch.sandbox.process import escape
-from tribranch.task_files import TaskFile
 from tribranch.verify.verifier import Verifier
 
 LOSSES = (

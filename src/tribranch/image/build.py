@@ -14,7 +14,7 @@ from tribranch.base import cache
 from tribranch.base.text import read_text
 from tribranch.errors import UsageError
 from tribranch.image.commands import docker
-from tribranch.packaging import ENGINE, write_engine
+from tribranch.project.packaging import ENGINE, write_engine
 from tribranch.repo.mirror import TOKEN
 from tribranch.sandbox.backends.engine import FOLDER_LABEL, SETUP_LABEL, inspect_image, labels, setup_digest
 from tribranch.settings import TEMPLATE_VARIABLES, Settings

@@ -7,14 +7,14 @@ from typing import Protocol
 from tribranch.agents import Agent
 from tribranch.agents.attempt import AgentConfig
 from tribranch.base.concurrency import each, in_thread
-from tribranch.environment import Environment
 from tribranch.errors import UsageError
+from tribranch.project.environment import Environment
+from tribranch.project.taskset import Task
 from tribranch.runs import sameness
 from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Manifest, Summary
 from tribranch.runs.stats import summarise
 from tribranch.runs.store import AttemptFolder, Run, write_record
-from tribranch.taskset import Task
 
 Player = Callable[[Job, AttemptFolder], Awaitable[EpisodeResult]]
 

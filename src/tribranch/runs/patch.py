@@ -2,10 +2,10 @@
 
 from tribranch.agents.attempt import Attempt
 from tribranch.base.concurrency import in_thread
-from tribranch.environment import Environment
-from tribranch.episode import Episode
+from tribranch.episode.episode import Episode
+from tribranch.episode.outcome import Outcome
 from tribranch.errors import UsageError
-from tribranch.outcome import Outcome
+from tribranch.project.environment import Environment
 from tribranch.repo import patches
 from tribranch.workspace.submission import Submission
 

@@ -11,13 +11,13 @@ from tribranch.agents.trajectory import Usage
 from tribranch.base.concurrency import in_thread
 from tribranch.base.output import write
 from tribranch.base.text import printable
-from tribranch.environment import Environment
-from tribranch.episode import Episode
+from tribranch.episode.episode import Episode
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError
+from tribranch.project.environment import Environment
+from tribranch.project.taskset import Task
 from tribranch.repo import patches
 from tribranch.runs.records import EpisodeResult, Failure, Work
 from tribranch.runs.store import AttemptFolder, write_record
-from tribranch.taskset import Task
 from tribranch.workspace.submission import Submission
 
 _FILE_TOOLS = ("bash", "editor")

@@ -7,8 +7,8 @@ from pydantic import Field
 from tribranch.agents.attempt import AgentConfig, StopReason
 from tribranch.agents.trajectory import Usage
 from tribranch.base.record import Record
-from tribranch.outcome import Subscore
-from tribranch.taskset import Task
+from tribranch.episode.outcome import Subscore
+from tribranch.project.taskset import Task
 from tribranch.verify.report import Verdict
 from tribranch.workspace.workspaces import Trees
 

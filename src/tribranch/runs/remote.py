@@ -25,9 +25,9 @@ from tribranch.agents.retries import Refused
 from tribranch.base import cache
 from tribranch.base.concurrency import in_thread
 from tribranch.base.output import write
-from tribranch.environment import Environment
 from tribranch.errors import SandboxError, TribranchError, UsageError
-from tribranch.project import is_project
+from tribranch.project.environment import Environment
+from tribranch.project.loader import is_project
 from tribranch.repo.mirror import STAMP
 from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Failure

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.base.concurrency import each
-from tribranch.environment import Environment
 from tribranch.errors import TribranchError
+from tribranch.project.environment import Environment
+from tribranch.project.taskset import Task
 from tribranch.runs.records import EpisodeResult, Manifest, Work
 from tribranch.runs.store import Run
-from tribranch.taskset import Task
 
 _SETTINGS = ("workdir", "setup", "keep", "toolchains", "variables", "network", "bash_timeout", "test_timeout")
 

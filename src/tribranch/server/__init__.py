@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tribranch.errors import UsageError
 
 if TYPE_CHECKING:
-    from tribranch.environment import Environment
+    from tribranch.project.environment import Environment
 
 
 def serve(env: Environment, transport: str, *, watch: bool = False, **options: Any) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 
 import anyio
 
-from tribranch.environment import Environment
-from tribranch.episode import Episode
+from tribranch.episode.episode import Episode
+from tribranch.episode.outcome import Outcome
 from tribranch.errors import UsageError
-from tribranch.outcome import Outcome
+from tribranch.project.environment import Environment
 
 
 class Harness:

@@ -10,8 +10,8 @@ from typing import Any
 
 from tribranch.base.logs import log
 from tribranch.base.text import printable
-from tribranch.environment import Environment
-from tribranch.outcome import Outcome
+from tribranch.episode.outcome import Outcome
+from tribranch.project.environment import Environment
 from tribranch.server.harness import Harness
 from tribranch.server.hud5 import HudServer
 from tribranch.server.lifetime import on_signal, watch_tasks

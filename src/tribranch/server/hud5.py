@@ -13,9 +13,9 @@ from pydantic import AnyUrl, Field, InstanceOf
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import to_jsonable_python
 
+from tribranch.episode.outcome import Outcome
+from tribranch.episode.scenario import Scenario
 from tribranch.errors import TribranchError
-from tribranch.outcome import Outcome
-from tribranch.scenario import Scenario
 from tribranch.server.harness import Harness
 from tribranch.server.tools import describe, tool_server
 

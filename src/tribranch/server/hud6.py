@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from tribranch import __version__
-from tribranch.environment import Environment
 from tribranch.errors import TribranchError, UsageError
+from tribranch.project.environment import Environment
 from tribranch.server.hud5 import grade_json
 from tribranch.server.lifetime import on_signal, watch_tasks
 from tribranch.server.pool import Full, Live, Pool, new_id

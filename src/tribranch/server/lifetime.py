@@ -7,9 +7,9 @@ from collections.abc import Callable
 from watchfiles import awatch
 
 from tribranch.base.logs import log
-from tribranch.environment import Environment
 from tribranch.errors import TribranchError
-from tribranch.project import reload_tasks
+from tribranch.project.environment import Environment
+from tribranch.project.loader import reload_tasks
 
 
 def on_signal() -> asyncio.Event:

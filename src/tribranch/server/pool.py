@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tribranch.base.logs import log
-from tribranch.environment import Environment
-from tribranch.episode import Episode
+from tribranch.episode.episode import Episode
+from tribranch.episode.outcome import Outcome
 from tribranch.errors import TaskError, UsageError
-from tribranch.outcome import Outcome
+from tribranch.project.environment import Environment
 
 
 class Full(Exception):

@@ -19,12 +19,12 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tribranch.base.record import Record
-from tribranch.episode import Episode
+from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError, UsageError, explain
+from tribranch.project.taskset import Task
 from tribranch.server.hud5 import grade_json
 from tribranch.server.pool import Full, Live, Pool
 from tribranch.server.tools import tool_server
-from tribranch.taskset import Task
 
 R = TypeVar("R", bound=Record)
 MAX_BODY_BYTES = 32 << 20

@@ -11,7 +11,7 @@ import anyio
 from fastmcp import FastMCP
 from mcp.server.stdio import stdio_server
 
-from tribranch.environment import Environment
+from tribranch.project.environment import Environment
 from tribranch.server.harness import Harness
 from tribranch.server.hud5 import HudServer
 from tribranch.server.lifetime import on_signal, watch_tasks

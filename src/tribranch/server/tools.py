@@ -11,9 +11,9 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from tribranch import __version__
-from tribranch.environment import Environment
-from tribranch.episode import Episode
+from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError
+from tribranch.project.environment import Environment
 
 FindEpisode = Callable[[], Awaitable[Episode]]
 

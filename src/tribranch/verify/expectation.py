@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from tribranch.base.text import some, tail
 from tribranch.errors import TaskError, suggest
+from tribranch.task.suite import Names, Suite
 from tribranch.verify.report import Report
-from tribranch.verify.suite import Names, Suite
 
 _MISSING_MODULE = (
     "A module is missing: install it with `setup`, or put it on the path with `python -m pytest`."

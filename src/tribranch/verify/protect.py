@@ -13,11 +13,11 @@ from posixpath import join, normpath
 from tribranch.repo.git import git, split
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import Changes, File, Tree, ancestors, differing, within
+from tribranch.task.suite import Suite
 from tribranch.verify.conventions import is_code, is_test, is_test_folder
 from tribranch.verify.report import Report
 from tribranch.verify.runners import npm_script
 from tribranch.verify.runners.base import Runner
-from tribranch.verify.suite import Suite
 from tribranch.workspace.workspaces import Trees
 
 _HELPER = re.compile(r"_?test.*|.*(helper|fixture|_test).*", re.I)

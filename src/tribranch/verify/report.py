@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from tribranch.base.record import Record
-from tribranch.verify.suite import Suite
+from tribranch.task.suite import Suite
 
 Status = Literal["passed", "skipped", "failed", "missing"]
 _WORST_LAST: tuple[Status, ...] = ("passed", "skipped", "failed")

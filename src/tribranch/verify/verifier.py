@@ -11,13 +11,13 @@ from tribranch.base.package import PACKAGE
 from tribranch.base.text import printable, some, tail
 from tribranch.errors import GraderError, TaskError, suggest
 from tribranch.repo.tree import Changes, within
+from tribranch.task.suite import Suite
 from tribranch.verify.expectation import Expectation, counted, expect, golden_problem, invalid
 from tribranch.verify.flags import flags
 from tribranch.verify.protect import Protection, named_paths
 from tribranch.verify.report import Report, Verdict
 from tribranch.verify.run import run_tests
 from tribranch.verify.runners import runner_for
-from tribranch.verify.suite import Suite
 from tribranch.workspace.submission import Submission
 from tribranch.workspace.workspaces import Trees, Workspaces
 

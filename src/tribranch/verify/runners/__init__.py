@@ -3,6 +3,7 @@
 import re
 
 from tribranch.errors import TaskError, suggest
+from tribranch.task.suite import Suite
 from tribranch.verify.runners.base import Runner
 from tribranch.verify.runners.cargo import Cargo
 from tribranch.verify.runners.custom import Custom
@@ -13,7 +14,6 @@ from tribranch.verify.runners.node import Node
 from tribranch.verify.runners.pytest import Pytest
 from tribranch.verify.runners.script import Script
 from tribranch.verify.runners.unittest import Unittest
-from tribranch.verify.suite import Suite
 
 RUNNERS: dict[str, type[Runner]] = {
     r.name: r for r in (Script, Pytest, JUnit, Unittest, Go, Cargo, Node, ExitStatus)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from tribranch.base.package import PACKAGE
+from tribranch.task.suite import Suite
 from tribranch.verify.report import Report
-from tribranch.verify.suite import Suite
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 from tribranch.base.logs import log
 from tribranch.errors import TaskError, TribranchError, UsageError
-from tribranch.generated import register
+from tribranch.project.generated import register
+from tribranch.project.task_files import TaskFile
 from tribranch.settings import Settings
-from tribranch.task_files import TaskFile
 
 if TYPE_CHECKING:
-    from tribranch.environment import Environment
+    from tribranch.project.environment import Environment
 
 LOADING: ContextVar[Settings | None] = ContextVar("loading", default=None)
 """The settings for the Environment that the env.py now being imported will make."""
@@ -40,7 +40,7 @@ def load(folder: Path, /, **settings: Any) -> Environment:
 
 
 def import_env(code: Path, settings: Settings) -> Environment:
-    from tribranch.environment import Environment
+    from tribranch.project.environment import Environment
 
     _forget("env", "tasks", "grading", "tools")
     sys.path[:] = [str(code), *(entry for entry in sys.path if entry != str(code))]

@@ -10,14 +10,14 @@ from typing import Any, TypeVar, overload
 
 import anyio
 
-from tribranch import project
 from tribranch.base.text import some
-from tribranch.episode import CURRENT, Episode
+from tribranch.episode.episode import CURRENT, Episode
+from tribranch.episode.scenario import Scenario, ScenarioFunction
+from tribranch.episode.toolbox import Toolbox, ToolOutput
 from tribranch.errors import TaskError, UsageError, suggest
-from tribranch.scenario import Scenario, ScenarioFunction
+from tribranch.project import loader
+from tribranch.project.taskset import Task
 from tribranch.settings import Settings
-from tribranch.taskset import Task
-from tribranch.toolbox import Toolbox, ToolOutput
 from tribranch.workspace.workspaces import Workspaces
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -28,7 +28,7 @@ class Environment:
         """`root` is the project's folder, by default the current one."""
         words = re.sub(r"[^a-z0-9-]", "", re.sub(r"[ _]", "-", name.lower())).split("-")
         self.name = "-".join(filter(None, words)) or "environment"
-        self.settings = project.LOADING.get() or Settings.load(root or Path.cwd())
+        self.settings = loader.LOADING.get() or Settings.load(root or Path.cwd())
         self.workspaces = Workspaces(self.settings)
         self.toolbox = Toolbox()
         self.scenarios: dict[str, Scenario] = {}
@@ -105,7 +105,7 @@ class Environment:
         """Register every scenario in tasks/, once."""
         if not self._loaded:
             self._loaded = True
-            project.load_tasks(self)
+            loader.load_tasks(self)
 
     def find(self, name: str) -> Scenario:
         """A scenario, by its name with or without the environment's in front. A dataset's may be just `task-1`."""

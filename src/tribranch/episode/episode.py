@@ -15,14 +15,14 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import anyio
 
+from tribranch.episode.outcome import Outcome
+from tribranch.episode.scenario import Scenario, prompt_text
+from tribranch.episode.toolbox import Toolbox, ToolOutput, refusal
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError, origin
-from tribranch.outcome import Outcome
 from tribranch.repo.tree import Changes
 from tribranch.sandbox.process import Stopped, run
-from tribranch.scenario import Scenario, prompt_text
-from tribranch.toolbox import Toolbox, ToolOutput, refusal
+from tribranch.task.suite import Suite
 from tribranch.verify.report import Verdict
-from tribranch.verify.suite import Suite
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.submission import Submission
 from tribranch.workspace.workspaces import Trees, Workspace, Workspaces

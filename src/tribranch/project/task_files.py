@@ -10,13 +10,13 @@ from tribranch.base import cache
 from tribranch.base.record import Record
 from tribranch.base.text import read_bytes, read_toml
 from tribranch.errors import TaskError, UsageError, explain
-from tribranch.generated import TaskData
+from tribranch.project.generated import TaskData
 from tribranch.repo import patches
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import differing
 from tribranch.settings import Seconds
+from tribranch.task.suite import LISTS, Suite
 from tribranch.verify import conventions
-from tribranch.verify.suite import LISTS, Suite
 from tribranch.workspace.workspaces import Trees, Workspaces
 
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from tribranch.base.text import tail
-from tribranch.episode import current_episode
+from tribranch.episode.episode import current_episode
+from tribranch.episode.scenario import Scenario
 from tribranch.errors import TaskError
-from tribranch.scenario import Scenario
-from tribranch.verify.suite import Suite
+from tribranch.task.suite import Suite
 from tribranch.workspace.workspaces import Trees, Workspaces
 
 if TYPE_CHECKING:
-    from tribranch.environment import Environment
+    from tribranch.project.environment import Environment
 
 
 @dataclass(frozen=True)

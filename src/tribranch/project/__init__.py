@@ -1,0 +1,1 @@
+"""A user's project: its Environment, and the loading of its code and task files."""
