@@ -81,7 +81,7 @@ class Steps:
             self.status, self._unfit_to_push = 1, "validation failed"
         if self._env.workspaces.backend.name != "docker" or not build.serves(self._image):
             return
-        from tribranch.authoring.image_check import check_image
+        from tribranch.image.check import check_image
 
         valid = [
             (task, found.golden) for task, found in zip(self._tasks, validations, strict=True) if found.golden

@@ -16,12 +16,13 @@ from tribranch.repo import sample
 from tribranch.repo.git import without_credentials
 from tribranch.repo.mirror import TOKEN, Mirror, absolute
 from tribranch.repo.tree import Changes
+from tribranch.runtime import dependencies
 from tribranch.sandbox.base import Backend, Layout, Sandbox
 from tribranch.sandbox.choose import choose
 from tribranch.sandbox.files import Files
 from tribranch.sandbox.shell import Shell
 from tribranch.settings import Settings
-from tribranch.workspace import dependencies, transfer
+from tribranch.workspace import transfer
 from tribranch.workspace.snapshot import Snapshot
 from tribranch.workspace.submission import Submission, capture
 from tribranch.workspace.transfer import Listing

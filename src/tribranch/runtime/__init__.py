@@ -1,0 +1,1 @@
+"""What a task runs on: installing its dependencies."""
