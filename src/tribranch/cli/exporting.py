@@ -9,7 +9,7 @@ from tribranch.base.output import write
 from tribranch.cli.app import run_async
 from tribranch.cli.display import Meter, say
 from tribranch.errors import TribranchError, UsageError
-from tribranch.formats import from_run, harbor, swebench
+from tribranch.formats import from_run, harbor, swebench_export
 from tribranch.formats.portable import portable
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import Task, select
@@ -32,7 +32,7 @@ def export_run(format: str, folder: Path, output: Path, ids: list[str] | None, a
 
 def export_tasks(format: str, env: Environment, tasks: list[Task], output: Path, image: str | None) -> int:
     """A task that cannot be exported is named, and makes the exit status 1."""
-    losses = list(harbor.LOSSES if format == "harbor" else swebench.LOSSES)
+    losses = list(harbor.LOSSES if format == "harbor" else swebench_export.LOSSES)
 
     async def one(task: Task) -> dict[str, Any] | None:
         try:
@@ -42,7 +42,7 @@ def export_tasks(format: str, env: Environment, tasks: list[Task], output: Path,
             if format == "harbor":
                 await in_thread(harbor.write_task, found, env.settings, output, image)
             else:
-                row, lacks = await in_thread(swebench.to_row, found, image)
+                row, lacks = await in_thread(swebench_export.to_row, found, image)
         except UsageError:
             raise
         except TribranchError as error:

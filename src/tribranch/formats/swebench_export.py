@@ -1,0 +1,101 @@
+"""Tasks as SWE-bench rows."""
+
+import base64
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from tribranch.errors import TaskError
+from tribranch.formats.portable import PortableTask
+from tribranch.repo import patches
+from tribranch.repo.tree import LINK
+from tribranch.sandbox.process import escape
+from tribranch.verify.verifier import Verifier
+
+LOSSES = (
+    "Each row names an image that you must build: the repository at /testbed, at base_commit, with its dependencies.",
+    "SWE-bench reads results from the log and protects only the changed test files, so its verdicts are weaker.",
+)
+_PARSERS = {"pytest": "parse_log_pytest_v2", "go": "parse_log_gotest", "cargo": "parse_log_cargo"}
+_WHOLE = "the-test-command"
+
+
+def to_row(task: PortableTask, image: str | None) -> tuple[dict[str, Any], list[str]]:
+    """A row, and what it lacks. Its `tribranch` field lets an import restore the tests exactly."""
+    verifier, *others = sorted(task.verifiers, key=lambda found: found.runner.weaker)
+    if verifier.suite.program:
+        raise TaskError("its tests are a custom runner, which cannot be carried")
+    mirror, trees, expected = verifier.workspaces.mirror, verifier.trees, verifier.expectation
+    protection, runner = verifier.protection(expected.golden), verifier.runner.name
+    base = mirror.resolve(f"{trees.baseline}^") if trees.baseline in mirror.made.values() else trees.baseline
+    fix = {path: file for path, file in verifier.golden.changes.items() if not protection.covers(path)}
+    test_patch = patches.plain_text_diff(mirror, trees.baseline, mirror.changes(trees.baseline, trees.test))
+    lists = [
+        [_their_name(test, runner) for test in tests]
+        for tests in (expected.fail_to_pass, expected.pass_to_pass)
+    ]
+    fail_to_pass, pass_to_pass = lists if runner in _PARSERS else ([_WHOLE], [])
+    row = {
+        "repo": "/".join(re.split(r"[/:]", mirror.name.rstrip("/").removesuffix(".git"))[-2:])
+        if "://" in mirror.name
+        else Path(mirror.name).name,
+        "instance_id": task.id,
+        "base_commit": base,
+        "patch": patches.plain_text_diff(mirror, trees.baseline, fix),
+        "test_patch": test_patch,
+        "problem_statement": task.description,
+        "hints_text": "",
+        "created_at": "",
+        "version": "1",
+        "environment_setup_commit": base,
+        "FAIL_TO_PASS": fail_to_pass,
+        "PASS_TO_PASS": pass_to_pass,
+        "image": image
+        or f"swebench/sweb.eval.x86_64.{re.sub(r'[^a-z0-9._-]', '-', task.id.lower().replace('__', '_1776_'))}:latest",
+        "eval_script": _eval_script(verifier, base, test_patch),
+        "log_parser": _PARSERS.get(runner, _PARSERS["pytest"]),
+        "eval_type": "pass_and_fail",
+        "tribranch": verifier.suite.model_dump(mode="json", exclude_none=True),
+    }
+    losses = ["its other suites of tests"] * bool(others) + ["results test by test"] * (
+        runner not in _PARSERS
+    )
+    return row, losses
+
+
+def _their_name(test: str, runner: str) -> str:
+    return " ".join(test.split()) if runner == "pytest" else test.partition("::")[2]
+
+
+def _eval_script(verifier: Verifier, base: str, test_patch: str) -> str:
+    """One command a line, since the harness splits the script into lines."""
+    mirror, trees, runner = verifier.workspaces.mirror, verifier.trees, verifier.runner.name
+    hidden, tree = list(mirror.changes(trees.baseline, trees.test)), mirror.tree(base)
+    lines = ["#!/bin/bash", "set -uxo pipefail", "cd /testbed"]
+    if workspace := verifier.workspaces.settings.workspace:
+        links = [
+            path for path, file in mirror.changes(base, trees.baseline).items() if file and file.mode == LINK
+        ]
+        lines += [f"ln -sfn /testbed {workspace}", *(f"ln -sfn . {shlex.quote(path)}" for path in links)]
+    if hidden:
+        lines.append(shlex.join(["rm", "-rf", "--", *hidden]))
+        if existing := [path for path in hidden if path in tree]:
+            lines.append(shlex.join(["git", "--literal-pathspecs", "checkout", base, "--", *existing]))
+        lines.append(
+            f"echo {base64.b64encode(test_patch.encode()).decode()} | base64 -d | git apply --whitespace=nowarn"
+        )
+    command = re.sub(r"\{(junit|results)_path\}", "/tmp/report", verifier.suite.command).replace(
+        "go test", "go test -v"
+    )
+    command = f'bash -c "$(printf %b {shlex.quote(escape(command.encode()))})"'
+    if runner not in _PARSERS:
+        command = (
+            f"{{ {command}; }} >/dev/null 2>&1 && echo PASSED {_WHOLE} || {{ echo FAILED {_WHOLE}; false; }}"
+        )
+    lines += [
+        "export PYTEST_ADDOPTS='-rA --continue-on-collection-errors'",
+        ": '>>>>> Start Test Output'",
+        command,
+    ]
+    return "\n".join([*lines, ": '>>>>> End Test Output'", ""])
