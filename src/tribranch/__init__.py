@@ -10,8 +10,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
+    from tribranch.base.command import CommandResult
     from tribranch.episode.custom_runner import BaseRunner
-    from tribranch.episode.episode import CommandResult, Episode, current_episode
+    from tribranch.episode.episode import Episode, current_episode
     from tribranch.episode.outcome import Outcome
     from tribranch.errors import GraderError, ModelError, SandboxError, TaskError, TribranchError, UsageError
     from tribranch.loading import load

@@ -9,7 +9,6 @@ import fcntl
 import functools
 import hashlib
 import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from pathlib import Path
 
 import platformdirs
 
+from tribranch.base.command import on_host
 from tribranch.base.logs import log
 
 _checked: set[Path] = set()
@@ -149,4 +149,4 @@ def remove_unused(days: float) -> int:
 def remove(path: Path) -> None:
     """Delete a folder that untrusted code may have locked or nested without end. No link is followed."""
     script = 'rm -rf -- "$1" || { chmod -R u+rwX "$1"; rm -rf -- "$1"; }'
-    subprocess.run(["sh", "-c", script, "sh", path], stdin=subprocess.DEVNULL, capture_output=True)
+    on_host("sh", "-c", script, "sh", path, check=False)

@@ -1,11 +1,12 @@
 """`tribranch shell`: a person at the agent's own bash tool."""
 
 import contextlib
-import subprocess
+import os
 import sys
 
 from anyio.from_thread import start_blocking_portal
 
+from tribranch.base.command import on_host
 from tribranch.cli.display import say
 from tribranch.cli.reports import show_outcome
 from tribranch.project.environment import Environment
@@ -50,9 +51,7 @@ def _read_command() -> str | None:
 
 def _is_unfinished(command: str) -> bool:
     """`bash -n` parses, and runs nothing."""
-    parsed = subprocess.run(
-        ["bash", "-n"], input=command + "\n", capture_output=True, errors="replace", env={"LC_ALL": "C"}
-    )
+    parsed = on_host("bash", "-n", input=os.fsencode(f"{command}\n"), env={"LC_ALL": "C"}, check=False)
     return command.endswith("\\") or any(
         words in parsed.stderr for words in ("unexpected EOF", "end of file", "end-of-file")
     )

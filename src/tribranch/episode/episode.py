@@ -11,10 +11,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, aclosing, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import anyio
 
+from tribranch.base.command import CommandResult
 from tribranch.episode.outcome import Outcome
 from tribranch.episode.scenario import Scenario, prompt_text
 from tribranch.episode.toolbox import Toolbox, ToolOutput, refusal
@@ -30,12 +31,6 @@ from tribranch.workspace.workspaces import Trees, Workspace, Workspaces
 T = TypeVar("T")
 CURRENT: ContextVar["Episode"] = ContextVar("episode")
 _CLOSING_SECONDS = 30
-
-
-class CommandResult(NamedTuple):
-    exit_code: int
-    stdout: str
-    stderr: str
 
 
 def current_episode() -> "Episode":
@@ -225,10 +220,7 @@ class Episode:
     def run(self, command: str, timeout: float = 120) -> CommandResult:
         """Run a command in the agent's sandbox, apart from its shell. One that times out has exit code 124."""
         argv = ["/usr/bin/timeout", "-k", "1", f"{timeout:f}", "/bin/bash", "-c", command]
-        done = self._queue(lambda: run(self._open().sandbox, argv, timeout=timeout + 5)).result()
-        return CommandResult(
-            124 if done.status is None else done.status, done.stdout.text(), done.stderr.text()
-        )
+        return self._queue(lambda: run(self._open().sandbox, argv, timeout=timeout + 5)).result()
 
     async def in_turn(self, action: Callable[[Workspace, threading.Event], T]) -> T:
         """Use the workspace after the calls before this one. The event is set if the caller gives up."""

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.base.command import on_host
 from tribranch.errors import TribranchError
 from tribranch.image import bake
 from tribranch.sandbox.backends.engine import PRIVATE
 from tribranch.sandbox.backends.uid import SeparateUsers
 from tribranch.sandbox.base import AGENT_UID, Layout
-from tribranch.sandbox.process import host_command
 from tribranch.settings import Settings
 from tribranch.task.suite import Suite
 from tribranch.verify.verifier import Verifier
@@ -43,7 +43,7 @@ def verify() -> None:
         TESTS.chmod(0o700)
     trees_folder = Path(PRIVATE, "trees")
     trees_folder.mkdir(exist_ok=True)
-    host_command("tar", "-xf", TESTS / "trees.tar", "-C", trees_folder)
+    on_host("tar", "-xf", TESTS / "trees.tar", "-C", trees_folder)
     workspaces = _workspaces(trees_folder)
     trees = workspaces.trees("baseline", "test", "golden")
     assert isinstance(workspaces.backend, SeparateUsers)

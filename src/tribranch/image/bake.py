@@ -7,12 +7,12 @@ import json
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.base.command import on_host
 from tribranch.errors import TaskError, TribranchError
 from tribranch.repo.mirror import STAMP, TOKEN, Mirror, is_url
 from tribranch.sandbox import setup
@@ -75,8 +75,8 @@ def _fetch(settings: Settings) -> bool:
 
 def _add_users() -> None:
     for uid, name in ((AGENT_UID, "ubuntu"), (TESTS_UID, "tests")):
-        if subprocess.run(["getent", "passwd", str(uid)], capture_output=True).returncode:
-            subprocess.run(["useradd", "-M", "-u", str(uid), "-d", HOME, "-s", "/bin/bash", name], check=True)
+        if on_host("getent", "passwd", str(uid), check=False).exit_code:
+            on_host("useradd", "-M", "-u", str(uid), "-d", HOME, "-s", "/bin/bash", name)
 
 
 def _install(settings: Settings, has_repository: bool) -> None:
@@ -90,9 +90,9 @@ def _install(settings: Settings, has_repository: bool) -> None:
         with SeparateUsers(settings).open(layout) as sandbox:
             setup.run_setup(sandbox, settings)
             setup.save(Path(HOME), Path(settings.workdir), settings, saved)
-        subprocess.run(["mv", "-T", saved / "home", HOME], check=True)
-        subprocess.run(["mv", "-T", saved / "workspace", settings.workdir], check=True)
-    subprocess.run(["chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", HOME, settings.workdir], check=True)
+        on_host("mv", "-T", saved / "home", HOME)
+        on_host("mv", "-T", saved / "workspace", settings.workdir)
+    on_host("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", HOME, settings.workdir)
     SeparateUsers.forget_pristine()
 
 

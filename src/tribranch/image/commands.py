@@ -3,12 +3,14 @@
 import re
 import subprocess
 import sys
+import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
 
 from tribranch.base.text import printable
 from tribranch.errors import SandboxError
 
+_LONGEST = 6 * 3600
 _ADVICE = {
     r"buildx component is missing|unknown flag: --(secret|progress)|requires BuildKit": (
         "Building needs BuildKit. Install Docker's buildx plugin (package docker-buildx or docker-buildx-plugin)."
@@ -36,11 +38,15 @@ def docker(arguments: Sequence[str], what: str, variables: Mapping[str, str] | N
         raise SandboxError(
             "The `docker` command is not installed. Install Docker's command-line client."
         ) from None
+    deadline = threading.Timer(_LONGEST, process.kill)
+    deadline.daemon = True
+    deadline.start()
     with process:
         assert process.stdout
         for line in filter(None, map(str.rstrip, process.stdout)):
             print(printable(line), file=sys.stderr, flush=True)
             last.append(line)
+    deadline.cancel()
     if process.returncode:
         known = (advice for pattern, advice in _ADVICE.items() if re.search(pattern, "\n".join(last)))
         raise SandboxError(f"Could not {what}. {next(known, last[-1][:300] if last else '')}")

@@ -10,7 +10,6 @@ import atexit
 import io
 import logging
 import os
-import subprocess
 import tarfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -23,6 +22,7 @@ from tribranch import __version__
 from tribranch.agents import Agent, resolve
 from tribranch.agents.retries import Refused
 from tribranch.base import cache
+from tribranch.base.command import on_host
 from tribranch.base.concurrency import in_thread
 from tribranch.base.output import write
 from tribranch.errors import SandboxError, TribranchError, UsageError
@@ -205,4 +205,4 @@ def _unpack(shipment: Shipment, repository: Any, job: Job) -> tuple[asyncio.Runn
 
 def _extract(data: bytes, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    subprocess.run(["tar", "-x", "--no-same-owner", "-C", folder], input=data, check=True)
+    on_host("tar", "-x", "--no-same-owner", "-C", folder, input=data)

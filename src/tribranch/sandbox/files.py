@@ -62,10 +62,10 @@ class Files:
         script = f"{_PLAIN}; f() {{ {body}; }}; f {quote(path)}"
         reply = self._shell.run(script, _TIMEOUT, MAX_BYTES + 2)
         if reply.status == 0:
-            return bytes(reply.output)
+            return reply.output.data
         if reply.status == errno.EINVAL:
             raise OSError(errno.EINVAL, "Not a regular file", path)
         if reply.status in (errno.ENOENT, errno.EISDIR, errno.EEXIST):
             raise OSError(reply.status, os.strerror(reply.status), path)
-        reason = reply.output.text().strip().rpartition(": ")[2]
+        reason = reply.output.strip().rpartition(": ")[2]
         raise OSError(errno.EIO, reason[-200:] or "The operation was cut short", path)

@@ -3,20 +3,17 @@
 import enum
 import os
 import select
-import subprocess
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol, Self
 
+from tribranch.base.command import CommandResult, Exit, Printed
 from tribranch.base.text import tail
 from tribranch.errors import SandboxError
 from tribranch.sandbox.base import SYSTEM_PATH, Sandbox
 
 CHUNK = 1 << 16
-KILLED = 137
 TICK = 0.05
 """How soon a wait notices that it was stopped. Output itself wakes it at once."""
 
@@ -57,13 +54,8 @@ class Output:
     def __bytes__(self) -> bytes:
         return bytes(self._head + self._tail)
 
-    def text(self, limit: int | None = None) -> str:
-        """The output, for people: if it is over `limit` characters, its head and its tail."""
-        text = bytes(self).decode(errors="replace")
-        if self.whole and (limit is None or len(text) <= limit):
-            return text
-        half = (limit or len(text)) // 2
-        return f"{text[:half]}\n[output truncated: {self.size:,} bytes in all]\n{text[-half:]}"
+    def printed(self) -> Printed:
+        return Printed.of(bytes(self), self.size)
 
 
 class Process:
@@ -113,7 +105,7 @@ class Process:
                     self._write()
                 elif descriptor == self._status_pipe:
                     status = os.read(descriptor, 16).strip()
-                    self.status = int(status) if status.isdigit() else KILLED
+                    self.status = int(status) if status.isdigit() else Exit.KILLED
                 elif chunk := self._take(descriptor):
                     yield self._streams[descriptor], chunk
             if self.status is None and (left <= 0 or (cancel and cancel.is_set())):
@@ -154,16 +146,6 @@ class Process:
             self._stdin = None
 
 
-@dataclass(frozen=True)
-class Completed:
-    """A failed command is a result. Only a dead sandbox is an exception."""
-
-    status: int | None
-    """None if it timed out."""
-    stdout: Output
-    stderr: Output
-
-
 def run(
     sandbox: Sandbox,
     argv: Sequence[str],
@@ -172,7 +154,7 @@ def run(
     stdin: bytes = b"",
     limit: int = 1 << 20,
     stdout: Sink | None = None,
-) -> Completed:
+) -> CommandResult:
     """Run a command to its end. After a timeout it is the caller's to end the command or the sandbox."""
     out, err = Output(limit), Output(limit)
     sinks = {Stream.STDOUT: stdout or out, Stream.STDERR: err}
@@ -182,7 +164,9 @@ def run(
             sinks[stream].write(chunk)
     if process.status != 0:
         sandbox.control(":")
-    return Completed(process.status, out, err)
+    return CommandResult(
+        Exit.TIMED_OUT if process.status is None else process.status, out.printed(), err.printed()
+    )
 
 
 def housekeep(
@@ -192,16 +176,7 @@ def housekeep(
     argv = ["/bin/bash", "-c", f"export PATH={SYSTEM_PATH} LC_ALL=C; {script}"]
     done = run(sandbox, argv, timeout=900, stdin=stdin, stdout=stdout)
     if done.status != 0:
-        raise SandboxError(f"Could not {what}: {tail(done.stderr.text(), 5) or 'it was cut short'}")
-
-
-def host_command(*argv: str | Path) -> None:
-    """Run one of the host's file tools for a sandbox."""
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True)
-    if done.returncode:
-        raise SandboxError(
-            f"Could not prepare the workspace: {tail(done.stderr.decode(errors='replace'), 2)}"
-        )
+        raise SandboxError(f"Could not {what}: {tail(done.stderr, 5) or 'it was cut short'}")
 
 
 def escape(data: bytes) -> str:

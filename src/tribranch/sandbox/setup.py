@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.base.command import on_host
 from tribranch.base.logs import log
 from tribranch.base.text import tail
 from tribranch.errors import TaskError
 from tribranch.sandbox.base import Sandbox
-from tribranch.sandbox.process import host_command, run
+from tribranch.sandbox.process import run
 from tribranch.settings import Settings
 
 # How the machine reaches its package indexes. `setup` gets these; the agent and the tests do not.
@@ -30,7 +31,7 @@ def run_setup(sandbox: Sandbox, settings: Settings) -> None:
     sandbox.end_processes()
     if done.status != 0:
         how = "timed out" if done.status is None else f"failed with exit code {done.status}"
-        raise TaskError(f"The `setup` command {how}: {settings.setup}\n{tail(done.stdout.text())}")
+        raise TaskError(f"The `setup` command {how}: {settings.setup}\n{tail(done.stdout)}")
 
 
 def save(home: Path, workspace: Path, settings: Settings, destination: Path) -> None:
@@ -41,7 +42,7 @@ def save(home: Path, workspace: Path, settings: Settings, destination: Path) -> 
         source = workspace / name
         if source.exists() and source.parent.resolve().is_relative_to(workspace.resolve()):
             (kept / name).parent.mkdir(parents=True, exist_ok=True)
-            host_command("mv", "-T", source, kept / name)
+            on_host("mv", "-T", source, kept / name)
     cache.remove(home / ".cache")
     cache.remove(home / settings.folder)
-    host_command("mv", "-T", home, destination / "home")
+    on_host("mv", "-T", home, destination / "home")

@@ -10,8 +10,8 @@ import re
 import secrets
 import shlex
 import threading
-from dataclasses import dataclass
 
+from tribranch.base.command import CommandResult, Exit
 from tribranch.errors import SandboxError
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.process import Output, Process, Stream, escape
@@ -77,13 +77,6 @@ _GRACE = 1.0
 _STARTUP = 10.0
 
 
-@dataclass(frozen=True)
-class Reply:
-    output: Output
-    status: int | None
-    """None if the command timed out or was cancelled."""
-
-
 class Shell:
     """Serves one caller at a time."""
 
@@ -96,7 +89,9 @@ class Shell:
         self._ended: int | None = None
         self._pid = self._newest_pid = 0
 
-    def run(self, command: str, timeout: float, limit: int, cancel: threading.Event | None = None) -> Reply:
+    def run(
+        self, command: str, timeout: float, limit: int, cancel: threading.Event | None = None
+    ) -> CommandResult:
         """Run a command, keeping up to `limit` bytes of what it prints on either stream."""
         output = Output(limit)
         self._wake(output)
@@ -107,7 +102,7 @@ class Shell:
                 self._interrupt(output)
             self._ready = False
             self._wake(output)
-        return Reply(output, status)
+        return CommandResult(Exit.TIMED_OUT if status is None else status, output.printed())
 
     def restart(self) -> None:
         """Forget all state, and end every process of the sandbox."""

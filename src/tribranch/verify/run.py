@@ -39,7 +39,7 @@ def run_tests(
         except SandboxError as error:
             return Report(broken="lost its sandbox", log=str(error))
 
-    log = done.stderr.text()
+    log = str(done.stderr)
     try:
         if not channel.whole:
             raise ValueError(f"it is over {MAX_REPORT_BYTES >> 20} MB")

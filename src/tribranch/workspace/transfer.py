@@ -3,7 +3,6 @@
 import io
 import os
 import shlex
-import subprocess
 import tarfile
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tribranch.base import cache
+from tribranch.base.command import on_host
 from tribranch.repo.git import join
 from tribranch.repo.tree import EXECUTABLE, LINK, REGULAR, Changes, File, Tree, as_glob
 from tribranch.sandbox.base import Sandbox
@@ -55,7 +55,7 @@ def listing(sandbox: Sandbox, skip: list[str]) -> Listing:
 
 def host_listing(folder: Path, skip: list[str]) -> Listing:
     """What `listing` gives for an untouched overlay on a trusted folder."""
-    return frozenset(subprocess.check_output(_find(skip, []), cwd=folder).split(b"\0")[:-1])
+    return frozenset(on_host(*_find(skip, []), cwd=folder).stdout.data.split(b"\0")[:-1])
 
 
 def _find(skip: list[str], first: list[str]) -> list[str]:

@@ -17,6 +17,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.base.command import on_host
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
 from tribranch.sandbox import setup
@@ -24,7 +25,7 @@ from tribranch.sandbox.backends import python
 from tribranch.sandbox.backends.host import HostView, parents
 from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.sandbox.base import AGENT_UID, Layout, limits, variables
-from tribranch.sandbox.process import Process, host_command
+from tribranch.sandbox.process import Process
 from tribranch.settings import HOME, Settings
 
 _PIPES = "/run/tribranch"
@@ -132,7 +133,7 @@ class Bubblewrap:
                 mounts.append(self._overlay_mount(scratch, name, sources))
             else:
                 for source in reversed(sources):
-                    host_command("cp", "-aT", "--reflink=auto", source, top)
+                    on_host("cp", "-aT", "--reflink=auto", source, top)
             top.chmod(0o1777 if name in ("tmp", "shm") else 0o755)
             if self._root:
                 os.chown(top, AGENT_UID, AGENT_UID)
@@ -254,8 +255,7 @@ def _is_small(layout: Layout) -> bool:
 
 
 def _succeeds(argv: list[str], folder: Path) -> bool:
-    probe = ["sh", "-c", shlex.join(argv)]
-    return subprocess.run(probe, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
+    return on_host("sh", "-c", shlex.join(argv), cwd=folder, timeout=60, check=False).exit_code == 0
 
 
 def _wait_readable(descriptor: int, seconds: float) -> bool:

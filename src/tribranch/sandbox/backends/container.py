@@ -20,11 +20,12 @@ from typing import Any
 from docker.types import LogConfig, Mount
 
 from tribranch.base import cache
+from tribranch.base.command import Exit
 from tribranch.errors import SandboxError
 from tribranch.sandbox.backends.engine import FOLDER_LABEL, OWNER_LABEL, PRIVATE, labels, owner, talking
 from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
-from tribranch.sandbox.process import CHUNK, KILLED, Process
+from tribranch.sandbox.process import CHUNK, Process
 from tribranch.settings import HOME, Settings
 
 # With another group than the agent's, process 1 can kill its processes, and they cannot open its pipes.
@@ -182,7 +183,7 @@ def _exit_status(execution: Any) -> int:
             if (state := engine.exec_inspect(execution))["ExitCode"] is not None and not state["Running"]:
                 return int(state["ExitCode"])
             time.sleep(0.01)
-    return KILLED
+    return Exit.KILLED
 
 
 @contextmanager

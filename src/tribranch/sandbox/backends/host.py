@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.base.command import on_host
 from tribranch.base.package import PACKAGE
 from tribranch.errors import UsageError
 from tribranch.sandbox.backends import python
@@ -103,10 +103,8 @@ def _installed_toolchains() -> list[Path]:
     for program, (question, landmark) in _TOOLCHAINS.items():
         if (path := shutil.which(program)) and os.path.dirname(path) not in SYSTEM_PATH.split(":"):
             offline = {**os.environ, "RUSTUP_AUTO_INSTALL": "0", "GOTOOLCHAIN": "local"}
-            answer = subprocess.run(
-                [path, *question], cwd="/", env=offline, stdin=subprocess.DEVNULL, capture_output=True
-            )
-            root = Path(os.fsdecode(answer.stdout.strip()) or "/").resolve()
+            answer = on_host(path, *question, cwd="/", env=offline, timeout=60, check=False)
+            root = Path(os.fsdecode(answer.stdout.data.strip()) or "/").resolve()
             if (root / landmark).exists() and root not in (Path.home(), Path.home() / ".local", Path("/usr")):
                 found.append(root)
     return found

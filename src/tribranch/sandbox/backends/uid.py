@@ -15,11 +15,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.base.command import on_host
 from tribranch.errors import SandboxError
 from tribranch.sandbox import setup
 from tribranch.sandbox.backends.engine import PRIVATE
 from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
-from tribranch.sandbox.process import Process, host_command
+from tribranch.sandbox.process import Process
 from tribranch.settings import HOME, Settings
 
 TESTS_UID = 1001
@@ -46,7 +47,7 @@ class SeparateUsers:
             if not (_PRISTINE / place.name).exists():
                 _PRISTINE.mkdir(exist_ok=True)
                 place.mkdir(parents=True, exist_ok=True)
-                host_command("mv", "-T", place, _PRISTINE / place.name)
+                on_host("mv", "-T", place, _PRISTINE / place.name)
 
     @staticmethod
     def forget_pristine() -> None:
@@ -70,18 +71,18 @@ class SeparateUsers:
         """The agent's sandbox as another harness left it."""
         with self._in_use[AGENT_UID]:
             _end_processes(AGENT_UID)
-            host_command("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", *self._places)
+            on_host("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", *self._places)
             yield self._sandbox(layout, AGENT_UID)
 
     def furnish(self, layout: Layout, uid: int) -> None:
         """Make HOME and the workspace anew, for one user."""
         _erase(uid, self._places)
         for place in self._places:
-            host_command("cp", "-aT", _PRISTINE / place.name, place)
+            on_host("cp", "-aT", _PRISTINE / place.name, place)
         Path(layout.workdir).mkdir(parents=True, exist_ok=True)
         if layout.tree:
-            host_command("cp", "-aT", layout.tree, layout.workdir)
-        host_command("chown", "-hR", f"{uid}:{uid}", *self._places)
+            on_host("cp", "-aT", layout.tree, layout.workdir)
+        on_host("chown", "-hR", f"{uid}:{uid}", *self._places)
 
     def _sandbox(self, layout: Layout, uid: int) -> "UserSandbox":
         path = f"{TOOLS}/bin:{self._image.get('PATH', SYSTEM_PATH)}"
@@ -146,9 +147,7 @@ class UserSandbox:
 def _end_processes(uid: int) -> None:
     """A child that is the user and nothing else kills them all in one system call, which no fork outruns."""
     while any(_processes(uid)):
-        subprocess.run(
-            ["/bin/sh", "-c", "kill -KILL -1"], user=uid, stdin=subprocess.DEVNULL, capture_output=True
-        )
+        on_host("/bin/sh", "-c", "kill -KILL -1", user=uid, check=False)
         for pid in _processes(uid):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
@@ -172,7 +171,7 @@ def _erase(uid: int, places: list[Path]) -> None:
     _end_processes(uid)
     for path in _belongings(uid, places):
         cache.remove(path)
-    subprocess.run(["/bin/sh", "-c", "ipcrm --all"], user=uid, stdin=subprocess.DEVNULL, capture_output=True)
+    on_host("/bin/sh", "-c", "ipcrm --all", user=uid, check=False)
 
 
 @contextmanager
@@ -187,13 +186,13 @@ def _parked(uid: int, own: list[Path]) -> Iterator[None]:
         finally:
             for path, place in places.items():
                 _move(place, path)
-            host_command("chown", f"{uid}:{uid}", *own)
+            on_host("chown", f"{uid}:{uid}", *own)
 
 
 def _move(source: Path, target: Path) -> None:
     """Not by renaming: fuse-overlayfs fails to rename a folder to where the image had one."""
     same_disk = source.lstat().st_dev == target.parent.stat().st_dev
-    host_command("cp", "-alT" if same_disk else "-aT", source, target)
+    on_host("cp", "-alT" if same_disk else "-aT", source, target)
     cache.remove(source)
 
 
