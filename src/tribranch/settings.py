@@ -1,6 +1,5 @@
 """A project's settings: `[tool.tribranch]`, overridden by `.env`, overridden by the environment."""
 
-import io
 import json
 import os
 import re
@@ -9,11 +8,10 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from dotenv import dotenv_values
 from pydantic import Field, NonNegativeInt, PositiveInt, PrivateAttr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource, SettingsConfigDict
 
-from tribranch.base.record import Record
-from tribranch.base.text import read_text, read_toml
+from tribranch.base.text import read_toml
 from tribranch.errors import UsageError, explain
 
 HOME = "/home/ubuntu"
@@ -25,7 +23,11 @@ _SECRET = re.compile(r"_(KEY|TOKEN|PASSWORD|SECRET)$")
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class Settings(Record):
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        frozen=True, env_prefix=PREFIX, env_ignore_empty=True, enable_decoding=False
+    )
+
     repo: str | None = None
     """A URL or a local path. Unset, it is the sample in tasks/sample-repo."""
     folder: str = "project"
@@ -78,22 +80,20 @@ class Settings(Record):
     _dotenv: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: Any, init_settings: Any, *_: Any, **__: Any
+    ) -> tuple[Any]:
+        """`Settings(...)` is just its arguments. Only `load` knows the project, and looks further."""
+        return (init_settings,)
+
+    @classmethod
     def load(cls, root: Path, /, **overrides: Any) -> Self:
         """Read the settings of the project at `root`. An override of None is no override."""
-        dotenv = _read_dotenv(root / ".env")
-        # A dataset is used from the folder above it, so keys are also found where the command runs.
-        keys = dotenv if (root / "env.py").exists() else _read_dotenv(Path(".env")) | dotenv
-        exported = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(PREFIX) or name.removeprefix(PREFIX).lower() in cls.model_fields
-        }
+        dotenv, keys = _read_dotenv(root / ".env")
         sources = {
             str(root / "pyproject.toml"): _read_pyproject(root / "pyproject.toml"),
-            str(root / ".env"): _from_variables(
-                {name: value for name, value in dotenv.items() if name != SERVER_TOKEN}
-            ),
-            f"the {PREFIX}* variables": _from_variables(exported),
+            str(root / ".env"): _as_in_template(keys) | dotenv,
+            f"the {PREFIX}* variables": _as_in_template(os.environ) | EnvSettingsSource(cls)(),
             "the command line": {key: value for key, value in overrides.items() if value is not None},
         }
         values: dict[str, Any] = {}
@@ -103,7 +103,9 @@ class Settings(Record):
                 settings = cls.model_validate(values)
             except ValidationError as error:
                 raise UsageError(f"Bad setting in {source}: {explain(error, cls.model_fields)}") from None
-        settings._root, settings._dotenv = root.resolve(), keys
+        # A dataset is used from the folder above it, so keys are also found where the command runs.
+        above = {} if (root / "env.py").exists() else _read_dotenv(Path(".env"))[1]
+        settings._root, settings._dotenv = root.resolve(), above | keys
         return settings
 
     @property
@@ -184,17 +186,17 @@ def _read_pyproject(path: Path) -> dict[str, Any]:
         raise UsageError(f"In {path}, [tool.tribranch] and [tool.hud] must be tables.") from None
 
 
-def _read_dotenv(path: Path) -> dict[str, str]:
-    if not path.is_file():
-        return {}
-    values = dotenv_values(stream=io.StringIO(read_text(path), newline=None))
-    if bare := [number for number, value in enumerate(values.values(), 1) if value is None]:
+def _read_dotenv(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    """The settings in a .env file, and all its variables."""
+    try:
+        source = DotEnvSettingsSource(Settings, path, "utf-8-sig", dotenv_filtering="match_prefix")
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if bare := [number for number, value in enumerate(source.env_vars.values(), 1) if value is None]:
         raise UsageError(f"Entry {bare[0]} of {path} has no '='. Write it as NAME=value.")
-    return {name.upper(): value for name, value in values.items() if value}
+    settings = {key: value for key, value in source().items() if PREFIX + key.upper() != SERVER_TOKEN}
+    return settings, {name.upper(): value for name, value in source.env_vars.items() if value}
 
 
-def _from_variables(variables: Mapping[str, str]) -> dict[str, str]:
-    given = {name: value for name, value in variables.items() if value}
-    template = {key: given[name] for name, key in TEMPLATE_VARIABLES.items() if name in given}
-    ours = {name.removeprefix(PREFIX).lower(): given[name] for name in given if name.startswith(PREFIX)}
-    return template | ours
+def _as_in_template(variables: Mapping[str, str]) -> dict[str, str]:
+    return {key: variables[name] for name, key in TEMPLATE_VARIABLES.items() if variables.get(name)}

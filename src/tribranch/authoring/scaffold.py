@@ -1,9 +1,10 @@
 """`tribranch init`: a new project, with its own copy of the engine's source for uv and Docker."""
 
-import json
 import re
 import shutil
 from pathlib import Path
+
+import tomli_w
 
 from tribranch.base import cache
 from tribranch.base.package import TEMPLATE
@@ -53,7 +54,7 @@ def _write(folder: Path, title: str, repo: str | None) -> None:
         (folder / "tasks").mkdir()
         shutil.copyfile(TEMPLATE / "tasks/__init__.py", folder / "tasks/__init__.py")
     name = "-".join(re.findall(r"[a-z0-9]+", title.lower())) or "coding"
-    setting = f"repo = {json.dumps(repo, ensure_ascii=False)}" if repo else '# repo = "a URL or a path"'
+    setting = tomli_w.dumps({"repo": repo}).strip() if repo else '# repo = "a URL or a path"'
     name = "tribranch-project" if name == "tribranch" else name
     (folder / "pyproject.toml").write_text(_PROJECT.format(name=name, repo=setting), encoding="utf-8")
     (folder / ".gitignore").write_text(_IGNORED)

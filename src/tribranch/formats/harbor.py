@@ -11,6 +11,8 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import tomli_w
+
 from tribranch.base import cache
 from tribranch.base.output import folder_name
 from tribranch.base.package import TEMPLATE
@@ -34,9 +36,9 @@ _PRIVATE_PART = "RUN mkdir -m 700 /srv/tribranch"
 _DOCKERFILE = """
 RUN mkdir -m 700 /srv/tribranch
 WORKDIR /srv/tribranch
-COPY engine/constraints.txt engine/
-RUN python3 -m venv venv && venv/bin/pip install -q --no-cache-dir -c engine/constraints.txt \\
-    packaging platformdirs pydantic pytest python-dotenv structlog uv
+COPY engine/pyproject.toml engine/constraints.txt engine/
+RUN python3 -m venv venv && venv/bin/pip install -q --no-cache-dir -c engine/constraints.txt uv \\
+    && venv/bin/uv pip install -qn -p venv -c engine/constraints.txt -r engine/pyproject.toml
 COPY engine/src engine/src
 ADD baseline.tar repo/
 RUN PYTHONPATH=engine/src venv/bin/python -m tribranch.formats.harbor_inside prepare
@@ -61,15 +63,16 @@ def write_task(task: PortableTask, settings: Settings, output: Path, base_image:
     path = ":".join(
         [*(f"{settings.workdir}/{kept}" for kept in (".venv/bin", "node_modules/.bin")), f"{TOOLS}/bin"]
     )
+    configuration = {
+        "schema_version": "1.4",
+        "metadata": {"tribranch_id": task.id},
+        "agent": {"user": str(AGENT_UID), "timeout_sec": 3600},
+        "verifier": {"user": "root", "timeout_sec": seconds},
+        "environment": {"build_timeout_sec": settings.setup_timeout, "workdir": settings.workdir},
+    }
     texts = {
         "instruction.md": task.prompt,
-        "task.toml": (
-            f'{_MARK}schema_version = "1.4"\n\n'
-            f"[metadata]\ntribranch_id = {json.dumps(task.id, ensure_ascii=False)}\n\n"
-            f'[agent]\nuser = "{AGENT_UID}"\ntimeout_sec = 3600\n\n'
-            f'[verifier]\nuser = "root"\ntimeout_sec = {seconds}\n\n'
-            f"[environment]\nbuild_timeout_sec = {settings.setup_timeout}\nworkdir = {json.dumps(settings.workdir)}\n"
-        ),
+        "task.toml": _MARK + tomli_w.dumps(configuration),
         "environment/Dockerfile": _toolchain(settings.root, base_image)
         + _DOCKERFILE.format(path=json.dumps(path), workdir=settings.workdir),
         "tests/test.sh": _TEST,

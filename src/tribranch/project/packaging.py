@@ -3,10 +3,11 @@
 Tribranch is on no package index, so a project and an image each get a copy of its source.
 """
 
-import json
 import shutil
 from importlib import metadata
 from pathlib import Path
+
+import tomli_w
 
 from tribranch import __version__
 from tribranch.base.package import PACKAGE, TEMPLATE
@@ -45,10 +46,8 @@ def write_engine(folder: Path, *, with_template: bool) -> None:
         shutil.copy(TEMPLATE / "constraints.txt", package / "template")
     installed = metadata.distribution("tribranch")
     required = [requirement for requirement in installed.requires or () if "extra ==" not in requirement]
-    lines = [
-        f'[project]\nname = "tribranch"\nversion = "{__version__}"\nrequires-python = ">=3.11"',
-        f"dependencies = {json.dumps(required, indent=4)}\n\n[project.scripts]",
-        *(f'{script.name} = "{script.value}"' for script in installed.entry_points),
-        '\n[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n',
-    ]
-    (folder / "pyproject.toml").write_text("\n".join(lines))
+    scripts = {script.name: script.value for script in installed.entry_points}
+    about = {"name": "tribranch", "version": __version__, "requires-python": ">=3.11"}
+    project = about | {"dependencies": required, "scripts": scripts}
+    building = {"requires": ["hatchling"], "build-backend": "hatchling.build"}
+    (folder / "pyproject.toml").write_text(tomli_w.dumps({"project": project, "build-system": building}))

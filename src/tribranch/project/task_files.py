@@ -1,9 +1,9 @@
 """Tasks as data: tasks/<id>.toml."""
 
-import json
 from pathlib import Path
 from typing import Any, Self
 
+import tomli_w
 from pydantic import AliasChoices, Field, ValidationError, field_validator, model_validator
 
 from tribranch.base import cache
@@ -106,8 +106,13 @@ class TaskFile(Record):
         return Trees(baseline, tree(self.test, self.test_patch), tree(self.golden, self.golden_patch))
 
     def toml(self, comment: str = "") -> str:
+        """Text with a carriage return goes on one line, where the writer keeps it exactly."""
         values = {"format": self.format, **self.model_dump(exclude_defaults=True)}
-        return "".join([comment, *(f"{key} = {_toml(value)}\n" for key, value in values.items())])
+        lines = (
+            tomli_w.dumps({k: v}, multiline_strings=isinstance(v, str) and "\r" not in v)
+            for k, v in values.items()
+        )
+        return comment + "".join(lines)
 
 
 def _of_commit(mirror: Mirror, ref: str) -> Trees:
@@ -122,17 +127,3 @@ def _of_commit(mirror: Mirror, ref: str) -> Trees:
         path: file for path, file in mirror.changes(baseline, golden).items() if conventions.is_test(path)
     }
     return Trees(baseline, patches.keep(mirror, baseline, tests), golden)
-
-
-def _toml(value: Any) -> str:
-    """A JSON string is a TOML string too, apart from DEL."""
-    if isinstance(value, tuple):
-        items = list(map(_toml, value))
-        return (
-            f"[{', '.join(items)}]"
-            if len(items) < 2
-            else "[\n" + "".join(f"    {item},\n" for item in items) + "]"
-        )
-    if isinstance(value, str) and "\n" in value:
-        return '"""\n' + "\n".join(_toml(line)[1:-1] for line in value.split("\n")) + '"""'
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

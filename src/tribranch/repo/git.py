@@ -1,4 +1,4 @@
-"""Running git on repositories that the engine trusts. It never runs on an agent's `.git`."""
+"""Running git, through GitPython, on repositories that Tribranch trusts. It never runs on an agent's `.git`."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from tribranch.errors import TaskError
 RAW_BYTES = "* -text -ident -filter -working-tree-encoding !diff\n"
 """For info/attributes, which outranks a tree's own: files are the bytes that were committed."""
 
+_TIMEOUT = 3600
 _REPOSITORY_VARIABLES = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|DIFF_OPTS|\w*OBJECT\w*)"
 )
@@ -41,38 +42,29 @@ def git(
     allow: int = 0,
 ) -> bytes:
     """Run git, blind to the user's configuration unless `as_user`. The status `allow` is no failure."""
-    inherited = {
-        name: value for name, value in os.environ.items() if not _REPOSITORY_VARIABLES.fullmatch(name)
-    }
-    environment = {
-        **inherited,
-        **({} if as_user else _ISOLATED),
-        "GIT_TERMINAL_PROMPT": "0",
-        **(variables or {}),
-    }
     try:
-        done = subprocess.run(
-            ["git", "-C", folder, *arguments], input=stdin, env=environment, capture_output=True, timeout=3600
-        )
-    except FileNotFoundError:
+        from git import Git
+    except ImportError:  # which is how GitPython says that it found no git
         raise TaskError("git is not installed. Install it with your system's package manager.") from None
+    own = {**({} if as_user else _ISOLATED), "GIT_TERMINAL_PROMPT": "0", **(variables or {})}
+    # Inside a git hook, GIT_DIR and its like name the user's repository. GitPython can only add variables.
+    unset = [f"-u{name}" for name in os.environ if _REPOSITORY_VARIABLES.fullmatch(name) and name not in own]
+    command = [*(["env", *unset] if unset else []), "git", "-C", *map(str, (folder, *arguments))]
+    process = Git().execute(command, istream=subprocess.PIPE, as_process=True, env=own)
+    try:
+        output, errors = process.communicate(stdin, timeout=_TIMEOUT)
     except subprocess.TimeoutExpired:
-        raise GitError("git did not finish within an hour.") from None
-    if done.returncode not in (0, allow):
-        raise GitError(without_credentials(done.stderr.decode(errors="replace").strip()[-2000:]))
-    return done.stdout
+        process.kill()
+        raise GitError(f"git did not finish within {_TIMEOUT} s.") from None
+    if process.returncode not in (0, allow):
+        raise GitError(without_credentials(errors.decode(errors="replace").strip()[-2000:]))
+    return bytes(output)
 
 
 def init(folder: Path, *options: str, like: str = "") -> None:
     """A new repository, whose object format is that of the object id `like`."""
-    git(
-        folder,
-        "init",
-        "-q",
-        "--template=",
-        f"--object-format={'sha256' if len(like) == 64 else 'sha1'}",
-        *options,
-    )
+    algorithm = "sha256" if len(like) == 64 else "sha1"
+    git(folder, "init", "-q", "--template=", f"--object-format={algorithm}", *options)
     info = folder / ("info" if "--bare" in options else ".git/info")
     info.mkdir()
     (info / "attributes").write_text(RAW_BYTES)

@@ -72,8 +72,8 @@ async def serve(env: Environment, *, watch: bool) -> None:
 
 
 async def _speak(mcp: FastMCP, wire: Wire, over: asyncio.Event) -> None:
-    """FastMCP's `run_stdio_async`, which takes no streams, with ours."""
+    """FastMCP's `run_stdio_async` takes no streams, and the server that does has no public name."""
     streams = cast(Any, wire)
-    async with mcp._lifespan_manager(), stdio_server(streams, streams) as (incoming, outgoing):
+    async with mcp.lifespan_context(), stdio_server(streams, streams) as (incoming, outgoing):
         await mcp._mcp_server.run(incoming, outgoing, mcp._mcp_server.create_initialization_options())
     over.set()
