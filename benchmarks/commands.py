@@ -11,7 +11,7 @@ from pathlib import Path
 from common import fact, interleaved, row, show, timed
 from tribranch.agents.attempt import AgentConfig
 from tribranch.authoring.history import candidates
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
 from tribranch.repo.git import git, init
 from tribranch.repo.mirror import Mirror
 from tribranch.runs.records import EpisodeResult, Manifest
@@ -57,7 +57,7 @@ def history(folder: Path) -> None:
 def viewer(folder: Path) -> None:
     from playwright.sync_api import sync_playwright
 
-    run, tasks = Run(folder), {f"task-{n}": Task(scenario=f"task-{n}") for n in range(1250)}
+    run, tasks = Run(folder), {f"task-{n}": ScenarioCall(scenario=f"task-{n}") for n in range(1250)}
     folder.mkdir()
     manifest = Manifest(
         project="", environment_name="coding", agent=AgentConfig(), environment={}, tasks=tasks, group=8

@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from tribranch.sandbox.choose import choose
 from tribranch.sandbox.files import Files
 from tribranch.sandbox.shell import Shell
 from tribranch.settings import Settings
+from tribranch.task.runtime import Limits, Runtime
 
 WORKDIR = "/home/ubuntu/project"
 IN_IMAGE = Path("/srv/tribranch").exists()
@@ -22,9 +24,7 @@ IN_IMAGE = Path("/srv/tribranch").exists()
 def kind(request, monkeypatch):
     monkeypatch.setenv("HOST_SECRET", "never-inside")
     image = request.getfixturevalue("image") if request.param == "docker" else None
-    return choose(
-        Settings(sandbox=request.param, image=image, max_memory_mb=300, max_processes=60, max_file_mb=8)
-    )
+    return choose(Settings(sandbox=request.param, image=image))
 
 
 @pytest.fixture
@@ -33,7 +33,8 @@ def layout(tmp_path):
     (tmp_path / "tree/start.txt").write_text("one\n")
     if os.geteuid() == 0:
         os.chown(tmp_path / "tree/start.txt", 1000, 1000)
-    return Layout(WORKDIR, tmp_path / "tree")
+    settings = Settings(max_memory_mb=300, max_processes=60, max_file_mb=8)
+    return Layout(WORKDIR, Runtime.of(settings), Limits.of(settings), tmp_path / "tree")
 
 
 @pytest.fixture
@@ -103,7 +104,7 @@ def test_nothing_carries_over(kind, layout):
 
 def test_a_test_run_and_the_agent_do_not_see_each_other(kind, layout, sandbox):
     bash(sandbox, "echo agent > start.txt; touch /tmp/agents")
-    with kind.open(Layout(WORKDIR, layout.tree, role="tests")) as tests:
+    with kind.open(replace(layout, role="tests")) as tests:
         assert bash(tests, "cat start.txt; ls /tmp/agents; touch hidden /tmp/hidden")[1] == "one"
     assert bash(sandbox, "cat start.txt; ls /tmp/agents hidden /tmp/hidden")[1] == "agent\n/tmp/agents"
 

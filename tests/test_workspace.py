@@ -44,8 +44,8 @@ def test_any_tree_survives_capture_and_replay(shapes, old, new):
     base = patches.commit(mirror.path, None, old, "refs/made/up")
     changes = {path: new.get(path) for path in {*old, *new} if old.get(path) != new.get(path)}
     with workspaces.open(base, "agent", threading.Event()) as workspace:
-        workspaces.lay(workspace, base, changes)
-        assert workspaces.capture(workspace, base).changes == changes
+        workspace.lay(changes)
+        assert workspace.capture().changes == changes
     assert patches.parse(mirror, base, patches.diff(mirror, base, changes)) == changes
 
 

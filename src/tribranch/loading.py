@@ -6,6 +6,7 @@ from typing import Any
 from tribranch.errors import UsageError
 from tribranch.formats.anvil import Dataset
 from tribranch.project import loader
+from tribranch.project.discovery import is_project
 from tribranch.project.environment import Environment
 from tribranch.runs.store import Run
 
@@ -13,13 +14,13 @@ from tribranch.runs.store import Run
 def source_of(run: Run) -> Path:
     """A run's project or dataset: where it was, else the one that the run lies in, else this folder."""
     places = (Path(run.manifest.project), run.path.resolve().parent.parent)
-    return next((place for place in places if loader.is_project(place) or Dataset.is_at(place)), Path())
+    return next((place for place in places if is_project(place) or Dataset.is_at(place)), Path())
 
 
 def load(folder: Path | str = ".", /, **settings: Any) -> Environment:
     """Import a project or a dataset anew, and return its `env`. The keywords override its settings."""
     path = Path(folder)
-    if loader.is_project(path):
+    if is_project(path):
         return loader.load(path, **settings)
     if not Dataset.is_at(path):
         problem = f"{path.resolve()} is no project or dataset" if path.exists() else f"There is no {path}"

@@ -65,6 +65,8 @@ class Settings(BaseSettings):
     max_submission_mb: PositiveInt = 100
     """The size of all files that a submission adds or changes."""
 
+    mirrors: str | None = None
+    """A folder of repositories that were shipped with the project. An image and a Ray worker set it."""
     build_network: str | None = None
     """The network of an image build's commands, such as `host`."""
     docker_hub_api: str = "https://hub.docker.com"
@@ -77,6 +79,7 @@ class Settings(BaseSettings):
     """How long an HTTP server keeps an episode that nobody uses."""
 
     _root: Path = PrivateAttr(default_factory=Path.cwd)
+    _given: dict[str, str] = PrivateAttr(default_factory=dict)
     _dotenv: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @classmethod
@@ -119,10 +122,10 @@ class Settings(BaseSettings):
 
     def secret(self, name: str) -> str | None:
         """A key from the environment or `.env`. It is no setting, so it is never stored with them."""
-        return os.environ.get(name) or self._dotenv.get(name) or None
+        return self._given.get(name) or os.environ.get(name) or self._dotenv.get(name) or None
 
     def add_secrets(self, secrets: Mapping[str, str]) -> None:
-        self._dotenv.update(secrets)
+        self._given.update(secrets)
         vars(self).pop("_keys", None)
 
     def redact(self, text: str) -> str:
@@ -133,7 +136,7 @@ class Settings(BaseSettings):
 
     @cached_property
     def _keys(self) -> set[str]:
-        variables = [*self._dotenv.items(), *os.environ.items()]
+        variables = [*self._given.items(), *self._dotenv.items(), *os.environ.items()]
         return {
             value.strip() for name, value in variables if _SECRET.search(name) and len(value.strip()) >= 8
         }

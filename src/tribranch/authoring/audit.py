@@ -15,7 +15,7 @@ from tribranch.base.text import printable, some
 from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError
 from tribranch.project.environment import Environment
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
 from tribranch.repo.git import git
 from tribranch.repo.tree import Changes, File
 from tribranch.task.suite import Names
@@ -39,7 +39,8 @@ class Audit(Record):
     findings: tuple[Finding, ...]
 
 
-async def audit(env: Environment, task: Task, repeat: int) -> Audit:
+async def audit(env: Environment, task: ScenarioCall, repeat: int = 3) -> Audit:
+    """`repeat` is how often the baseline and golden are run, in the search for flaky tests."""
     findings: list[Finding] = []
     try:
         async for finding in _Auditor(env, task, repeat).findings():
@@ -47,16 +48,13 @@ async def audit(env: Environment, task: Task, repeat: int) -> Audit:
     except TribranchError as error:
         # A flaky test can make a task invalid on one run. That is then the finding.
         if not any(finding.kind == "flaky" for finding in findings):
-            findings.append(
-                Finding(
-                    kind="invalid", detail=printable(f"It cannot be graded, so the audit stopped. {error}")
-                )
-            )
+            detail = printable(f"It cannot be graded, so the audit stopped. {error}")
+            findings.append(Finding(kind="invalid", detail=detail))
     return Audit(task=task.scenario, findings=tuple(findings))
 
 
 class _Auditor:
-    def __init__(self, env: Environment, task: Task, repeat: int) -> None:
+    def __init__(self, env: Environment, task: ScenarioCall, repeat: int) -> None:
         self._env, self._task, self._repeat = env, task, repeat
 
     async def findings(self) -> AsyncIterator[Finding]:

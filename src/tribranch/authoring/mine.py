@@ -83,7 +83,7 @@ class Miner:
                 advance(f"{candidate.commit[:10]}: {reason.args[0]}")
 
         try:
-            await each(chosen, one, self._workspaces.at_once(max_parallel))
+            await each(chosen, one, self.env.sandboxes.at_once(max_parallel))
         finally:
             self._stop.set()
 
@@ -114,8 +114,10 @@ class Miner:
         ), verifier
 
     def _verifier(self, task: TaskFile) -> Verifier:
-        trees, suite = task.resolve(self._workspaces, {})
-        return Verifier(self._workspaces, self._workspaces.trees(*vars(trees).values()), suite, self._stop)
+        found = task.source(self._folder / "candidate.toml").resolve(self._workspaces)
+        return Verifier(
+            self._workspaces.of(found.repo, found.runtime), found.trees, found.suites[0], self._stop
+        )
 
     async def _redrafted(self, task: TaskFile, verifier: Verifier) -> TaskFile:
         if self.endpoint is None or self._has_enough():

@@ -6,7 +6,7 @@ from tribranch.base.text import some, tail
 from tribranch.episode.outcome import Outcome
 from tribranch.errors import TaskError, TribranchError
 from tribranch.project.environment import Environment
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
 
 
 class Validation(Record):
@@ -17,7 +17,7 @@ class Validation(Record):
     notes: tuple[str, ...] = ()
 
 
-async def validate(env: Environment, task: Task) -> Validation:
+async def validate(env: Environment, task: ScenarioCall) -> Validation:
     try:
         golden, notes = await _check(env, task)
     except TribranchError as error:
@@ -26,7 +26,7 @@ async def validate(env: Environment, task: Task) -> Validation:
     return Validation(task=task.scenario, golden=golden, notes=tuple(notes))
 
 
-async def _check(env: Environment, task: Task) -> tuple[Outcome | None, list[str]]:
+async def _check(env: Environment, task: ScenarioCall) -> tuple[Outcome | None, list[str]]:
     async with env.episode(task.scenario, **task.args) as episode:
         untouched, has_repository = await episode.grade(), episode.trees is not None
     mode = env.find(task.scenario).accepted(validate_mode="golden_pass")

@@ -1,5 +1,6 @@
 """Commands that find tasks, and find fault with them."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -47,7 +48,7 @@ def mine(
 
     env = load(Path(), sandbox=sandbox)
     endpoint = Endpoint.of(model, env.settings) if model else None
-    miner = Miner(env, env.workspaces.unless_own(repo), test_command, timeout, limit, endpoint)
+    miner = Miner(env, env.repositories.unless_own(repo), test_command, timeout, limit, endpoint)
     chosen = miner.choose(since, path or [])
     with Meter("Mining", len(chosen)) as meter:
         run_async(miner.run(chosen, max_parallel, meter.advance))
@@ -88,9 +89,23 @@ def audit(
     json
         Print the findings as JSON.
     """
-    from tribranch.cli.reports import audit_all
+    from json import dumps
+
+    from tribranch.authoring.audit import Audit, audit
+    from tribranch.cli.display import Meter
+    from tribranch.cli.reports import show_audits
     from tribranch.loading import load
 
     env = load(folder or dataset or ".", sandbox=sandbox)
-    audits = run_async(audit_all(env, env.tasks(ids), repeat, max_parallel, as_json=json))
+    tasks = env.tasks(ids)
+
+    def finished(found: Audit) -> None:
+        meter.advance(f"{found.task}: {', '.join(dict.fromkeys(f.kind for f in found.findings)) or 'clean'}")
+
+    with Meter("Auditing", len(tasks)) as meter:
+        audits = run_async(env.each(partial(audit, repeat=repeat), tasks, max_parallel, finished))
+    if json:
+        print(dumps([found.model_dump(mode="json") for found in audits], indent=2))
+    else:
+        show_audits(audits)
     return int(any(finding.severity != "warning" for found in audits for finding in found.findings))

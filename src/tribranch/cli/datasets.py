@@ -191,7 +191,7 @@ def validate_dataset(
         Write the generated files that are missing.
     """
     from tribranch.cli.display import say
-    from tribranch.cli.reports import validate_all
+    from tribranch.cli.reports import show_validation
     from tribranch.datasets.structure import check_structure
     from tribranch.datasets.tasks import load_dataset
     from tribranch.formats.anvil import Dataset
@@ -201,7 +201,7 @@ def validate_dataset(
     for line in (*notes, *problems):
         say(line)
     env = load_dataset(opened, instances, sandbox=sandbox)
-    validations = run_async(validate_all(env, env.tasks())) if instances else []
+    validations = show_validation(env, env.tasks()) if instances else []
     if problems:
         say(f"Problems with the dataset's files: {len(problems)}. They are listed above.")
     return int(bool(problems) or any(validation.problem for validation in validations))
@@ -315,6 +315,7 @@ def run_evals(
     from tribranch.datasets.tasks import load_dataset
     from tribranch.errors import UsageError
     from tribranch.formats.anvil import Dataset
+    from tribranch.loading import load
     from tribranch.runs.evaluate import Plan
     from tribranch.runs.store import Run
 
@@ -329,6 +330,8 @@ def run_evals(
     run = Run(output or dataset / "runs" / results.eval_id(config.name, config.model))
     if no_continue:
         run.erase(*results.FILES)
-    status = run_plan(env, Plan(tasks, config, n_attempts, max_parallel, remote), player, run.path)
+    status = run_plan(
+        env, Plan(tasks, config, n_attempts, max_parallel, load if remote else None), player, run.path
+    )
     results.write_results(run, opened.path.name, time.monotonic() - began)
     return status

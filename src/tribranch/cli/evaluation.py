@@ -50,7 +50,7 @@ def eval(
     from tribranch.cli.running import agent_config, label, run_plan
     from tribranch.errors import UsageError
     from tribranch.loading import load
-    from tribranch.project.loader import is_project
+    from tribranch.project.discovery import is_project
     from tribranch.project.taskset import read_taskset, select
     from tribranch.runs.evaluate import Plan
 
@@ -66,7 +66,7 @@ def eval(
     default = (dataset or beside) / "runs" / f"{taskset.stem if taskset else 'all'}-{label(config)}"
     return run_plan(
         env,
-        Plan(tasks, config, group, max_parallel, remote),
+        Plan(tasks, config, group, max_parallel, load if remote else None),
         resolve(config, env.settings),
         output or default,
     )
@@ -144,7 +144,7 @@ def grade(
     patches = {env.find(name).name: text for name, text in found.items()}
     config = AgentConfig(name=f"predictions {cache.key(patches)[:8]}", model=model)
     plan = Plan(
-        {name: env(name) for name in patches}, config, max_parallel=env.workspaces.at_once(max_parallel)
+        {name: env(name) for name in patches}, config, max_parallel=env.sandboxes.at_once(max_parallel)
     )
     return run_plan(
         env, plan, Predictions(patches), output or (dataset or Path()) / "runs" / predictions.stem

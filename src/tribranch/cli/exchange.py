@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from tribranch.cli.app import Dataset, Ids, Positive, Sandbox
+from tribranch.cli.app import Dataset, Ids, Positive, Sandbox, run_async
 
 
 def export(
@@ -41,17 +41,25 @@ def export(
         For predictions: which attempt at each task.
     """
     from tribranch.base.output import check_output
-    from tribranch.cli import exporting
+    from tribranch.cli.display import Meter, say
+    from tribranch.formats.export import export_run, export_tasks
     from tribranch.loading import load, source_of
     from tribranch.runs.store import Run
 
     check_output(output, folder=format == "harbor")
     folder = source or dataset or Path()
     if format in ("rollouts", "taskset") or (format == "swe-bench" and (folder / "run.json").exists()):
-        return exporting.export_run(format, folder, output, ids, attempt)
-    env = load(source_of(Run(folder)) if (folder / "run.json").exists() else folder, sandbox=sandbox)
-    tasks = env.tasks(ids, hints=hints)
-    return exporting.export_tasks(format, env, tasks, output, base_image if format == "harbor" else image)
+        done = export_run(format, Run.open(folder), output, ids, attempt)
+        wanted = done.written
+    else:
+        env = load(source_of(Run(folder)) if (folder / "run.json").exists() else folder, sandbox=sandbox)
+        calls, named = env.tasks(ids, hints=hints), base_image if format == "harbor" else image
+        with Meter("Exporting", wanted := len(calls)) as meter:
+            done = run_async(export_tasks(format, env, calls, output, named, meter.advance))
+    say(f"Entries written to {output}: {done.written}.")
+    if done.losses:
+        say("Not carried:" + "".join(f"\n- {loss}" for loss in done.losses))
+    return int(done.written < wanted)
 
 
 def import_(
@@ -82,7 +90,7 @@ def import_(
     from tribranch.project.loader import load
 
     env = load(Path())
-    written, skipped = import_rows(env, file, env.workspaces.unless_own(repo), ids, test_command)
+    written, skipped = import_rows(env, file, env.repositories.unless_own(repo), ids, test_command)
     for reason, names in skipped.items():
         say(f"Skipped, since {reason}: {some(names)}")
     say(f"Tasks written to tasks/: {written}." + " Check them with: imagectl -v" * bool(written))

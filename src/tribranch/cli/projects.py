@@ -67,7 +67,7 @@ def serve(
     reap_as_process_one()
     env = load(dataset or ".", sandbox=sandbox, protocol=protocol)
     # In the image, only a port that `docker run -p` publishes can be reached from outside.
-    address = host or ("0.0.0.0" if env.settings.sandbox == "uid" else "127.0.0.1")
+    address = host or ("0.0.0.0" if env.sandboxes.abilities.in_server else "127.0.0.1")
     if not (http or scenario):
         if env.settings.protocol == "hud-0.6":
             return env.run("hud-0.6", host=address, port=port, watch=watch)

@@ -10,10 +10,10 @@ from tribranch.base.command import on_host
 from tribranch.cli.display import say
 from tribranch.cli.reports import show_outcome
 from tribranch.project.environment import Environment
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
 
 
-def work_on(env: Environment, task: Task) -> None:
+def work_on(env: Environment, task: ScenarioCall) -> None:
     if sys.stdin.isatty():
         import readline  # noqa: F401  (importing it gives `input` history and line editing)
 

@@ -1,17 +1,16 @@
 """How validations, grades and runs are shown in a terminal."""
 
-import json
 from collections import Counter
 from statistics import fmean
 
-from tribranch.authoring.audit import Audit, audit
+from tribranch.authoring.audit import Audit
 from tribranch.authoring.validate import Validation, validate
-from tribranch.base.concurrency import each
 from tribranch.base.text import some, tail
+from tribranch.cli.app import run_async
 from tribranch.cli.display import Meter, problem, say, table
 from tribranch.episode.outcome import Outcome
 from tribranch.project.environment import Environment
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.records import EpisodeResult, Interval, Summary
 from tribranch.runs.stats import passes, rewards_by_task
 from tribranch.runs.store import Run
@@ -46,45 +45,25 @@ class RunMeter(Meter):
         )
 
 
-async def validate_all(env: Environment, tasks: list[Task]) -> list[Validation]:
+def show_validation(env: Environment, tasks: list[ScenarioCall]) -> list[Validation]:
     """Validate with progress, and print the table and each problem."""
 
-    async def one(task: Task) -> Validation:
-        validation = await validate(env, task)
-        meter.advance(f"{task.scenario}: {'invalid' if validation.problem else 'valid'}")
-        return validation
+    def finished(found: Validation) -> None:
+        meter.advance(f"{found.task}: {'invalid' if found.problem else 'valid'}")
 
-    async with env.running():
-        limit = env.workspaces.at_once()
-        with Meter("Validating", len(tasks)) as meter:
-            validations = await each(tasks, one, limit)
+    with Meter("Validating", len(tasks)) as meter:
+        validations = run_async(env.each(validate, tasks, finished=finished))
     table(("task", "result", "fail-to-pass", "pass-to-pass", "graded by"), map(_validation_row, validations))
     for validation in validations:
         for text in filter(None, (validation.problem, *dict.fromkeys(validation.notes))):
             problem(validation.task, text)
-    if drafts := sum(env.find(task.scenario).draft for task in tasks):
+    if drafts := sum(source.draft for task in tasks if (source := env.find(task.scenario).source)):
         say(f"\nPrompts that are still drafts: {drafts}.")
     say(f"\n{sum(not validation.problem for validation in validations)} of {len(tasks)} tasks are valid.")
     return validations
 
 
-async def audit_all(
-    env: Environment, tasks: list[Task], repeat: int, at_once: int | None, *, as_json: bool
-) -> list[Audit]:
-    async def one(task: Task) -> Audit:
-        found = await audit(env, task, repeat)
-        meter.advance(
-            f"{task.scenario}: {', '.join(dict.fromkeys(f.kind for f in found.findings)) or 'clean'}"
-        )
-        return found
-
-    async with env.running():
-        limit = env.workspaces.at_once(at_once)
-        with Meter("Auditing", len(tasks)) as meter:
-            audits = await each(tasks, one, limit)
-    if as_json:
-        print(json.dumps([found.model_dump(mode="json") for found in audits], indent=2))
-        return audits
+def show_audits(audits: list[Audit]) -> None:
     counts = [Counter(finding.severity for finding in found.findings) for found in audits]
     table(
         ("task", "errors", "warnings"),
@@ -94,7 +73,6 @@ async def audit_all(
         for finding in found.findings:
             problem(f"{found.task}, {finding.kind} ({finding.severity})", finding.detail)
     say(f"\n{sum(not found.findings for found in audits)} of {len(audits)} tasks are clean.")
-    return audits
 
 
 def _validation_row(validation: Validation) -> tuple[object, ...]:

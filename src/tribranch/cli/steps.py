@@ -10,7 +10,9 @@ from tribranch.cli.display import problem, say
 from tribranch.errors import SandboxError, TribranchError, UsageError
 from tribranch.image import build
 from tribranch.loading import load
-from tribranch.project.taskset import Task, write_hud_files
+from tribranch.project.learning import tasks_of
+from tribranch.project.taskset import ScenarioCall, write_hud_files
+from tribranch.repo.mirror import TOKEN
 from tribranch.sandbox.backends.engine import NoEngine, connect
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ class Steps:
         self.status = 0
         self._options = options
         self._env = load(**options.settings | {name: value for name, value in settings.items() if value})
+        self._env.settings.add_secrets({TOKEN: token} if (token := options.token()) else {})
         if settings["image"] in self._env.scenarios:
             raise UsageError(f"{settings['image']} would name the image. To choose that task, use --ids.")
         self._tasks = self._env.tasks(ids, hints=hints)
@@ -52,14 +55,15 @@ class Steps:
             self.status = 1
 
     def build(self) -> None:
-        sandbox = self._env.settings.sandbox
         try:
-            if sandbox != "bwrap":
+            if self._env.sandboxes.abilities.uses_image:
                 connect()
-                build.build_project(self._env.workspaces, self._image, self._options)
+                build.build_project(
+                    self._env, run_async(tasks_of(self._env, self._env.tasks())), self._image, self._options
+                )
                 return
         except NoEngine as error:
-            if sandbox == "docker":
+            if self._env.settings.sandbox != "auto":
                 raise
             log.warning(str(error))
         say("No image is built. Preparing the embedded sandbox instead.")
@@ -74,12 +78,12 @@ class Steps:
                     pass
 
     def validate(self) -> None:
-        from tribranch.cli.reports import validate_all
+        from tribranch.cli.reports import show_validation
 
-        validations = run_async(validate_all(self._env, self._require_tasks()))
+        validations = show_validation(self._env, self._require_tasks())
         if any(validation.problem for validation in validations):
             self.status, self._unfit_to_push = 1, "validation failed"
-        if self._env.workspaces.backend.name != "docker" or not build.serves(self._image):
+        if not (self._env.sandboxes.backend.abilities.uses_image and build.serves(self._image)):
             return
         from tribranch.image.check import check_image
 
@@ -133,7 +137,7 @@ class Steps:
         ):
             say(f"Wrote {path.name} with {len(self._tasks)} tasks.")
 
-    def _require_tasks(self) -> list[Task]:
+    def _require_tasks(self) -> list[ScenarioCall]:
         if not self._tasks:
             raise UsageError("This project has no tasks yet. Add one to tasks/.")
         return self._tasks

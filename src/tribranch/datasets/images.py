@@ -9,15 +9,15 @@ from tribranch.base.text import read_bytes, read_text
 from tribranch.datasets import writing
 from tribranch.formats.anvil import Dataset
 from tribranch.image import build
-from tribranch.repo.git import git
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.pack import check_out
 from tribranch.sandbox.backends import engine
 from tribranch.settings import Settings
 
 
 def write_context(dataset: Dataset, folder: Path) -> None:
     """A clone, so that no uncommitted or ignored file gets in, with the dataset's two files on top."""
-    git(folder.parent, "clone", "-q", "--no-hardlinks", "--", dataset.repository, folder, as_user=True)
-    git(folder, "config", "--remove-section", "remote.origin")
+    check_out(Mirror(str(dataset.repository)), folder)
     files = _own_files(dataset)
     if not re.search(rb"(?im)^\s*(COPY|ADD)\s+(--\S+\s+)*\./?\s", files["Dockerfile"]):
         files["Dockerfile"] += b"\nWORKDIR /app\nCOPY . /app\n"

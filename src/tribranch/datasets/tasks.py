@@ -1,7 +1,8 @@
-"""A dataset as an environment: each instance becomes three trees and a suite."""
+"""A dataset as an environment: each instance becomes a task."""
 
 import re
 import shlex
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,19 @@ from tribranch.base import cache
 from tribranch.base.package import TEMPLATE
 from tribranch.base.text import read_text
 from tribranch.datasets.images import prepare_local_image
+from tribranch.episode.scenario import TaskSource
 from tribranch.errors import TaskError, UsageError
 from tribranch.formats.anvil import Dataset, Instance
 from tribranch.formats.tables import parse_list
 from tribranch.project import loader
 from tribranch.project.environment import Environment
-from tribranch.project.generated import TaskData, register
 from tribranch.repo import patches
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, REGULAR, Changes, File, ancestors
 from tribranch.settings import Settings
 from tribranch.task.suite import Suite
-from tribranch.workspace.workspaces import Trees, Workspaces
+from tribranch.task.task import Task
+from tribranch.workspace.workspaces import Workspaces
 
 WORKDIR = "/app"
 _SCRIPTS = ".tribranch-tests"
@@ -36,12 +38,10 @@ def load_dataset(dataset: Dataset, instances: list[Instance], **overrides: Any) 
     implied = {"repo": repo, "folder": folder, "workspace": WORKDIR, "setup": own.setup or _setup(dataset)}
     env = loader.import_env(TEMPLATE, Settings.load(dataset.path, **overrides | implied))
     if not own.image:
-        env.workspaces.find_image = partial(prepare_local_image, dataset, env.settings)
+        env.sandboxes.find_image = partial(prepare_local_image, dataset, env.settings)
     for instance in instances:
         facts = (instance.row, instance.tests, instance.scripts, instance.fail_to_pass, instance.pass_to_pass)
-        resolve = partial(trees_and_suite, instance, folder)
-        before = "\n".join(line for line in _commands(instance) if not line.startswith("git "))
-        register(env, TaskData(instance.id, instance.problem, cache.key(facts), resolve, before=before))
+        env.add_task(InstanceSource(instance.id, instance.problem, cache.key(facts), False, instance))
     return env
 
 
@@ -57,23 +57,37 @@ def _setup(dataset: Dataset) -> str | None:
     return f"uv venv -q && printf '%s\\n' pytest {shlex.join(wanted)} | uv pip install -q -r -"
 
 
-def trees_and_suite(instance: Instance, name: str, workspaces: Workspaces) -> tuple[Trees, Suite]:
-    mirror = workspaces.mirror
-    mirror.refresh()
-    try:
-        base = mirror.resolve(instance.base_commit)
-    except TaskError:
-        raise TaskError(
-            f"base_commit {instance.base_commit} in tasks.csv is not in {mirror.name}. Fetch or correct it."
-        ) from None
-    fix = _changes(mirror, base, instance, "patch")
-    paths = {*mirror.tree(base), *fix}
-    paths |= {folder for path in paths for folder in ancestors(path)}
-    # Anvil puts the repository at /app, and its guide says /app/<repo>. A link makes both true.
-    alias: Changes = {} if name in paths else {name: File(LINK, b".")}
-    hidden, suite = _tests(mirror, base, instance, name, paths)
-    baseline = patches.keep(mirror, base, alias)
-    return Trees(baseline, patches.keep(mirror, baseline, hidden), patches.keep(mirror, baseline, fix)), suite
+@dataclass(frozen=True)
+class InstanceSource(TaskSource):
+    instance: Instance
+
+    def resolve(self, workspaces: Workspaces) -> Task:
+        instance, mirror, name = self.instance, workspaces.mirror, workspaces.settings.folder
+        mirror.refresh()
+        try:
+            base = mirror.resolve(instance.base_commit)
+        except TaskError:
+            raise TaskError(
+                f"base_commit {instance.base_commit} in tasks.csv is not in {mirror.name}. Fetch or correct it."
+            ) from None
+        fix = _changes(mirror, base, instance, "patch")
+        paths = {*mirror.tree(base), *fix}
+        paths |= {folder for path in paths for folder in ancestors(path)}
+        hidden, suite = _tests(mirror, base, instance, name, paths)
+        # Anvil puts the repository at /app, and its guide says /app/<repo>. A link makes both true.
+        baseline = patches.keep(mirror, base, {} if name in paths else {name: File(LINK, b".")})
+        trees = workspaces.trees(
+            baseline, patches.keep(mirror, baseline, hidden), patches.keep(mirror, baseline, fix)
+        )
+        before = "\n".join(line for line in _commands(instance) if not line.startswith("git "))
+        return Task(
+            id=self.id,
+            prompt=self.prompt,
+            trees=trees,
+            suites=(suite,),
+            runtime=workspaces.runtime,
+            before=before,
+        )
 
 
 def _changes(mirror: Mirror, base: str, instance: Instance, column: str) -> Changes:

@@ -40,7 +40,8 @@ class BaseRunner:
         """1.0 if the submission passes, else 0.0. The options are those of `Suite`."""
         episode = current_episode()
         overridden = type(self).run_tests is not BaseRunner.run_tests
-        program = bundle(self, BaseRunner, episode.settings.root) if overridden else None
+        with episode.scenario.own_code():
+            program = bundle(self, BaseRunner, episode.settings.root) if overridden else None
         suite = Suite(
             test_files=tuple(self.test_files), test_command=self.test_command, program=program, **options
         )

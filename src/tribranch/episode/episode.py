@@ -22,11 +22,14 @@ from tribranch.episode.toolbox import Toolbox, ToolOutput, refusal
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError, origin
 from tribranch.repo.tree import Changes
 from tribranch.sandbox.process import Stopped, run
+from tribranch.task.runtime import Runtime
 from tribranch.task.suite import Suite
+from tribranch.task.task import Trees
 from tribranch.verify.report import Verdict
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.submission import Submission
-from tribranch.workspace.workspaces import Trees, Workspace, Workspaces
+from tribranch.workspace.workspace import Workspace
+from tribranch.workspace.workspaces import Workspaces
 
 T = TypeVar("T")
 CURRENT: ContextVar["Episode"] = ContextVar("episode")
@@ -172,13 +175,19 @@ class Episode:
     # The side of scenarios, graders and tools, which are trusted code.
 
     def setup_task(
-        self, task_id: str, baseline: str, test: str, golden: str, repo: str | None = None
+        self,
+        task_id: str,
+        baseline: str,
+        test: str,
+        golden: str,
+        repo: str | None = None,
+        runtime: Runtime | None = None,
     ) -> None:
-        """Give the agent a new workspace that holds the baseline. `repo` is the project's unless given."""
+        """Give the agent a new workspace with the baseline. `repo` and `runtime` default to the project's."""
 
         def begin() -> None:
             self._resources.close()
-            self._workspace, self.workspaces = None, self.workspaces.of(repo)
+            self._workspace, self.workspaces = None, self.workspaces.of(repo, runtime)
             self.task_id, self.trees = task_id, self.workspaces.trees(baseline, test, golden)
             self._open()
 
@@ -195,7 +204,7 @@ class Episode:
         """Write changes into the workspace. With none given, they are golden's."""
         trees = self.task()
         laid = self.workspaces.mirror.changes(trees.baseline, trees.golden) if changes is None else changes
-        self._queue(lambda: self.workspaces.lay(self._open(), trees.baseline, laid)).result()
+        self._queue(lambda: self._open().lay(laid)).result()
 
     def submit(self, saved: Submission) -> None:
         """Put an earlier episode's submission in the place of this one's."""
@@ -262,7 +271,7 @@ class Episode:
                 self._workspace.sandbox.control(":")
             return Submission()
         if self._submission is None:
-            self._submission = self.workspaces.capture(self._open(), self.trees.baseline)
+            self._submission = self._open().capture()
         return self._submission
 
     @contextmanager

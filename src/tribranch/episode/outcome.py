@@ -10,8 +10,8 @@ from pydantic_core import to_jsonable_python
 from tribranch.base.record import Record
 from tribranch.base.text import printable, tail
 from tribranch.errors import GraderError, TaskError, explain
+from tribranch.task.task import Trees
 from tribranch.verify.report import Verdict, count
-from tribranch.workspace.workspaces import Trees
 
 
 class Subscore(Record):

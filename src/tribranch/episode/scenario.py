@@ -5,7 +5,9 @@ import inspect
 import json
 import linecache
 import typing
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -15,8 +17,26 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from tribranch.base import cache
 from tribranch.errors import TaskError, suggest
+from tribranch.task.task import Task
+from tribranch.workspace.workspaces import Workspaces
 
 ScenarioFunction = Callable[..., AsyncGenerator[Any, Any]]
+
+
+@dataclass(frozen=True)
+class TaskSource(ABC):
+    """A task as it is written down, in a task file or a dataset. Reading it needs no repository."""
+
+    id: str
+    prompt: str
+    definition: str
+    """A digest of all that it was read from, to tell when it has changed."""
+    draft: bool
+    """Whether its prompt still waits for a person to read it."""
+
+    @abstractmethod
+    def resolve(self, workspaces: Workspaces) -> Task:
+        """The task, with its refs as they are now."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +68,8 @@ class Scenario:
     required_env_vars: tuple[str, ...] = ()
     allowed_tools: tuple[str, ...] = ("*",)
     exclude_tools: tuple[str, ...] = ()
-    definition: str | None = None
-    """What a generated scenario was made from."""
-    draft: bool = False
-    """Whether its prompt still waits for a person to read it."""
+    source: TaskSource | None = None
+    """What it was generated from. A scenario that is written in Python has none."""
 
     def __post_init__(self) -> None:
         if not self.name or ":" in self.name:
@@ -64,11 +82,17 @@ class Scenario:
     @cached_property
     def digest(self) -> str:
         """Changes when the scenario does: its module counts, apart from the other scenarios in it."""
-        if self.definition is not None:
-            return cache.key(self.definition)
+        if self.source:
+            return cache.key(self.source.definition)
         function = inspect.unwrap(self.function)
-        shared, scenarios = _parts_of("".join(linecache.getlines(function.__code__.co_filename)))
+        with self.own_code():
+            shared, scenarios = _parts_of("".join(linecache.getlines(function.__code__.co_filename)))
         return cache.key(shared, scenarios.get(function.__code__.co_firstlineno))
+
+    def own_code(self) -> AbstractContextManager[None]:
+        """Within this, `inspect` finds the modules of this scenario's project, as they were when it was loaded."""
+        loader = inspect.unwrap(self.function).__globals__.get("__loader__")
+        return getattr(loader, "active", nullcontext)()
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:

@@ -4,14 +4,14 @@ import json
 from typing import Any
 
 from tribranch.agents.trajectory import Step
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.stats import rewards_by_task
 from tribranch.runs.store import Run
 
 Rows = tuple[list[dict[str, Any]], list[str]]
 
 
-def rollouts(run: Run, tasks: dict[str, Task]) -> Rows:
+def rollouts(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
     """Chat messages in OpenAI's shape. The attempts at one task share a group id."""
     rows, unscored = [], 0
     for task, attempt, folder in run.attempts():
@@ -67,7 +67,7 @@ def _messages(step: Step) -> list[dict[str, Any]]:
     ]
 
 
-def mixed_tasks(run: Run, tasks: dict[str, Task]) -> Rows:
+def mixed_tasks(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
     """Only where attempts differ in reward is there an advantage to learn from."""
     manifest, rewards = run.manifest, rewards_by_task(run.results())
     mixed = {name: task for name, task in tasks.items() if len(set(rewards.get(name, ()))) > 1}
@@ -83,7 +83,7 @@ def mixed_tasks(run: Run, tasks: dict[str, Task]) -> Rows:
     return rows, [f"{len(tasks) - len(mixed)} tasks have no two different rewards, and are left out."]
 
 
-def predictions(run: Run, tasks: dict[str, Task], attempt: int) -> Rows:
+def predictions(run: Run, tasks: dict[str, ScenarioCall], attempt: int) -> Rows:
     manifest = run.manifest
     rows, losses = (
         [],

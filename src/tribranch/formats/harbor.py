@@ -18,14 +18,16 @@ from tribranch.base.output import folder_name
 from tribranch.base.package import TEMPLATE
 from tribranch.base.text import read_text
 from tribranch.errors import UsageError
-from tribranch.formats.portable import PortableTask
 from tribranch.image.build import DOCKERFILE, image_settings
+from tribranch.project.environment import Environment
 from tribranch.project.packaging import write_engine
 from tribranch.repo import patches
-from tribranch.repo.git import git, init
-from tribranch.repo.mirror import STAMP, Mirror
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.pack import pack
 from tribranch.sandbox.base import AGENT_UID, TOOLS
 from tribranch.settings import Settings
+from tribranch.task.task import Task
+from tribranch.verify.verifier import Verifier
 
 LOSSES = (
     "Harbor's agents call their model from inside the container, so the tasks keep its default of an open network.",
@@ -51,15 +53,15 @@ cd /srv/tribranch && exec env -i PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/b
 """
 
 
-def write_task(task: PortableTask, settings: Settings, output: Path, base_image: str | None) -> None:
+def write_task(env: Environment, task: Task, output: Path, base_image: str | None) -> None:
     target = output / folder_name(task.id)
     if target.exists() and not (
         (target / "task.toml").exists() and read_text(target / "task.toml").startswith(_MARK)
     ):
         raise UsageError(f"{target} exists, and is no earlier export. Name another --output.")
-    verifier = task.verifiers[0]
-    mirror, trees = verifier.workspaces.mirror, verifier.trees
-    seconds = sum(5 * (v.suite.timeout or settings.test_timeout) for v in task.verifiers)
+    settings, mirror, trees = env.settings, env.repositories.mirror(task.repo), task.trees
+    golden = Verifier.all_of(env.workspaces, task)[0].golden
+    seconds = sum(5 * (suite.timeout or settings.test_timeout) for suite in task.suites)
     path = ":".join(
         [*(f"{settings.workdir}/{kept}" for kept in (".venv/bin", "node_modules/.bin")), f"{TOOLS}/bin"]
     )
@@ -71,12 +73,12 @@ def write_task(task: PortableTask, settings: Settings, output: Path, base_image:
         "environment": {"build_timeout_sec": settings.setup_timeout, "workdir": settings.workdir},
     }
     texts = {
-        "instruction.md": task.prompt,
+        "instruction.md": env.make_prompt(task.prompt),
         "task.toml": _MARK + tomli_w.dumps(configuration),
         "environment/Dockerfile": _toolchain(settings.root, base_image)
         + _DOCKERFILE.format(path=json.dumps(path), workdir=settings.workdir),
         "tests/test.sh": _TEST,
-        "tests/suites.json": json.dumps([v.suite.model_dump(mode="json") for v in task.verifiers], indent=2),
+        "tests/suites.json": json.dumps([suite.model_dump(mode="json") for suite in task.suites], indent=2),
         "solution/solve.sh": f"#!/bin/bash\ncd {shlex.quote(settings.workdir)} && "
         "git -c safe.directory='*' apply --whitespace=nowarn /solution/golden.patch\n",
     }
@@ -86,7 +88,7 @@ def write_task(task: PortableTask, settings: Settings, output: Path, base_image:
             (draft / "task" / name).write_text(text, encoding="utf-8")
             (draft / "task" / name).chmod(0o755 if name.endswith(".sh") else 0o644)
         (draft / "task/solution/golden.patch").write_bytes(
-            patches.diff(mirror, trees.baseline, verifier.golden.changes)
+            patches.diff(mirror, trees.baseline, golden.changes)
         )
         write_engine(draft / "task/environment/engine", with_template=False)
         _pack(mirror, {"baseline": trees.baseline}, settings, draft / "task/environment/baseline.tar")
@@ -124,17 +126,7 @@ def _toolchain(root: Path, base_image: str | None) -> str:
 def _pack(mirror: Mirror, commits: dict[str, str], settings: Settings, archive: Path) -> None:
     """A mirror of just these trees, each as a commit with no parent."""
     with cache.scratch() as folder:
-        init(folder, "--bare", "--initial-branch=baseline", like=commits["baseline"])
-        roots = git(mirror.path, "rev-parse", *(f"{commit}^{{tree}}" for commit in commits.values()))
-        git(mirror.path, "pack-objects", "-q", "--revs", folder / "objects/pack/pack", stdin=roots)
-        for name, root in zip(commits, roots.decode().split(), strict=True):
-            git(
-                folder,
-                "update-ref",
-                f"refs/heads/{name}",
-                git(folder, "commit-tree", "-m", name, root).decode().strip(),
-            )
-        (folder / STAMP).write_bytes(git(folder, "ls-remote", "."))
+        pack(mirror, folder, commits)
         (folder / "settings.json").write_text(image_settings(settings))
         with tarfile.open(archive, "w") as packer:
             packer.add(folder, ".", filter=_anonymous)

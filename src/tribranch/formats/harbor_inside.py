@@ -12,10 +12,11 @@ from tribranch.errors import TribranchError
 from tribranch.image import bake
 from tribranch.sandbox.backends.engine import PRIVATE
 from tribranch.sandbox.backends.uid import SeparateUsers
-from tribranch.sandbox.base import AGENT_UID, Layout
+from tribranch.sandbox.base import AGENT_UID
 from tribranch.settings import Settings
 from tribranch.task.suite import Suite
 from tribranch.verify.verifier import Verifier
+from tribranch.workspace.workspace import Workspace
 from tribranch.workspace.workspaces import Workspaces
 
 TESTS, LOGS = Path("/tests"), Path("/logs/verifier")
@@ -32,8 +33,9 @@ def _workspaces(repository: Path) -> Workspaces:
 def prepare() -> None:
     bake.bake()
     workspaces = _workspaces(bake.REPOSITORY)
-    tree = workspaces.snapshot(workspaces.trees("baseline", "baseline", "baseline").baseline).tree
-    SeparateUsers(workspaces.settings).furnish(Layout(workspaces.settings.workdir, tree), AGENT_UID)
+    SeparateUsers(workspaces.settings).furnish(
+        workspaces.layout(workspaces.mirror.pin("baseline")[0]), AGENT_UID
+    )
     cache.remove(cache.folder("scratch").parent)
 
 
@@ -49,8 +51,8 @@ def verify() -> None:
     assert isinstance(workspaces.backend, SeparateUsers)
     LOGS.mkdir(parents=True, exist_ok=True)
     try:
-        with workspaces.backend.adopt(Layout(workspaces.settings.workdir)) as sandbox:
-            submission = workspaces.capture(workspaces.adopted(sandbox, trees.baseline), trees.baseline)
+        with workspaces.backend.adopt(workspaces.layout(None)) as sandbox:
+            submission = Workspace(sandbox, workspaces.snapshot(trees.baseline)).adopted().capture()
             suites = map(Suite.model_validate, json.loads((TESTS / "suites.json").read_text()))
             verdicts = [Verifier(workspaces, trees, suite).grade(submission) for suite in suites]
     finally:

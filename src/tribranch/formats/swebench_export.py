@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from tribranch.errors import TaskError
-from tribranch.formats.portable import PortableTask
 from tribranch.repo import patches
 from tribranch.repo.tree import LINK
 from tribranch.sandbox.process import escape
+from tribranch.task.task import Task
 from tribranch.verify.verifier import Verifier
+from tribranch.workspace.workspaces import Workspaces
 
 LOSSES = (
     "Each row names an image that you must build: the repository at /testbed, at base_commit, with its dependencies.",
@@ -21,9 +22,9 @@ _PARSERS = {"pytest": "parse_log_pytest_v2", "go": "parse_log_gotest", "cargo": 
 _WHOLE = "the-test-command"
 
 
-def to_row(task: PortableTask, image: str | None) -> tuple[dict[str, Any], list[str]]:
+def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[str, Any], list[str]]:
     """A row, and what it lacks. Its `tribranch` field lets an import restore the tests exactly."""
-    verifier, *others = sorted(task.verifiers, key=lambda found: found.runner.weaker)
+    verifier, *others = sorted(Verifier.all_of(workspaces, task), key=lambda found: found.runner.weaker)
     if verifier.suite.program:
         raise TaskError("its tests are a custom runner, which cannot be carried")
     mirror, trees, expected = verifier.workspaces.mirror, verifier.trees, verifier.expectation
@@ -44,7 +45,7 @@ def to_row(task: PortableTask, image: str | None) -> tuple[dict[str, Any], list[
         "base_commit": base,
         "patch": patches.plain_text_diff(mirror, trees.baseline, fix),
         "test_patch": test_patch,
-        "problem_statement": task.description,
+        "problem_statement": task.prompt,
         "hints_text": "",
         "created_at": "",
         "version": "1",

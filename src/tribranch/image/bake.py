@@ -15,15 +15,19 @@ from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.errors import TaskError, TribranchError
 from tribranch.repo.mirror import STAMP, TOKEN, Mirror, is_url
+from tribranch.repo.pack import pack
 from tribranch.sandbox import setup
 from tribranch.sandbox.backends import python
 from tribranch.sandbox.backends.engine import PRIVATE
 from tribranch.sandbox.backends.uid import IMAGE_VARIABLES, TESTS_UID, SeparateUsers
 from tribranch.sandbox.base import AGENT_UID, TOOLS, Layout
 from tribranch.settings import HOME, PREFIX, Settings
+from tribranch.task.runtime import Limits, Runtime
 from tribranch.workspace.snapshot import Snapshot
 
 REPOSITORY = Path(PRIVATE, "repo")
+MIRRORS = "mirrors"
+"""The folder of REPOSITORY that holds the repositories which single tasks name."""
 _SECRET = Path("/run/secrets", TOKEN)
 _OF_THE_BUILD = {
     "REPO_URL",
@@ -68,8 +72,7 @@ def _fetch(settings: Settings) -> bool:
             f"A build cannot see the local path {settings.repo}. Build with `imagectl -b`, which sends it."
         )
     mirror = Mirror(settings.repo, _SECRET.read_text().strip() if _SECRET.exists() else None)
-    mirror.refresh()
-    shutil.copytree(mirror.path, REPOSITORY, dirs_exist_ok=True)
+    pack(mirror, REPOSITORY)
     return True
 
 
@@ -81,15 +84,14 @@ def _add_users() -> None:
 
 def _install(settings: Settings, has_repository: bool) -> None:
     """Run `setup` on the default branch. That may hold solutions, so only the kept paths survive."""
-    layout = Layout(settings.workdir, role="setup")
+    layout = Layout(settings.workdir, Runtime.of(settings), Limits.of(settings), role="setup")
     if has_repository:
         mirror = Mirror(str(REPOSITORY))
-        mirror.refresh()
-        layout = replace(layout, tree=Snapshot.of(mirror, mirror.resolve("HEAD"), settings.keep).tree)
+        layout = replace(layout, tree=Snapshot.of(mirror, mirror.pin("HEAD")[0], settings.keep).tree)
     with cache.scratch() as saved:
         with SeparateUsers(settings).open(layout) as sandbox:
-            setup.run_setup(sandbox, settings)
-            setup.save(Path(HOME), Path(settings.workdir), settings, saved)
+            setup.run_setup(sandbox)
+            setup.save(Path(HOME), Path(settings.workdir), layout, saved)
         on_host("mv", "-T", saved / "home", HOME)
         on_host("mv", "-T", saved / "workspace", settings.workdir)
     on_host("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", HOME, settings.workdir)
@@ -109,7 +111,10 @@ def _write_launcher(settings: Settings, has_repository: bool) -> None:
     for key, value in values.items():
         name, text = PREFIX + key.upper(), value if isinstance(value, str) else json.dumps(value)
         lines.append(f'[ -n "${name}" ] || export {name}={shlex.quote(text)}')
-    lines.append(f"export {PREFIX}SANDBOX=uid" + f" {PREFIX}REPO={REPOSITORY}" * has_repository)
+    lines.append(
+        f"export {PREFIX}SANDBOX=uid {PREFIX}MIRRORS={REPOSITORY}/{MIRRORS}"
+        + f" {PREFIX}REPO={REPOSITORY}" * has_repository
+    )
     launcher = Path(PRIVATE, "tribranch")
     launcher.write_text("\n".join([*lines, f'exec {sys.executable} -P -m tribranch "$@"', ""]))
     launcher.chmod(0o700)

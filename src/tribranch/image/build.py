@@ -13,16 +13,19 @@ from typing import Self
 from tribranch.base import cache
 from tribranch.base.text import read_text
 from tribranch.errors import UsageError
+from tribranch.image.bake import MIRRORS
 from tribranch.image.commands import docker
+from tribranch.project.environment import Environment
 from tribranch.project.packaging import ENGINE, write_engine
 from tribranch.repo.mirror import TOKEN
+from tribranch.repo.pack import pack
 from tribranch.sandbox.backends.engine import FOLDER_LABEL, SETUP_LABEL, inspect_image, labels, setup_digest
 from tribranch.settings import TEMPLATE_VARIABLES, Settings
-from tribranch.workspace.workspaces import Workspaces
+from tribranch.task.task import Task
 
 DOCKERFILE = "Dockerfile.hud"
 REPOSITORY = ".repo"
-_HOST_ONLY = {"repo", "sandbox", "image", "toolchains", "build_network"}
+_HOST_ONLY = {"repo", "mirrors", "sandbox", "image", "toolchains", "build_network"}
 _NEVER_SENT = ("**/.env", "**/.env.*", ENGINE, REPOSITORY)
 
 
@@ -76,17 +79,15 @@ class BuildOptions:
         return [word for pair in pairs for word in pair]
 
 
-def build_project(workspaces: Workspaces, image: str, options: BuildOptions) -> None:
-    settings = workspaces.settings
+def build_project(env: Environment, tasks: list[Task], image: str, options: BuildOptions) -> None:
+    settings, mirror = env.settings, env.repositories.mirror()
     if not (settings.root / DOCKERFILE).is_file():
         raise UsageError(f"There is no {DOCKERFILE} in {settings.root}. `tribranch init` writes one.")
-    workspaces.mirror.token = options.token() or workspaces.mirror.token
-    workspaces.mirror.refresh()
     with cache.scratch() as context:
         _copy_project(settings.root, context)
         write_engine(context / ENGINE, with_template=False)
-        with cache.locked(workspaces.mirror.path):
-            shutil.copytree(workspaces.mirror.path, context / REPOSITORY)
+        pack(mirror, context / REPOSITORY)
+        env.repositories.ship({task.repo for task in tasks} - {None}, context / REPOSITORY / MIRRORS)
         (context / REPOSITORY / "settings.json").write_text(image_settings(settings))
         ours = [f"--build-arg=ENGINE={ENGINE}", f"--build-arg=FOLDER_NAME={settings.folder}"]
         label = f"--label={SETUP_LABEL}={setup_digest(settings)}"

@@ -13,7 +13,7 @@ from mcp import MCPError
 from tribranch.episode.outcome import Outcome
 from tribranch.errors import SandboxError
 from tribranch.project.environment import Environment
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
 from tribranch.sandbox.backends.engine import OWNER_LABEL, owner
 
 
@@ -24,7 +24,7 @@ class ImageCheck:
     disagreements: list[tuple[str, str]] = field(default_factory=list)
 
 
-async def check_image(env: Environment, image: str, valid: list[tuple[Task, Outcome]]) -> ImageCheck:
+async def check_image(env: Environment, image: str, valid: list[tuple[ScenarioCall, Outcome]]) -> ImageCheck:
     network = [] if env.settings.network else ["--network=none"]
     arguments = [
         "run",
@@ -59,7 +59,7 @@ async def check_image(env: Environment, image: str, valid: list[tuple[Task, Outc
 
 
 async def _compare(
-    client: Client[Any], env: Environment, task: Task, golden: Outcome, check: ImageCheck
+    client: Client[Any], env: Environment, task: ScenarioCall, golden: Outcome, check: ImageCheck
 ) -> None:
     """Golden can be asked for over the wire only where the scenario takes `validate_mode`."""
     name = f"{env.name}:{task.scenario}"

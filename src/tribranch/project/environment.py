@@ -3,24 +3,31 @@
 import inspect
 import re
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, redirect_stdout
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 
 import anyio
 
+from tribranch.base import concurrency
 from tribranch.base.text import some
 from tribranch.episode.episode import CURRENT, Episode
-from tribranch.episode.scenario import Scenario, ScenarioFunction
+from tribranch.episode.scenario import Scenario, ScenarioFunction, TaskSource
 from tribranch.episode.toolbox import Toolbox, ToolOutput
-from tribranch.errors import TaskError, UsageError, suggest
-from tribranch.project import loader
-from tribranch.project.taskset import Task
+from tribranch.errors import TaskError, TribranchError, UsageError, suggest
+from tribranch.project.discovery import discover, is_project
+from tribranch.project.generated import generate
+from tribranch.project.modules import PACKAGES, Modules
+from tribranch.project.taskset import ScenarioCall
 from tribranch.settings import Settings
 from tribranch.workspace.workspaces import Workspaces
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
+LOADING: ContextVar[tuple[Settings, Modules] | None] = ContextVar("loading", default=None)
+"""For the Environment that the env.py now being imported will make."""
 
 
 class Environment:
@@ -28,8 +35,10 @@ class Environment:
         """`root` is the project's folder, by default the current one."""
         words = re.sub(r"[^a-z0-9-]", "", re.sub(r"[ _]", "-", name.lower())).split("-")
         self.name = "-".join(filter(None, words)) or "environment"
-        self.settings = loader.LOADING.get() or Settings.load(root or Path.cwd())
+        root = (root or Path.cwd()).resolve()
+        self.settings, self.modules = LOADING.get() or (Settings.load(root), Modules(root))
         self.workspaces = Workspaces(self.settings)
+        self.repositories, self.sandboxes = self.workspaces.repositories, self.workspaces.sandboxes
         self.toolbox = Toolbox()
         self.scenarios: dict[str, Scenario] = {}
         self._hooks: dict[str, Callable[..., Any]] = {}
@@ -81,6 +90,13 @@ class Environment:
         if self.scenarios.setdefault(scenario.name, scenario) is not scenario:
             raise TaskError(f"Two scenarios are named {scenario.name!r}.")
 
+    def add_task(self, source: TaskSource) -> None:
+        self.add(generate(source, self.make_prompt))
+
+    def make_prompt(self, description: str) -> str:
+        """What the agent is told, by the `make_prompt` of env.py."""
+        return str(getattr(self.modules.loaded.get("env"), "make_prompt", str)(description))
+
     def initialize(self, function: Any = None) -> Any:
         """Run a function once, before the first episode."""
         return self._hook("initialize", function)
@@ -103,9 +119,30 @@ class Environment:
 
     def load_tasks(self) -> None:
         """Register every scenario in tasks/, once."""
-        if not self._loaded:
-            self._loaded = True
-            loader.load_tasks(self)
+        if self._loaded or not is_project(self.settings.root):
+            return
+        self._loaded = True
+        # Under `python env.py` or `import env`, a task's `from env import env` must find this one and make no second.
+        for name in ("__main__", "env"):
+            if getattr(sys.modules.get(name), "env", None) is self:
+                mine = {n: m for n, m in sys.modules.items() if n.partition(".")[0] in PACKAGES}
+                self.modules.loaded |= mine | {"env": sys.modules[name]}
+        for source in discover(self.modules):
+            self.add_task(source)
+
+    def reload_tasks(self) -> None:
+        """Import tasks/ and grading/ anew. If that fails, the scenarios stay as they were."""
+        before = self.scenarios, self.modules
+        kept = {
+            n: m for n, m in self.modules.loaded.items() if n.partition(".")[0] not in ("tasks", "grading")
+        }
+        self.scenarios, self.modules = {}, Modules(self.modules.root, kept)
+        try:
+            for source in discover(self.modules):
+                self.add_task(source)
+        except TribranchError:
+            self.scenarios, self.modules = before
+            raise
 
     def find(self, name: str) -> Scenario:
         """A scenario, by its name with or without the environment's in front. A dataset's may be just `task-1`."""
@@ -122,18 +159,19 @@ class Environment:
             raise UsageError(f"Unknown scenario id {name!r}.{hint}")
         return self.scenarios[bare]
 
-    def __call__(self, scenario: str, /, **arguments: Any) -> Task:
+    def __call__(self, scenario: str, /, **arguments: Any) -> ScenarioCall:
         """A scenario with its arguments, as an entry of a taskset."""
-        return Task(scenario=self.find(scenario).name, args=arguments)
+        return ScenarioCall(scenario=self.find(scenario).name, args=arguments)
 
-    def tasks(self, ids: Sequence[str] | None = None, *, hints: bool = False) -> list[Task]:
+    def tasks(self, ids: Sequence[str] | None = None, *, hints: bool = False) -> list[ScenarioCall]:
         """The scenarios with these ids, or all of them."""
         scenarios = {scenario.name: scenario for scenario in map(self.find, ids or self.scenarios)}
         return [
-            Task(scenario=name, args=found.accepted(hints_enabled=hints)) for name, found in scenarios.items()
+            ScenarioCall(scenario=name, args=found.accepted(hints_enabled=hints))
+            for name, found in scenarios.items()
         ]
 
-    def resolve(self, task: Task) -> Task:
+    def resolve(self, task: ScenarioCall) -> ScenarioCall:
         return self(task.scenario, **task.args)
 
     def episode(self, scenario: str, /, **arguments: Any) -> Episode:
@@ -172,6 +210,24 @@ class Environment:
                 with anyio.CancelScope(shield=True):
                     await self.close_outside_episode()
                     await self._fire("shutdown")
+
+    async def each(
+        self,
+        work: Callable[[Self, ScenarioCall], Awaitable[T]],
+        calls: Sequence[ScenarioCall] | None = None,
+        at_once: int | None = None,
+        finished: Callable[[T], object] = id,
+    ) -> list[T]:
+        """Do `work`, such as `validate` or `audit`, on these tasks or on all. `finished` hears of each result."""
+
+        async def one(call: ScenarioCall) -> T:
+            finished(result := await work(self, call))
+            return result
+
+        async with self.running():
+            return await concurrency.each(
+                self.tasks() if calls is None else calls, one, self.sandboxes.at_once(at_once)
+            )
 
     async def _fire(self, event: str) -> None:
         if hook := self._hooks.get(event):

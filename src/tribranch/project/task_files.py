@@ -1,5 +1,6 @@
 """Tasks as data: tasks/<id>.toml."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,15 +10,16 @@ from pydantic import AliasChoices, Field, ValidationError, field_validator, mode
 from tribranch.base import cache
 from tribranch.base.record import Record
 from tribranch.base.text import read_bytes, read_toml
+from tribranch.episode.scenario import TaskSource
 from tribranch.errors import TaskError, UsageError, explain
-from tribranch.project.generated import TaskData
 from tribranch.repo import patches
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import differing
 from tribranch.settings import Seconds
 from tribranch.task.suite import LISTS, Suite
+from tribranch.task.task import Task, Trees
 from tribranch.verify import conventions
-from tribranch.workspace.workspaces import Trees, Workspaces
+from tribranch.workspace.workspaces import Workspaces
 
 
 class TaskFile(Record):
@@ -63,47 +65,12 @@ class TaskFile(Record):
         except ValidationError as error:
             raise UsageError(f"Bad task file {path}: {explain(error, cls.model_fields)}") from None
 
-    def as_task(self, path: Path) -> TaskData:
-        named = {
-            name: read_bytes(path.parent / name)
-            for name in filter(None, (self.test_patch, self.golden_patch))
-        }
+    def source(self, path: Path) -> "FileSource":
+        """`path` is where this file lies. It gives the task's id, and the folder of its patches."""
+        names = filter(None, (self.test_patch, self.golden_patch))
+        named = {name: read_bytes(path.parent / name) for name in names}
         definition = cache.key(self.model_dump_json(exclude={"draft"}, exclude_defaults=True), named)
-        return TaskData(
-            path.stem,
-            self.prompt,
-            definition,
-            lambda w: self.resolve(w, named),
-            self.hints,
-            self.repo,
-            draft=self.draft,
-        )
-
-    def resolve(self, workspaces: Workspaces, named_patches: dict[str, bytes]) -> tuple[Trees, Suite]:
-        mirror = workspaces.mirror
-        mirror.refresh()
-        trees = _of_commit(mirror, self.commit) if self.commit else self._of_refs(mirror, named_patches)
-        tree = mirror.tree(trees.test)
-        hidden = [path for path in differing(mirror.tree(trees.baseline), tree) if path in tree]
-        files = conventions.runnable(hidden)[1] if self.test_files is None else list(self.test_files)
-        command = self.test_command or conventions.usual_command(files, tree)
-        if not command or not (files or self.test_command):
-            raise TaskError(
-                "It is not clear how to run this task's tests. Give `test_files` or `test_command`."
-            )
-        options = self.model_dump(include=set(Suite.model_fields) - {"test_files", "test_command"})
-        return trees, Suite(test_files=tuple(files), test_command=command, **options)
-
-    def _of_refs(self, mirror: Mirror, named_patches: dict[str, bytes]) -> Trees:
-        baseline = mirror.resolve(self.baseline or "")
-
-        def tree(ref: str | None, patch: str | None) -> str:
-            if patch is None:
-                return mirror.resolve(ref or "")
-            changes = patches.parse(mirror, baseline, patches.as_written(named_patches[patch]), lenient=True)
-            return patches.keep(mirror, baseline, changes)
-
-        return Trees(baseline, tree(self.test, self.test_patch), tree(self.golden, self.golden_patch))
+        return FileSource(path.stem, self.prompt, definition, self.draft, self, named)
 
     def toml(self, comment: str = "") -> str:
         """Text with a carriage return goes on one line, where the writer keeps it exactly."""
@@ -115,7 +82,52 @@ class TaskFile(Record):
         return comment + "".join(lines)
 
 
-def _of_commit(mirror: Mirror, ref: str) -> Trees:
+@dataclass(frozen=True)
+class FileSource(TaskSource):
+    file: TaskFile
+    named_patches: dict[str, bytes]
+
+    def resolve(self, workspaces: Workspaces) -> Task:
+        file, workspaces = self.file, workspaces.of(self.file.repo)
+        mirror = workspaces.mirror
+        mirror.refresh()
+        trees = workspaces.trees(*(_of_commit(mirror, file.commit) if file.commit else self._of_refs(mirror)))
+        written = file.model_dump(include={"prompt", "hints", "repo"})
+        return Task(
+            id=self.id,
+            trees=trees,
+            suites=(self._suite(mirror, trees),),
+            runtime=workspaces.runtime,
+            **written,
+        )
+
+    def _suite(self, mirror: Mirror, trees: Trees) -> Suite:
+        file, tree = self.file, mirror.tree(trees.test)
+        hidden = [path for path in differing(mirror.tree(trees.baseline), tree) if path in tree]
+        files = conventions.runnable(hidden)[1] if file.test_files is None else list(file.test_files)
+        command = file.test_command or conventions.usual_command(files, tree)
+        if not command or not (files or file.test_command):
+            raise TaskError(
+                "It is not clear how to run this task's tests. Give `test_files` or `test_command`."
+            )
+        options = file.model_dump(include=set(Suite.model_fields) - {"test_files", "test_command"})
+        return Suite(test_files=tuple(files), test_command=command, **options)
+
+    def _of_refs(self, mirror: Mirror) -> tuple[str, str, str]:
+        file, baseline = self.file, mirror.resolve(self.file.baseline or "")
+
+        def tree(ref: str | None, patch: str | None) -> str:
+            if patch is None:
+                return mirror.resolve(ref or "")
+            changes = patches.parse(
+                mirror, baseline, patches.as_written(self.named_patches[patch]), lenient=True
+            )
+            return patches.keep(mirror, baseline, changes)
+
+        return baseline, tree(file.test, file.test_patch), tree(file.golden, file.golden_patch)
+
+
+def _of_commit(mirror: Mirror, ref: str) -> tuple[str, str, str]:
     golden = mirror.resolve(ref)
     try:
         baseline = mirror.resolve(f"{golden}^")
@@ -126,4 +138,4 @@ def _of_commit(mirror: Mirror, ref: str) -> Trees:
     tests = {
         path: file for path, file in mirror.changes(baseline, golden).items() if conventions.is_test(path)
     }
-    return Trees(baseline, patches.keep(mirror, baseline, tests), golden)
+    return baseline, patches.keep(mirror, baseline, tests), golden

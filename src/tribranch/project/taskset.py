@@ -14,18 +14,24 @@ from tribranch.base.text import read_json_rows
 from tribranch.errors import UsageError, suggest
 
 
-class Task(Record):
+class ScenarioCall(Record):
+    """A scenario with its arguments: one entry of a taskset."""
+
     scenario: str
     args: dict[str, Any] = Field(default_factory=dict)
 
 
-def read_taskset(path: Path) -> dict[str, Task]:
+Task = ScenarioCall
+"""The name under which it was first released."""
+
+
+def read_taskset(path: Path) -> dict[str, ScenarioCall]:
     """Tasks by name: a row's slug or id if it has one, else its scenario's name."""
     rows = [_task(row, f"Task {number} of {path}") for number, row in enumerate(read_json_rows(path), 1)]
     if not rows:
         raise UsageError(f"{path} lists no tasks.")
     uses = Counter(name for name, _ in rows)
-    tasks: dict[str, Task] = {}
+    tasks: dict[str, ScenarioCall] = {}
     for name, task in rows:
         if uses[name] > 1 and task.args:
             name = f"{name}-{cache.key(json.dumps(task.args, sort_keys=True))[:8]}"
@@ -34,7 +40,7 @@ def read_taskset(path: Path) -> dict[str, Task]:
     return tasks
 
 
-def _task(row: dict[str, Any], where: str) -> tuple[str, Task]:
+def _task(row: dict[str, Any], where: str) -> tuple[str, ScenarioCall]:
     row = {key.strip().lower(): value for key, value in row.items()}
     # HUD 0.6 calls the scenario `id`. In HUD 0.5, that key names the row.
     scenario, arguments = row.get("scenario") or row.get("id"), row.get("args") or {}
@@ -44,10 +50,12 @@ def _task(row: dict[str, Any], where: str) -> tuple[str, Task]:
         raise UsageError(f'{where} has the key {strays[0]!r}. Arguments go under "args".')
     scenario = scenario.strip()
     name = row.get("slug") or row.get("id") or scenario.rpartition(":")[2]
-    return str(name).strip(), Task(scenario=scenario, args=arguments)
+    return str(name).strip(), ScenarioCall(scenario=scenario, args=arguments)
 
 
-def select(tasks: dict[str, Task], ids: list[str] | None, resolve: Callable[[Task], Task]) -> dict[str, Task]:
+def select(
+    tasks: dict[str, ScenarioCall], ids: list[str] | None, resolve: Callable[[ScenarioCall], ScenarioCall]
+) -> dict[str, ScenarioCall]:
     """The tasks that `ids` names, by their own names or their scenarios'."""
     names = {name: {name, task.scenario, task.scenario.rpartition(":")[2]} for name, task in tasks.items()}
     known = {alias for aliases in names.values() for alias in aliases}
@@ -59,7 +67,7 @@ def select(tasks: dict[str, Task], ids: list[str] | None, resolve: Callable[[Tas
 
 
 def write_hud_files(
-    folder: Path, tasks: list[Task], environment: str, image: str, protocol: str
+    folder: Path, tasks: list[ScenarioCall], environment: str, image: str, protocol: str
 ) -> list[Path]:
     """The hosted environment is named as the image is, less its registry and tag."""
     hosted = {"name": image.partition("@")[0].rpartition("/")[2].partition(":")[0]}

@@ -134,6 +134,15 @@ class Mirror:
         )
         return f"Cannot read the repository {self.name}. {advice}\n{error}"
 
+    def pin(self, *refs: str) -> list[str]:
+        """The commits that these refs name now. Raises for one whose files cannot all be had."""
+        if not self.pinned.issuperset(refs):
+            self.refresh()
+        commits = list(map(self.resolve, refs))
+        for commit in commits:
+            self.check_supported(commit)
+        return commits
+
     def resolve(self, ref: str) -> str:
         """The commit that a branch, remote branch, tag or hash names, as of the last refresh."""
         if ref not in self.pinned:

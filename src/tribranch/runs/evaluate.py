@@ -9,7 +9,8 @@ from tribranch.agents.attempt import AgentConfig
 from tribranch.base.concurrency import each, in_thread
 from tribranch.errors import UsageError
 from tribranch.project.environment import Environment
-from tribranch.project.taskset import Task
+from tribranch.project.learning import tasks_of
+from tribranch.project.taskset import ScenarioCall
 from tribranch.runs import sameness
 from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Manifest, Summary
@@ -26,12 +27,12 @@ class Progress(Protocol):
 
 @dataclass(frozen=True)
 class Plan:
-    tasks: dict[str, Task]
+    tasks: dict[str, ScenarioCall]
     agent: AgentConfig
     group: int = 1
     max_parallel: int | None = None
-    remote: bool = False
-    """Whether episodes are played on the Ray cluster at RAY_ADDRESS."""
+    remote: Callable[..., Environment] | None = None
+    """To play on the Ray cluster at RAY_ADDRESS: how a worker loads its copy, which is `tribranch.load`."""
 
 
 async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progress: Progress) -> Summary:
@@ -61,11 +62,12 @@ async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progres
             if plan.remote:
                 from tribranch.runs import remote
 
-                with remote.connect(env, uses_model=bool(plan.agent.model)) as cluster:
+                tasks = await tasks_of(env, list(plan.tasks.values()))
+                with remote.connect(env, tasks, plan.remote, uses_model=bool(plan.agent.model)) as cluster:
                     return await _play_all(
                         run, jobs, cluster.play, plan.max_parallel or cluster.capacity, progress
                     )
-            limit = env.workspaces.at_once(plan.max_parallel or (8 if plan.agent.model else None))
+            limit = env.sandboxes.at_once(plan.max_parallel or (8 if plan.agent.model else None))
             return await _play_all(
                 run, jobs, lambda job, folder: play(env, job, agent, folder), limit, progress
             )
@@ -84,7 +86,7 @@ async def regrade(env: Environment, run: Run, max_parallel: int | None, progress
             env.find(job.task.scenario)
         async with env.running():
             environment = await in_thread(sameness.describe, env)
-            limit = env.workspaces.at_once(max_parallel)
+            limit = env.sandboxes.at_once(max_parallel)
             summary = await _play_all(
                 run, jobs, lambda job, folder: play(env, job, None, folder), limit, progress
             )

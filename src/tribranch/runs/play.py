@@ -14,7 +14,7 @@ from tribranch.base.text import printable
 from tribranch.episode.episode import Episode
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError
 from tribranch.project.environment import Environment
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
 from tribranch.repo import patches
 from tribranch.runs.records import EpisodeResult, Failure, Work
 from tribranch.runs.store import AttemptFolder, write_record
@@ -26,7 +26,7 @@ _FILE_TOOLS = ("bash", "editor")
 @dataclass(frozen=True)
 class Job:
     name: str
-    task: Task
+    task: ScenarioCall
     attempt: int
     config: AgentConfig
 

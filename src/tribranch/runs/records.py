@@ -2,15 +2,15 @@
 
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from tribranch.agents.attempt import AgentConfig, StopReason
 from tribranch.agents.trajectory import Usage
 from tribranch.base.record import Record
 from tribranch.episode.outcome import Subscore
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
+from tribranch.task.task import Trees
 from tribranch.verify.report import Verdict
-from tribranch.workspace.workspaces import Trees
 
 FORMAT = 1
 
@@ -26,9 +26,17 @@ class Manifest(Stored):
     environment_name: str
     agent: AgentConfig
     environment: dict[str, str]
-    tasks: dict[str, Task]
+    tasks: dict[str, ScenarioCall]
     """By the name of each one's folder."""
     group: int
+
+    @field_validator("environment")
+    @classmethod
+    def _sandbox_apart(cls, parts: dict[str, str]) -> dict[str, str]:
+        """Early runs hold "NAME DIGEST". Only Docker's digest, which is its image's, can still be compared."""
+        name, _, digest = parts.get("the sandbox", "").partition(" ")
+        software = {"the sandbox's software": digest} if name == "docker" else {}
+        return parts | {"the sandbox": name} | software if digest else parts
 
 
 class Work(Stored):

@@ -1,6 +1,6 @@
 """Playing episodes on a Ray cluster, through the same `play`.
 
-Workers share no disk with the driver. They get the project and its repository from Ray's object
+Workers share no disk with the driver. They get the project and its repositories from Ray's object
 store, and send an episode's files back. Only the driver writes the run, so an episode that Ray
 has to run twice is still recorded once.
 """
@@ -11,13 +11,12 @@ import io
 import logging
 import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import tribranch
 from tribranch import __version__
 from tribranch.agents import Agent, resolve
 from tribranch.agents.retries import Refused
@@ -26,12 +25,12 @@ from tribranch.base.command import on_host
 from tribranch.base.concurrency import in_thread
 from tribranch.base.output import write
 from tribranch.errors import SandboxError, TribranchError, UsageError
+from tribranch.project.discovery import is_project
 from tribranch.project.environment import Environment
-from tribranch.project.loader import is_project
-from tribranch.repo.mirror import STAMP
 from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Failure
 from tribranch.runs.store import AttemptFolder, write_record
+from tribranch.task.task import Task
 
 # Under `uv run`, Ray would upload the whole working folder and build a new environment from it.
 os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
@@ -45,6 +44,7 @@ _MODEL_VARIABLES = [
     f"{name}_{part}" for name in ("ANTHROPIC", "OPENAI", "OPENROUTER") for part in ("API_KEY", "BASE_URL")
 ]
 _LAST_WRITTEN = ("submission.json", "result.json")
+Loader = Callable[..., Environment]
 Files = dict[str, bytes]
 
 
@@ -53,18 +53,18 @@ class Shipment:
     version: str
     project: bytes
     settings: dict[str, Any]
+    load: Loader
     repository: str | None
-    """Its name, if it is not the sample."""
-    repository_key: str
+    """The name of the project's own, if it is not the sample."""
+    mirrors_key: str
     keys: dict[str, str]
     """For the model. They live in the workers' memory, and reach no disk or sandbox."""
 
 
 class Cluster:
-    def __init__(self, env: Environment, uses_model: bool) -> None:
-        # The repository is wrapped in a list, so that Ray fetches it only when a worker asks for it.
-        shipment, repository = _pack(env, uses_model)
-        self._sent = ray.put(shipment), [ray.put(repository)]
+    def __init__(self, shipment: Shipment, mirrors: bytes, uses_model: bool) -> None:
+        # The mirrors are wrapped in a list, so that Ray fetches them only when a worker asks for them.
+        self._sent = ray.put(shipment), [ray.put(mirrors)]
         # An episode with a model mostly waits.
         self._share = 0.25 if uses_model else 1
         self._episode = ray.remote(num_cpus=self._share, max_retries=3)(_work)
@@ -99,7 +99,7 @@ class Cluster:
 
 
 @contextmanager
-def connect(env: Environment, uses_model: bool) -> Iterator[Cluster]:
+def connect(env: Environment, tasks: list[Task], load: Loader, uses_model: bool) -> Iterator[Cluster]:
     address = env.settings.secret("RAY_ADDRESS")
     if not address:
         raise UsageError(
@@ -110,35 +110,32 @@ def connect(env: Environment, uses_model: bool) -> Iterator[Cluster]:
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise SandboxError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:
-        yield Cluster(env, uses_model)
+        yield Cluster(*_pack(env, tasks, load, uses_model), uses_model)
     finally:
         ray.shutdown()
 
 
-def _pack(env: Environment, uses_model: bool) -> tuple[Shipment, bytes]:
-    settings, root = env.settings, env.settings.root
-    name, repository = None, b""
-    if settings.repo:
-        mirror = env.workspaces.mirror
-        mirror.refresh()
-        name, repository = Path(mirror.name).name, _archive(mirror.path)
+def _pack(env: Environment, tasks: list[Task], load: Loader, uses_model: bool) -> tuple[Shipment, bytes]:
+    settings = env.settings
+    name = Path(env.repositories.mirror().name).name if settings.repo else None
+    with cache.scratch() as folder:
+        env.repositories.ship({None, *(task.repo for task in tasks)} - (set() if name else {None}), folder)
+        stamp = cache.key(
+            [(path.parent.name, path.read_bytes()) for path in sorted(folder.glob("*/packed-refs"))]
+        )
+        mirrors = on_host("tar", "-c", ".", cwd=folder).stdout.data
     chosen = settings.model_dump(exclude_defaults=True, exclude={"repo", "toolchains"})
     keys = {key: value for key in _MODEL_VARIABLES if uses_model and (value := settings.secret(key))}
-    stamp = cache.key((env.workspaces.mirror.path / STAMP).read_bytes()) if name else ""
-    return Shipment(__version__, _archive(root), chosen, name, stamp, keys), repository
+    return Shipment(__version__, _archive(settings.root), chosen, load, name, stamp, keys), mirrors
 
 
 def _archive(folder: Path) -> bytes:
-    """Without keys, runs or other repositories. A mirror goes without its stamp, as an ordinary source."""
+    """Without keys, runs or repositories."""
 
     def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         path = folder / member.name
         is_apart = path != folder and any((path / sign).exists() for sign in (".git", "run.json"))
-        is_ref = member.name.startswith("./refs/")
-        unwanted = (
-            is_apart or path.name in _NOT_SENT or path.name.startswith(".env") or path == folder / STAMP
-        )
-        return None if unwanted and not is_ref else member
+        return None if is_apart or path.name in _NOT_SENT or path.name.startswith(".env") else member
 
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w") as archive:
@@ -162,13 +159,13 @@ _loaded: dict[str, tuple[asyncio.Runner, Environment, Agent]] = {}
 """Ray gives each run worker processes of its own, and each loads the project once."""
 
 
-def _work(shipment: Shipment, repository: list[Any], job: Job, earlier: Files) -> tuple[Files, str | None]:
+def _work(shipment: Shipment, mirrors: list[Any], job: Job, earlier: Files) -> tuple[Files, str | None]:
     if shipment.version != __version__:
         raise TribranchError(
             f"A node has Tribranch {__version__}, and the driver {shipment.version}. Install the same."
         )
     if not _loaded:
-        _loaded["project"] = _unpack(shipment, repository[0], job)
+        _loaded["project"] = _unpack(shipment, mirrors[0], job)
     runner, env, agent = _loaded["project"]
     with cache.scratch() as path:
         folder, refusal = AttemptFolder(path), None
@@ -180,22 +177,19 @@ def _work(shipment: Shipment, repository: list[Any], job: Job, earlier: Files) -
         return _files(folder), refusal
 
 
-def _unpack(shipment: Shipment, repository: Any, job: Job) -> tuple[asyncio.Runner, Environment, Agent]:
+def _unpack(shipment: Shipment, mirrors: Any, job: Job) -> tuple[asyncio.Runner, Environment, Agent]:
     lifetime = ExitStack()
     atexit.register(lifetime.close)
     root, settings = lifetime.enter_context(cache.scratch()), dict(shipment.settings)
     _extract(shipment.project, root)
-    if name := shipment.repository:
-        entry = cache.entry(
-            "shipped",
-            cache.key(name, shipment.repository_key),
-            lambda path: _extract(ray.get(repository), path / name),
-        )
-        settings["repo"] = str(entry / name)
-        if not is_project(root):
-            (root / name).mkdir(exist_ok=True)
-            (root / name / ".git").symlink_to(entry / name)
-    env = tribranch.load(root, **settings)
+    settings["mirrors"] = str(
+        cache.entry("shipped", shipment.mirrors_key, lambda at: _extract(ray.get(mirrors), at))
+    )
+    if (name := shipment.repository) and not is_project(root):
+        # A dataset knows its repository by the folder that holds a .git.
+        (root / name).mkdir(exist_ok=True)
+        (root / name / ".git").symlink_to(Path(settings["mirrors"], cache.key(None)))
+    env = shipment.load(root, **settings)
     env.settings.add_secrets(shipment.keys)
     runner, running = lifetime.enter_context(asyncio.Runner()), env.running()
     runner.run(running.__aenter__())
@@ -204,5 +198,4 @@ def _unpack(shipment: Shipment, repository: Any, job: Job) -> tuple[asyncio.Runn
 
 
 def _extract(data: bytes, folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
     on_host("tar", "-x", "--no-same-owner", "-C", folder, input=data)

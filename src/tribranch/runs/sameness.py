@@ -7,7 +7,7 @@ from tribranch.base import cache
 from tribranch.base.concurrency import each
 from tribranch.errors import TribranchError
 from tribranch.project.environment import Environment
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.records import EpisodeResult, Manifest, Work
 from tribranch.runs.store import Run
 
@@ -25,9 +25,13 @@ def describe(env: Environment) -> dict[str, str]:
     ]
     code = [*root.glob("env.py"), *root.glob("tools/**/*.py"), *root.glob("grading/**/*.py"), *helpers]
     return {
-        "the sandbox": f"{backend.name} {backend.identity[:12]}",
+        "the sandbox": backend.name,
+        "the sandbox's software": backend.identity[:12],
         **{f"the setting `{name}`": cache.key(getattr(env.settings, name))[:12] for name in _SETTINGS},
-        **{path.relative_to(root).as_posix(): cache.key(path.read_bytes())[:12] for path in sorted(code)},
+        **{
+            path.relative_to(root).as_posix(): cache.key(env.modules.source(path))[:12]
+            for path in sorted(code)
+        },
     }
 
 
@@ -58,11 +62,13 @@ async def differences(env: Environment, run: Run, wanted: Manifest) -> list[str]
         ]
 
     return found + [
-        line for lines in await each(list(evidence), of_task, env.workspaces.at_once()) for line in lines
+        line for lines in await each(list(evidence), of_task, env.sandboxes.at_once()) for line in lines
     ]
 
 
-async def _changed(env: Environment, task: Task, work: Work, result: EpisodeResult | None) -> list[str]:
+async def _changed(
+    env: Environment, task: ScenarioCall, work: Work, result: EpisodeResult | None
+) -> list[str]:
     """A regraded episode speaks for the task as it was mended."""
     graded = result if result and result.definition else work
     if task.scenario not in env.scenarios:

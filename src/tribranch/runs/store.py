@@ -34,10 +34,11 @@ def write_record(path: Path, record: Record, redact: Redact = str) -> None:
 
 
 def read_record(path: Path, kind: type[R]) -> R | None:
+    """A later release, or another tool, may have added keys. They are passed over."""
     if not path.exists():
         return None
     try:
-        return kind.model_validate_json(read_bytes(path))
+        return kind.model_validate_json(read_bytes(path), extra="ignore")
     except ValidationError as error:
         if any(problem["loc"] == ("format",) for problem in error.errors()):
             raise UsageError(f"{path} is not in format {FORMAT}. Upgrade Tribranch to read it.") from None

@@ -7,7 +7,6 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.repo.tree import Tree
 from tribranch.sandbox.base import Backend, Installer, Layout
-from tribranch.settings import Settings
 
 _MANIFEST = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|[^/]*(requirements|constraints)[^/]*(/[^/]*)?\.txt|Pipfile|[^/]*\.lock"
@@ -15,15 +14,14 @@ _MANIFEST = re.compile(
 )
 
 
-def installed(
-    backend: Backend, settings: Settings, repository: str, baseline: Tree, layout: Layout
-) -> Path | None:
+def installed(backend: Backend, repository: str, baseline: Tree, layout: Layout) -> Path | None:
     """What `setup` left, running it on this baseline if none like it was seen before."""
-    if not (settings.setup and isinstance(backend, Installer)):
+    runtime = layout.runtime
+    if not (runtime.setup and isinstance(backend, Installer)):
         return None
-    named = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", settings.setup)}
+    named = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", runtime.setup)}
     manifests = [item for item in baseline.items() if item[0] in named or _MANIFEST.search(item[0])]
-    recipe = (settings.setup, settings.keep, settings.variables, layout.workdir)
+    recipe = (runtime.setup, runtime.keep, runtime.variables, layout.workdir)
     name = cache.key(backend.identity, repository, recipe, manifests)
     return cache.entry(
         "dependencies", name, lambda path: backend.install(replace(layout, role="setup"), path)

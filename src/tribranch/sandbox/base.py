@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
-from tribranch.settings import HOME, Settings
+from tribranch.settings import HOME
+from tribranch.task.runtime import Limits, Runtime
 
 if TYPE_CHECKING:
     from tribranch.sandbox.process import Process
@@ -25,6 +26,8 @@ class Layout:
     """What a new sandbox holds."""
 
     workdir: str
+    runtime: Runtime
+    limits: Limits
     tree: Path | None = None
     """A host folder whose files the workspace starts with. The sandbox cannot change it."""
     dependencies: Path | None = None
@@ -49,8 +52,19 @@ class Sandbox(Protocol):
         """Kill every process. The files stay, and new processes can start."""
 
 
+@dataclass(frozen=True)
+class Abilities:
+    """What callers need to know of a backend, so that none of them tests its name."""
+
+    uses_image: bool = False
+    """Whether its sandboxes start from the project's Docker image."""
+    in_server: bool = False
+    """Whether its sandboxes share the server's container. It then has one workspace, and the server's network."""
+
+
 class Backend(Protocol):
     name: str
+    abilities: Abilities
     identity: str
     """Changes whenever the software that a sandbox offers does."""
 
@@ -66,10 +80,10 @@ class Installer(Protocol):
         """Run `setup` on `layout.tree`, and save what survives of it."""
 
 
-def variables(settings: Settings, layout: Layout, path: str) -> dict[str, str]:
+def variables(layout: Layout, path: str) -> dict[str, str]:
     """The whole environment of a sandbox. Nothing in it comes from the server's own."""
     programs = {"node_modules": ".bin"}
-    kept = [f"{layout.workdir}/{name}/{programs.get(name, 'bin')}" for name in settings.keep]
+    kept = [f"{layout.workdir}/{name}/{programs.get(name, 'bin')}" for name in layout.runtime.keep]
     installed = {} if layout.role == "setup" else {"UV_NO_SYNC": "1"}
     return {
         "PATH": ":".join([*kept, f"{HOME}/.local/bin", path]),
@@ -82,15 +96,15 @@ def variables(settings: Settings, layout: Layout, path: str) -> dict[str, str]:
         "GIT_EDITOR": "true",
         "GIT_TERMINAL_PROMPT": "0",
         **installed,
-        **settings.variables,
+        **layout.runtime.variables,
     }
 
 
-def limits(settings: Settings, *, processes: bool = True, container: bool = False) -> str:
+def bounds(limits: Limits, *, processes: bool = True, container: bool = False) -> str:
     """Bash that bounds a process and its children, and offers them to the OOM killer first."""
-    memory, file_size = settings.max_memory_mb << 10, settings.max_file_mb << 10
-    bounds = ["-c 0", f"-f {file_size}"]
+    memory, file_size = limits.max_memory_mb << 10, limits.max_file_mb << 10
+    flags = ["-c 0", f"-f {file_size}"]
     if not container:
-        bounds += [f"-d {memory}", *[f"-u {settings.max_processes}"] * processes]
-    commands = [*(f"ulimit {bound}" for bound in bounds), "echo 1000 >/proc/self/oom_score_adj"]
+        flags += [f"-d {memory}", *[f"-u {limits.max_processes}"] * processes]
+    commands = [*(f"ulimit {flag}" for flag in flags), "echo 1000 >/proc/self/oom_score_adj"]
     return f"{{ {'; '.join(commands)}; }} 2>/dev/null"

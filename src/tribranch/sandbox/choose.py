@@ -1,16 +1,47 @@
 """Picking a backend. Nothing falls back to weaker isolation, and the choice is always said."""
 
+import os
 import resource
+import threading
 from collections.abc import Callable
 from typing import Any
 
 from tribranch.base.logs import log
 from tribranch.sandbox.backends import engine
 from tribranch.sandbox.backends.bwrap import Bubblewrap
+from tribranch.sandbox.backends.container import Containers
 from tribranch.sandbox.backends.engine import FOLDER_LABEL, SETUP_LABEL, setup_digest
 from tribranch.sandbox.backends.uid import SeparateUsers
 from tribranch.sandbox.base import Backend
 from tribranch.settings import Settings
+
+_FIRST_CHOICE: dict[str, type[Backend]] = {
+    "auto": Containers,
+    "docker": Containers,
+    "bwrap": Bubblewrap,
+    "uid": SeparateUsers,
+}
+
+
+class Sandboxes:
+    """A project's backend, chosen on first use."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.find_image: Callable[[], str | None] = lambda: settings.image
+        self.abilities = _FIRST_CHOICE[settings.sandbox].abilities
+        """Those of the backend that the settings ask for. Reading them starts nothing."""
+        self._settings, self._lock = settings, threading.Lock()
+        self._backend: Backend | None = None
+
+    @property
+    def backend(self) -> Backend:
+        with self._lock:
+            self._backend = self._backend or choose(self._settings, self.find_image)
+            return self._backend
+
+    def at_once(self, wanted: int | None = None) -> int:
+        """How many episodes to run together: by default one for each processor."""
+        return 1 if self.backend.abilities.in_server else wanted or max(2, os.cpu_count() or 1)
 
 
 def choose(settings: Settings, find_image: Callable[[], str | None] | None = None) -> Backend:
@@ -53,8 +84,6 @@ def _image(name: str | None) -> dict[str, Any]:
 
 
 def _containers(settings: Settings, image: dict[str, Any]) -> Backend:
-    from tribranch.sandbox.backends.container import Containers
-
     labels = engine.labels(image)
     if settings.setup and settings.image and FOLDER_LABEL not in labels:
         log.warning("`setup` is not run on an image that was built elsewhere.")

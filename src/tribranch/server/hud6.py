@@ -57,7 +57,7 @@ class Control:
     def __init__(self, pool: Pool, tools_url: str) -> None:
         self.pool, self.tools_url = pool, tools_url
         self.sessions: dict[str, Session] = {}
-        self.exposed = pool.env.settings.network or pool.env.settings.sandbox == "uid"
+        self.exposed = pool.env.settings.network or pool.env.sandboxes.abilities.in_server
 
     async def connected(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connection = Connection(self, reader, writer)

@@ -9,7 +9,6 @@ from watchfiles import awatch
 from tribranch.base.logs import log
 from tribranch.errors import TribranchError
 from tribranch.project.environment import Environment
-from tribranch.project.loader import reload_tasks
 
 
 def on_signal() -> asyncio.Event:
@@ -25,7 +24,7 @@ async def watch_tasks(env: Environment, reloaded: Callable[[], None], over: asyn
     folders = [folder for name in ("tasks", "grading") if (folder := env.settings.root / name).is_dir()]
     async for _ in awatch(*folders, stop_event=over):
         try:
-            reload_tasks(env)
+            env.reload_tasks()
         except TribranchError as error:
             log.error(f"Not reloaded: {error}")
         else:

@@ -59,7 +59,9 @@ class Pool:
             raise UsageError(str(error)) from None
 
     async def start(self, scenario: str, arguments: Mapping[str, Any], name: str | None = None) -> Live:
-        if len(self.live) >= (1 if self.env.settings.sandbox == "uid" else self.env.settings.max_episodes):
+        if len(self.live) >= (
+            1 if self.env.sandboxes.abilities.in_server else self.env.settings.max_episodes
+        ):
             raise Full
         live = Live(self.env.episode(scenario, **arguments), name or new_id())
         self.live[live.id] = live

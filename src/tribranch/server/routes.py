@@ -21,7 +21,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tribranch.base.record import Record
 from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError, UsageError, explain
-from tribranch.project.taskset import Task
+from tribranch.project.taskset import ScenarioCall
 from tribranch.server.hud5 import grade_json
 from tribranch.server.pool import Full, Live, Pool
 from tribranch.server.tools import tool_server
@@ -85,7 +85,7 @@ class Routes:
         )
 
     async def _start(self, request: Request) -> Response:
-        task = await _body(request, Task)
+        task = await _body(request, ScenarioCall)
         self._pool.check(task.scenario, task.args)
         try:
             live = await self._pool.start(task.scenario, task.args)

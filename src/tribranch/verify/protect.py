@@ -14,11 +14,11 @@ from tribranch.repo.git import git, split
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import Changes, File, Tree, ancestors, differing, within
 from tribranch.task.suite import Suite
+from tribranch.task.task import Trees
 from tribranch.verify.conventions import is_code, is_test, is_test_folder
 from tribranch.verify.report import Report
 from tribranch.verify.runners import npm_script
 from tribranch.verify.runners.base import Runner
-from tribranch.workspace.workspaces import Trees
 
 _HELPER = re.compile(r"_?test.*|.*(helper|fixture|_test).*", re.I)
 _TEST_DATA = re.compile(r"_*(fixtures?|snapshots?|testdata|test[_-]data|expected|goldens?)_*", re.I)

@@ -20,11 +20,11 @@ def run_tests(
     workspaces: Workspaces, baseline: str, changes: Changes, runner: Runner, stop: threading.Event
 ) -> Report:
     """Whatever the tree does to the run, the answer is a report. A sandbox that will not start is raised."""
-    timeout = runner.suite.timeout or workspaces.settings.test_timeout
+    timeout = runner.suite.timeout or workspaces.limits.test_timeout
     channel = Output(MAX_REPORT_BYTES)
     with workspaces.open(baseline, "tests", stop) as workspace:
         try:
-            workspaces.lay(workspace, baseline, changes)
+            workspace.lay(changes)
             script = os.fsencode(_script(runner, runner.launch()))
             done = run(
                 workspace.sandbox,

@@ -5,6 +5,7 @@ import secrets
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import Self
 
 from tribranch.base import cache
 from tribranch.base.package import PACKAGE
@@ -12,14 +13,15 @@ from tribranch.base.text import printable, some, tail
 from tribranch.errors import GraderError, TaskError, suggest
 from tribranch.repo.tree import Changes, within
 from tribranch.task.suite import Suite
+from tribranch.task.task import Task, Trees
 from tribranch.verify.expectation import Expectation, counted, expect, golden_problem, invalid
 from tribranch.verify.flags import flags
 from tribranch.verify.protect import Protection, named_paths
 from tribranch.verify.report import Report, Verdict
 from tribranch.verify.run import run_tests
 from tribranch.verify.runners import runner_for
-from tribranch.workspace.submission import Submission
-from tribranch.workspace.workspaces import Trees, Workspaces
+from tribranch.workspace.submission import Submission, without_ignored
+from tribranch.workspace.workspaces import Workspaces
 
 
 class Verifier:
@@ -36,6 +38,11 @@ class Verifier:
         self._protections: dict[object, Protection] = {}
         self.runner = runner_for(suite, self._mirror.content(trees.test, "package.json"))
 
+    @classmethod
+    def all_of(cls, workspaces: Workspaces, task: Task) -> list[Self]:
+        """One for each suite of a task."""
+        return [cls(workspaces.of(task.repo, task.runtime), task.trees, suite) for suite in task.suites]
+
     def grade(self, submission: Submission) -> Verdict:
         expected = self.expectation
         changes, discarded = self.protection(expected.golden).combine(submission.changes, self._hidden)
@@ -44,7 +51,7 @@ class Verifier:
         pass_to_pass = {test: report.result(test, expected.golden) for test in expected.pass_to_pass}
         failure = submission.refused or self._failure(report)
         if failure:
-            self.workspaces.check_health(self.workspaces.layout(self.trees.baseline, self._stop))
+            self.workspaces.check_health(self.trees.baseline)
         return Verdict(
             suite=self.suite,
             runner=self.runner.name,
@@ -151,19 +158,19 @@ class Verifier:
         report = self.run({})
         if report.broken:
             report = self.run({})
-        self.workspaces.check_health(self.workspaces.layout(self.trees.baseline, self._stop))
+        self.workspaces.check_health(self.trees.baseline)
         expect(self.suite, golden, report, self.unprotected(golden))
         return report
 
     @functools.cached_property
     def key(self) -> str:
         """Changes with anything that could change a report."""
-        settings, layout = self.workspaces.settings, self.workspaces.layout(self.trees.baseline, self._stop)
+        layout = self.workspaces.layout(self.trees.baseline, self._stop)
         how = self.suite.model_dump(
             include={"test_files", "test_command", "runner", "protect", "unprotect", "program"}
         )
-        where = (self.workspaces.backend.identity, layout.dependencies, layout.workdir, settings.variables)
-        return cache.key(self.trees, how, where, settings.keep, settings.network, _own_source())
+        where = (self.workspaces.backend.identity, layout.dependencies, layout.workdir)
+        return cache.key(self.trees, how, where, layout.runtime, layout.limits.network, _own_source())
 
     def _remembered(self, tree: str, measure: Callable[[], Report]) -> Report:
         """Each report is measured once, and only one that makes a valid task is kept."""
@@ -190,7 +197,7 @@ class Verifier:
     @functools.cached_property
     def golden(self) -> Submission:
         changes = self._mirror.changes(self.trees.baseline, self.trees.golden)
-        return self.workspaces.without_ignored(self.trees.baseline, changes)
+        return without_ignored(self.workspaces.snapshot(self.trees.baseline), changes)
 
     @functools.cached_property
     def _hidden(self) -> Changes:
@@ -198,7 +205,7 @@ class Verifier:
 
     def protection(self, seen: Report) -> Protection:
         if (learnt := (seen.imports, seen.plugins)) not in self._protections:
-            keep = self.workspaces.settings.keep
+            keep = self.workspaces.runtime.keep
             self._protections[learnt] = Protection(
                 self._mirror, self.trees, self.suite, self.runner, keep, seen
             )

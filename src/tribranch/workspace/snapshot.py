@@ -5,13 +5,15 @@ The repository is built, not pruned, so it holds no object that the baseline's t
 
 import os
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.repo.git import git, init, join, split
 from tribranch.repo.mirror import Mirror
-from tribranch.repo.tree import REGULAR, as_glob
+from tribranch.repo.pack import copy_trees
+from tribranch.repo.tree import REGULAR, Tree, as_glob
 from tribranch.sandbox.base import AGENT_UID
 
 _FORMAT = 1
@@ -23,21 +25,29 @@ _CONFIG = "[core]\ncheckStat = minimal\ntrustctime = false\n[user]\nname = Agent
 @dataclass(frozen=True)
 class Snapshot:
     path: Path
+    entries: Tree
+    keep: tuple[str, ...]
 
     @classmethod
     def of(cls, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> "Snapshot":
-        name = cache.key(_FORMAT, commit, keep)
-        return cls(cache.entry("snapshots", name, lambda path: _build(path, mirror, commit, keep)))
+        path = cache.entry(
+            "snapshots", cache.key(_FORMAT, commit, keep), lambda at: _build(at, mirror, commit, keep)
+        )
+        return cls(path, mirror.tree(commit), keep)
 
     @property
     def tree(self) -> Path:
         return self.path / "tree"
 
-    def ignored(self, paths: list[str]) -> set[str]:
-        """Which of these new paths the baseline's own rules ignore."""
-        if not paths:
+    @property
+    def uncaptured(self) -> tuple[str, ...]:
+        """The kept paths, unless the baseline tracks something there."""
+        return tuple(path for path in self.keep if not (self.tree / path).exists())
+
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        """Which of these paths are new, and ignored by the baseline's own rules."""
+        if not (request := join([f"./{path}" for path in paths if path not in self.entries])):
             return set()
-        request = join([f"./{path}" for path in paths])
         found = git(
             self.path / "rules", "check-ignore", "--no-index", "-z", "--stdin", stdin=request, allow=1
         )
@@ -53,10 +63,7 @@ def _build(path: Path, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> No
         init(folder, "--initial-branch=main", like=commit)
         (folder / ".git/info/exclude").write_text("\n".join([*_ALWAYS_IGNORED, *kept, ""]))
 
-    root = git(mirror.path, "rev-parse", f"{commit}^{{tree}}")
-    git(mirror.path, "pack-objects", "-q", "--revs", tree / ".git/objects/pack/pack", stdin=root)
-    start = git(tree, "commit-tree", "-m", "Initial commit", root.decode().strip()).decode().strip()
-    git(tree, "update-ref", "refs/heads/main", start)
+    copy_trees(mirror, tree / ".git", {"main": commit})
     git(tree, "read-tree", "--reset", "-u", "HEAD")
     with (tree / ".git/config").open("a") as config:
         config.write(_CONFIG)

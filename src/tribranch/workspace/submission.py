@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tribranch.repo.tree import Changes, Tree
+from tribranch.repo.tree import Changes
 from tribranch.sandbox.base import Sandbox
 from tribranch.workspace import transfer
 from tribranch.workspace.snapshot import Snapshot
@@ -20,15 +20,22 @@ class Submission:
     """Why it was not captured. It then scores 0."""
 
 
-def capture(
-    sandbox: Sandbox, snapshot: Snapshot, baseline: Tree, before: Listing, skip: list[str], max_mb: int
-) -> Submission:
+def without_ignored(snapshot: Snapshot, changes: Changes) -> Submission:
+    """What `capture` would make of these changes."""
+    ignored = snapshot.ignored(changes)
+    return Submission(
+        {path: file for path, file in changes.items() if path not in ignored}, tuple(sorted(ignored))
+    )
+
+
+def capture(sandbox: Sandbox, snapshot: Snapshot, before: Listing) -> Submission:
     """Read the changes out of a sandbox in which nothing runs any more."""
+    baseline, max_mb = snapshot.entries, sandbox.layout.limits.max_submission_mb
     try:
-        after = transfer.listing(sandbox, skip)
+        after = transfer.listing(sandbox, snapshot.uncaptured)
         touched = dict(map(Listed.parse, after - before))
         was = dict(map(Listed.parse, before - after))
-        ignored = snapshot.ignored([path for path in touched if path not in baseline])
+        ignored = snapshot.ignored(touched)
         wanted = sorted(touched.keys() - ignored)
         # A file of its old size may only have been touched, so it counts once it is seen to differ.
         resized = [touched[path] for path in wanted if was.get(path) != touched[path]]

@@ -1,11 +1,12 @@
 """Moving files in and out of a sandbox, as bytes. All that touches a submitted path runs inside it."""
 
+import functools
 import io
 import os
 import shlex
 import tarfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ class Listed(NamedTuple):
         return cls(os.fsdecode(path), int(size))
 
 
-def listing(sandbox: Sandbox, skip: list[str]) -> Listing:
+def listing(sandbox: Sandbox, skip: Sequence[str]) -> Listing:
     """List the workspace, first taking back any permission that hides a part of it."""
     workdir = shlex.quote(sandbox.layout.workdir)
     unlock = shlex.split("( -type d ! -perm -700 -o -type f ! -perm -400 ) -exec chmod u+rwX {} ; ,")
@@ -53,12 +54,17 @@ def listing(sandbox: Sandbox, skip: list[str]) -> Listing:
     return frozenset(bytes(output).split(b"\0")[:-1])
 
 
-def host_listing(folder: Path, skip: list[str]) -> Listing:
+def host_listing(folder: Path, skip: tuple[str, ...]) -> Listing:
     """What `listing` gives for an untouched overlay on a trusted folder."""
+    return _host_listing(folder, skip, folder.stat().st_ctime_ns)
+
+
+@functools.lru_cache(16)
+def _host_listing(folder: Path, skip: tuple[str, ...], _built_at: int) -> Listing:
     return frozenset(on_host(*_find(skip, []), cwd=folder).stdout.data.split(b"\0")[:-1])
 
 
-def _find(skip: list[str], first: list[str]) -> list[str]:
+def _find(skip: Sequence[str], first: list[str]) -> list[str]:
     pruned = [word for path in skip for word in ("-o", "-path", "./" + as_glob(path))]
     too_deep = ["-o", "-type", "d", "-path", "?" * (MAX_PATH + 2) + "*"]
     report = ["(", "-type", "f", "-o", "-type", "l", ")", "-printf", r"%s %i/%T@/%C@ %P\0"]

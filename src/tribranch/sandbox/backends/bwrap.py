@@ -24,7 +24,7 @@ from tribranch.sandbox import setup
 from tribranch.sandbox.backends import python
 from tribranch.sandbox.backends.host import HostView, parents
 from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
-from tribranch.sandbox.base import AGENT_UID, Layout, limits, variables
+from tribranch.sandbox.base import AGENT_UID, Abilities, Layout, bounds, variables
 from tribranch.sandbox.process import Process
 from tribranch.settings import HOME, Settings
 
@@ -46,23 +46,24 @@ Inside a container, start that container with --privileged."""
 
 class Bubblewrap:
     name = "bwrap"
+    abilities = Abilities()
 
     def __init__(self, settings: Settings) -> None:
         if not sys.platform.startswith("linux"):
             raise SandboxError(_NOT_LINUX)
         if not (program := shutil.which("bwrap")):
             raise SandboxError(_MISSING)
-        self._program, self._settings, self._root = program, settings, os.geteuid() == 0
+        self._program, self._root = program, os.geteuid() == 0
         self._host = HostView(settings)
-        self.identity = cache.key(self.name, python.cached().name, self._host.toolchains)
+        self.identity = cache.key(self.name, python.software(), python.PREFIX, self._host.toolchains)
         self._drop = self._dropping_privileges()
         self._overlay = self._can_overlay()
 
     def install(self, layout: Layout, destination: Path) -> None:
         with cache.scratch() as scratch:
             with self._start(layout, scratch, overlay=False) as sandbox:
-                setup.run_setup(sandbox, self._settings)
-            setup.save(scratch / "home", scratch / "workspace", self._settings, destination)
+                setup.run_setup(sandbox)
+            setup.save(scratch / "home", scratch / "workspace", layout, destination)
 
     @contextmanager
     def open(self, layout: Layout) -> Iterator["BubblewrapSandbox"]:
@@ -94,8 +95,8 @@ class Bubblewrap:
                     start_new_session=True,
                 )
             try:
-                bounds = limits(self._settings, processes=not self._root or "unshare" in self._drop)
-                sandbox = BubblewrapSandbox(layout, Supervisor(ours), scratch / "pipes", bounds, overlay)
+                bounded = bounds(layout.limits, processes=not self._root or "unshare" in self._drop)
+                sandbox = BubblewrapSandbox(layout, Supervisor(ours), scratch / "pipes", bounded, overlay)
                 try:
                     sandbox.control(":")
                 except SandboxError:
@@ -165,7 +166,7 @@ class Bubblewrap:
 
     def _arguments(self, layout: Layout, scratch: Path) -> list[str]:
         installing = layout.role == "setup"
-        network = installing or self._settings.network
+        network = installing or layout.limits.network
         argv = [self._program, "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--hostname", "sandbox"]
         argv += ["--as-pid-1", "--new-session", "--cap-drop", "ALL", *["--unshare-net"] * (not network)]
         if self._root:
@@ -185,7 +186,7 @@ class Bubblewrap:
         argv += self._host.arguments(network=network, setup=installing)
         argv += [*parents(_PIPES), "--ro-bind", str(scratch / "pipes"), _PIPES]
         argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
-        environment = variables(self._settings, layout, self._host.path)
+        environment = variables(layout, self._host.path)
         for name, value in (environment | (setup.network_variables() if installing else {})).items():
             argv += ["--setenv", name, value]
         return argv

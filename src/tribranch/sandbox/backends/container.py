@@ -17,14 +17,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from docker.types import LogConfig, Mount
-
 from tribranch.base import cache
 from tribranch.base.command import Exit
 from tribranch.errors import SandboxError
 from tribranch.sandbox.backends.engine import FOLDER_LABEL, OWNER_LABEL, PRIVATE, labels, owner, talking
 from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
-from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
+from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Abilities, Layout, bounds, variables
 from tribranch.sandbox.process import CHUNK, Process
 from tribranch.settings import HOME, Settings
 
@@ -34,9 +32,10 @@ _SUPERVISOR_USER = f"{AGENT_UID}:65534"
 
 class Containers:
     name = "docker"
+    abilities = Abilities(uses_image=True)
 
     def __init__(self, settings: Settings, image: dict[str, Any]) -> None:
-        self._settings, self._image = settings, image
+        self._image = image
         self.identity = cache.key(image["RootFS"], image["Config"].get("Env"))
         pairs = (entry.partition("=") for entry in image["Config"].get("Env") or ())
         self._path = next((value for name, _, value in pairs if name == "PATH"), SYSTEM_PATH)
@@ -55,19 +54,19 @@ class Containers:
             with channel:
                 with talking("start a container (the image needs /bin/bash)") as engine:
                     engine.start(container)
-                yield Container(
-                    layout, Supervisor(channel), container, limits(self._settings, container=True)
-                )
+                yield Container(layout, Supervisor(channel), container, bounds(layout.limits, container=True))
         finally:
             with suppress(SandboxError), talking("remove a container") as engine:
                 engine.remove_container(container, v=True, force=True)
 
     def _create(self, layout: Layout) -> str:
-        settings = self._settings
+        from docker.types import LogConfig
+
+        limits = layout.limits
         # An empty volume covers what an image has in the workspace, which may be the whole history, and
         # fills faster than a container's own layer. Only our own image's kept folders are used in place.
         kept = self._kept(layout)
-        mounts = [] if kept and self._clean_workspace else [Mount(layout.workdir, None, no_copy=True), *kept]
+        mounts = [] if kept and self._clean_workspace else [_volume(layout.workdir, fill=False), *kept]
         with talking("create a container") as engine:
             created = engine.create_container(
                 self._image["Id"],
@@ -76,20 +75,20 @@ class Containers:
                 user=_SUPERVISOR_USER,
                 working_dir="/",
                 hostname="sandbox",
-                environment=variables(settings, layout, f"{TOOLS}/bin:" * self._ours + self._path),
+                environment=variables(layout, f"{TOOLS}/bin:" * self._ours + self._path),
                 labels={OWNER_LABEL: owner()},
                 healthcheck={"test": ["NONE"]},
                 stdin_open=True,
                 use_config_proxy=False,
                 host_config=engine.create_host_config(
                     auto_remove=True,
-                    network_mode="default" if settings.network else "none",
+                    network_mode="default" if limits.network else "none",
                     extra_hosts={"sandbox": "127.0.0.1"},
                     cap_drop=["ALL"],
                     security_opt=["no-new-privileges"],
-                    mem_limit=settings.max_memory_mb << 20,
-                    memswap_limit=settings.max_memory_mb << 20,
-                    pids_limit=settings.max_processes,
+                    mem_limit=limits.max_memory_mb << 20,
+                    memswap_limit=limits.max_memory_mb << 20,
+                    pids_limit=limits.max_processes,
                     mounts=mounts,
                     tmpfs={PRIVATE: "ro,mode=0"},
                     log_config=LogConfig(type="none"),
@@ -97,26 +96,26 @@ class Containers:
             )
         return str(created["Id"])
 
-    def _kept(self, layout: Layout) -> list[Mount]:
+    def _kept(self, layout: Layout) -> list[Any]:
         """Docker fills a new volume from the image, which brings the kept folders through the cover."""
-        name = cache.key(self.identity, layout.workdir, self._settings.keep)
-        found = cache.entry("images", name, lambda folder: self._find_kept(layout.workdir, folder)) / "kept"
+        name = cache.key(self.identity, layout.workdir, layout.runtime.keep)
+        found = cache.entry("images", name, lambda folder: self._find_kept(layout, folder)) / "kept"
         names = found.read_text().splitlines()
         return [
-            Mount(f"{layout.workdir}/{n}", None)
+            _volume(f"{layout.workdir}/{n}", fill=True)
             for n in names
             if not (layout.tree and (layout.tree / n).exists())
         ]
 
-    def _find_kept(self, workdir: str, folder: Path) -> None:
+    def _find_kept(self, layout: Layout, folder: Path) -> None:
         with talking("look into the image") as engine:
             probe = engine.create_container(
                 self._image["Id"], entrypoint=["true"], labels={OWNER_LABEL: owner()}
             )
             found = []
-            for name in self._settings.keep:
+            for name in layout.runtime.keep:
                 with suppress(OSError):
-                    engine.get_archive(probe, f"{workdir}/{name}")
+                    engine.get_archive(probe, f"{layout.workdir}/{name}")
                     found.append(name)
             engine.remove_container(probe, v=True, force=True)
         (folder / "kept").write_text("\n".join(found))
@@ -145,6 +144,10 @@ class Container(Supervised):
             target=_receive, args=(stream, execution, stdout[1], stderr[1], status[1]), daemon=True
         ).start()
         return Process(stdin[1], stdout[0], stderr[0], status[0], self.layout.stop)
+
+
+def _volume(path: str, *, fill: bool) -> Any:
+    return {"Type": "volume", "Target": path, "VolumeOptions": {"NoCopy": not fill}}
 
 
 def _raw(stream: Any) -> socket.socket:

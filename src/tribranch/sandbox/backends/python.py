@@ -5,6 +5,7 @@ out, since they include newer copies of libraries that tasks are about.
 """
 
 import compileall
+import functools
 import shutil
 import sys
 from importlib import metadata
@@ -16,17 +17,22 @@ from packaging.requirements import Requirement
 from tribranch.base import cache
 from tribranch.sandbox.base import TOOLS
 
+_LAYOUT = 1
+"""Raise this when `assemble` changes what it writes."""
 VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
 PREFIX = Path(sys.base_prefix).resolve()
 
 
 def cached() -> Path:
     """A folder to show at TOOLS."""
-    versions = [(package.name, package.version) for package in _with_requirements("pytest")]
-    return cache.entry(
-        "python",
-        cache.key(Path(__file__).read_bytes(), PREFIX, sys.version, versions, metadata.version("uv")),
-        assemble,
+    return cache.entry("python", cache.key(_LAYOUT, PREFIX, software(), metadata.version("uv")), assemble)
+
+
+@functools.cache
+def software() -> str:
+    """A digest of the versions that the tests can see."""
+    return cache.key(
+        sys.version, [(package.name, package.version) for package in _with_requirements("pytest")]
     )
 
 

@@ -19,7 +19,7 @@ from tribranch.base.command import on_host
 from tribranch.errors import SandboxError
 from tribranch.sandbox import setup
 from tribranch.sandbox.backends.engine import PRIVATE
-from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Layout, limits, variables
+from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Abilities, Layout, bounds, variables
 from tribranch.sandbox.process import Process
 from tribranch.settings import HOME, Settings
 
@@ -33,13 +33,13 @@ _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock")
 class SeparateUsers:
     name = "uid"
     identity = "uid"
+    abilities = Abilities(in_server=True)
 
     def __init__(self, settings: Settings) -> None:
         if os.geteuid() != 0 or not IMAGE_VARIABLES.exists():
             raise SandboxError(
                 "The `uid` sandbox works only as root, inside an image built from Dockerfile.hud."
             )
-        self._settings = settings
         self._image: dict[str, str] = json.loads(IMAGE_VARIABLES.read_text())
         self._in_use = {AGENT_UID: threading.Lock(), TESTS_UID: threading.Lock()}
         self._places = [Path(place) for place in (HOME, settings.workspace) if place]
@@ -87,8 +87,8 @@ class SeparateUsers:
     def _sandbox(self, layout: Layout, uid: int) -> "UserSandbox":
         path = f"{TOOLS}/bin:{self._image.get('PATH', SYSTEM_PATH)}"
         network = setup.network_variables() if layout.role == "setup" else {}
-        environment = self._image | variables(self._settings, layout, path) | network
-        return UserSandbox(layout, uid, environment, limits(self._settings))
+        environment = self._image | variables(layout, path) | network
+        return UserSandbox(layout, uid, environment, bounds(layout.limits))
 
 
 class UserSandbox:

@@ -1,0 +1,36 @@
+"""The one value for a task. Task files, datasets, imported rows and mining all produce it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tribranch.base.record import Record
+from tribranch.task.runtime import Runtime
+from tribranch.task.suite import Suite
+
+
+@dataclass(frozen=True)
+class Trees:
+    """A task's three commits, pinned by hash."""
+
+    baseline: str
+    test: str
+    golden: str
+
+
+class Task(Record):
+    format: Literal[1] = 1
+    id: str
+    prompt: str
+    """The problem itself, without what the project's `make_prompt` puts round it."""
+    hints: tuple[str, ...] = ()
+    repo: str | None = None
+    """A URL or a path. None is the project's own repository."""
+    trees: Trees
+    suites: tuple[Suite, ...]
+    runtime: Runtime
+    before: str = ""
+    """A command for the agent's sandbox, before the agent starts."""
+
+    def statement(self, *, hints: bool) -> str:
+        listed = "".join(f"\n- {hint}" for hint in self.hints) if hints else ""
+        return self.prompt.strip() + (f"\n\nHints:{listed}" if listed else "")

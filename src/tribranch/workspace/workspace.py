@@ -1,0 +1,50 @@
+"""A sandbox with a baseline in it, and the ways of working there."""
+
+from typing import Self
+
+from tribranch.repo.tree import Changes
+from tribranch.sandbox.base import Sandbox
+from tribranch.sandbox.files import Files
+from tribranch.sandbox.shell import Shell
+from tribranch.workspace import transfer
+from tribranch.workspace.snapshot import Snapshot
+from tribranch.workspace.submission import Submission, capture
+
+
+class Workspace:
+    def __init__(self, sandbox: Sandbox, snapshot: Snapshot | None) -> None:
+        """A workspace with no snapshot started empty."""
+        self.sandbox, self._snapshot = sandbox, snapshot
+        self.shell, self.files = Shell(sandbox), Files(sandbox)
+        self._before: transfer.Listing = frozenset()
+
+    def watched(self) -> Self:
+        """Note the files as they are now, so that `capture` can tell what changed."""
+        if snapshot := self._snapshot:
+            self._before = (
+                transfer.host_listing(snapshot.tree, snapshot.uncaptured)
+                if self.sandbox.copy_on_write
+                else transfer.listing(self.sandbox, snapshot.uncaptured)
+            )
+        return self
+
+    def adopted(self) -> Self:
+        """For a workspace that another harness made. Nothing is known of its files, so `capture` reads them all."""
+        assert self._snapshot
+        lines = transfer.host_listing(self._snapshot.tree, self._snapshot.uncaptured)
+        self._before = frozenset(line.replace(b" ", b" ?", 1) for line in lines)
+        return self
+
+    def lay(self, changes: Changes) -> None:
+        transfer.lay(self.sandbox, self._snapshot.entries if self._snapshot else {}, changes)
+
+    def capture(self) -> Submission:
+        """End every process of the agent's, then take its files."""
+        assert self._snapshot
+        self.sandbox.end_processes()
+        self.close()
+        return capture(self.sandbox, self._snapshot, self._before)
+
+    def close(self) -> None:
+        self.shell.close()
+        self.files.close()
