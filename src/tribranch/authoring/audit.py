@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import AsyncIterator
-from typing import Literal
+from typing import Literal, get_args
 
 from tribranch.authoring import leaks
 from tribranch.authoring.cheats import cheats
 from tribranch.authoring.fix import FixedFile, fixed_files
-from tribranch.authoring.mine import varying
 from tribranch.base.concurrency import in_thread
 from tribranch.base.record import Record
 from tribranch.base.text import printable, some
@@ -19,7 +18,7 @@ from tribranch.project.taskset import ScenarioCall
 from tribranch.repo.git import git
 from tribranch.repo.tree import Changes, File
 from tribranch.task.suite import Names
-from tribranch.verify.report import Report
+from tribranch.verify.calibration import Side
 from tribranch.verify.verifier import Verifier
 
 MAX_HUNKS = 12
@@ -92,11 +91,9 @@ class _Auditor:
             return (await episode.grade()).reward
 
     def _flaky(self, verifier: Verifier) -> Finding | None:
-        trees: dict[str, Changes] = {"golden": verifier.golden.changes, "the baseline": {}}
-        runs: dict[str, list[Report]] = {
-            tree: [verifier.run(changes) for _ in range(self._repeat)] for tree, changes in trees.items()
+        unsteady = {
+            side: {*verifier.calibration.unsteady(side, self._repeat).values()} for side in get_args(Side)
         }
-        unsteady = {tree: varying(reports) for tree, reports in runs.items()}
         names = Names(sorted(set.union(*unsteady.values())))
         suite = verifier.suite
         aside = {test for name in suite.ignore_tests for test in names.find(name)}

@@ -19,8 +19,8 @@ from tribranch.errors import ModelError, TaskError
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import TaskFile
 from tribranch.repo import patches
+from tribranch.verify.calibration import Calibration
 from tribranch.verify.conventions import RUNNABLE, runnable
-from tribranch.verify.report import Report
 from tribranch.verify.verifier import Verifier
 
 MAX_OLDER_FILES = 20
@@ -97,15 +97,16 @@ class Miner:
         task = TaskFile.model_validate({"commit": candidate.commit, "prompt": prompt, "draft": True, **given})
         try:
             verifier = self._verifier(task)
-            first = _first_runs(verifier)
+            _check_promising(verifier)
             if older := _older_tests(verifier):
                 wider = self._verifier(
                     task.model_copy(update={"test_files": (*verifier.suite.test_files, *older)})
                 )
                 with suppress(Dropped):
                     if wider.suite.command != verifier.suite.command:
-                        verifier, first = wider, _first_runs(wider)
-            fail_to_pass, aside = _steady(verifier, *first)
+                        _check_promising(wider)
+                        verifier = wider
+            fail_to_pass, aside = _steady(verifier.calibration)
         except TaskError as error:
             raise Dropped("cannot be set up", str(error)) from None
         found = verifier.suite.model_dump(include={"test_files", "test_command"})
@@ -162,47 +163,25 @@ def _older_tests(verifier: Verifier) -> list[str]:
     ]
 
 
-def _first_runs(verifier: Verifier) -> tuple[Report, Report]:
-    """Golden's report and the baseline's. A sound commit that makes no task is remembered for the next run."""
+def _check_promising(verifier: Verifier) -> None:
+    """Run each tree once. A sound commit that makes no task is remembered for the next time."""
     memo = cache.folder("barren") / verifier.key
     if memo.exists():
         raise Dropped(_NOTHING_FAILS)
-    golden = verifier.run(verifier.golden.changes)
+    golden = verifier.calibration.report("golden")
     if golden.broken or not golden.having("passed"):
         raise Dropped("has tests that do not run, even with the fix", tail(golden.log, 12))
-    baseline = verifier.run({})
-    if not _fail_to_pass(verifier, golden, baseline):
+    if not verifier.calibration.mended():
         if not golden.having("failed"):
             memo.touch()
         raise Dropped(_NOTHING_FAILS)
-    return golden, baseline
 
 
-def _steady(verifier: Verifier, golden: Report, baseline: Report) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _steady(calibration: Calibration) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Run both trees again. Returns the steady fail-to-pass tests, and the tests to set aside."""
-    unsteady = varying([golden, verifier.run(verifier.golden.changes)]) | varying(
-        [baseline, verifier.run({})]
-    )
-    steady = [
-        test
-        for test in _fail_to_pass(verifier, golden, baseline)
-        if not {test, test.partition("[")[0]} & unsteady
-    ]
-    if not steady:
+    unsteady = {*calibration.unsteady("golden").values(), *calibration.unsteady("the baseline").values()}
+    if not (
+        steady := [test for test in calibration.mended() if not {test, test.partition("[")[0]} & unsteady]
+    ):
         raise Dropped("has only flaky fail-to-pass tests")
-    return tuple(steady), tuple(sorted({*golden.having("failed"), *unsteady}))
-
-
-def _fail_to_pass(verifier: Verifier, golden: Report, baseline: Report) -> list[str]:
-    mended = set(golden.having("passed")) - set(baseline.having("passed"))
-    return sorted(mended - set(verifier.unprotected(golden)))
-
-
-def varying(reports: list[Report]) -> set[str]:
-    """Tests that pass in some runs and not in others. One whose id varies is named without its case."""
-    passed = [set(report.having("passed")) for report in reports]
-    unsteady = set.union(*passed) - set.intersection(*passed)
-    return {
-        test if all(test in report.results for report in reports) else test.partition("[")[0]
-        for test in unsteady
-    }
+    return tuple(steady), tuple(sorted({*calibration.report("golden").having("failed"), *unsteady}))

@@ -1,0 +1,94 @@
+"""Running one suite of a task on any changes to its baseline."""
+
+import functools
+import secrets
+import threading
+
+from tribranch.base import cache
+from tribranch.base.package import PACKAGE
+from tribranch.errors import TaskError, suggest
+from tribranch.repo.tree import Changes, within
+from tribranch.task.suite import Suite
+from tribranch.task.task import Trees
+from tribranch.verify.protect import Protection, named_paths
+from tribranch.verify.report import Report
+from tribranch.verify.run import run_tests
+from tribranch.verify.runners import runner_for
+from tribranch.workspace.submission import Submission, without_ignored
+from tribranch.workspace.workspaces import Workspaces
+
+
+class Trial:
+    def __init__(
+        self, workspaces: Workspaces, trees: Trees, suite: Suite, stop: threading.Event | None = None
+    ) -> None:
+        self.workspaces, self.trees, self.suite = workspaces, trees, suite
+        self._stop, self._mirror = stop or threading.Event(), workspaces.mirror
+        self._protections: dict[object, Protection] = {}
+        self.runner = runner_for(suite, self._mirror.content(trees.test, "package.json"))
+
+    @functools.cached_property
+    def golden(self) -> Submission:
+        changes = self._mirror.changes(self.trees.baseline, self.trees.golden)
+        return without_ignored(self.workspaces.snapshot(self.trees.baseline), changes)
+
+    @functools.cached_property
+    def hidden(self) -> Changes:
+        return self._mirror.changes(self.trees.baseline, self.trees.test)
+
+    def protection(self, seen: Report) -> Protection:
+        if (learnt := (seen.imports, seen.plugins)) not in self._protections:
+            keep = self.workspaces.runtime.keep
+            self._protections[learnt] = Protection(
+                self._mirror, self.trees, self.suite, self.runner, keep, seen
+            )
+        return self._protections[learnt]
+
+    def unprotected(self, golden: Report) -> list[str]:
+        """Tests that lie in files which a submission supplies, as Rust's unit tests do."""
+        protection, tree = self.protection(golden), self._mirror.tree(self.trees.golden)
+        files = {test.partition("::")[0] for test in golden.results}
+        exposed = {path for path in files if path in tree and not protection.covers(path)}
+        return [test for test in golden.results if test.partition("::")[0] in exposed]
+
+    def run(self, trusted: Changes) -> Report:
+        """Run the tests on changes that come from the task itself."""
+        return self._run(self.protection(Report()).combine(trusted, self.hidden)[0])
+
+    def _run(self, changes: Changes) -> Report:
+        return run_tests(
+            self.workspaces,
+            self.trees.baseline,
+            changes,
+            self.runner(self.suite, secrets.token_hex(6)),
+            self._stop,
+        )
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Changes with anything that could change a report."""
+        layout = self.workspaces.layout(self.trees.baseline, self._stop)
+        how = self.suite.model_dump(
+            include={"test_files", "test_command", "runner", "protect", "unprotect", "program"}
+        )
+        where = (self.workspaces.backend.identity, layout.dependencies, layout.workdir)
+        return cache.key(self.trees, how, where, layout.runtime, layout.limits.network, _own_source())
+
+    def check_test_files(self) -> None:
+        tree = self._mirror.tree(self.trees.test)
+        for argument in self.suite.test_files:
+            *_, path = paths = named_paths(argument, self.suite.test_command)
+            is_path = ("." in path or "/" in path) and path != "." and not path.endswith("...")
+            if (
+                is_path
+                and tree.keys().isdisjoint(paths)
+                and not any(within(known, set(paths)) for known in tree)
+            ):
+                raise TaskError(f"The test ref has no file {path!r}.{suggest(path, tree)}")
+
+
+@functools.cache
+def _own_source() -> str:
+    """An upgrade of the grader measures again."""
+    files = (path for path in sorted((PACKAGE / "verify").rglob("*")) if path.suffix in (".py", ".mjs"))
+    return cache.key([path.read_bytes() for path in files])
