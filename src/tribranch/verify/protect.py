@@ -1,12 +1,13 @@
 """Which paths come from the test ref and not from the submission, and the tree that results.
 
-A path that is surely a test's or the runner's is always protected. Where that is a guess, a change
-by golden overrules it, since a fix then belongs there.
+`conftest.py` is surely the runner's, so it is always protected. `run.sh` in the test command probably
+is, but if golden changes it then the fix belongs there, and it is the agent's to change.
 """
 
 import functools
 import re
 import sys
+from collections.abc import Iterable
 from fnmatch import translate
 from posixpath import join, normpath
 
@@ -49,45 +50,60 @@ class Protection:
         seen: Report,
     ) -> None:
         """`seen` is golden's report, which names the modules and plugins that the tests rely on."""
-        self._mirror, self._trees, self._runner = mirror, trees, runner
-        baseline, self._test, self._golden = map(mirror.tree, (trees.baseline, trees.test, trees.golden))
+        self._mirror, self._trees, self._runner, self._suite, self._seen = mirror, trees, runner, suite, seen
+        self._baseline, self._test, self._golden = map(
+            mirror.tree, (trees.baseline, trees.test, trees.golden)
+        )
         self._names = _any_of(runner.protected)
         self._protect, self._unprotect = (
-            _any_of(tuple(map(normpath, globs))) for globs in (suite.protect, suite.unprotect)
+            _any_of(map(normpath, globs)) for globs in (suite.protect, suite.unprotect)
         )
-        command = f"{suite.test_command}\n{npm_script(suite.test_command, mirror.content(trees.test, 'package.json'))}"
+        self._command = f"{suite.test_command}\n{npm_script(suite.test_command, mirror.content(trees.test, 'package.json'))}"
+        self._words = re.findall(r"[\w./+-]+", self._command)
+        self._tests = {*differing(self._baseline, self._test), *self._resolved(suite.test_files)} - {"."}
+        self._files = {path for path in self._tests if path in self._test or path in self._baseline}
+        self._paths = {*keep, *self._files, *self._test_folders(), *self._scripts_and_plugins()}
 
-        def paths(words: list[str] | tuple[str, ...]) -> set[str]:
-            return {path for word in words for path in named_paths(word, command)}
+    def covers(self, path: str) -> bool:
+        levels = [path, *ancestors(path)]
+        if any(map(self._unprotect.match, levels)):
+            return False
+        if (
+            any(map(self._protect.match, levels))
+            or within(path, self._paths)
+            or self._has_protected_name(path)
+        ):
+            return True
+        if path in self._test:
+            return path not in self._fixed and (self._is_test_data(path) or self._serves_only_tests(path))
+        return self._runner.python_imports and path not in self._golden and self._is_impostor(path)
 
-        tests = {*differing(baseline, self._test), *paths(suite.test_files)} - {"."}
+    def _resolved(self, words: Iterable[str]) -> set[str]:
+        return {path for word in words for path in named_paths(word, self._command)}
+
+    @functools.cached_property
+    def _fixed(self) -> set[str]:
+        """The source files that golden changes, and the folders above them."""
         fix = {
-            path
-            for path in differing(baseline, self._golden)
-            if path not in tests and not self._has_protected_name(path)
+            p
+            for p in differing(self._baseline, self._golden)
+            if p not in self._tests and not self._has_protected_name(p)
         }
-        self._fixed = fix | {folder for path in fix for folder in ancestors(path)}
-        self._files = {path for path in tests if path in self._test or path in baseline}
-        self._beside_tests = {path.rpartition("/")[0] for path in self._files}
+        return fix | {folder for path in fix for folder in ancestors(path)}
 
-        words = re.findall(r"[\w./+-]+", command)
-        named = paths(words)
-        scripts = {path for path in (*named, *seen.plugins) if path in self._test} | paths(
-            _MAKEFILES * ("make" in words)
-        )
-        folders = self._test_folders(tests | set(filter(is_test_folder, named)))
-        self._paths = {*keep, *paths(("test", "tests")), *self._files, *folders, *(scripts - fix)}
+    @functools.cached_property
+    def _beside_tests(self) -> set[str]:
+        return {path.rpartition("/")[0] for path in self._files}
 
-        self._modules = _RUNNER_MODULES | set(seen.imports)
-        search_path = re.findall(r"[\w./-]+", " ".join(re.findall(r"PYTHONPATH=(\S+)", command)))
-        usual = {
-            folder for folder in paths(("src", "lib")) | self._beside_tests if not self._is_package(folder)
-        }
-        self._import_roots = {"", *paths((".", *search_path)), *usual}
+    def _scripts_and_plugins(self) -> set[str]:
+        """`go.sh` of `sh go.sh`, the Makefile of `make test`, and the repository's own pytest plugins."""
+        scripts = self._test.keys() & {*self._resolved(self._words), *self._seen.plugins}
+        return (scripts | self._resolved(_MAKEFILES * ("make" in self._words))) - self._fixed
 
-    def _test_folders(self, tests: set[str]) -> set[str]:
-        folders = set()
-        for path in tests:
+    def _test_folders(self) -> set[str]:
+        """`tests/`, and the folder of each hidden test unless it holds source too: `checks/`, but not `app/`."""
+        folders = self._resolved(("test", "tests"))
+        for path in self._tests | set(filter(is_test_folder, self._resolved(self._words))):
             own = [*ancestors(path)] if path in self._files else [path, *ancestors(path)]
             if named := [folder for folder in own if is_test_folder(folder)]:
                 # In a package such as django/test/, the name deceives: golden's fix lies there.
@@ -104,29 +120,10 @@ class Protection:
     def _has_protected_name(self, path: str) -> bool:
         return any(map(self._names.match, path.split("/")))
 
-    def covers(self, path: str) -> bool:
-        levels = [path, *ancestors(path)]
-        if any(map(self._unprotect.match, levels)):
-            return False
-        if (
-            within(path, self._paths)
-            or self._has_protected_name(path)
-            or any(map(self._protect.match, levels))
-        ):
-            return True
-        if path in self._test:
-            return path not in self._fixed and (
-                any(map(self._is_test_data, levels[1:])) or self._serves_only_tests(path)
-            )
-        if not self._runner.python_imports or path in self._golden:
-            return False
-        # Only a folder with an __init__ comes before an installed module of its name.
-        folder, _, name = path.rpartition("/")
-        return self._shadows(path) or (name.startswith("__init__.") and self._shadows(folder))
-
-    def _is_test_data(self, folder: str) -> bool:
-        parent, _, name = folder.rpartition("/")
-        return parent in self._beside_tests and folder not in self._fixed and bool(_TEST_DATA.fullmatch(name))
+    def _is_test_data(self, path: str) -> bool:
+        """`app/fixtures/a.json`, where `app/` holds a hidden test and golden changes nothing in `fixtures/`."""
+        folders = (folder.rpartition("/") for folder in ancestors(path) if folder not in self._fixed)
+        return any(parent in self._beside_tests and _TEST_DATA.fullmatch(name) for parent, _, name in folders)
 
     def _serves_only_tests(self, path: str) -> bool:
         """A data file, or code named like a helper, that the tests mention and the source does not."""
@@ -149,6 +146,22 @@ class Protection:
         }
         return "\n".join(file.data.decode(errors="replace") for file in self._mirror.read(tests).values())
 
+    def _is_impostor(self, path: str) -> bool:
+        """A new `pytest.py` or `json/__init__.py`. A folder with no __init__ loses to an installed module."""
+        folder, _, name = path.rpartition("/")
+        return self._shadows(path) or (name.startswith("__init__.") and self._shadows(folder))
+
+    @functools.cached_property
+    def _import_roots(self) -> set[str]:
+        """Where Python looks first: the top, the command's PYTHONPATH, `src/`, `lib/` and beside the tests."""
+        search_path = re.findall(r"[\w./-]+", " ".join(re.findall(r"PYTHONPATH=(\S+)", self._command)))
+        usual = {
+            folder
+            for folder in self._resolved(("src", "lib")) | self._beside_tests
+            if not self._is_package(folder)
+        }
+        return {"", *self._resolved((".", *search_path)), *usual}
+
     def _shadows(self, path: str) -> bool:
         """Whether a new module or package would be imported in place of something trusted."""
         folder, slash, name = path.rpartition("/")
@@ -160,7 +173,9 @@ class Protection:
         if folder not in self._import_roots:
             return False
         own = stem in self._fixed or any(name in self._test for name in (f"{stem}.py", f"{stem}/__init__.py"))
-        return (importable[1] in self._modules and not own) or path == "__init__.py"
+        return (
+            (importable[1] in _RUNNER_MODULES or importable[1] in self._seen.imports) and not own
+        ) or path == "__init__.py"
 
     def combine(self, submitted: Changes, hidden: Changes) -> tuple[Changes, list[str]]:
         """The changes to test, and the submitted paths that were discarded.
@@ -182,7 +197,7 @@ class Protection:
         return changes, sorted(discarded)
 
 
-def _any_of(globs: tuple[str, ...]) -> re.Pattern[str]:
+def _any_of(globs: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, globs)) or "(?!)")
 
 
