@@ -11,7 +11,7 @@ test:
 	@$(RUN) pytest -n 3 --dist worksteal $(ARGS)
 
 lint:
-	@$(RUN_ALL) ruff check . && ruff format --check . && mypy
+	@$(RUN_ALL) ruff check . && ruff format --check . && mypy && lint-imports --no-cache
 
 bench:
 	@$(RUN_ALL) uv venv -q --allow-existing .ci/tools/bench \

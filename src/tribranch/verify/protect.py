@@ -58,7 +58,8 @@ class Protection:
         self._protect, self._unprotect = (
             _any_of(map(normpath, globs)) for globs in (suite.protect, suite.unprotect)
         )
-        self._command = f"{suite.test_command}\n{npm_script(suite.test_command, mirror.content(trees.test, 'package.json'))}"
+        script = npm_script(suite.test_command, mirror.content(trees.test, "package.json"))
+        self._command = f"{suite.test_command}\n{script}"
         self._words = re.findall(r"[\w./+-]+", self._command)
         self._tests = {*differing(self._baseline, self._test), *self._resolved(suite.test_files)} - {"."}
         self._files = {path for path in self._tests if path in self._test or path in self._baseline}
