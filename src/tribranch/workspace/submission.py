@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from tribranch.repo.tree import Changes
+from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Sandbox
-from tribranch.workspace import transfer
+from tribranch.sandbox.transfer import Listed, Listing, TooLarge
 from tribranch.workspace.snapshot import Snapshot
-from tribranch.workspace.transfer import Listed, Listing, TooLarge
 
 MAX_FILES = 100_000
 

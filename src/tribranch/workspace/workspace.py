@@ -3,10 +3,10 @@
 from typing import Self
 
 from tribranch.repo.tree import Changes
+from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.files import Files
 from tribranch.sandbox.shell import Shell
-from tribranch.workspace import transfer
 from tribranch.workspace.snapshot import Snapshot
 from tribranch.workspace.submission import Submission, capture
 
