@@ -12,6 +12,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -108,11 +109,10 @@ class Bubblewrap:
             finally:
                 # bubblewrap holds the other end too, so wait for its exit and not for the socket's end.
                 ours.close()
-                watch = os.pidfd_open(process.pid)
-                _wait_readable(watch, 10)
-                os.close(watch)
-                process.kill()
+                deadline = threading.Timer(10, process.kill)
+                deadline.start()
                 process.wait()
+                deadline.cancel()
 
     def _lay_out(self, layout: Layout, scratch: Path, *, overlay: bool) -> list[str]:
         """Make the writable folders, and return the overlay mounts that they need."""
