@@ -63,13 +63,22 @@ async def editor(
 
 
 def setup_task(
-    task_id: str, base: str, test: str, golden: str, validate_mode: ValidateMode | None = None
+    task_id: str,
+    base: str,
+    test: str,
+    golden: str,
+    validate_mode: ValidateMode | None = None,
+    repo: str | None = None,
+    runtime: str | None = None,
 ) -> None:
-    """Put the baseline in the agent's workspace. Each ref is a branch, a tag or a commit."""
+    """Put the baseline in the agent's workspace. Each ref is a branch, a tag or a commit.
+
+    `repo` is a URL or a path, and `runtime` the name of a file in runtimes/. Both default to the project's.
+    """
     if validate_mode not in (None, "baseline_fail", "golden_pass"):
         raise TaskError(f"validate_mode is 'baseline_fail' or 'golden_pass', not {validate_mode!r}.")
     episode = current_episode()
-    episode.setup_task(task_id, base, test, golden)
+    episode.setup_task(task_id, base, test, golden, repo, runtime)
     if validate_mode == "golden_pass":
         episode.apply()
 

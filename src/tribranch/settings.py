@@ -8,7 +8,15 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, PrivateAttr, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    PrivateAttr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource, SettingsConfigDict
 
 from tribranch.base.text import read_toml
@@ -21,6 +29,17 @@ SERVER_TOKEN = f"{PREFIX}TOKEN"
 _SECRET = re.compile(r"_(KEY|TOKEN|PASSWORD|SECRET)$")
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+DEFAULT_KEEP = (".venv", "node_modules")
+
+
+def _inside_workspace(keep: tuple[str, ...]) -> tuple[str, ...]:
+    paths = [PurePosixPath(path) for path in keep]
+    if any(path.is_absolute() or not path.parts or {"..", ".git"} & set(path.parts) for path in paths):
+        raise ValueError("each entry must be a path inside the workspace")
+    return tuple(map(str, paths))
+
+
+Kept = Annotated[tuple[str, ...], AfterValidator(_inside_workspace)]
 
 
 class Settings(BaseSettings):
@@ -40,9 +59,13 @@ class Settings(BaseSettings):
     """The wire that `tribranch serve` and the image speak, and the task JSON that `imagectl -j` writes."""
     image: str | None = None
     """The Docker image of the environment."""
+    runtime: str | None = None
+    """For tasks that name none: the name of a file in runtimes/, or "auto" to infer one unless `setup` is given."""
     setup: str | None = None
     """A command that installs the repository's dependencies: run once, with network."""
-    keep: tuple[str, ...] = (".venv", "node_modules")
+    build: str | None = None
+    """A command that compiles and generates: run offline on the baseline, and on each submission."""
+    keep: Kept = DEFAULT_KEEP
     """What survives of all that `setup` leaves in the workspace."""
     toolchains: tuple[str, ...] = ()
     """Host folders that bubblewrap shows read-only, with their bin/ on PATH."""
@@ -68,7 +91,7 @@ class Settings(BaseSettings):
     mirrors: str | None = None
     """A folder of repositories that were shipped with the project. An image and a Ray worker set it."""
     build_network: str | None = None
-    """The network of an image build's commands, such as `host`."""
+    """Docker's network for an image's build and for `setup`, such as `host`."""
     docker_hub_api: str = "https://hub.docker.com"
     """Where `publish-images` asks whether a repository is private."""
     model_retries: NonNegativeInt = 6
@@ -168,14 +191,6 @@ class Settings(BaseSettings):
     @classmethod
     def _as_table(cls, value: Any) -> Any:
         return json.loads(value) if isinstance(value, str) else value
-
-    @field_validator("keep")
-    @classmethod
-    def _inside_workspace(cls, keep: tuple[str, ...]) -> tuple[str, ...]:
-        paths = [PurePosixPath(path) for path in keep]
-        if any(path.is_absolute() or not path.parts or {"..", ".git"} & set(path.parts) for path in paths):
-            raise ValueError("each entry must be a path inside the workspace")
-        return tuple(map(str, paths))
 
 
 def _read_pyproject(path: Path) -> dict[str, Any]:

@@ -19,8 +19,10 @@ from tribranch.errors import ModelError, TaskError
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import TaskFile
 from tribranch.repo import patches
+from tribranch.task.runtime import DEFAULT
 from tribranch.verify.calibration import Calibration
 from tribranch.verify.conventions import RUNNABLE, runnable
+from tribranch.verify.fitting import NoRuntime
 from tribranch.verify.verifier import Verifier
 
 MAX_OLDER_FILES = 20
@@ -98,6 +100,8 @@ class Miner:
         try:
             verifier = self._verifier(task)
             _check_promising(verifier)
+            name = verifier.workspaces.runtime.name
+            task = task.model_copy(update={"runtime": None if name == DEFAULT else name})
             if older := _older_tests(verifier):
                 wider = self._verifier(
                     task.model_copy(update={"test_files": (*verifier.suite.test_files, *older)})
@@ -107,6 +111,8 @@ class Miner:
                         _check_promising(wider)
                         verifier = wider
             fail_to_pass, aside = _steady(verifier.calibration)
+        except NoRuntime as error:
+            raise Dropped("has tests that run on no runtime that was tried", str(error)) from None
         except TaskError as error:
             raise Dropped("cannot be set up", str(error)) from None
         found = verifier.suite.model_dump(include={"test_files", "test_command"})
@@ -115,7 +121,7 @@ class Miner:
         ), verifier
 
     def _verifier(self, task: TaskFile) -> Verifier:
-        found = task.source(self._folder / "candidate.toml").resolve(self._workspaces)
+        found = task.source(self._folder / "candidate.toml").resolve(self._workspaces, self._stop)
         return Verifier(
             self._workspaces.of(found.repo, found.runtime), found.trees, found.suites[0], self._stop
         )

@@ -25,8 +25,8 @@ dev = ["tribranch @ file:///${{PROJECT_ROOT}}/.tribranch"]
 [tool.tribranch]
 image = "{name}"
 {repo}
-# setup = "uv venv && uv pip install -e . pytest"
 """
+_AUTO = '\nruntime = "auto"  # find out what each task needs, and write that to runtimes/'
 _IGNORED = "__pycache__/\n.venv/\n.env\n/runs/\n"
 
 
@@ -54,7 +54,7 @@ def _write(folder: Path, title: str, repo: str | None) -> None:
         (folder / "tasks").mkdir()
         shutil.copyfile(TEMPLATE / "tasks/__init__.py", folder / "tasks/__init__.py")
     name = "-".join(re.findall(r"[a-z0-9]+", title.lower())) or "coding"
-    setting = tomli_w.dumps({"repo": repo}).strip() if repo else '# repo = "a URL or a path"'
+    setting = tomli_w.dumps({"repo": repo}).strip() + _AUTO if repo else '# repo = "a URL or a path"'
     name = "tribranch-project" if name == "tribranch" else name
     (folder / "pyproject.toml").write_text(_PROJECT.format(name=name, repo=setting), encoding="utf-8")
     (folder / ".gitignore").write_text(_IGNORED)

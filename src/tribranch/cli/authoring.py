@@ -17,6 +17,7 @@ def mine(
     limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     path: list[str] | None = None,
     test_command: str | None = None,
+    runtime: str | None = None,
     timeout: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
     model: str | None = None,
     max_parallel: MaxParallel = None,
@@ -36,6 +37,8 @@ def mine(
         Only commits that change source under this path.
     test_command
         How to run {test_files}. By default it follows from their language.
+    runtime
+        A file in runtimes/, or auto, in place of the `runtime` setting.
     timeout
         Seconds for one test run.
     model
@@ -46,7 +49,7 @@ def mine(
     from tribranch.cli.display import Meter, problem, say, table
     from tribranch.project.loader import load
 
-    env = load(Path(), sandbox=sandbox)
+    env = load(Path(), sandbox=sandbox, runtime=runtime)
     endpoint = Endpoint.of(model, env.settings) if model else None
     miner = Miner(env, env.repositories.unless_own(repo), test_command, timeout, limit, endpoint)
     chosen = miner.choose(since, path or [])
@@ -63,7 +66,8 @@ def mine(
         say("Their prompts are drafts: read them, then run: tribranch audit")
     elif miner.examples:
         say(
-            "If the tests need dependencies, set `setup` in pyproject.toml. If they run otherwise, give --test-command."
+            "If the tests need dependencies, give --runtime auto. " * (not env.settings.runtime)
+            + "If they run in another way, give --test-command."
         )
 
 

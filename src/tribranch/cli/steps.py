@@ -10,7 +10,6 @@ from tribranch.cli.display import problem, say
 from tribranch.errors import SandboxError, TribranchError, UsageError
 from tribranch.image import build
 from tribranch.loading import load
-from tribranch.project.learning import tasks_of
 from tribranch.project.taskset import ScenarioCall, write_hud_files
 from tribranch.repo.mirror import TOKEN
 from tribranch.sandbox.backends.engine import NoEngine, connect
@@ -58,9 +57,7 @@ class Steps:
         try:
             if self._env.sandboxes.abilities.uses_image:
                 connect()
-                build.build_project(
-                    self._env, run_async(tasks_of(self._env, self._env.tasks())), self._image, self._options
-                )
+                run_async(build.build_project(self._env, self._image, self._options))
                 return
         except NoEngine as error:
             if self._env.settings.sandbox != "auto":

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import threading
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from tribranch.repo.tree import LINK, REGULAR, Changes, File, ancestors
 from tribranch.settings import Settings
 from tribranch.task.suite import Suite
 from tribranch.task.task import Task
+from tribranch.verify.fitting import runtime_for
 from tribranch.workspace.workspaces import Workspaces
 
 WORKDIR = "/app"
@@ -61,7 +63,7 @@ def _setup(dataset: Dataset) -> str | None:
 class InstanceSource(TaskSource):
     instance: Instance
 
-    def resolve(self, workspaces: Workspaces) -> Task:
+    def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
         instance, mirror, name = self.instance, workspaces.mirror, workspaces.settings.folder
         mirror.refresh()
         try:
@@ -79,13 +81,14 @@ class InstanceSource(TaskSource):
         trees = workspaces.trees(
             baseline, patches.keep(mirror, baseline, hidden), patches.keep(mirror, baseline, fix)
         )
+        runtime = runtime_for(workspaces, trees, None, suite, stop)
         before = "\n".join(line for line in _commands(instance) if not line.startswith("git "))
         return Task(
             id=self.id,
             prompt=self.prompt,
             trees=trees,
             suites=(suite,),
-            runtime=workspaces.runtime,
+            runtime=runtime,
             before=before,
         )
 

@@ -25,6 +25,7 @@ from tribranch.sandbox.process import Stopped, run
 from tribranch.task.runtime import Runtime
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
+from tribranch.verify.fitting import runtime_for
 from tribranch.verify.report import Verdict
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.submission import Submission
@@ -64,7 +65,8 @@ class Episode:
         self._finished: Future[None] = Future()
         self._verdicts: list[Verdict] = []
         self._fault: TribranchError | None = None
-        self._stop = threading.Event()
+        self.stopped = threading.Event()
+        """Set once the episode is closed. Whatever waits on one of its sandboxes then raises."""
         self._calls: set[threading.Event] = set()
         self._turns = ThreadPoolExecutor(1, "workspace")
         self._resources = ExitStack()
@@ -140,9 +142,9 @@ class Episode:
     async def close(self) -> None:
         """Destroy the sandboxes, which also unblocks whatever waits on them."""
         started, self._phase = self._phase not in ("new", "closed"), "closed"
-        if self._stop.is_set():
+        if self.stopped.is_set():
             return
-        self._stop.set()
+        self.stopped.set()
         self._answer.cancel()
         with anyio.move_on_after(_CLOSING_SECONDS, shield=True):
             released = self._turns.submit(self._resources.close)
@@ -181,14 +183,20 @@ class Episode:
         test: str,
         golden: str,
         repo: str | None = None,
-        runtime: Runtime | None = None,
+        runtime: Runtime | str | None = None,
     ) -> None:
         """Give the agent a new workspace with the baseline. `repo` and `runtime` default to the project's."""
 
         def begin() -> None:
             self._resources.close()
-            self._workspace, self.workspaces = None, self.workspaces.of(repo, runtime)
+            self._workspace, self.workspaces = None, self.workspaces.of(repo)
             self.task_id, self.trees = task_id, self.workspaces.trees(baseline, test, golden)
+            found = (
+                runtime
+                if isinstance(runtime, Runtime)
+                else runtime_for(self.workspaces, self.trees, runtime, None, self.stopped)
+            )
+            self.workspaces = self.workspaces.of(repo, found)
             self._open()
 
         self._queue(begin).result()
@@ -216,7 +224,7 @@ class Episode:
         return self._queue(self._capture).result()
 
     def verifier(self, suite: Suite) -> Verifier:
-        return Verifier(self.workspaces, self.task(), suite, self._stop)
+        return Verifier(self.workspaces, self.task(), suite, self.stopped)
 
     def run_tests(self, suite: Suite) -> Verdict:
         """Grade the submission on hidden tests, in a new sandbox."""
@@ -261,7 +269,7 @@ class Episode:
         if self._workspace is None:
             baseline = self.trees.baseline if self.trees else None
             self._workspace = self._resources.enter_context(
-                self.workspaces.open(baseline, "agent", self._stop)
+                self.workspaces.open(baseline, "agent", self.stopped)
             )
         return self._workspace
 

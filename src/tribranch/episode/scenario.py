@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 import linecache
+import threading
 import typing
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping
@@ -35,7 +36,7 @@ class TaskSource(ABC):
     """Whether its prompt still waits for a person to read it."""
 
     @abstractmethod
-    def resolve(self, workspaces: Workspaces) -> Task:
+    def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
         """The task, with its refs as they are now."""
 
 

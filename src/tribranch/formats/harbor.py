@@ -18,14 +18,13 @@ from tribranch.base.output import folder_name
 from tribranch.base.package import TEMPLATE
 from tribranch.base.text import read_text
 from tribranch.errors import UsageError
+from tribranch.image import runtimes
 from tribranch.image.build import DOCKERFILE, image_settings
 from tribranch.project.environment import Environment
 from tribranch.project.packaging import write_engine
 from tribranch.repo import patches
-from tribranch.repo.mirror import Mirror
 from tribranch.repo.pack import pack
 from tribranch.sandbox.base import AGENT_UID, TOOLS
-from tribranch.settings import Settings
 from tribranch.task.task import Task
 from tribranch.verify.verifier import Verifier
 
@@ -44,7 +43,7 @@ RUN python3 -m venv venv && venv/bin/pip install -q --no-cache-dir -c engine/con
 COPY engine/src engine/src
 ADD baseline.tar repo/
 RUN PYTHONPATH=engine/src venv/bin/python -m tribranch.formats.harbor_inside prepare
-ENV PATH={path}:$PATH UV_NO_SYNC=1
+ENV PATH={path}:$PATH UV_NO_SYNC=1{variables}
 WORKDIR {workdir}
 """
 _TEST = """#!/bin/bash
@@ -65,6 +64,11 @@ def write_task(env: Environment, task: Task, output: Path, base_image: str | Non
     path = ":".join(
         [*(f"{settings.workdir}/{kept}" for kept in (".venv/bin", "node_modules/.bin")), f"{TOOLS}/bin"]
     )
+    variables = "".join(
+        f" {name}={json.dumps(value)}".replace("$", "\\$")
+        for name, value in task.runtime.variables.items()
+        if name.isidentifier()
+    )
     configuration = {
         "schema_version": "1.4",
         "metadata": {"tribranch_id": task.id},
@@ -75,8 +79,8 @@ def write_task(env: Environment, task: Task, output: Path, base_image: str | Non
     texts = {
         "instruction.md": env.make_prompt(task.prompt),
         "task.toml": _MARK + tomli_w.dumps(configuration),
-        "environment/Dockerfile": _toolchain(settings.root, base_image)
-        + _DOCKERFILE.format(path=json.dumps(path), workdir=settings.workdir),
+        "environment/Dockerfile": _toolchain(settings.root, task.runtime.image or base_image)
+        + _DOCKERFILE.format(path=json.dumps(path), variables=variables, workdir=settings.workdir),
         "tests/test.sh": _TEST,
         "tests/suites.json": json.dumps([suite.model_dump(mode="json") for suite in task.suites], indent=2),
         "solution/solve.sh": f"#!/bin/bash\ncd {shlex.quote(settings.workdir)} && "
@@ -91,8 +95,8 @@ def write_task(env: Environment, task: Task, output: Path, base_image: str | Non
             patches.diff(mirror, trees.baseline, golden.changes)
         )
         write_engine(draft / "task/environment/engine", with_template=False)
-        _pack(mirror, {"baseline": trees.baseline}, settings, draft / "task/environment/baseline.tar")
-        _pack(mirror, vars(trees), settings, draft / "task/tests/trees.tar")
+        _pack(env, task, {"baseline": trees.baseline}, draft / "task/environment/baseline.tar")
+        _pack(env, task, vars(trees), draft / "task/tests/trees.tar")
         output.mkdir(parents=True, exist_ok=True)
         cache.remove(target)
         shutil.move(draft / "task", target)
@@ -123,11 +127,14 @@ def _toolchain(root: Path, base_image: str | None) -> str:
     )
 
 
-def _pack(mirror: Mirror, commits: dict[str, str], settings: Settings, archive: Path) -> None:
-    """A mirror of just these trees, each as a commit with no parent."""
+def _pack(env: Environment, task: Task, commits: dict[str, str], archive: Path) -> None:
+    """A mirror of just these trees, each as a commit with no parent, and the task's runtime."""
     with cache.scratch() as folder:
-        pack(mirror, folder, commits)
-        (folder / "settings.json").write_text(image_settings(settings))
+        pack(env.repositories.mirror(task.repo), folder, commits)
+        (folder / "runtime.json").write_text(task.runtime.model_dump_json(), encoding="utf-8")
+        if "golden" not in commits:
+            runtimes.send_python(task.runtime, folder / runtimes.FOLDER)
+        (folder / "settings.json").write_text(image_settings(env.settings))
         with tarfile.open(archive, "w") as packer:
             packer.add(folder, ".", filter=_anonymous)
 

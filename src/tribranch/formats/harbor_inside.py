@@ -14,6 +14,7 @@ from tribranch.sandbox.backends.engine import PRIVATE
 from tribranch.sandbox.backends.uid import SeparateUsers
 from tribranch.sandbox.base import AGENT_UID
 from tribranch.settings import Settings
+from tribranch.task.runtime import Runtime
 from tribranch.task.suite import Suite
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.workspace import Workspace
@@ -23,11 +24,12 @@ TESTS, LOGS = Path("/tests"), Path("/logs/verifier")
 
 
 def _workspaces(repository: Path) -> Workspaces:
-    return Workspaces(
-        Settings(
-            **json.loads((repository / "settings.json").read_text()), repo=str(repository), sandbox="uid"
-        )
+    """The container is the runtime's image, if it has one."""
+    settings = Settings(
+        **json.loads((repository / "settings.json").read_text()), repo=str(repository), sandbox="uid"
     )
+    runtime = Runtime.model_validate_json((repository / "runtime.json").read_bytes())
+    return Workspaces(settings).of(None, runtime.model_copy(update={"image": None}))
 
 
 def prepare() -> None:
@@ -36,7 +38,7 @@ def prepare() -> None:
     SeparateUsers(workspaces.settings).furnish(
         workspaces.layout(workspaces.mirror.pin("baseline")[0]), AGENT_UID
     )
-    cache.remove(cache.folder("scratch").parent)
+    bake.tidy_cache()
 
 
 def verify() -> None:

@@ -10,6 +10,7 @@ from tribranch.errors import TaskError
 from tribranch.repo import patches
 from tribranch.repo.tree import LINK
 from tribranch.sandbox.process import escape
+from tribranch.task.runtime import DEFAULT
 from tribranch.task.task import Task
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.workspaces import Workspaces
@@ -62,7 +63,9 @@ def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[
     losses = ["its other suites of tests"] * bool(others) + ["results test by test"] * (
         runner not in _PARSERS
     )
-    return row, losses
+    return row, losses + [f"its runtime, {task.runtime.name}: the row's image must hold that"] * (
+        task.runtime.name != DEFAULT
+    )
 
 
 def _their_name(test: str, runner: str) -> str:
@@ -89,6 +92,8 @@ def _eval_script(verifier: Verifier, base: str, test_patch: str) -> str:
     command = re.sub(r"\{(junit|results)_path\}", "/tmp/report", verifier.suite.command).replace(
         "go test", "go test -v"
     )
+    if build := verifier.workspaces.runtime.build:
+        command = f"(set -e\n{build}\n) >&2 || exit\n{command}"
     command = f'bash -c "$(printf %b {shlex.quote(escape(command.encode()))})"'
     if runner not in _PARSERS:
         command = (

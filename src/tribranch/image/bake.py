@@ -1,29 +1,26 @@
 """The step of Dockerfile.hud that puts the repository and its dependencies into the image.
 
-It sees no task, so editing one leaves its layer cached.
+It sees only the tasks' runtimes, so editing a prompt or a grader leaves its layer cached.
 """
 
 import json
 import os
 import shlex
-import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.errors import TaskError, TribranchError
+from tribranch.image import runtimes
 from tribranch.repo.mirror import STAMP, TOKEN, Mirror, is_url
 from tribranch.repo.pack import pack
-from tribranch.sandbox import setup
 from tribranch.sandbox.backends import python
 from tribranch.sandbox.backends.engine import PRIVATE
-from tribranch.sandbox.backends.uid import IMAGE_VARIABLES, TESTS_UID, SeparateUsers
-from tribranch.sandbox.base import AGENT_UID, TOOLS, Layout
+from tribranch.sandbox.backends.uid import IMAGE_VARIABLES, TESTS_UID
+from tribranch.sandbox.base import AGENT_UID, TOOLS
 from tribranch.settings import HOME, PREFIX, Settings
-from tribranch.task.runtime import Limits, Runtime
-from tribranch.workspace.snapshot import Snapshot
+from tribranch.workspace.workspaces import Workspaces
 
 REPOSITORY = Path(PRIVATE, "repo")
 MIRRORS = "mirrors"
@@ -48,20 +45,22 @@ def bake() -> None:
     """REPOSITORY holds pyproject.toml and, when `imagectl` builds, the mirror and the host's settings."""
     given = REPOSITORY / "settings.json"
     settings = Settings.load(REPOSITORY, **(json.loads(given.read_text()) if given.exists() else {}))
-    has_repository = (REPOSITORY / STAMP).exists() or _fetch(settings)
     variables = {
         k: v for k, v in os.environ.items() if k not in _OF_THE_BUILD and not k.lower().endswith("_proxy")
     }
     IMAGE_VARIABLES.write_text(json.dumps({k: v for k, v in variables.items() if "@" not in v}))
     python.assemble(Path(TOOLS))
     _add_users()
-    if settings.setup:
-        _install(settings, has_repository)
+    os.environ["XDG_CACHE_HOME"] = f"{PRIVATE}/cache"
+    has_repository = (REPOSITORY / STAMP).exists() or _fetch(settings)
+    runtimes.install_sent(settings, REPOSITORY / runtimes.FOLDER)
+    if settings.setup and has_repository and not given.exists():
+        _install_on_head(settings)
     Path(settings.workdir).mkdir(parents=True, exist_ok=True)
     for path in (HOME, settings.workdir):
         os.chown(path, AGENT_UID, AGENT_UID)
     _write_launcher(settings, has_repository)
-    shutil.rmtree(cache.folder("scratch").parent)
+    tidy_cache()
 
 
 def _fetch(settings: Settings) -> bool:
@@ -82,20 +81,17 @@ def _add_users() -> None:
             on_host("useradd", "-M", "-u", str(uid), "-d", HOME, "-s", "/bin/bash", name)
 
 
-def _install(settings: Settings, has_repository: bool) -> None:
-    """Run `setup` on the default branch. That may hold solutions, so only the kept paths survive."""
-    layout = Layout(settings.workdir, Runtime.of(settings), Limits.of(settings), role="setup")
-    if has_repository:
-        mirror = Mirror(str(REPOSITORY))
-        layout = replace(layout, tree=Snapshot.of(mirror, mirror.pin("HEAD")[0], settings.keep).tree)
-    with cache.scratch() as saved:
-        with SeparateUsers(settings).open(layout) as sandbox:
-            setup.run_setup(sandbox)
-            setup.save(Path(HOME), Path(settings.workdir), layout, saved)
-        on_host("mv", "-T", saved / "home", HOME)
-        on_host("mv", "-T", saved / "workspace", settings.workdir)
-    on_host("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", HOME, settings.workdir)
-    SeparateUsers.forget_pristine()
+def _install_on_head(settings: Settings) -> None:
+    """A plain build knows no task. Baselines with the default branch's manifests share this; others install later."""
+    workspaces = Workspaces(settings.model_copy(update={"repo": str(REPOSITORY), "sandbox": "uid"}))
+    workspaces.layout(workspaces.mirror.pin("HEAD")[0])
+
+
+def tidy_cache() -> None:
+    """Only layers are kept. The rest is quick to make, and an image does not keep the exact times that seal it."""
+    for path in cache.folder("scratch").parent.iterdir():
+        if path.name not in ("dependencies", "builds"):
+            cache.remove(path)
 
 
 def _write_launcher(settings: Settings, has_repository: bool) -> None:

@@ -11,15 +11,18 @@ from pathlib import Path
 from typing import Self
 
 from tribranch.base import cache
+from tribranch.base.concurrency import in_thread
 from tribranch.base.text import read_text
 from tribranch.errors import UsageError
+from tribranch.image import runtimes
 from tribranch.image.bake import MIRRORS
 from tribranch.image.commands import docker
 from tribranch.project.environment import Environment
+from tribranch.project.learning import tasks_of
 from tribranch.project.packaging import ENGINE, write_engine
 from tribranch.repo.mirror import TOKEN
 from tribranch.repo.pack import pack
-from tribranch.sandbox.backends.engine import FOLDER_LABEL, SETUP_LABEL, inspect_image, labels, setup_digest
+from tribranch.sandbox.backends.engine import FOLDER_LABEL, inspect_image, labels
 from tribranch.settings import TEMPLATE_VARIABLES, Settings
 from tribranch.task.task import Task
 
@@ -50,9 +53,10 @@ class BuildOptions:
     @property
     def settings(self) -> dict[str, str]:
         """Build arguments that are settings too, and so hold for every step."""
-        return {
+        named = {
             key: self.arguments[name] for name, key in TEMPLATE_VARIABLES.items() if self.arguments.get(name)
         }
+        return named | ({"build_network": self.network} if self.network else {})
 
     def token(self) -> str | None:
         for secret in self.secrets:
@@ -71,15 +75,24 @@ class BuildOptions:
             ("--build-arg", f"{name}={value}") for name, value in self.arguments.items() if name != "REPO_URL"
         ]
         pairs += [("--secret", secret) for secret in self.secrets]
-        pairs += [
-            (flag, value)
-            for flag, value in (("--network", self.network), ("--platform", self.platform))
-            if value
-        ]
+        pairs += [("--platform", self.platform)] if self.platform else []
         return [word for pair in pairs for word in pair]
 
 
-def build_project(env: Environment, tasks: list[Task], image: str, options: BuildOptions) -> None:
+async def build_project(env: Environment, image: str, options: BuildOptions) -> None:
+    """The tasks' runtimes are learnt on the image itself, so it is built without them first."""
+    await in_thread(_build_with, env, [], image, options)
+    env.sandboxes.forget()
+    tasks = await tasks_of(env, env.tasks())
+    if (
+        any(task.repo or task.runtime.setup or task.runtime.python for task in tasks)
+        or env.workspaces.catalog.names()
+    ):
+        await in_thread(_build_with, env, tasks, image, options)
+        env.sandboxes.forget()
+
+
+def _build_with(env: Environment, tasks: list[Task], image: str, options: BuildOptions) -> None:
     settings, mirror = env.settings, env.repositories.mirror()
     if not (settings.root / DOCKERFILE).is_file():
         raise UsageError(f"There is no {DOCKERFILE} in {settings.root}. `tribranch init` writes one.")
@@ -88,12 +101,10 @@ def build_project(env: Environment, tasks: list[Task], image: str, options: Buil
         write_engine(context / ENGINE, with_template=False)
         pack(mirror, context / REPOSITORY)
         env.repositories.ship({task.repo for task in tasks} - {None}, context / REPOSITORY / MIRRORS)
+        runtimes.send(env.workspaces, tasks, context / REPOSITORY / runtimes.FOLDER)
         (context / REPOSITORY / "settings.json").write_text(image_settings(settings))
         ours = [f"--build-arg=ENGINE={ENGINE}", f"--build-arg=FOLDER_NAME={settings.folder}"]
-        label = f"--label={SETUP_LABEL}={setup_digest(settings)}"
-        build(
-            image, context, context / DOCKERFILE, [*ours, label, *network_flags(settings), *options.flags()]
-        )
+        build(image, context, context / DOCKERFILE, [*ours, *network_flags(settings), *options.flags()])
 
 
 def image_settings(settings: Settings) -> str:

@@ -14,7 +14,7 @@ def generate(source: TaskSource, make_prompt: Callable[[str], str]) -> Scenario:
         hints_enabled: bool = False, validate_mode: Literal["baseline_fail", "golden_pass"] | None = None
     ) -> AsyncGenerator[Any, Any]:
         episode = current_episode()
-        task = source.resolve(episode.workspaces)
+        task = source.resolve(episode.workspaces, episode.stopped)
         episode.setup_task(task.id, **vars(task.trees), repo=task.repo, runtime=task.runtime)
         if task.before and (done := episode.run(task.before, episode.settings.test_timeout)).exit_code:
             raise TaskError(

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from tribranch.base.concurrency import each, in_thread
 from tribranch.episode import Episode
-from tribranch.errors import TaskError
+from tribranch.errors import TaskError, TribranchError
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
 from tribranch.task.task import Task
@@ -36,14 +36,19 @@ async def task_of(env: Environment, call: ScenarioCall) -> tuple[Task, list[str]
 
 
 async def tasks_of(env: Environment, calls: list[ScenarioCall]) -> list[Task]:
-    """The tasks that are written as data, for shipping. A broken one is left out: it says why when it is played."""
+    """The trees and runtime of each task, for shipping. A broken one is left out: it says why when it is played."""
 
     async def one(call: ScenarioCall) -> Task | None:
-        with suppress(TaskError):
-            return (await task_of(env, call))[0] if env.find(call.scenario).source else None
+        scenario = env.find(call.scenario)
+        with suppress(TribranchError):
+            if scenario.source:
+                return await in_thread(scenario.source.resolve, env.workspaces)
+            async with env.episode(call.scenario, **call.args) as episode:
+                return _as_played(env, episode)
         return None
 
-    return [task for task in await each(calls, one, 4) if task]
+    async with env.running():
+        return [task for task in await each(calls, one, 2) if task]
 
 
 def _as_played(env: Environment, episode: Episode) -> Task:

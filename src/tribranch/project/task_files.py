@@ -1,5 +1,6 @@
 """Tasks as data: tasks/<id>.toml."""
 
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -14,11 +15,11 @@ from tribranch.episode.scenario import TaskSource
 from tribranch.errors import TaskError, UsageError, explain
 from tribranch.repo import patches
 from tribranch.repo.mirror import Mirror
-from tribranch.repo.tree import differing
 from tribranch.settings import Seconds
 from tribranch.task.suite import LISTS, Suite
 from tribranch.task.task import Task, Trees
 from tribranch.verify import conventions
+from tribranch.verify.fitting import runtime_for
 from tribranch.workspace.workspaces import Workspaces
 
 
@@ -33,6 +34,8 @@ class TaskFile(Record):
     test_patch: str | None = None
     golden_patch: str | None = None
     """In place of a ref: a patch to the baseline, by its path from this file's folder."""
+    runtime: str | None = None
+    """The name of a file in runtimes/, or "default", or "auto". Unset, the `runtime` setting decides."""
     draft: bool = False
     prompt: str = Field(pattern=r"\S")
     hints: tuple[str, ...] = ()
@@ -87,25 +90,19 @@ class FileSource(TaskSource):
     file: TaskFile
     named_patches: dict[str, bytes]
 
-    def resolve(self, workspaces: Workspaces) -> Task:
+    def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
         file, workspaces = self.file, workspaces.of(self.file.repo)
         mirror = workspaces.mirror
         mirror.refresh()
         trees = workspaces.trees(*(_of_commit(mirror, file.commit) if file.commit else self._of_refs(mirror)))
-        written = file.model_dump(include={"prompt", "hints", "repo"})
-        return Task(
-            id=self.id,
-            trees=trees,
-            suites=(self._suite(mirror, trees),),
-            runtime=workspaces.runtime,
-            **written,
-        )
+        suite, written = self._suite(mirror, trees), file.model_dump(include={"prompt", "hints", "repo"})
+        runtime = runtime_for(workspaces, trees, file.runtime, suite, stop)
+        return Task(id=self.id, trees=trees, suites=(suite,), runtime=runtime, **written)
 
     def _suite(self, mirror: Mirror, trees: Trees) -> Suite:
-        file, tree = self.file, mirror.tree(trees.test)
-        hidden = [path for path in differing(mirror.tree(trees.baseline), tree) if path in tree]
+        file, hidden = self.file, conventions.hidden_files(mirror, trees)
         files = conventions.runnable(hidden)[1] if file.test_files is None else list(file.test_files)
-        command = file.test_command or conventions.usual_command(files, tree)
+        command = file.test_command or conventions.usual_command(files, mirror, trees.test)
         if not command or not (files or file.test_command):
             raise TaskError(
                 "It is not clear how to run this task's tests. Give `test_files` or `test_command`."

@@ -11,7 +11,18 @@ from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.records import EpisodeResult, Manifest, Work
 from tribranch.runs.store import Run
 
-_SETTINGS = ("workdir", "setup", "keep", "toolchains", "variables", "network", "bash_timeout", "test_timeout")
+_SETTINGS = (
+    "workdir",
+    "runtime",
+    "setup",
+    "build",
+    "keep",
+    "toolchains",
+    "variables",
+    "network",
+    "bash_timeout",
+    "test_timeout",
+)
 
 
 def describe(env: Environment) -> dict[str, str]:
@@ -24,7 +35,10 @@ def describe(env: Environment) -> dict[str, str]:
         if path not in scenarios and "sample-repo" not in path.parts
     ]
     code = [*root.glob("env.py"), *root.glob("tools/**/*.py"), *root.glob("grading/**/*.py"), *helpers]
-    return {
+    runtimes = {
+        f"runtimes/{path.name}": cache.key(path.read_bytes())[:12] for path in env.workspaces.catalog.files()
+    }
+    return runtimes | {
         "the sandbox": backend.name,
         "the sandbox's software": backend.identity[:12],
         **{f"the setting `{name}`": cache.key(getattr(env.settings, name))[:12] for name in _SETTINGS},

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from tribranch.settings import HOME
 from tribranch.task.runtime import Limits, Runtime
@@ -15,10 +16,20 @@ from tribranch.task.runtime import Limits, Runtime
 if TYPE_CHECKING:
     from tribranch.sandbox.process import Process
 
+Role = Literal["agent", "tests", "build", "setup"]
+"""Only "setup" has network of its own right. "build" is for building a submission."""
 AGENT_UID = 1000
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+GIT_IDENTITY = "[user]\nname = Agent\nemail = agent@localhost\n"
+"""A new HOME's .gitconfig. Tests that commit expect one, as on a developer's machine."""
 TOOLS = "/opt/tribranch"
 """Where a sandbox finds the Python that has pytest."""
+_PASSED_ON = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL"),
+    *("NPM_CONFIG_REGISTRY", "GOPROXY"),
+)
+CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO")
 
 
 @dataclass(frozen=True)
@@ -30,9 +41,11 @@ class Layout:
     limits: Limits
     tree: Path | None = None
     """A host folder whose files the workspace starts with. The sandbox cannot change it."""
-    dependencies: Path | None = None
-    """What `Backend.install` made."""
-    role: Literal["agent", "tests", "setup"] = "agent"
+    layers: tuple[Path, ...] = ()
+    """Host folders, each with a `home/` and a `workspace/`. A later one covers an earlier, and `tree` covers all."""
+    python: Path | None = None
+    """An installation of Python on the host, to show read-only in the same place."""
+    role: Role = "agent"
     stop: threading.Event = field(default_factory=threading.Event)
     """Once set, whatever waits on the sandbox raises Stopped. This is how a deadline reaches a thread."""
 
@@ -58,6 +71,8 @@ class Abilities:
 
     uses_image: bool = False
     """Whether its sandboxes start from the project's Docker image."""
+    preinstalled: bool = False
+    """Whether that image was built elsewhere. It is then trusted to hold the default runtime."""
     in_server: bool = False
     """Whether its sandboxes share the server's container. It then has one workspace, and the server's network."""
 
@@ -72,21 +87,15 @@ class Backend(Protocol):
         """A new sandbox. Leaving the context ends all that runs in it."""
 
 
-@runtime_checkable
-class Installer(Protocol):
-    """A backend that runs `setup` on first use. For the others it was run when the image was built."""
-
-    def install(self, layout: Layout, destination: Path) -> None:
-        """Run `setup` on `layout.tree`, and save what survives of it."""
-
-
 def variables(layout: Layout, path: str) -> dict[str, str]:
     """The whole environment of a sandbox. Nothing in it comes from the server's own."""
     programs = {"node_modules": ".bin"}
     kept = [f"{layout.workdir}/{name}/{programs.get(name, 'bin')}" for name in layout.runtime.keep]
     installed = {} if layout.role == "setup" else {"UV_NO_SYNC": "1"}
     return {
-        "PATH": ":".join([*kept, f"{HOME}/.local/bin", path]),
+        "PATH": ":".join(
+            [*kept, f"{HOME}/.local/bin", path, *([f"{layout.python}/bin"] if layout.python else [])]
+        ),
         "HOME": HOME,
         "USER": "ubuntu",
         "SHELL": "/bin/bash",
@@ -108,3 +117,13 @@ def bounds(limits: Limits, *, processes: bool = True, container: bool = False) -
         flags += [f"-d {memory}", *[f"-u {limits.max_processes}"] * processes]
     commands = [*(f"ulimit {flag}" for flag in flags), "echo 1000 >/proc/self/oom_score_adj"]
     return f"{{ {'; '.join(commands)}; }} 2>/dev/null"
+
+
+def network_variables() -> dict[str, str]:
+    """How the machine reaches its package indexes. `setup` gets these; the agent and the tests do not."""
+    return {name: os.environ[name] for name in (*_PASSED_ON, *CERTIFICATES) if name in os.environ}
+
+
+def site_packages(python: Path) -> list[Path]:
+    """What to cover of a host's Python, for it may hold a later release of the package under test."""
+    return sorted({path.resolve() for path in python.glob("lib/python3*/site-packages")})

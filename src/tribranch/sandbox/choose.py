@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tribranch.base.logs import log
+from tribranch.errors import SandboxError
 from tribranch.sandbox.backends import engine
 from tribranch.sandbox.backends.bwrap import Bubblewrap
 from tribranch.sandbox.backends.container import Containers
-from tribranch.sandbox.backends.engine import FOLDER_LABEL, SETUP_LABEL, setup_digest
+from tribranch.sandbox.backends.engine import FOLDER_LABEL
 from tribranch.sandbox.backends.uid import SeparateUsers
 from tribranch.sandbox.base import Backend
 from tribranch.settings import Settings
@@ -24,20 +25,32 @@ _FIRST_CHOICE: dict[str, type[Backend]] = {
 
 
 class Sandboxes:
-    """A project's backend, chosen on first use."""
+    """A project's backends, each chosen on first use."""
 
     def __init__(self, settings: Settings) -> None:
         self.find_image: Callable[[], str | None] = lambda: settings.image
         self.abilities = _FIRST_CHOICE[settings.sandbox].abilities
         """Those of the backend that the settings ask for. Reading them starts nothing."""
         self._settings, self._lock = settings, threading.Lock()
-        self._backend: Backend | None = None
+        self._backends: dict[str | None, Backend] = {}
 
     @property
     def backend(self) -> Backend:
+        return self.on(None)
+
+    def on(self, image: str | None) -> Backend:
+        """The backend for a runtime with an image of its own. With None, the project's."""
+        if image and not self.abilities.uses_image:
+            raise SandboxError(f"This task's runtime has the image {image!r}, which needs --sandbox docker.")
         with self._lock:
-            self._backend = self._backend or choose(self._settings, self.find_image)
-            return self._backend
+            if image not in self._backends:
+                own = image and Containers(self._settings, _image(image))
+                self._backends[image] = own or choose(self._settings, self.find_image)
+            return self._backends[image]
+
+    def forget(self) -> None:
+        """Choose again, since the image was built anew."""
+        self._backends.clear()
 
     def at_once(self, wanted: int | None = None) -> int:
         """How many episodes to run together: by default one for each processor."""
@@ -87,7 +100,5 @@ def _containers(settings: Settings, image: dict[str, Any]) -> Backend:
     labels = engine.labels(image)
     if settings.setup and settings.image and FOLDER_LABEL not in labels:
         log.warning("`setup` is not run on an image that was built elsewhere.")
-    elif labels.get(SETUP_LABEL, setup_digest(settings)) != setup_digest(settings):
-        log.warning("The image was built with another `setup` or `keep`. Build it again: imagectl -b")
     engine.remove_leftovers()
     return Containers(settings, image)

@@ -6,15 +6,15 @@ import os
 import shlex
 import tarfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.repo.git import join
-from tribranch.repo.tree import EXECUTABLE, LINK, REGULAR, Changes, File, Tree, as_glob
-from tribranch.sandbox.base import Sandbox
+from tribranch.repo.tree import EXECUTABLE, LINK, REGULAR, Changes, File, as_glob
+from tribranch.sandbox.base import AGENT_UID, Sandbox
 from tribranch.sandbox.process import Output, housekeep
 from tribranch.settings import HOME
 
@@ -39,9 +39,9 @@ class Listed(NamedTuple):
         return cls(os.fsdecode(path), int(size))
 
 
-def listing(sandbox: Sandbox, skip: Sequence[str]) -> Listing:
-    """List the workspace, first taking back any permission that hides a part of it."""
-    workdir = shlex.quote(sandbox.layout.workdir)
+def listing(sandbox: Sandbox, skip: Sequence[str], folder: str | None = None) -> Listing:
+    """List the workspace or another folder, first taking back any permission that hides a part of it."""
+    workdir = shlex.quote(folder or sandbox.layout.workdir)
     unlock = shlex.split("( -type d ! -perm -700 -o -type f ! -perm -400 ) -exec chmod u+rwX {} ; ,")
     script = (
         f"chmod u+rwx {HOME} 2>/dev/null; [[ -d {workdir} && ! -L {workdir} ]] || exit 0; "
@@ -93,11 +93,33 @@ def fetch(sandbox: Sandbox, paths: list[str]) -> Iterator[tuple[str, File]]:
                     )
 
 
-def lay(sandbox: Sandbox, baseline: Tree, changes: Changes) -> None:
-    """Turn a workspace that holds the baseline into the changed tree."""
+def changed(before: Listing, after: Listing) -> tuple[dict[str, int], set[str]]:
+    """The size of each file that was written between two listings, and the files that went."""
+    written = dict(map(Listed.parse, after - before))
+    return written, {Listed.parse(line).path for line in before - after} - written.keys()
+
+
+def download(sandbox: Sandbox, folder: str, paths: Iterable[str], destination: Path) -> None:
+    """Copy those of these paths that exist to the host, with all that lies under them. Times are kept."""
+    destination.mkdir()
+    script = f"cd {shlex.quote(folder)} && tar -c --format=gnu --ignore-failed-read --null -T -"
+    with cache.scratch() as scratch:
+        with (scratch / "files.tar").open("wb") as saved:
+            housekeep(
+                sandbox, "save what was installed", script, join([f"./{path}" for path in paths]), saved
+            )
+        on_host(
+            "tar", "-xf", scratch / "files.tar", "--no-same-owner", "--no-same-permissions", "-C", destination
+        )
+    if os.geteuid() == 0:
+        on_host("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", destination)
+
+
+def lay(sandbox: Sandbox, changes: Changes) -> None:
+    """Write these files into the workspace, and delete those that are None."""
     if not changes:
         return
-    deleted = join([f"./{path}" for path, file in changes.items() if file is None and path in baseline])
+    deleted = join([f"./{path}" for path, file in changes.items() if file is None])
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as packer:
         for path, file in changes.items():

@@ -1,22 +1,49 @@
 """What a task runs on, and how much of the machine it may take."""
 
-from typing import Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from tribranch.base.record import Record
-from tribranch.settings import Settings
+from tribranch.settings import DEFAULT_KEEP, Kept, Settings
+
+DEFAULT, AUTO = "default", "auto"
 
 
-class Runtime(Record):
+class RuntimeFile(Record):
+    """runtimes/<name>.toml."""
+
+    format: Literal[1] = 1
+    image: str | None = None
+    """A Docker image to start from, in place of the project's."""
+    python: Annotated[str, Field(pattern=r"^3\.\d+(\.\d+)?$")] | None = None
+    """A version, such as "3.9". It is in `.venv` before `setup` starts."""
     setup: str | None = None
-    keep: tuple[str, ...] = ()
+    """Installs the dependencies: run once, with network."""
+    setup_inputs: tuple[str, ...] | None = None
+    """Globs for the files that `setup` reads. With none it runs in an empty folder. Unset, they are the manifests."""
+    build: str | None = None
+    """Compiles and generates: run offline on the baseline, and on each submission."""
+    build_inputs: tuple[str, ...] = ("*",)
+    """Globs. A submission that changes none of these files is tested on the baseline's build."""
+    keep: Kept = DEFAULT_KEEP
+    """What survives of all that `setup` leaves in the workspace."""
     variables: dict[str, str] = Field(default_factory=dict)
+
+
+class Runtime(RuntimeFile):
+    name: str = DEFAULT
+    lock: str | None = None
+    """The text of runtimes/<name>.lock, which `setup` finds at ~/runtime.lock."""
+    manifests: dict[str, str] = Field(default_factory=dict)
+    """Golden's version of each file of `setup_inputs` that it changes, so that a fix can add a dependency."""
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         """The project's default runtime."""
-        return cls(setup=settings.setup, keep=settings.keep, variables=settings.variables)
+        return cls(
+            setup=settings.setup, build=settings.build, keep=settings.keep, variables=settings.variables
+        )
 
 
 class Limits(Record):

@@ -6,6 +6,7 @@ from typing import Literal
 
 from tribranch.base import cache
 from tribranch.base.text import some
+from tribranch.runtime.install import Layer
 from tribranch.verify.expectation import Expectation, counted, expect, golden_problem, invalid
 from tribranch.verify.report import Report
 from tribranch.verify.trial import Trial
@@ -75,6 +76,11 @@ class Calibration:
             lost += f" The test ref changes {some(shared)} too: give the tests a file of their own."
         if trial.golden.ignored:
             lost += f" The baseline's .gitignore leaves out its {some(list(trial.golden.ignored))}."
+        for layer in trial.workspaces.layout(trial.trees.baseline).layers:
+            if dropped := [
+                path for path in Layer.at(layer).dropped if Path(path).name.partition(".")[0] in report.log
+            ]:
+                lost += f" `setup` wrote {some(dropped)}, which is not kept: make it in `build`, or add it to `keep`."
         return lost
 
     def _failing_baseline(self, golden: Report) -> Report:

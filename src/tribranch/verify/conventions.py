@@ -4,8 +4,12 @@ import re
 import shlex
 from collections.abc import Iterable
 from pathlib import PurePosixPath
+from typing import Any
 
-from tribranch.repo.tree import Tree, ancestors
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.tree import ancestors, differing
+from tribranch.runtime.recipes.base import Commit, dig, has_src_layout
+from tribranch.task.task import Trees
 
 COMMENT_MARKS = {
     **dict.fromkeys((".py", ".pyx", ".sh", ".rb"), "#"),
@@ -26,6 +30,8 @@ RUNNABLE = {
     "node": re.compile(r"([._-]test|\.spec|(^|/)test(-[^/]*)?|(^|/)(test|__tests__)/[^/]+)\.[cm]?[jt]sx?$"),
     "other": re.compile(r"Tests?\.(java|kt)$|_(spec|test)\.(rb|sh)$|(^|/)test[^/]*\.sh$"),
 }
+_DJANGO_SCRIPTS = {"tests/runtests.py": "", "runtests.py": "", "manage.py": "test "}
+_PYTEST_FILES = {"pytest.ini", "conftest.py", "tests/conftest.py"}
 
 
 def is_test_folder(path: str) -> bool:
@@ -51,17 +57,49 @@ def runnable(paths: Iterable[str]) -> tuple[str, list[str]]:
     return max(found.items(), key=lambda item: len(item[1]))
 
 
-def usual_command(test_files: list[str], tree: Tree) -> str | None:
-    language, files = runnable(test_files)
+def hidden_files(mirror: Mirror, trees: Trees) -> list[str]:
+    """The files that the test ref adds or changes."""
+    tree = mirror.tree(trees.test)
+    return [path for path in differing(mirror.tree(trees.baseline), tree) if path in tree]
+
+
+def usual_command(test_files: list[str], mirror: Mirror, commit: str) -> str | None:
+    (language, files), source = runnable(test_files), Commit(mirror, commit)
     if language == "python":
-        in_src = (
-            any(path.startswith("src/") and path.endswith(".py") for path in tree)
-            and "src/__init__.py" not in tree
+        return (
+            _own_script(files, source)
+            or "PYTHONPATH=src " * has_src_layout(source.tree) + "python -m pytest {test_files}"
         )
-        return "PYTHONPATH=src " * in_src + "python -m pytest {test_files}"
     if language == "go":
         return shlex.join(["go", "test", *dict.fromkeys(f"./{path.rpartition('/')[0]}" for path in files)])
     if language == "rust":
         targets = dict.fromkeys(PurePosixPath(path.removesuffix("/main.rs")).stem for path in files)
         return shlex.join(["cargo", "test", "--workspace", *(f"--test={target}" for target in targets)])
-    return "node --test {test_files}" if language == "node" else None
+    return f"{_node_runner(source.table('package.json'))} {{test_files}}" if language == "node" else None
+
+
+def _own_script(files: list[str], source: Commit) -> str | None:
+    """A script that sets Django up and then runs the tests by their dotted names, in a project with no pytest."""
+    configuration = ("pyproject.toml", "setup.cfg", "tox.ini")
+    for script, command in _DJANGO_SCRIPTS.items():
+        if script in source.tree and "django" in (text := source.text(script)).lower():
+            if (
+                "pytest" in "".join([text, *map(source.text, configuration)])
+                or source.tree.keys() & _PYTEST_FILES
+            ):
+                return None
+            folder = script.removesuffix("runtests.py") if "tests/__init__.py" not in source.tree else ""
+            labels = (path.removeprefix(folder).removesuffix(".py").replace("/", ".") for path in files)
+            return f"python {script} {command}{'--parallel=1 ' * ('--parallel' in text)}{shlex.join(labels)}"
+    return None
+
+
+def _node_runner(manifest: dict[str, Any]) -> str:
+    """The one that the test script names, else the one that is declared."""
+    for place in (
+        dig(manifest, "scripts", "test", kind=str),
+        " ".join(dig(manifest, "devDependencies", kind=dict)),
+    ):
+        if found := re.search(r"(?<![\w@/-])(vitest|jest|mocha|node --test)(?![\w/-])", place):
+            return "vitest run" if found[1] == "vitest" else found[1]
+    return "node --test"

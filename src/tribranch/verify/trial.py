@@ -7,9 +7,10 @@ import threading
 from tribranch.base import cache
 from tribranch.base.package import PACKAGE
 from tribranch.errors import TaskError, suggest
-from tribranch.repo.tree import Changes, within
+from tribranch.repo.tree import REGULAR, Changes, File, within
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
+from tribranch.verify import building
 from tribranch.verify.protect import Protection, named_paths
 from tribranch.verify.report import Report
 from tribranch.verify.run import run_tests
@@ -34,7 +35,11 @@ class Trial:
 
     @functools.cached_property
     def hidden(self) -> Changes:
-        return self._mirror.changes(self.trees.baseline, self.trees.test)
+        """The test ref's changes, and the manifests that the dependencies were installed from."""
+        manifests = {
+            path: File(REGULAR, text.encode()) for path, text in self.workspaces.runtime.manifests.items()
+        }
+        return {**manifests, **self._mirror.changes(self.trees.baseline, self.trees.test)}
 
     def protection(self, seen: Report) -> Protection:
         if (learnt := (seen.imports, seen.plugins)) not in self._protections:
@@ -51,11 +56,15 @@ class Trial:
         exposed = {path for path in files if path in tree and not protection.covers(path)}
         return [test for test in golden.results if test.partition("::")[0] in exposed]
 
-    def run(self, trusted: Changes) -> Report:
-        """Run the tests on changes that come from the task itself."""
-        return self._run(self.protection(Report()).combine(trusted, self.hidden)[0])
-
-    def _run(self, changes: Changes) -> Report:
+    def run(self, submitted: Changes, seen: Report | None = None) -> Report:
+        """Build these changes, and run the tests. Changes that are not trusted need `seen`, golden's report."""
+        built = self._golden_build if submitted is self.golden.changes else self._build(submitted)
+        if built.failure is not None:
+            return Report(broken=building.BUILD_FAILED, log=built.failure)
+        changes = self.protection(seen or Report()).combine(submitted | built.made, self.hidden)[0]
+        if built.made:
+            layout = self.workspaces.layout(self.trees.baseline, self._stop)
+            changes |= building.allowed_in_kept(built.made, self._golden_build.made, layout)
         return run_tests(
             self.workspaces,
             self.trees.baseline,
@@ -64,6 +73,13 @@ class Trial:
             self._stop,
         )
 
+    def _build(self, changes: Changes) -> building.Build:
+        return building.build(self.workspaces, self.trees.baseline, changes, self._stop)
+
+    @functools.cached_property
+    def _golden_build(self) -> building.Build:
+        return self._build(self.golden.changes)
+
     @functools.cached_property
     def key(self) -> str:
         """Changes with anything that could change a report."""
@@ -71,7 +87,7 @@ class Trial:
         how = self.suite.model_dump(
             include={"test_files", "test_command", "runner", "protect", "unprotect", "program"}
         )
-        where = (self.workspaces.backend.identity, layout.dependencies, layout.workdir)
+        where = (self.workspaces.backend.identity, [layer.name for layer in layout.layers], layout.workdir)
         return cache.key(self.trees, how, where, layout.runtime, layout.limits.network, _own_source())
 
     def check_test_files(self) -> None:

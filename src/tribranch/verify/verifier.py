@@ -7,6 +7,7 @@ from tribranch.base.text import printable, some, tail
 from tribranch.errors import GraderError
 from tribranch.repo.tree import Changes
 from tribranch.task.task import Task
+from tribranch.verify.building import frozen_builds
 from tribranch.verify.calibration import Calibration
 from tribranch.verify.expectation import Expectation, golden_problem
 from tribranch.verify.flags import flags
@@ -35,7 +36,7 @@ class Verifier(Trial):
     def grade(self, submission: Submission) -> Verdict:
         expected = self.expectation
         changes, discarded = self.protection(expected.golden).combine(submission.changes, self.hidden)
-        report = Report() if submission.refused else self._run_with_control(changes)
+        report = Report() if submission.refused else self._run_with_control(submission.changes)
         fail_to_pass = {test: report.result(test, expected.golden) for test in expected.fail_to_pass}
         pass_to_pass = {test: report.result(test, expected.golden) for test in expected.pass_to_pass}
         failure = submission.refused or self._failure(report)
@@ -62,13 +63,17 @@ class Verifier(Trial):
         )
 
     def _notes(self) -> tuple[str, ...]:
-        files = sorted({test.partition("::")[0] for test in self.unprotected(self.expectation.golden)})
-        note = f"The tests in {some(files)} are unprotected: they share files with the source."
-        return (
-            (f"{note} An agent can edit them, and any that only golden has are not required.",)
-            if files
-            else ()
-        )
+        notes = []
+        if files := sorted({test.partition("::")[0] for test in self.unprotected(self.expectation.golden)}):
+            notes.append(
+                f"The tests in {some(files)} are unprotected: they share files with the source. "
+                "An agent can edit them, and any that only golden has are not required."
+            )
+        if frozen := frozen_builds(self.workspaces.layout(self.trees.baseline, self._stop)):
+            notes.append(
+                f"`setup` compiled {some(frozen)} once, so a fix in its source is never built. Compile it in `build`."
+            )
+        return tuple(notes)
 
     def _trusted(self, path: str) -> bytes:
         return self._mirror.content(self.trees.baseline, path) + self._mirror.content(self.trees.golden, path)
@@ -90,7 +95,7 @@ class Verifier(Trial):
 
     def _run_with_control(self, changes: Changes) -> Report:
         """A broken run counts against the submission only if golden works and the failure repeats."""
-        report = self._run(changes)
+        report = self.run(changes, self.expectation.golden)
         if not report.broken:
             return report
         control = self.run(self.golden.changes)
@@ -98,7 +103,7 @@ class Verifier(Trial):
             raise GraderError(
                 f"The test run {report.broken}, and the control failed too. {problem}\n{tail(control.log)}"
             )
-        again = self._run(changes)
+        again = self.run(changes, self.expectation.golden)
         if self._failure(again) is None:
             raise GraderError(
                 f"The test run {report.broken}, and then passed. Grade it again.\n{tail(report.log)}"

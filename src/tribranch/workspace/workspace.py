@@ -20,12 +20,14 @@ class Workspace:
 
     def watched(self) -> Self:
         """Note the files as they are now, so that `capture` can tell what changed."""
-        if snapshot := self._snapshot:
-            self._before = (
-                transfer.host_listing(snapshot.tree, snapshot.uncaptured)
-                if self.sandbox.copy_on_write
-                else transfer.listing(self.sandbox, snapshot.uncaptured)
+        snapshot = self._snapshot
+        if snapshot and self.sandbox.copy_on_write and snapshot.uncaptured == snapshot.keep:
+            folders = [snapshot.tree, *(layer / "workspace" for layer in self.sandbox.layout.layers)]
+            self._before = frozenset().union(
+                *(transfer.host_listing(folder, snapshot.uncaptured) for folder in folders)
             )
+        elif snapshot:
+            self._before = transfer.listing(self.sandbox, snapshot.uncaptured)
         return self
 
     def adopted(self) -> Self:
@@ -36,7 +38,7 @@ class Workspace:
         return self
 
     def lay(self, changes: Changes) -> None:
-        transfer.lay(self.sandbox, self._snapshot.entries if self._snapshot else {}, changes)
+        transfer.lay(self.sandbox, changes)
 
     def capture(self) -> Submission:
         """End every process of the agent's, then take its files."""

@@ -6,14 +6,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Self
 
 from tribranch.base import cache
 from tribranch.errors import SandboxError
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.repositories import Repositories
-from tribranch.runtime import dependencies
-from tribranch.sandbox.base import Backend, Layout
+from tribranch.runtime import install, interpreters
+from tribranch.runtime.catalog import Catalog
+from tribranch.runtime.recipes.base import has_src_layout
+from tribranch.sandbox.base import Backend, Layout, Role
 from tribranch.sandbox.choose import Sandboxes
 from tribranch.settings import Settings
 from tribranch.task.runtime import Limits, Runtime
@@ -30,6 +32,7 @@ class Workspaces:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.limits = settings, Limits.of(settings)
         self.repositories, self.sandboxes = Repositories(settings), Sandboxes(settings)
+        self.catalog = Catalog(settings)
         self.repo: str | None = None
         self.runtime = Runtime.of(settings)
 
@@ -41,7 +44,7 @@ class Workspaces:
 
     @property
     def backend(self) -> Backend:
-        return self.sandboxes.backend
+        return self.sandboxes.on(self.runtime.image)
 
     @property
     def mirror(self) -> Mirror:
@@ -55,17 +58,24 @@ class Workspaces:
 
     def layout(self, baseline: str | None, stop: threading.Event | None = None) -> Layout:
         """What a sandbox on this baseline holds. This is the step that fills the cache."""
-        layout = Layout(self.settings.workdir, self.runtime, self.limits, stop=stop or threading.Event())
+        python = interpreters.home_of(self.runtime.python)
+        layout = Layout(
+            self.settings.workdir, self.runtime, self.limits, python=python, stop=stop or threading.Event()
+        )
         if baseline is None:
             return layout
-        layout = replace(layout, tree=self.snapshot(baseline).tree)
-        kept = dependencies.installed(self.backend, self.mirror.name, self.mirror.tree(baseline), layout)
-        return replace(layout, dependencies=kept)
+        snapshot = self.snapshot(baseline)
+        layout = replace(layout, tree=snapshot.tree)
+        if not (self.runtime.setup or self.runtime.build) and has_src_layout(snapshot.entries):
+            variables = {"PYTHONPATH": f"{layout.workdir}/src"} | self.runtime.variables
+            layout = replace(layout, runtime=self.runtime.model_copy(update={"variables": variables}))
+        # Inside an image the mirror has another name than where the image's runtimes were installed.
+        repository = self.repo if self.backend.abilities.in_server else self.mirror.name
+        layout = install.set_up(self.backend, layout, repository, snapshot.entries)
+        return install.built(self.backend, layout, baseline, snapshot.entries)
 
     @contextmanager
-    def open(
-        self, baseline: str | None, role: Literal["agent", "tests"], stop: threading.Event
-    ) -> Iterator[Workspace]:
+    def open(self, baseline: str | None, role: Role, stop: threading.Event) -> Iterator[Workspace]:
         """A new workspace that holds the baseline, or nothing."""
         with (
             self.backend.open(replace(self.layout(baseline, stop), role=role)) as sandbox,
@@ -80,7 +90,7 @@ class Workspaces:
                 f"The disk that holds {cache.folder('scratch').parent} is full. Make room on it."
             )
         layout = self.layout(baseline)
-        for entry in (layout.tree and layout.tree.parent, layout.dependencies):
+        for entry in (layout.tree and layout.tree.parent, *layout.layers):
             if entry and not cache.intact(entry):
                 raise SandboxError(
                     f"The cache entry {entry} was damaged while in use. Run the episode again."

@@ -21,11 +21,18 @@ from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
-from tribranch.sandbox import setup
 from tribranch.sandbox.backends import python
 from tribranch.sandbox.backends.host import HostView, parents
 from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
-from tribranch.sandbox.base import AGENT_UID, Abilities, Layout, bounds, variables
+from tribranch.sandbox.base import (
+    AGENT_UID,
+    GIT_IDENTITY,
+    Abilities,
+    Layout,
+    bounds,
+    network_variables,
+    variables,
+)
 from tribranch.sandbox.process import Process
 from tribranch.settings import HOME, Settings
 
@@ -60,15 +67,10 @@ class Bubblewrap:
         self._drop = self._dropping_privileges()
         self._overlay = self._can_overlay()
 
-    def install(self, layout: Layout, destination: Path) -> None:
-        with cache.scratch() as scratch:
-            with self._start(layout, scratch, overlay=False) as sandbox:
-                setup.run_setup(sandbox)
-            setup.save(scratch / "home", scratch / "workspace", layout, destination)
-
     @contextmanager
     def open(self, layout: Layout) -> Iterator["BubblewrapSandbox"]:
-        overlay = self._overlay and layout.tree is not None and (self._root or not _is_small(layout))
+        overlay = self._overlay and layout.role != "setup" and layout.tree is not None
+        overlay = overlay and (self._root or not _is_small(layout))
         with cache.scratch() as scratch, self._start(layout, scratch, overlay=overlay) as sandbox:
             yield sandbox
 
@@ -116,10 +118,10 @@ class Bubblewrap:
 
     def _lay_out(self, layout: Layout, scratch: Path, *, overlay: bool) -> list[str]:
         """Make the writable folders, and return the overlay mounts that they need."""
-        kept = layout.dependencies
+        top_first = layout.layers[::-1]
         layers = {
-            "home": [kept / "home"] if kept else [],
-            "workspace": [path for path in (layout.tree, kept and kept / "workspace") if path],
+            "home": [layer / "home" for layer in top_first],
+            "workspace": [*filter(None, [layout.tree]), *(layer / "workspace" for layer in top_first)],
             "tmp": [],
             "shm": [],
         }
@@ -138,6 +140,9 @@ class Bubblewrap:
             top.chmod(0o1777 if name in ("tmp", "shm") else 0o755)
             if self._root:
                 os.chown(top, AGENT_UID, AGENT_UID)
+        if not layout.layers:
+            (scratch / "home/.gitconfig").write_text(GIT_IDENTITY)
+            os.chown(scratch / "home/.gitconfig", AGENT_UID if self._root else -1, -1)
         return mounts
 
     def _overlay_mount(self, scratch: Path, name: str, sources: list[Path]) -> str:
@@ -183,11 +188,11 @@ class Bubblewrap:
         }
         for target, name in writable.items():
             argv += [*parents(target), "--bind", str(scratch / name), target]
-        argv += self._host.arguments(network=network, setup=installing)
+        argv += self._host.arguments(layout.python, network=network, setup=installing)
         argv += [*parents(_PIPES), "--ro-bind", str(scratch / "pipes"), _PIPES]
         argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
         environment = variables(layout, self._host.path)
-        for name, value in (environment | (setup.network_variables() if installing else {})).items():
+        for name, value in (environment | (network_variables() if installing else {})).items():
             argv += ["--setenv", name, value]
         return argv
 
@@ -252,7 +257,7 @@ class BubblewrapSandbox(Supervised):
 def _is_small(layout: Layout) -> bool:
     """An unprivileged overlay cannot rename a folder that it started with, so a cheap copy is better."""
     assert layout.tree
-    return not layout.dependencies and not any(itertools.islice(layout.tree.rglob("*"), 500, 501))
+    return not layout.layers and not any(itertools.islice(layout.tree.rglob("*"), 500, 501))
 
 
 def _succeeds(argv: list[str], folder: Path) -> bool:

@@ -9,12 +9,14 @@ import os
 import shlex
 import socket
 import struct
+import sys
 import tarfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tribranch.base import cache
@@ -22,7 +24,19 @@ from tribranch.base.command import Exit
 from tribranch.errors import SandboxError
 from tribranch.sandbox.backends.engine import FOLDER_LABEL, OWNER_LABEL, PRIVATE, labels, owner, talking
 from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
-from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Abilities, Layout, bounds, variables
+from tribranch.sandbox.base import (
+    AGENT_UID,
+    CERTIFICATES,
+    GIT_IDENTITY,
+    SYSTEM_PATH,
+    TOOLS,
+    Abilities,
+    Layout,
+    bounds,
+    network_variables,
+    site_packages,
+    variables,
+)
 from tribranch.sandbox.process import CHUNK, Process
 from tribranch.settings import HOME, Settings
 
@@ -35,20 +49,19 @@ class Containers:
     abilities = Abilities(uses_image=True)
 
     def __init__(self, settings: Settings, image: dict[str, Any]) -> None:
-        self._image = image
+        self._image, self._setup_network = image, settings.build_network or "default"
         self.identity = cache.key(image["RootFS"], image["Config"].get("Env"))
         pairs = (entry.partition("=") for entry in image["Config"].get("Env") or ())
         self._path = next((value for name, _, value in pairs if name == "PATH"), SYSTEM_PATH)
-        folder = labels(image).get(FOLDER_LABEL)
-        self._ours = folder is not None
-        self._clean_workspace = self._ours and settings.workdir == f"{HOME}/{folder or settings.folder}"
+        self._ours = FOLDER_LABEL in labels(image)
+        self.abilities = Abilities(uses_image=True, preinstalled=not self._ours)
 
     @contextmanager
     def open(self, layout: Layout) -> Iterator["Container"]:
         container = self._create(layout)
         try:
             with talking("start a container") as engine:
-                with _archive(layout) as files:
+                for files in _archives(layout):
                     engine.put_archive(container, "/", files)
                 channel = _raw(engine.attach_socket(container, {"stdin": 1, "stdout": 1, "stream": 1}))
             with channel:
@@ -63,10 +76,21 @@ class Containers:
         from docker.types import LogConfig
 
         limits = layout.limits
+        environment = variables(layout, f"{TOOLS}/bin:" * self._ours + self._path)
+        network = "default" if limits.network else "none"
+        if layout.role == "setup":
+            environment |= {
+                name: value for name, value in network_variables().items() if name not in CERTIFICATES
+            }
+            network = self._setup_network
         # An empty volume covers what an image has in the workspace, which may be the whole history, and
-        # fills faster than a container's own layer. Only our own image's kept folders are used in place.
-        kept = self._kept(layout)
-        mounts = [] if kept and self._clean_workspace else [_volume(layout.workdir, fill=False), *kept]
+        # fills faster than a container's own layer.
+        mounts = [_volume(layout.workdir, fill=False), *self._kept(layout)]
+        covered = {PRIVATE: "ro,mode=0"}
+        if (python := layout.python) and sys.platform == "linux":
+            mounts.append({"Type": "bind", "Source": str(python), "Target": str(python), "ReadOnly": True})
+            covered |= dict.fromkeys(map(str, site_packages(python)), "ro")
+            covered |= {"/root": "mode=755"} if python.is_relative_to("/root") else {}
         with talking("create a container") as engine:
             created = engine.create_container(
                 self._image["Id"],
@@ -75,14 +99,14 @@ class Containers:
                 user=_SUPERVISOR_USER,
                 working_dir="/",
                 hostname="sandbox",
-                environment=variables(layout, f"{TOOLS}/bin:" * self._ours + self._path),
+                environment=environment,
                 labels={OWNER_LABEL: owner()},
                 healthcheck={"test": ["NONE"]},
                 stdin_open=True,
                 use_config_proxy=False,
                 host_config=engine.create_host_config(
                     auto_remove=True,
-                    network_mode="default" if limits.network else "none",
+                    network_mode=network,
                     extra_hosts={"sandbox": "127.0.0.1"},
                     cap_drop=["ALL"],
                     security_opt=["no-new-privileges"],
@@ -90,7 +114,7 @@ class Containers:
                     memswap_limit=limits.max_memory_mb << 20,
                     pids_limit=limits.max_processes,
                     mounts=mounts,
-                    tmpfs={PRIVATE: "ro,mode=0"},
+                    tmpfs=covered,
                     log_config=LogConfig(type="none"),
                 ),
             )
@@ -98,6 +122,8 @@ class Containers:
 
     def _kept(self, layout: Layout) -> list[Any]:
         """Docker fills a new volume from the image, which brings the kept folders through the cover."""
+        if layout.layers or layout.role == "setup":
+            return []
         name = cache.key(self.identity, layout.workdir, layout.runtime.keep)
         found = cache.entry("images", name, lambda folder: self._find_kept(layout, folder)) / "kept"
         names = found.read_text().splitlines()
@@ -189,33 +215,34 @@ def _exit_status(execution: Any) -> int:
     return Exit.KILLED
 
 
-@contextmanager
-def _archive(layout: Layout) -> Iterator[Any]:
-    """HOME and the workspace, owned by the agent, as a tar file to unpack at the root."""
-
-    def owned(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.uid = member.gid = AGENT_UID
-        member.uname = member.gname = ""
-        member.mtime = int(member.mtime)
-        return member
-
-    def pack(target: Any) -> None:
-        with tarfile.open(fileobj=target, mode="w") as archive:
-            for folder in (HOME, layout.workdir):
-                member = tarfile.TarInfo(str(PurePosixPath(folder).relative_to("/")))
-                member.type, member.mode = tarfile.DIRTYPE, 0o755
-                archive.addfile(owned(member))
-            if layout.tree:
-                archive.add(layout.tree, layout.workdir, filter=owned)
-
-    def build(folder: Path) -> None:
-        with (folder / "tree.tar").open("wb") as target:
-            pack(target)
-
-    if layout.tree is None:
-        pack(empty := io.BytesIO())
-        yield empty.getvalue()
-    else:
-        name = cache.key(layout.tree, layout.tree.stat().st_ctime_ns, layout.workdir)
-        with (cache.entry("archives", name, build, few_files=True) / "tree.tar").open("rb") as file:
+def _archives(layout: Layout) -> Iterator[Any]:
+    """Tar files to unpack at the root, in order. All in them is the agent's."""
+    with tarfile.open(fileobj=(start := io.BytesIO()), mode="w") as archive:
+        for folder in (HOME, layout.workdir):
+            member = tarfile.TarInfo(folder[1:])
+            member.type, member.mode = tarfile.DIRTYPE, 0o755
+            archive.addfile(_owned(member))
+        member = tarfile.TarInfo(f"{HOME[1:]}/.gitconfig")
+        member.size = len(GIT_IDENTITY)
+        archive.addfile(_owned(member), io.BytesIO(GIT_IDENTITY.encode()))
+    yield start.getvalue()
+    parts = [{layer / "home": HOME, layer / "workspace": layout.workdir} for layer in layout.layers]
+    for places in [*parts, *([{layout.tree: layout.workdir}] if layout.tree else [])]:
+        name = cache.key(places, [source.stat().st_ctime_ns for source in places])
+        with (cache.entry("archives", name, partial(_pack, places), few_files=True) / "tree.tar").open(
+            "rb"
+        ) as file:
             yield file
+
+
+def _pack(places: dict[Path, str], folder: Path) -> None:
+    with tarfile.open(folder / "tree.tar", "w") as archive:
+        for source, target in places.items():
+            archive.add(source, target, filter=_owned)
+
+
+def _owned(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = AGENT_UID
+    member.uname = member.gname = ""
+    member.mtime = int(member.mtime)
+    return member

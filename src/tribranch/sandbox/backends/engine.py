@@ -13,9 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from tribranch.base import cache
 from tribranch.errors import SandboxError
-from tribranch.settings import Settings
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -24,12 +22,7 @@ if TYPE_CHECKING:
 PRIVATE = "/srv/tribranch"
 """The one folder of an image that holds tasks, mirror, hidden tests and engine. Only root may enter."""
 FOLDER_LABEL = "tribranch.folder"
-SETUP_LABEL = "tribranch.setup"
 OWNER_LABEL = "tribranch.owner"
-
-
-def setup_digest(settings: Settings) -> str:
-    return cache.key(settings.setup, settings.keep)
 
 
 class NoEngine(SandboxError):

@@ -11,8 +11,7 @@ from tribranch.base.command import on_host
 from tribranch.base.package import PACKAGE
 from tribranch.errors import UsageError
 from tribranch.sandbox.backends import python
-from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS
-from tribranch.sandbox.setup import CERTIFICATES
+from tribranch.sandbox.base import AGENT_UID, CERTIFICATES, SYSTEM_PATH, TOOLS, site_packages
 from tribranch.settings import HOME, Settings
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32")
@@ -47,10 +46,14 @@ class HostView:
         self.path = ":".join([*(f"{path}/bin" for path in self.toolchains), f"{TOOLS}/bin", SYSTEM_PATH])
         self._arguments = self._system()
 
-    def arguments(self, *, network: bool, setup: bool) -> list[str]:
+    def arguments(self, interpreter: Path | None, *, network: bool, setup: bool) -> list[str]:
         """bubblewrap's arguments for everything but the writable folders."""
         etc = cache.entry("etc", cache.key(_OWN_FILES), _write_own_files)
         arguments = [*self._arguments, *_show(python.cached(), TOOLS)]
+        if interpreter and not any(map(interpreter.is_relative_to, self._shown)):
+            arguments += _show(interpreter, str(interpreter))
+        for packages in site_packages(interpreter) if interpreter else ():
+            arguments += ["--tmpfs", str(packages), "--remount-ro", str(packages)]
         for name in _OWN_FILES:
             arguments += ["--ro-bind", str(etc / name), f"/etc/{name}"]
         extra = ["/etc/resolv.conf"] * network

@@ -17,9 +17,18 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.errors import SandboxError
-from tribranch.sandbox import setup
 from tribranch.sandbox.backends.engine import PRIVATE
-from tribranch.sandbox.base import AGENT_UID, SYSTEM_PATH, TOOLS, Abilities, Layout, bounds, variables
+from tribranch.sandbox.base import (
+    AGENT_UID,
+    GIT_IDENTITY,
+    SYSTEM_PATH,
+    TOOLS,
+    Abilities,
+    Layout,
+    bounds,
+    network_variables,
+    variables,
+)
 from tribranch.sandbox.process import Process
 from tribranch.settings import HOME, Settings
 
@@ -49,13 +58,9 @@ class SeparateUsers:
                 place.mkdir(parents=True, exist_ok=True)
                 on_host("mv", "-T", place, _PRISTINE / place.name)
 
-    @staticmethod
-    def forget_pristine() -> None:
-        cache.remove(_PRISTINE)
-
     @contextmanager
     def open(self, layout: Layout) -> Iterator["UserSandbox"]:
-        uid = TESTS_UID if layout.role == "tests" else AGENT_UID
+        uid = AGENT_UID if layout.role == "agent" else TESTS_UID
         with ExitStack() as undo:
             if not self._in_use[uid].acquire(timeout=600 if uid == TESTS_UID else 10):
                 raise SandboxError("A container runs one episode at a time. Start a container for each.")
@@ -80,13 +85,18 @@ class SeparateUsers:
         for place in self._places:
             on_host("cp", "-aT", _PRISTINE / place.name, place)
         Path(layout.workdir).mkdir(parents=True, exist_ok=True)
+        if not Path(HOME, ".gitconfig").exists():
+            Path(HOME, ".gitconfig").write_text(GIT_IDENTITY)
+        for layer in layout.layers:
+            on_host("cp", "-aT", "--remove-destination", layer / "home", HOME)
+            on_host("cp", "-aT", "--remove-destination", layer / "workspace", layout.workdir)
         if layout.tree:
-            on_host("cp", "-aT", layout.tree, layout.workdir)
+            on_host("cp", "-aT", "--remove-destination", layout.tree, layout.workdir)
         on_host("chown", "-hR", f"{uid}:{uid}", *self._places)
 
     def _sandbox(self, layout: Layout, uid: int) -> "UserSandbox":
         path = f"{TOOLS}/bin:{self._image.get('PATH', SYSTEM_PATH)}"
-        network = setup.network_variables() if layout.role == "setup" else {}
+        network = network_variables() if layout.role == "setup" else {}
         environment = self._image | variables(layout, path) | network
         return UserSandbox(layout, uid, environment, bounds(layout.limits))
 

@@ -1,0 +1,108 @@
+"""How often any repository gives tasks with nothing configured. Prints a table for docs/runtimes.md.
+
+    python benchmarks/repositories.py [--keep FOLDER] REPOSITORY...
+
+For each, it takes ten candidate commits, evenly spread over the last five years of its history. Golden's
+tests "run" if the run ends in a whole report in which more tests pass than fail. A task is "valid" if one
+of the ten is mined, and then passes validation.
+"""
+
+import argparse
+import asyncio
+import re
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import tribranch
+from tribranch.authoring import scaffold
+from tribranch.authoring.history import Candidate, candidates
+from tribranch.authoring.mine import Miner
+from tribranch.authoring.validate import validate
+from tribranch.base.text import tail
+from tribranch.project.task_files import TaskFile
+from tribranch.repo.git import git
+from tribranch.repo.mirror import Mirror
+from tribranch.verify.verifier import Verifier
+
+COUNT, SPAN, TIMEOUT = 10, 5 * 365 * 86_400, 300
+
+
+def spread(mirror: Mirror) -> list[Candidate]:
+    """The candidates of the default branch that are nearest to ten evenly spaced dates, newest first."""
+    mirror.refresh()
+    lines = git(mirror.path, "log", "--format=%H %ct", "HEAD").decode().splitlines()
+    dates = {commit: int(date) for commit, date in map(str.split, lines)}
+    left = [found for found in candidates(mirror, None, [], Counter()) if found.commit in dates]
+    newest, chosen = max((dates[found.commit] for found in left), default=0), []
+    for step in range(min(COUNT, len(left))):
+        wanted = newest - SPAN * step // (COUNT - 1)
+        chosen.append(min(left, key=lambda found: abs(dates[found.commit] - wanted)))
+        left.remove(chosen[-1])
+    return chosen
+
+
+def why_not(env: tribranch.Environment, commit: str) -> str | None:
+    """Why golden's tests do not run."""
+    try:
+        source = TaskFile(commit=commit, prompt="-", timeout=TIMEOUT).source(Path("candidate.toml"))
+        (verifier,) = Verifier.all_of(env.workspaces, source.resolve(env.workspaces))
+        report = verifier.calibration.report("golden")
+    except tribranch.TribranchError as error:
+        return str(error)
+    passed, failed = (len(report.having(status)) for status in ("passed", "failed"))
+    if report.broken or passed <= failed:
+        return f"{report.broken or ''} {passed} passed, {failed} failed\n{tail(report.log)}"
+    return None
+
+
+async def has_valid_task(project: Path, chosen: list[Candidate]) -> bool:
+    await Miner(tribranch.load(project), None, timeout=TIMEOUT, limit=1).run(chosen, 1, print_aside)
+    validations = await tribranch.load(project).each(validate)
+    print_aside(*(found.problem or "" for found in validations))
+    return any(not found.problem for found in validations)
+
+
+def print_aside(*words: str) -> None:
+    print(*words, file=sys.stderr, flush=True)
+
+
+def measure(repository: str, folder: Path) -> str:
+    name = re.split(r"[/:]", repository.removesuffix("/").removesuffix(".git"))[-1]
+    began, project = time.monotonic(), folder / name
+    scaffold.init(project, repository)
+    env = tribranch.load(project)
+    chosen, running = spread(env.repositories.mirror()), []
+    for candidate in chosen:
+        problem = why_not(env, candidate.commit)
+        print_aside(f"== {name} {candidate.commit[:10]}:", problem or "runs")
+        running += [] if problem else [candidate]
+    valid, runtimes = (
+        asyncio.run(has_valid_task(project, running)),
+        set(env.workspaces.catalog.decided.values()),
+    )
+    seconds = round(time.monotonic() - began)
+    shared = sum(isinstance(runtime, str) for runtime in runtimes)
+    cells = (
+        name,
+        f"{len(running)} of {len(chosen)}",
+        "yes" if valid else "no",
+        shared,
+        seconds,
+    )
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("repositories", nargs="+")
+    parser.add_argument("--keep", type=Path, help="a folder to leave the projects in")
+    options = parser.parse_args()
+    print("| Repository | Golden's tests run | A valid task | Runtimes | Seconds |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for source in options.repositories:
+            print(measure(source, options.keep or Path(scratch)), flush=True)

@@ -1,0 +1,42 @@
+"""The Pythons that are installed on this machine. Where none fits, uv downloads one inside the sandbox."""
+
+import functools
+import os
+from pathlib import Path
+
+IN_IMAGE = Path("/opt/pythons")
+"""Links to those that came with an image."""
+
+
+@functools.cache
+def installed() -> dict[str, Path]:
+    """The folder of each minor version, such as "3.9", from pyenv, uv, conda, asdf, mise and PATH."""
+    home, variables = Path.home(), os.environ
+    managers = [
+        Path(variables.get("PYENV_ROOT", home / ".pyenv"), "versions"),
+        Path(variables.get("UV_PYTHON_INSTALL_DIR", home / ".local/share/uv/python")),
+        *(home / name / "installs/python" for name in (".asdf", ".local/share/mise")),
+        *(Path(variables[name], "envs") for name in ("MAMBA_ROOT_PREFIX", "CONDA_ROOT") if name in variables),
+        *home.glob("*conda*/envs"),
+        *home.glob(".conda/envs"),
+        *home.glob("m*forge*/envs"),
+        *home.glob("micromamba/envs"),
+        IN_IMAGE,
+    ]
+    folders = [folder for manager in managers for folder in sorted(manager.glob("*/bin"), reverse=True)]
+    found: dict[str, Path] = {}
+    for folder in (*folders, *map(Path, os.get_exec_path())):
+        for program in folder.glob("python3.*"):
+            prefix, version = program.resolve().parent.parent, program.name.removeprefix("python")
+            if (prefix / "lib" / program.name / "os.py").exists() and version[2:].isdigit():
+                found.setdefault(version, prefix)
+    return found
+
+
+def home_of(version: str | None) -> Path | None:
+    """The folder that a sandbox must be shown. The system's own needs none, and a home folder is never shown."""
+    prefix = installed().get(".".join((version or "").split(".")[:2]))
+    is_shared = prefix and (
+        prefix.is_relative_to("/usr") or prefix in (Path("/"), Path.home(), Path.home() / ".local")
+    )
+    return None if is_shared else prefix

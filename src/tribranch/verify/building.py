@@ -1,0 +1,100 @@
+"""Building a submission. That runs its code, so it happens in a sandbox of its own, with no hidden test in it.
+
+What the build made then goes to the tests as if it had been submitted. In the kept folders, where the
+test runner is installed, it may write only where the builds of the baseline and golden do.
+"""
+
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tribranch.errors import SandboxError
+from tribranch.repo.tree import Changes, File, within
+from tribranch.runtime import install
+from tribranch.runtime.install import Layer
+from tribranch.sandbox import transfer
+from tribranch.sandbox.base import Layout
+from tribranch.sandbox.process import Stopped
+from tribranch.workspace.workspaces import Workspaces
+
+BUILD_FAILED = "could not start, since the build failed"
+MAX_MADE_BYTES = 2 << 30
+_START_UP = ("*.pth", "*.egg-link", "__editable__*", "_editable*", "sitecustomize*", "usercustomize*")
+
+
+@dataclass(frozen=True)
+class Build:
+    made: Changes = field(default_factory=dict)
+    failure: str | None = None
+
+
+def build(workspaces: Workspaces, baseline: str, changes: Changes, stop: threading.Event) -> Build:
+    """What the build adds to these changes, beyond the build of the baseline."""
+    if not workspaces.runtime.build:
+        return Build()
+    layer = Layer.at(workspaces.layout(baseline, stop).layers[-1])
+    if not _touches_inputs(changes, workspaces.runtime.build_inputs, layer):
+        return Build(failure=layer.failure)
+    with workspaces.open(baseline, "build", stop) as workspace:
+        try:
+            workspace.lay(changes)
+            before = transfer.listing(workspace.sandbox, ())
+            if (failure := install.build(workspace.sandbox)) is not None:
+                return Build(failure=failure)
+            written, gone = transfer.changed(before, transfer.listing(workspace.sandbox, ()))
+            if sum(written.values()) > MAX_MADE_BYTES:
+                return Build(failure=f"The build made more than {MAX_MADE_BYTES >> 20} MB.")
+            wanted = sorted(path for path in written if "__pycache__/" not in path)
+            return Build({**dict.fromkeys(gone), **dict(transfer.fetch(workspace.sandbox, wanted))})
+        except Stopped:
+            raise
+        except (SandboxError, transfer.TooLarge) as error:
+            return Build(failure=str(error))
+
+
+def _touches_inputs(changes: Changes, inputs: tuple[str, ...], layer: Layer) -> bool:
+    """`fast.py` is an input too, if the baseline's build compiled it to `fast.cpython-311.so`."""
+    compiled = {
+        f"{Path(path).with_name(Path(path).name.partition('.')[0])}.py"
+        for path in layer.files
+        if path.endswith(".so")
+    }
+    return bool(install.matching(changes, inputs) or compiled & changes.keys())
+
+
+def allowed_in_kept(made: Changes, golden: Changes, layout: Layout) -> Changes:
+    """Those of a build's files in the kept folders that the tests may get."""
+    theirs, own = layout.layers[:-1], set(Layer.at(layout.layers[-1]).files) | golden.keys()
+    own_folders = {Path(path).parent for path in own}
+    own_folders -= {
+        folder for folder in own_folders for layer in theirs if (layer / "workspace" / folder).exists()
+    }
+
+    def allowed(path: str, file: File) -> bool:
+        if install.matching([path], _START_UP) or (
+            path.endswith("entry_points.txt") and b"pytest11" in file.data
+        ):
+            return file == golden.get(path)
+        return path in own or not own_folders.isdisjoint(Path(path).parents)
+
+    kept = set(layout.runtime.keep)
+    return {path: file for path, file in made.items() if file and within(path, kept) and allowed(path, file)}
+
+
+def frozen_builds(layout: Layout) -> list[str]:
+    """What `setup` compiled and `keep` preserves, though no `build` renews it. Dependencies do not count."""
+    if layout.runtime.build or not layout.layers:
+        return []
+    folder = layout.layers[0] / "workspace"
+    kept = (
+        folder / name
+        for name in layout.runtime.keep
+        if Path(name).name not in (".venv", "node_modules", "target")
+    )
+    files = (
+        path
+        for top in kept
+        for path in (top, *top.rglob("*"))
+        if path.suffix in (".so", ".o", ".a", ".class")
+    )
+    return sorted(str(path.relative_to(folder)) for path in files)
