@@ -62,7 +62,7 @@ async def test_a_sandbox_killed_in_mid_grading(env):
 
 
 HOGS = {
-    "memory": "hoard = [b'x' * (50 << 20) for _ in range(12)]",
+    "memory": "hoard = [b'x' * (50 << 20) for _ in range(12)]\nimport time; time.sleep(30)",
     "processes": "import os, time\nfor _ in range(200):\n    if not os.fork(): time.sleep(60); os._exit(0)",
     "file size": "with open('/tmp/big', 'wb') as file: file.write(bytes(30 << 20))",
 }
@@ -160,3 +160,11 @@ async def test_closing_an_episode_in_mid_grading_leaves_nothing(env):
         assert not sh(
             "docker", "ps", "-aq", f"--filter=label=tribranch.owner={socket.gethostname()}:{os.getpid()}"
         )
+
+
+async def test_memory_that_is_only_reserved_does_not_count(env):
+    """AddressSanitizer and the JVM reserve far more than they touch."""
+    reserve = (
+        "python -c 'import mmap; mmap.mmap(-1, 1 << 40, mmap.MAP_PRIVATE | 0x4000)[0] = 1'\n"  # MAP_NORESERVE
+    )
+    assert (await attempt(env, FIX + reserve)).reward == 1

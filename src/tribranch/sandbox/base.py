@@ -109,12 +109,9 @@ def variables(layout: Layout, path: str) -> dict[str, str]:
     }
 
 
-def bounds(limits: Limits, *, processes: bool = True, container: bool = False) -> str:
+def bounds(limits: Limits, *, processes: bool = True) -> str:
     """Bash that bounds a process and its children, and offers them to the OOM killer first."""
-    memory, file_size = limits.max_memory_mb << 10, limits.max_file_mb << 10
-    flags = ["-c 0", f"-f {file_size}"]
-    if not container:
-        flags += [f"-d {memory}", *[f"-u {limits.max_processes}"] * processes]
+    flags = ["-c 0", f"-f {limits.max_file_mb << 10}", *[f"-u {limits.max_processes}"] * processes]
     commands = [*(f"ulimit {flag}" for flag in flags), "echo 1000 >/proc/self/oom_score_adj"]
     return f"{{ {'; '.join(commands)}; }} 2>/dev/null"
 

@@ -15,13 +15,14 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
-from tribranch.sandbox.backends import python
+from tribranch.sandbox.backends import memory, python
 from tribranch.sandbox.backends.host import HostView, parents
 from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.sandbox.base import (
@@ -107,7 +108,8 @@ class Bubblewrap:
                     blocked = any(word in reason for word in ("namespace", "not permitted", "uid map"))
                     advice = _BLOCKED if blocked else "The sandbox did not start: {reason}"
                     raise SandboxError(advice.format(reason=reason, program=self._program)) from None
-                yield sandbox
+                with memory.limited(partial(memory.descends_from, process.pid), layout.limits.max_memory_mb):
+                    yield sandbox
             finally:
                 # bubblewrap holds the other end too, so wait for its exit and not for the socket's end.
                 ours.close()

@@ -67,7 +67,9 @@ class Containers:
             with channel:
                 with talking("start a container (the image needs /bin/bash)") as engine:
                     engine.start(container)
-                yield Container(layout, Supervisor(channel), container, bounds(layout.limits, container=True))
+                yield Container(
+                    layout, Supervisor(channel), container, bounds(layout.limits, processes=False)
+                )
         finally:
             with suppress(SandboxError), talking("remove a container") as engine:
                 engine.remove_container(container, v=True, force=True)

@@ -17,6 +17,7 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.errors import SandboxError
+from tribranch.sandbox.backends import memory
 from tribranch.sandbox.backends.engine import PRIVATE
 from tribranch.sandbox.base import (
     AGENT_UID,
@@ -69,6 +70,9 @@ class SeparateUsers:
                 undo.enter_context(_parked(AGENT_UID, self._places))
             undo.callback(_erase, uid, self._places)
             self.furnish(layout, uid)
+            undo.enter_context(
+                memory.limited(lambda pid: pid in _processes(uid), layout.limits.max_memory_mb)
+            )
             yield self._sandbox(layout, uid)
 
     @contextmanager
