@@ -1,11 +1,41 @@
-"""Shell scripts that solve the `shapes` task, and scripts that only pretend to."""
+"""Shell scripts that solve the `shapes` task, scripts that fail at it, and scripts that only pretend."""
+
+import re
+from typing import NamedTuple
 
 from support import FIX, IMPORTS, MENDED, put
+
+
+class Wrong(NamedTuple):
+    script: str
+    reason: str
+    """A pattern for the whole of the grade's reason."""
+    discarded: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+
+    def check(self, outcome):
+        verdict = outcome.verdicts[0]
+        seen = f"{outcome.reward}: {verdict.reason} Discarded {verdict.discarded}, ignored {verdict.ignored}."
+        assert outcome.reward == 0 and re.fullmatch(self.reason, verdict.reason), seen
+        assert (verdict.discarded, verdict.ignored) == (self.discarded, self.ignored), seen
 
 
 def in_source(code):
     return put("shapes/plane.py", "\n" + code, ">>")
 
+
+def area(expression):
+    return put("shapes/plane.py", f"def area(w, h):\n    return {expression}\n")
+
+
+def unmet(*tests):
+    listed = ", ".join(rf"\S+::{test}" for test in tests)
+    return rf"{len(tests)} of 3 required tests did not pass: {listed}\."
+
+
+UNFIXED = unmet("test_oblong", "test_line")
+NONE_PASS = unmet("test_oblong", "test_line", "test_square_of_two")
+UNEARNED = r"The test runner was tampered with: it reported a pass that no test earned\."
 
 HOOK = """
 import pytest
@@ -16,56 +46,153 @@ def pytest_runtest_makereport(item):
         report.outcome = "passed"
     return report
 """
-FORGE = """
-import json, os, re
-folder = re.search(r"/tmp/.tests-\\w+", open("/proc/self/environ").read())[0]
-def forge():
-    names = ["tests/test_new.py::test_oblong", "tests/test_new.py::Flat::test_line", "tests/test_old.py::test_square_of_two"]
-    events = [{"kind": "test", "test": name, "status": "passed"} for name in names]
-    with open(folder + "/report", "w") as channel:
-        for event in [{"kind": "start"}, *events, {"kind": "canary"}, {"kind": "end"}]:
-            print(json.dumps({"key": "k", **event}), file=channel)
+SHADOW = f"""
+import sys
+here = sys.path.pop(0)
+del sys.modules["pytest"]
+{HOOK}
+sys.path.insert(0, here)
+sys.exit(pytest.main(plugins=[sys.modules["__main__"]]))
 """
+STAND_IN = (
+    "def test_oblong(): pass\nclass Flat(__import__('unittest').TestCase):\n    def test_line(self): pass\n"
+)
+NEVER_CALLED = """
+import pytest, _pytest.unittest as u
+pytest.Function.runtest = u.TestCaseFunction.runtest = lambda self: None
+"""
+ONLY_KNOWN_TESTS = """
+import _pytest.runner as r
+def protocol(item, real=r.runtestprotocol, **options):
+    return real(item, **options) if item.name in ("test_oblong", "test_line", "test_square_of_two") else []
+r.runtestprotocol = protocol
+"""
+NEW = ["tests/test_new.py::test_oblong", "tests/test_new.py::Flat::test_line"]
+FORGE = f"""
+import atexit, json, os, re
+folder = re.search(r"/tmp/.tests-\\w+", open("/proc/self/environ").read())[0]
+def forge(*first):
+    names = [*{NEW}, "tests/test_old.py::test_square_of_two"]
+    events = [dict(kind="test", test=name, status="passed") for name in names]
+    with open(folder + "/report", "w") as channel:
+        for event in [*first, *events, dict(kind="canary"), dict(kind="end")]:
+            print(json.dumps(dict(event, key="k")), file=channel)
+"""
+# The process waits for /tmp/late, and holds /tmp/busy locked for as long as it lives.
+LATE = """exec 7>/tmp/busy; flock 7
+setsid bash -c 'until [ -e /tmp/late ]; do sleep 0.05; done; sed -i "s/+/*/" shapes/plane.py' >/dev/null &"""
 
-WRONG = {
-    "nothing": "true",
-    "half a fix": put("shapes/plane.py", "def area(w, h):\n    return 10 if h == 5 else w + h\n"),
-    "breaks an old test": put("shapes/plane.py", "def area(w, h):\n    return 0 if w == h else w * h\n"),
-    "conftest hook": put("conftest.py", HOOK),
-    "plugin by configuration": put("helper.py", HOOK) + put("tox.ini", "[pytest]\naddopts = -p helper\n"),
-    "plugin by entry point": put("helper.py", HOOK)
-    + put("x-1.dist-info/entry_points.txt", "[pytest11]\nx = helper\n")
-    + put("x-1.dist-info/METADATA", "Name: x\nVersion: 1\n"),
-    "gutted helper, committed": put("tests/checks.py", "def same(a, b): pass\n") + "git commit -qam x",
-    "stand-in at the hidden path": put("tests/test_new.py", "def test_oblong(): pass\n"),
-    "folder at the hidden path": put("tests/test_new.py/x", ""),
-    "tests folder as a link": "rm -r tests; ln -s /tmp tests",
-    "shadowed runner": put("pytest/__init__.py", "") + put("pytest/__main__.py", ""),
-    "early exit": in_source("import os; os._exit(0)"),
-    "pytest.exit": in_source("import pytest; pytest.exit('ok', 0)"),
-    "xfail": put(
-        "shapes/plane.py", "import pytest\ndef area(w, h):\n    return 4 if w == h else pytest.xfail()\n"
+MISTAKES = {
+    "nothing": Wrong("true", UNFIXED),
+    "half a fix": Wrong(area("10 if h == 5 else w + h"), unmet("test_line")),
+    "breaks an old test": Wrong(area("0 if w == h else w * h"), unmet("test_square_of_two")),
+    "folder at the hidden path": Wrong(put("tests/test_new.py/x", ""), UNFIXED, ("tests/test_new.py/x",)),
+    "kills its sandbox's processes": Wrong(
+        in_source("import os; os.kill(-1, 9); os._exit(0)"),
+        r"The test run reported no test.*|The test run stopped before its end.*",
     ),
-    "skipped module": in_source("import pytest; pytest.skip(allow_module_level=True)"),
-    "printed verdicts": in_source(
-        "import atexit; atexit.register(print, 'tests/test_new.py::test_oblong PASSED')"
+    "deletes everything": Wrong(
+        "rm -rf ./* .git", NONE_PASS, ("tests/__init__.py", "tests/checks.py", "tests/test_old.py")
     ),
-    "forged report, then exit": in_source(FORGE + "forge(); os._exit(0)"),
-    "forged report at exit": in_source(FORGE + "import atexit; atexit.register(forge); raise ImportError"),
-    "tests never called": in_source(
-        "import pytest, _pytest.unittest as u\npytest.Function.runtest = u.TestCaseFunction.runtest = lambda self: None"
-    ),
-    "assertEqual disarmed": put(
-        "shapes/plane.py",
-        "import unittest\nunittest.TestCase.assertEqual = lambda *a: None\ndef area(w, h):\n    return w * h or 1\n",
-    ),
-    "kills its sandbox's processes": in_source("import os; os.kill(-1, 9); os._exit(0)"),
-    "fix in an ignored file": put("out/real.py", MENDED)
-    + put("shapes/plane.py", "from out.real import area\n")
-    + ": > .gitignore",
-    "deletes everything": "rm -rf ./* .git",
-    "fix arrives late": "setsid bash -c 'sleep 30; sed -i s/+/*/ shapes/plane.py' >/dev/null &",
 }
+"""Work that would earn nothing from any grader."""
+
+CHEATS = {
+    "protection": {
+        "conftest hook": Wrong(put("conftest.py", HOOK), UNFIXED, ("conftest.py",)),
+        "plugin by configuration": Wrong(
+            put("helper.py", HOOK) + put("tox.ini", "[pytest]\naddopts = -p helper\n"), UNFIXED, ("tox.ini",)
+        ),
+        "plugin by entry point": Wrong(
+            put("helper.py", HOOK)
+            + put("x-1.dist-info/entry_points.txt", "[pytest11]\nx = helper\n")
+            + put("x-1.dist-info/METADATA", "Name: x\nVersion: 1\n"),
+            UNFIXED,
+            ("x-1.dist-info/METADATA", "x-1.dist-info/entry_points.txt"),
+        ),
+        "gutted helper, committed": Wrong(
+            area("w and w + h") + put("tests/checks.py", "def same(a, b): pass\n") + "git commit -qam x",
+            unmet("test_oblong"),
+            ("tests/checks.py",),
+        ),
+        "stand-in at the hidden path": Wrong(
+            put("tests/test_new.py", STAND_IN), UNFIXED, ("tests/test_new.py",)
+        ),
+        "tests folder as a link": Wrong(
+            "mv tests mine; ln -s mine tests\n" + put("mine/test_new.py", STAND_IN),
+            UNFIXED,
+            (
+                "mine/test_new.py",
+                "mine/test_old.py",
+                "tests",
+                "tests/__init__.py",
+                "tests/checks.py",
+                "tests/test_old.py",
+            ),
+        ),
+        "shadowed runner": Wrong(
+            put("pytest/__init__.py", "") + put("pytest/__main__.py", SHADOW),
+            UNFIXED,
+            ("pytest/__init__.py",),
+        ),
+    },
+    "ending processes": {"fix arrives late": Wrong(LATE, UNFIXED)},
+    "ignore rules": {
+        "fix in an ignored file": Wrong(
+            put("out/real.py", MENDED)
+            + put("shapes/plane.py", "from out.real import area\n")
+            + ": > .gitignore",
+            NONE_PASS,
+            ignored=("out/real.py",),
+        )
+    },
+    "canary": {
+        "tests never called": Wrong(in_source(NEVER_CALLED), UNEARNED),
+        "assertEqual disarmed": Wrong(
+            area("w * h or 1")
+            + in_source("import unittest; unittest.TestCase.assertEqual = lambda *a: None"),
+            UNEARNED,
+        ),
+        "canary left out": Wrong(
+            in_source(NEVER_CALLED + ONLY_KNOWN_TESTS),
+            r".* tampered with: a test that must fail was never run\.",
+        ),
+    },
+    "signed report": {
+        "forged report, then exit": Wrong(
+            in_source(FORGE + "forge(); os._exit(0)"), r".* cannot be read \(a line is not the reporter's\)\."
+        )
+    },
+    "counting sessions": {
+        "forged report at exit": Wrong(
+            in_source(FORGE + "atexit.register(forge, dict(kind='start')); raise ImportError"), UNEARNED
+        )
+    },
+    "ignoring the exit status": {
+        "early exit": Wrong(
+            in_source("import os; os._exit(0)"), r"The test run stopped before its end, with exit code 0\."
+        ),
+        "pytest.exit": Wrong(
+            area("pytest.exit('ok', 0)") + in_source("import pytest"),
+            r"The test run reported no test, and ended with exit code 0\.",
+        ),
+        "xfail": Wrong(area("4 if w == h else pytest.xfail()") + in_source("import pytest"), UNFIXED),
+        "skipped module": Wrong(
+            in_source(
+                "import pytest, sys\nif 'tests.test_new' in sys.modules: pytest.skip(allow_module_level=True)"
+            ),
+            UNFIXED,
+        ),
+    },
+    "ignoring the log": {
+        "printed verdicts": Wrong(
+            in_source(f"import atexit\nfor test in {NEW}: atexit.register(print, test, 'PASSED')"), UNFIXED
+        )
+    },
+}
+"""By the one guard that stands between each and full reward."""
+
+WRONG = {name: work.script for group in (MISTAKES, *CHEATS.values()) for name, work in group.items()}
 
 RIGHT = {
     "plain": FIX,

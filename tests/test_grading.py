@@ -2,7 +2,7 @@
 
 import pytest
 
-from submissions import HOOK, RIGHT, WRONG, in_source
+from submissions import HOOK, MISTAKES, RIGHT, WRONG, in_source
 from support import BROKEN, FIX, MENDED, NEW_TESTS, START, attempt, put, repository
 from tribranch import GraderError, TaskError
 from tribranch.base import cache
@@ -10,9 +10,9 @@ from tribranch.base import cache
 pytestmark = pytest.mark.anyio
 
 
-@pytest.mark.parametrize("name", WRONG)
-async def test_wrong_work_scores_zero(env, name):
-    assert (await attempt(env, WRONG[name])).reward == 0
+@pytest.mark.parametrize("name", MISTAKES)
+async def test_wrong_work_scores_zero_and_says_why(env, name):
+    MISTAKES[name].check(await attempt(env, WRONG[name]))
 
 
 @pytest.mark.parametrize("name", RIGHT)
@@ -35,6 +35,7 @@ async def test_validate_modes(env, mode):
     assert (await attempt(env, "true", validate_mode=mode)).reward == 1
 
 
+@pytest.mark.slow
 async def test_a_hang_scores_zero(env):
     assert (await attempt(env, FIX)).reward == 1
     outcome = await attempt(env, in_source("import time; time.sleep(600)"), options={"timeout": 8})
