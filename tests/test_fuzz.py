@@ -1,19 +1,21 @@
 """Our own readers, given damaged copies of good input. Each reads it, or refuses it in its own words."""
 
+import asyncio
 import json
-from contextlib import suppress
+import socket
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from pydantic import ValidationError
 
 from tribranch import Suite, UsageError
 from tribranch.formats import swebench
 from tribranch.formats.anvil import Dataset
 from tribranch.project.task_files import TaskFile
 from tribranch.project.taskset import read_taskset
-from tribranch.server.hud6 import Frame
+from tribranch.server import hud6
+from tribranch.server.pool import Pool
 from tribranch.settings import Settings
 from tribranch.verify.runners import RUNNERS
 
@@ -144,10 +146,123 @@ def test_files(tmp_path, name, changes):
         read(tmp_path / name)
 
 
-@with_deep_input
-@given(changes=edits)
-def test_control_frames(changes):
-    good = b'{"id": 1, "method": "tasks.start", "params": {"id": "a", "args": {"n": [1]}}}'
-    assert Frame.model_validate_json(good).params.args == {"n": [1]}
-    with suppress(ValidationError):
-        json.dumps(Frame.model_validate_json(damaged(good, changes)).id)
+ECHO = """
+from env import env
+@env.scenario("echo")
+async def echo(n: list[int] | None = None, word: str = ""):
+    yield float((yield "Say yes.") == "yes")
+"""
+START = {"method": "tasks.start", "params": {"id": "echo", "args": {"n": [1]}}}
+GRADE = {"method": "tasks.grade", "params": {"answer": "yes"}}
+REQUESTS = [
+    START,
+    GRADE,
+    {"method": "hello", "params": {"session_id": "s"}},
+    {"method": "tasks.list"},
+    {"method": "tasks.cancel"},
+    {"method": "tunnel.open", "params": {"capability": "none"}},
+]
+CODES = {hud6.PARSE_ERROR, hud6.WRONG_STATE, hud6.UNKNOWN_METHOD, hud6.BAD_PARAMS, hud6.TASK_FAILED}
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
+    max_leaves=3,
+)
+odd_params = st.fixed_dictionaries(
+    {},
+    optional={
+        "id": st.sampled_from(["echo", "coding:echo", "absent", "", "\0"]),
+        "args": st.dictionaries(st.sampled_from(["n", "word", "self", "scenario", ""]), values, max_size=2),
+        "answer": values,
+        "session_id": st.text(max_size=2),
+    },
+)
+
+
+def encoded(request, number=1):
+    return json.dumps({"id": number, **request}).encode()
+
+
+# Damaged bytes seldom get past the parser, so most frames are well formed and hold odd values.
+frames = st.lists(
+    st.builds(damaged, st.sampled_from(REQUESTS).map(encoded), edits)
+    | st.builds(
+        lambda request, params, number: encoded(
+            request | {"params": request.get("params", {}) | params}, number
+        ),
+        st.sampled_from(REQUESTS),
+        odd_params,
+        st.integers() | st.text(max_size=2),
+    ),
+    min_size=1,
+    max_size=6,
+).map(b"\n".join)
+
+
+@asynccontextmanager
+async def connection(control):
+    """A function that sends one line to the server and gives its reply, which must be a proper one."""
+    ours, theirs = socket.socketpair()
+    reader, writer = await asyncio.open_connection(sock=ours, limit=hud6.MAX_FRAME_BYTES)
+    served = asyncio.create_task(
+        control.connected(*await asyncio.open_connection(sock=theirs, limit=hud6.MAX_FRAME_BYTES))
+    )
+
+    async def call(line):
+        writer.write(line + b"\n")
+        reply = json.loads(await asyncio.wait_for(reader.readline(), 30))
+        assert reply.keys() - {"result", "error"} == {"jsonrpc", "id"} and len(reply) == 3
+        code = reply["error"]["code"] if "error" in reply else None
+        assert code is None or (code in CODES and reply["error"]["message"])
+        assert reply["id"] == (None if code == hud6.PARSE_ERROR else json.loads(line).get("id"))
+        return reply
+
+    try:
+        yield call
+        writer.write_eof()
+        assert await reader.read() == b"", "a request was answered twice"
+    finally:
+        writer.close()
+        await served
+
+
+@pytest.fixture
+def echo(project):
+    return project.write({"tasks/echo.py": ECHO}).load()
+
+
+@settings(max_examples=100)
+@example(data=b"\n".join(DEEP))
+@given(data=frames)
+def test_each_control_frame_gets_one_reply_and_the_session_goes_on(echo, data):
+    async def talk():
+        pool = Pool(echo)
+        async with pool.running(), connection(hud6.Control(pool, "")) as call:
+            for line in data.split(b"\n"):
+                await call(line)
+            assert await call(encoded(START, 7)) == {
+                "jsonrpc": "2.0",
+                "id": 7,
+                "result": {"prompt": "Say yes."},
+            }
+            assert (await call(encoded(GRADE)))["result"]["score"] == 1
+            assert not pool.live
+
+    asyncio.run(talk())
+
+
+@settings(max_examples=50)
+@given(data=frames)
+def test_no_frame_from_a_stranger_touches_a_live_episode(echo, data):
+    async def talk():
+        pool = Pool(echo)
+        control = hud6.Control(pool, "")
+        control.exposed = True
+        async with pool.running(), connection(control) as call:
+            await call(encoded(START))
+            async with connection(control) as stranger:
+                for line in data.split(b"\n"):
+                    assert (await stranger(line))["error"]["code"] in (hud6.PARSE_ERROR, hud6.WRONG_STATE)
+            assert (await call(encoded(GRADE)))["result"]["score"] == 1
+
+    asyncio.run(talk())
