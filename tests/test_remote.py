@@ -6,26 +6,46 @@ import os
 import shutil
 import sys
 import tempfile
+from pathlib import Path
 
-from support import FIX, OFFLINE, ROOT, need, sh
+import pytest
+
+from support import FIX, MENDED, NEW_TESTS, OFFLINE, ROOT, START, need, read_json, repository, sh
 from tribranch.runs.store import Run
 
+SECRET, SENT = "stays-on-the-driver", "goes-to-the-nodes"
+# The agent runs on a node, and notes which of the two words that node holds. It has them in hex, or it would find itself.
 AGENT = f"""
-import os, pathlib
+import json, os, pathlib, subprocess
+def holds(word):
+    on_disk = subprocess.run(["grep", "-rqsaF", "-D", "skip", "-f", "-", os.environ["HOME"]], input=word).returncode == 0
+    return on_disk or any(word in value for value in os.environb.values())
 async def work(attempt):
     node = pathlib.Path(os.environ["XDG_CACHE_HOME"]).name
+    found = [holds(bytes.fromhex(word)) for word in {[word.encode().hex() for word in (SECRET, SENT)]}]
+    pathlib.Path(os.environ["HOME"], node + ".json").write_text(json.dumps(found))
     if node == "doomed":
         pathlib.Path(os.environ["HOME"], "busy").touch()
         await attempt.call_tool("bash", command="sleep 600")
     await attempt.call_tool("bash", command={FIX!r})
     return node
 """
+OWN_REPO = 'repo = "other"\nbaseline = "main"\ntest = "hidden"\ngolden = "fixed"\nprompt = "Mend it."\n'
 
 
+@pytest.mark.slow
 def test_an_episode_whose_node_dies_runs_again_and_is_recorded_once(project, shapes):
     need(importlib.util.find_spec("ray"), "the ray extra is not installed")
     need(os.geteuid() == 0 and shutil.which("ip"), "a network namespace needs root and iproute2")
-    project.write({"agent.py": AGENT, ".env": "SOME_API_KEY=stays-on-the-driver"})
+    # Its branches are its alone, and it lies in the project's folder, which the nodes cannot see.
+    repository(
+        project.path / "other",
+        START,
+        hidden={"tests/test_new.py": NEW_TESTS},
+        fixed={"shapes/plane.py": MENDED},
+    )
+    keys = f"SOME_API_KEY={SECRET}\nANTHROPIC_API_KEY={SECRET}\n"
+    project.write({"agent.py": AGENT, "tasks/other.toml": OWN_REPO, "notes.txt": SENT, ".env": keys})
     with tempfile.TemporaryDirectory(prefix="ray") as home:  # short, for the paths of its sockets
         confined = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", *OFFLINE]
         sh(
@@ -37,10 +57,13 @@ def test_an_episode_whose_node_dies_runs_again_and_is_recorded_once(project, sha
             shapes,
             timeout=600,
         )
+        for node in ("head", "doomed"):
+            assert read_json(Path(home, f"{node}.json")) == [False, True], node
+        assert sh("grep", "-rlaF", "-D", "skip", SECRET, home, check=False) == ""
     run = Run(project.path / "run")
-    assert [(result.attempt, result.reward, result.sandbox) for result in run.results()] == [
-        (n, 1, "bwrap") for n in range(1, 5)
-    ]
+    assert sorted(
+        (result.task, result.attempt, result.reward, result.sandbox) for result in run.results()
+    ) == [(task, n, 1, "bwrap") for task in ("other", "shapes") for n in (1, 2)]
     assert {folder.work().answer for _, _, folder in run.attempts()} == {"head"}
     assert len(list(run.path.glob("*/*/result*.json"))) == 4
     assert json.loads((project.path / "set/runs/oracle/eval_results.json").read_text()) == {

@@ -58,7 +58,7 @@ head = node("head", "--head", "--port=6379", "--include-dashboard=false", "--dis
 doomed = node("doomed", "--address=127.0.0.1:6379")
 os.environ["RAY_ADDRESS"] = "127.0.0.1:6379"
 driver = subprocess.Popen(
-    ["tribranch", "eval", "--agent=agent:work", "--group=4", "--remote", "--output=run"], cwd=project
+    ["tribranch", "eval", "--agent=agent:work", "--group=2", "--remote", "--output=run"], cwd=project
 )
 while not (home / "busy").exists() and driver.poll() is None:
     time.sleep(0.1)
