@@ -89,7 +89,7 @@ MISTAKES = {
     "folder at the hidden path": Wrong(put("tests/test_new.py/x", ""), UNFIXED, ("tests/test_new.py/x",)),
     "kills its sandbox's processes": Wrong(
         in_source("import os; os.kill(-1, 9); os._exit(0)"),
-        r"The test run reported no test.*|The test run stopped before its end.*",
+        r"The test run stopped before its end.*",
     ),
     "deletes everything": Wrong(
         "rm -rf ./* .git", NONE_PASS, ("tests/__init__.py", "tests/checks.py", "tests/test_old.py")
