@@ -2,6 +2,7 @@
 
 Every project has an `env` and a `grading`, and Python has one `sys.modules`. So projects take turns
 there. An `import` in a project's code first gives that project its turn, however late it runs.
+A late `importlib.import_module` does not: it sees the project whose turn came last.
 """
 
 import builtins
@@ -27,9 +28,14 @@ class Modules:
     def __init__(self, root: Path, inherited: dict[str, ModuleType] | None = None) -> None:
         self.root, self.loaded = root, inherited or {}
         self._names = {path.stem for path in root.glob("*")} | {*PACKAGES}
-        code = [*root.glob("*.py"), *(path for name in PACKAGES for path in root.glob(f"{name}/**/*.py"))]
+        packages = {
+            *(root / name for name in PACKAGES),
+            *(path.parent for path in root.glob("*/__init__.py")),
+        }
+        code = [*root.glob("*.py"), *(path for package in packages for path in package.rglob("*.py"))]
         self._sources = {path: path.read_bytes() for path in code if path.is_file()}
         self._lines: dict[str, Any] = {}
+        self._added_path = False
         importlib.invalidate_caches()
 
     def source(self, path: Path) -> bytes:
@@ -54,6 +60,14 @@ class Modules:
             if name.partition(".")[0] in PACKAGES or (previous and name in previous.loaded):
                 del sys.modules[name]
         sys.modules.update(self.loaded)
+        for module in self.loaded.values():
+            # Under `python env.py`, Python itself has imported `env` and `grading` before this turn.
+            file = vars(module).get("__file__")
+            if file and not isinstance(module.__loader__, _Loader) and Path(file).resolve() in self._sources:
+                self._pin(file, self._sources[Path(file).resolve()])
+        if previous and previous._added_path and str(previous.root) in sys.path:
+            sys.path.remove(str(previous.root))
+        self._added_path = str(self.root) not in sys.path
         sys.path[:] = [str(self.root), *(entry for entry in sys.path if entry != str(self.root))]
         finders: list[Any] = [finder for finder in sys.meta_path if finder is not previous]
         finders.insert(finders.index(PathFinder), self)
@@ -77,14 +91,19 @@ class Modules:
     def adopt(self, module: ModuleType, file: str) -> None:
         self.loaded |= {name: sys.modules[name] for name in _with_parents(module.__name__)}
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
-        lines = decode_source(self.source(Path(file))).split("\n")
+        self._pin(file, self.source(Path(file)))
+
+    def _pin(self, file: str, source: bytes) -> None:
+        """Make `inspect` read this source, whatever happens to the file."""
+        lines = decode_source(source).split("\n")
         # An entry with no time is never checked against the file.
         linecache.cache[file] = self._lines[file] = (0, None, [f"{line}\n" for line in lines], file)
 
     def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
-        if not level and name.partition(".")[0] not in self._names:
+        top, current = name.partition(".")[0], Modules._current or self
+        if not level and top not in self._names and top not in current._names:
             return __import__(name, globals, locals, fromlist, level)
         with self.active():
             return __import__(name, globals, locals, fromlist, level)
