@@ -44,7 +44,7 @@ Kept = Annotated[tuple[str, ...], AfterValidator(_inside_workspace)]
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        frozen=True, env_prefix=PREFIX, env_ignore_empty=True, enable_decoding=False
+        frozen=True, env_prefix=PREFIX, env_ignore_empty=True, validate_default=False, enable_decoding=False
     )
 
     repo: str | None = None
