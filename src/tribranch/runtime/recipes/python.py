@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import PurePosixPath
-from posixpath import join
+from posixpath import commonpath, join
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from tribranch.repo.git import git
-from tribranch.repo.tree import ancestors
+from tribranch.repo.tree import ancestors, differing
 from tribranch.runtime import interpreters
 from tribranch.runtime.install import matching
 from tribranch.runtime.recipes.base import Ecosystem, Evidence, Recipe, Recipes, timestamp
@@ -90,8 +90,10 @@ class Plan:
 class Python(Ecosystem):
     @cached_property
     def _folder(self) -> str:
-        """The project's folder. In a repository of several, it is the nearest above the tests."""
-        above = [folder for path in self.test_files[:1] for folder in ancestors(path) if "test" not in folder]
+        """The project's folder. In a repository of several, it is the nearest that holds the tests and the fix."""
+        changed = [path for path in differing(self.baseline.tree, self.golden.tree) if path.endswith(".py")]
+        common = commonpath([*self.test_files, *changed] or [""])
+        above = (folder for folder in ancestors(f"{common}/") if not re.search(r"(^|/)tests?$", folder))
         return next(
             (f for f in above if any(f"{f}/{name}" in self.golden.tree for name in _MANIFESTS[:2])), ""
         )
