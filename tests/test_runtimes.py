@@ -164,7 +164,7 @@ async def test_an_image_holds_every_repository_and_runtime(project, image, tmp_p
     runtime = {"setup": "cp go.mod ~/installed", "build": "cp ~/installed built"}
     project.write(files("shapes", runtime, repo=str(other), baseline=baseline) | {"tasks/shapes.py": None})
     with tagged() as name:
-        done = project.cli("imagectl", name, "-bv", "--sandbox=docker", *building())
+        done = project.cli("imagectl", name, "-bv", *building())
         assert "own server gives the same verdicts" in done.stdout
         async with image_client(name) as client:
             assert await in_image(client, FIX + "grep -x then built") == 1

@@ -87,7 +87,7 @@ class Ecosystem(ABC):
         real = [
             int(line.split()[0]) for line in lines.splitlines() if not line.endswith(" tribranch@localhost")
         ]
-        return min(datetime.fromtimestamp(max(real), UTC), datetime.now(UTC)) if real else datetime.now(UTC)
+        return min(datetime.fromtimestamp(real[0], UTC), datetime.now(UTC)) if real else datetime.now(UTC)
 
     @abstractmethod
     def needs_runtime(self) -> bool:
