@@ -138,3 +138,15 @@ def private_url(shapes, tmp_path):
         threading.Thread(target=server.serve_forever).start()
         yield f"http://127.0.0.1:{server.server_port}/repo.git"
         server.shutdown()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that needs Docker or another project's client is slow too. Each is reported as skipped."""
+    for item in items if not config.getoption("--slow") else ():
+        on_docker = "docker" in getattr(getattr(item, "callspec", None), "params", {}).values()
+        if on_docker or item.get_closest_marker("slow") or {"image", "peer"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.skip("slow: run it with `make test ARGS=--slow`"))
