@@ -92,7 +92,7 @@ async def test_what_setup_compiled_or_lost_is_named(project, compiled, tmp_path)
     )
     env = project.load(repo=str(repo), setup="sh build.sh", keep=["objs"])
     assert "`setup` compiled objs/area.so once" in (await validate(env, env("shapes"))).notes[0]
-    with pytest.raises(TaskError, match="`setup` wrote objs/area.so, which is not kept"):
+    with pytest.raises(TaskError, match=r"`setup` wrote objs/area\.so, which is not kept"):
         await attempt(project.load(repo=compiled, setup="sh build.sh"), "true")
 
 
