@@ -46,6 +46,7 @@ class TaskFile(Record):
     fail_to_pass: tuple[str, ...] | None = None
     pass_to_pass: tuple[str, ...] | None = None
     ignore_tests: tuple[str, ...] = ()
+    ignore_skipped: bool = False
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from pydantic import field_validator
@@ -25,6 +26,8 @@ class Suite(Record):
     """An unset list is derived from the baseline and golden runs."""
     ignore_tests: tuple[str, ...] = ()
     """Tests that are set aside: their results do not count."""
+    ignore_skipped: bool = False
+    """Whether a listed test that golden skips, or expects to fail, is set aside. If not, it is an error."""
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
     """Paths or globs that do, or do not, come from the test ref, whatever the built-in rules say."""
@@ -45,18 +48,19 @@ class Names:
     """Finds tests by the names that people give them.
 
     A name is a whole id, or a part of it that `::` bounds: a file, a class, a bare function name.
-    It stands for every case of the test. Failing that, it is a glob.
+    It stands for every case of the test. It may also be a test's alias. Failing that, it is a glob.
     """
 
-    def __init__(self, tests: list[str]) -> None:
-        self._tests = tests
+    def __init__(self, tests: list[str], aliases: Mapping[str, str] | None = None) -> None:
+        self._tests, self._aliases = tests, aliases or {}
         self._by_name: dict[str, list[str]] = {}
         for test in tests:
             base, bracket, case = test.partition("[")
             parts = re.split("(::)", base)
             starts = ["".join(parts[:end]) for end in range(1, len(parts) + 1, 2)]
             ends = ["".join(parts[start:]) for start in range(0, len(parts), 2)]
-            for name in {*starts, *ends, *parts[::2], *(end + bracket + case for end in ends)}:
+            alias = self._aliases.get(test, test)
+            for name in {alias, *starts, *ends, *parts[::2], *(end + bracket + case for end in ends)}:
                 self._by_name.setdefault(name, []).append(test)
 
     def find(self, name: str) -> list[str]:
