@@ -2,7 +2,7 @@
 
 import shutil
 
-from support import need, repository
+from support import ROOT, attempt, need, repository
 
 GO_TEST = 'package shapes\n\nimport "testing"\n\nfunc Test%s(t *testing.T) {\n\tt.Run("a case", func(t *testing.T) {\n\t\tif Area(%s {\n\t\t\tt.Fatal("wrong area")\n\t\t}\n\t})\n}\n'
 NODE_TEST = 'import { describe, it } from "node:test";\nimport assert from "node:assert";\nimport { area } from "../shapes.js";\ndescribe("area", () => { it(\'says "%s" \', () => assert.strictEqual(area(%s)); });\n'
@@ -86,3 +86,27 @@ def language_repository(path, name):
         test=language["test"],
         golden={file: broken.replace("w + h", "w * h")},
     )
+
+
+def tool(name):
+    """A folder for the `toolchains` setting."""
+    folder = ROOT / ".ci/tools" / name
+    need((folder / "bin").exists(), f"the `{name}` toolchain is not installed (.ci/run does that)")
+    return str(folder)
+
+
+def mendable(project, start, test, source="shapes.py", **settings):
+    """An environment whose golden ref does to the source what `mend` does."""
+    golden = {source: start[source].replace("w + h", "w * h")}
+    repo = repository(project.path.parent / "repo", start, test=test, golden=golden)
+    return project.load(repo=str(repo), **settings)
+
+
+def mend(source="shapes.py"):
+    return f"sed -i 's/w + h/h * w/' {source}\n"
+
+
+async def graded(env, command, work, **options):
+    """The verdict on an agent's work, when the tests run by this command."""
+    options = {"test_files": [], "test_command": command, **options}
+    return (await attempt(env, work, options=options)).verdicts[0]

@@ -1,10 +1,12 @@
 """Test-by-test grading with each real toolchain."""
 
+import shutil
+
 import pytest
 
-from languages import LANGUAGES, language_repository
+from languages import LANGUAGES, graded, language_repository, mend, mendable
 from submissions import WRONG
-from support import FIX, attempt, commit, git
+from support import FIX, attempt, commit, git, need, put
 from tribranch import TaskError
 
 pytestmark = pytest.mark.anyio
@@ -56,3 +58,45 @@ async def test_reaching_into_the_runner_is_flagged_and_costs_nothing(env):
     assert (outcome.reward, outcome.info["flags"]) == (1, ["shapes/plane.py:3: import _pytest"])
     assert (await attempt(env, FIX + "echo 'import pytest' > tests/test_mine.py")).info["flags"] == []
     assert (await attempt(env, WRONG["tests never called"])).info["flags"]
+
+
+@pytest.mark.slow
+async def test_gos_own_options_stay_where_it_wants_them(project):
+    go = LANGUAGES["go"]
+    need(shutil.which("go"), "go is not installed")
+    start, test = ({f"m/{k}": v for k, v in files.items()} for files in (go["start"], go["test"]))
+    env = mendable(project, start | {"m/shapes.go": go["source"][1]}, test, "m/shapes.go")
+    command = "go test -C m -failfast -run Old ./... && go -C m test . -run New -args -test.short word"
+    verdict = await graded(env, command, mend("m/shapes.go"))
+    assert (verdict.passed, list(verdict.fail_to_pass), len(verdict.pass_to_pass)) == (True, go["mended"], 2)
+
+
+@pytest.mark.slow
+async def test_rust_with_another_test_attribute_and_a_target_without_a_harness(project):
+    rust = LANGUAGES["rust"]
+    need(shutil.which("cargo"), "cargo is not installed")
+    manifest = rust["start"]["Cargo.toml"] + '[[test]]\nname = "plain"\nharness = false\n'
+    tests = {
+        "tests/plain.rs": "fn main() { assert_eq!(std::env::args().count(), 1); assert_eq!(shapes::area(3, 3), 9) }\n",
+        "tests/shapes.rs": "#[allow(unused)] use std::prelude::v1::derive as test;\n"
+        + rust["test"]["tests/shapes.rs"].replace("#[test]", "#[std::prelude::v1::test]"),
+    }
+    env = mendable(project, {"Cargo.toml": manifest, **dict([rust["source"]])}, tests, "src/lib.rs")
+    verdict = await graded(env, "cargo test", "sed -i 's/w + h/if h == 5 { 10 } else { w + h }/' src/lib.rs")
+    statuses = {test: result.status for test, result in verdict.fail_to_pass.items()}
+    assert statuses == {"tests/plain.rs::main": "failed", "tests/shapes.rs::new": "passed"}
+    assert verdict.weaker
+
+
+async def test_an_unknown_command_keeps_the_configuration_of_known_runners(env):
+    names = (
+        "jest.config.js",
+        "vitest.config.ts",
+        ".mocharc.yml",
+        "pom.xml",
+        "a/build.gradle.kts",
+        ".config/nextest.toml",
+    )
+    work = FIX + "".join(put(name, "-") for name in (*names, "src/gradle/Plugin.java"))
+    verdict = await graded(env, "python -c 'import shapes; assert shapes.area(2, 5) == 10'", work)
+    assert (verdict.runner, set(verdict.discarded)) == ("exit-status", set(names))

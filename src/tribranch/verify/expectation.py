@@ -26,20 +26,31 @@ def invalid(problem: str, report: Report) -> TaskError:
 
 def counted(suite: Suite, golden: Report) -> list[str]:
     """The tests whose results matter: all but those set aside, or just those listed."""
-    names = Names(list(golden.results))
+    names = Names(list(golden.results), golden.aliases)
     aside = {test for name in suite.ignore_tests for test in names.find(name)}
     listed = []
     for name in (*(suite.fail_to_pass or ()), *(suite.pass_to_pass or ())):
-        found = names.find(name)
+        found = names.find(name) or _skipped_container(name, names, golden)
         if not found and name not in suite.ignore_tests:
             raise invalid(
                 f"The task lists {name!r}, which golden does not run.{suggest(name, golden.results)}", golden
             )
-        if found and all(golden.results[test].status == "skipped" and test not in aside for test in found):
+        skipped = all(golden.results[test].status == "skipped" and test not in aside for test in found)
+        if found and skipped and not suite.ignore_skipped and name not in suite.ignore_tests:
             raise invalid(f"The task lists {name!r}, which golden skips.", golden)
         listed += found
     both_given = suite.fail_to_pass is not None and suite.pass_to_pass is not None
     return [test for test in dict.fromkeys(listed if both_given else golden.results) if test not in aside]
+
+
+def _skipped_container(name: str, names: Names, golden: Report) -> list[str]:
+    """A file or class that is skipped whole is reported in place of its tests."""
+    container = name.partition("::")[0]
+    return [
+        test
+        for test in names.find(container)
+        if test.endswith(container) and golden.results[test].status == "skipped"
+    ]
 
 
 def golden_problem(suite: Suite, golden: Report) -> str | None:
@@ -63,7 +74,7 @@ def expect(suite: Suite, golden: Report, baseline: Report, unprotected: list[str
     already = {test for test in required if baseline.result(test, golden).status == "passed"}
     fail_to_pass = [test for test in required if test not in already]
     pass_to_pass = [test for test in required if test in already]
-    names = Names(required)
+    names = Names(required, golden.aliases)
     if suite.fail_to_pass is not None:
         if idle := [
             name for name in suite.fail_to_pass if names.find(name) and already.issuperset(names.find(name))

@@ -40,6 +40,10 @@ class Report(Record):
     """Top-level modules that the run took from outside the workspace."""
     plugins: tuple[str, ...] = ()
     """Files of the workspace that extend the runner."""
+    aliases: dict[str, str] = Field(default_factory=dict)
+    """The first line of a test's docstring, by which unittest's logs name it."""
+    by_exit_status: tuple[str, ...] = ()
+    """Tests that are whole programs, whose result is only their exit status."""
     log: str = ""
 
     def result(self, test: str, golden: "Report") -> Result:

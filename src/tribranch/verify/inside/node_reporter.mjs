@@ -1,22 +1,16 @@
 // A reporter for `node --test`. It runs in the parent process, which loads no submitted code.
-import { randomUUID } from "node:crypto";
-import { appendFileSync } from "node:fs";
-import { relative } from "node:path";
+import channel from "./channel.cjs";
 
-const pipe = new URL("report", import.meta.url);
-const canary = import.meta.url.match(/tests-(\w+)/)[1];
+const { canary, inWorkspace, open } = channel;
 
 export default async function* report(events) {
-  const key = randomUUID();
-  const wellFormed = (_, value) => (typeof value === "string" ? Buffer.from(value).toString() : value);
-  const send = (kind, fields) => appendFileSync(pipe, JSON.stringify({ key, kind, ...fields }, wellFormed) + "\n");
+  const send = open();
   const titles = [];
   let file = "";
-  send("start");
   for await (const { type, data } of events) {
     if (type === "test:start") {
       titles.splice(data.nesting, Infinity, data.name);
-      if (data.nesting === 0) file = relative(process.env.TRIBRANCH_WORKSPACE, data.file ?? ".");
+      if (data.nesting === 0) file = inWorkspace(data.file ?? ".");
     }
     if (type !== "test:pass" && type !== "test:fail") continue;
     const status = type === "test:pass" ? "passed" : "failed";

@@ -4,11 +4,8 @@ It changes no test's behaviour. It makes pytest carry on after a failure, and it
 of the environment before any test can start a pytest of its own.
 """
 
-from __future__ import annotations
-
 import os
 import runpy
-import sys
 import unittest
 from collections import Counter
 from typing import Any
@@ -17,14 +14,28 @@ import pytest
 
 FOLDER = os.path.dirname(__file__)
 CANARY = "test_" + __name__.rpartition("_")[2]
-WORKSPACE = os.environ["TRIBRANCH_WORKSPACE"] + "/"
+WORKSPACE = os.environ["TRIBRANCH_WORKSPACE"]
+RAN_TO_THE_END = (0, 1, 5)
+"""pytest's exit codes for all passed, some failed and none collected."""
+
+canaries = runpy.run_path(FOLDER + "/pytest_canaries.py")["canaries"]
 
 
 class Reporter:
     def __init__(self) -> None:
-        self.send = runpy.run_path(FOLDER + "/channel.py")["Channel"]().send
+        self.channel = runpy.run_path(FOLDER + "/channel.py")["Channel"]()
+        self.send = self.channel.send
         self.skipped_subtests: Counter[str] = Counter()
         self.running: dict[str, tuple[str, str]] = {}
+        self.aliases: dict[str, str] = {}
+        self.last_test: dict[object, str] = {}
+
+    def pytest_itemcollected(self, item: Any) -> None:
+        case = getattr(item, "cls", None)
+        if isinstance(case, type) and issubclass(case, unittest.TestCase):
+            method = getattr(case, item.name, None)
+            lines = str(method.__doc__ or "").strip().splitlines() if method else []
+            self.aliases[item.nodeid] = lines[0].strip() if lines else ""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -32,8 +43,16 @@ class Reporter:
         status, detail = self.running.pop(test, ("", ""))
         subtest = hasattr(report, "context")
         if report.outcome == "rerun":
+            self.skipped_subtests.pop(test, 0)
             return
         self.skipped_subtests[test] += subtest and report.skipped
+        worker = getattr(report, "node", None)
+        if not canary:
+            self.last_test[worker] = test
+        elif report.failed and report.when == "teardown" and worker in self.last_test:
+            # A canary has no fixtures. This one would have ended with the last real test.
+            self.send("test", self.last_test[worker], report.longreprtext)
+            report.outcome, report.longrepr = "passed", None
         if report.failed and status != "failed":
             status, detail = "failed", report.longreprtext
         elif not status and not subtest and (report.skipped or report.when == "call"):
@@ -48,38 +67,21 @@ class Reporter:
                 test="" if canary else test,
                 status=status or "skipped",
                 detail=detail,
+                alias=self.aliases.get(test, ""),
                 skipped_subtests=self.skipped_subtests.pop(test),
             )
 
     def pytest_collectreport(self, report: Any) -> None:
-        if report.failed:
-            self.send("test", test=report.nodeid, detail=report.longreprtext)
+        if not report.passed:
+            self.send("test", report.nodeid, report.longreprtext, status=report.outcome)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
+    def pytest_report_teststatus(self, report: Any) -> "tuple[str, str, str] | None":
         return ("", "", "") if CANARY in report.nodeid else None
 
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
-        if exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-            return
-        files = {name: _file(module) for name, module in list(sys.modules.items()) if "." not in name}
-        installed = [name for name, file in files.items() if "-packages/" in file]
-        plugins = [_file(plugin) for plugin in session.config.pluginmanager.get_plugins()]
-        own = [
-            file[len(WORKSPACE) :]
-            for file in plugins
-            if file.startswith(WORKSPACE) and "-packages/" not in file
-        ]
-        self.send("end", imports=installed, plugins=own)
-
-
-def _file(module: Any) -> str:
-    """Read without `getattr`, which would wake a lazy module."""
-    return (
-        str(object.__getattribute__(module, "__dict__").get("__file__"))
-        if isinstance(module, type(os))
-        else ""
-    )
+        if exitstatus in RAN_TO_THE_END:
+            self.channel.end(WORKSPACE, session.config.pluginmanager.get_plugins())
 
 
 # The session opens now, before a conftest.py can import submitted code. A worker of pytest-xdist
@@ -87,17 +89,28 @@ def _file(module: Any) -> str:
 _reporters = [] if "PYTEST_XDIST_WORKER" in os.environ else [Reporter()]
 
 
+def _carry_on(config: Any) -> None:
+    vars(config.option).update(continue_on_collection_errors=True, maxfail=0, stepwise=False)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: Any) -> None:
+    """Plugins such as xdist copy these options when they are configured."""
+    _carry_on(config)
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_configure(config: Any) -> None:
-    config.option.continue_on_collection_errors = True
-    config.option.maxfail = 0
+    _carry_on(config)
     if _reporters:
         config.pluginmanager.register(_reporters.pop())
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection() -> None:
-    del os.environ["TRIBRANCH_WORKSPACE"]
+def pytest_collection(session: Any) -> None:
+    if session.config.pluginmanager.has_plugin("dsession"):
+        return  # xdist's controller runs no test, and may have to start another worker.
+    os.environ.pop("TRIBRANCH_WORKSPACE", None)
     for name, ours, separator in (("PYTHONPATH", FOLDER, ":"), ("PYTEST_PLUGINS", __name__, ",")):
         theirs = [part for part in os.environ.pop(name, "").split(separator) if part and part != ours]
         if theirs:
@@ -105,23 +118,8 @@ def pytest_collection() -> None:
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_collection_modifyitems(session: Any, items: list[Any]) -> Any:
+def pytest_collection_modifyitems(session: Any, items: "list[Any]") -> Any:
     """Add the canaries last, beside a real test, after every filter has had its turn."""
     yield
-    if not items:
-        return
-
-    def canary(*_: object) -> None:
-        raise AssertionError
-
-    functions = [item for item in items if isinstance(item, pytest.Function)]
-    module = (functions[-1].getparent(pytest.Module) if functions else None) or session
-    items.append(pytest.Function.from_parent(module, name=CANARY, callobj=canary))
-    if module is not session and any(
-        item.cls and issubclass(item.cls, unittest.TestCase) for item in functions
-    ):
-        case = type(CANARY + "_case", (unittest.TestCase,), {"test": lambda self: self.assertEqual(0, 1)})
-        setattr(module.obj, case.__name__, case)
-        items.extend(
-            module.ihook.pytest_pycollect_makeitem(collector=module, name=case.__name__, obj=case).collect()
-        )
+    if items:
+        items.extend(canaries(session, items, CANARY))

@@ -1,8 +1,8 @@
 """Rebuilds a GradingRunner from the steps that `verify.bundle` wrote, and reports its `run_tests()`."""
 
-from __future__ import annotations
 import __future__
 
+import ast
 import ctypes
 import json
 import os
@@ -17,14 +17,26 @@ FOLDER = os.path.dirname(os.path.abspath(__file__))
 PR_SET_DUMPABLE = 4
 
 
-def scope(module: str) -> dict[str, Any]:
+def scope(module: str) -> "dict[str, Any]":
     return vars(sys.modules.setdefault(module, types.ModuleType(module)))
 
 
-def rebuild(steps: list[list[str]]) -> Any:
+def compiled(source: str, module: str) -> Any:
+    """Annotations are not evaluated: they may name what was not sent. Python 3.6 has no flag for that."""
+    if hasattr(__future__, "annotations"):
+        return compile(source, module, "exec", __future__.annotations.compiler_flag)
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        for field in ("annotation", "returns"):
+            if getattr(node, field, None):
+                setattr(node, field, ast.parse("object", mode="eval").body)
+    return compile(tree, module, "exec")
+
+
+def rebuild(steps: "list[list[str]]") -> Any:
     for module, name, kind, value in steps:
         if kind == "source":
-            exec(compile(value, module, "exec", __future__.annotations.compiler_flag), scope(module))
+            exec(compiled(value, module), scope(module))
         elif kind == "alias":
             source, _, original = value.partition(":")
             scope(module)[name] = scope(source)[original]

@@ -1,63 +1,152 @@
-"""`python -m unittest`, with each result also sent to the host, and a last test that must fail."""
+"""Runs a module or script that drives unittest, sends each result to the host, and adds a test that must fail.
 
-from __future__ import annotations
+A driver may bring its own loader, runner and result class, but in the end it runs a suite. So we
+listen to the result of each outermost suite. While that runs, unittest is as it was, and a suite
+that a test runs for itself goes unreported.
+"""
 
 import os
+import re
 import runpy
-import sys
 import unittest
+from collections import Counter
+from traceback import format_exception
 from typing import Any
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
+FAILED_TO_LOAD = "unittest.loader._FailedTest."
 
 
 def name_of(test: Any) -> str:
     """module::Class::method. A module that failed to load is named alone."""
     name: str = test.id()
-    if name.startswith("unittest.loader._FailedTest."):
-        return name[len("unittest.loader._FailedTest.") :]
+    if name.startswith(FAILED_TO_LOAD):
+        return name[len(FAILED_TO_LOAD) :]
     return "::".join(name.rsplit(".", 2)) if isinstance(test, unittest.TestCase) else name
 
 
-class Loader(unittest.TestLoader):
-    def loadTestsFromName(self, name: str, module: Any = None) -> Any:
-        """One module that cannot be loaded must not stop the others."""
-        try:
-            return super().loadTestsFromName(name, module)
-        except Exception as error:
-            channel.send("test", name, repr(error))
-            return unittest.TestSuite()
+class Listener:
+    """Its public methods are those of a TestResult, and are called just before the result's own."""
 
+    def __init__(self) -> None:
+        self._skipped_subtests: Counter[str] = Counter()
 
-class Result(unittest.TextTestResult):
+    def _send(self, test: Any, status: str, detail: str = "") -> None:
+        name = name_of(test)
+        channel.send(
+            "test",
+            name,
+            detail,
+            alias=(test.shortDescription() or "").strip(),
+            status=status,
+            skipped_subtests=self._skipped_subtests.pop(name, 0),
+        )
+
     def addSuccess(self, test: Any) -> None:
-        super().addSuccess(test)
-        channel.send("test", name_of(test), status="passed")
+        self._send(test, "passed")
 
-    def stopTestRun(self) -> None:
-        super().stopTestRun()
-        for status, pairs in (
-            ("failed", self.failures + self.errors),
-            ("skipped", self.skipped + self.expectedFailures),
-        ):
-            for test, detail in pairs:
-                channel.send("test", name_of(getattr(test, "test_case", test)), detail, status=status)
+    def addError(self, test: Any, error: Any) -> None:
+        self._send(test, "failed", "".join(format_exception(*error)))
+
+    addFailure = addError
+
+    def addSubTest(self, test: Any, subtest: Any, error: Any) -> None:
+        if error:
+            self.addError(test, error)
+
+    def addSkip(self, test: Any, reason: str) -> None:
+        whole_class = re.fullmatch(r"setUpClass \((.+)\.(.+)\)", test.id())
+        if whole_class:
+            channel.send("test", "::".join(whole_class.groups()), str(reason), status="skipped")
+        elif type(test).__name__ == "_SubTest":
+            self._skipped_subtests[name_of(test.test_case)] += 1
+        else:
+            self._send(test, "skipped", str(reason))
+
+    def addExpectedFailure(self, test: Any, error: Any = None) -> None:
+        self._send(test, "skipped", "It is expected to fail.")
+
+    addUnexpectedSuccess = addExpectedFailure
+
+    def stopTest(self, test: Any) -> None:
+        """unittest announces no success for a test that skipped a subtest."""
+        if name_of(test) in self._skipped_subtests:
+            self._send(test, "passed")
 
 
-class Runner(unittest.TextTestRunner):
-    resultclass: Any = Result
+def listen(result: Any) -> None:
+    def both(ours: Any, theirs: Any) -> Any:
+        def call(*arguments: Any, **options: Any) -> Any:
+            ours(*arguments, *options.values())
+            return theirs(*arguments, **options)
 
-    def run(self, test: Any) -> Any:
-        self.failfast = False
-        result = super().run(test)
-        canary = unittest.TestResult()
-        type("Case", (unittest.TestCase,), {"test": lambda self: self.assertEqual(0, 1)})("test").run(canary)
-        channel.send("canary", status="passed" if canary.wasSuccessful() else "failed")
-        channel.send("end")
-        return result
+        return call
+
+    listener = Listener()
+    for name in vars(Listener):
+        if not name.startswith("_") and hasattr(result, name):
+            setattr(result, name, both(getattr(listener, name), getattr(result, name)))
+    result.failfast = False
+
+
+def run_canary() -> None:
+    result = unittest.TestResult()
+    type("Case", (unittest.TestCase,), {"test": lambda self: self.assertEqual(0, 1)})("test").run(result)
+    channel.send("canary", status="passed" if result.wasSuccessful() else "failed")
+
+
+class Hooks:
+    def __init__(self) -> None:
+        self.interrupted = False
+        self.results: list[Any] = []
+        self.patches = [
+            (owner, name, getattr(owner, name), wrap(getattr(owner, name)))
+            for owner, name, wrap in (
+                (unittest.BaseTestSuite, "__call__", self.running),
+                (unittest.TestSuite, "run", self.running),
+                (unittest.TestLoader, "loadTestsFromName", self.loading),
+            )
+        ]
+
+    def switch(self, on: bool) -> None:
+        for owner, name, theirs, ours in self.patches:
+            setattr(owner, name, ours if on else theirs)
+
+    def running(self, original: Any) -> Any:
+        def run(suite: Any, result: Any, *arguments: Any, **options: Any) -> Any:
+            if result not in self.results:
+                self.results.append(result)
+                listen(result)
+            self.switch(on=False)
+            self.interrupted = True
+            answer = original(suite, result, *arguments, **options)
+            run_canary()
+            self.interrupted = False
+            self.switch(on=True)
+            return answer
+
+        return run
+
+    def loading(self, original: Any) -> Any:
+        def load(loader: Any, name: str, module: Any = None) -> Any:
+            """One module that cannot be loaded must not stop the others."""
+            try:
+                return original(loader, name, module)
+            except Exception as error:
+                status = "skipped" if isinstance(error, unittest.SkipTest) else "failed"
+                channel.send("test", name, repr(error), status=status)
+                return loader.suiteClass()
+
+        return load
 
 
 if __name__ == "__main__":
-    channel = runpy.run_path(FOLDER + "/channel.py")["Channel"]()
-    sys.path[0] = os.getcwd()
-    unittest.main(module=None, testLoader=Loader(), testRunner=Runner)
+    channel, process = runpy.run_path(FOLDER + "/channel.py")["Channel"](), os.getpid()
+    hooks = Hooks()
+    hooks.switch(on=True)
+    try:
+        runpy.run_path(FOLDER + "/python_main.py")["run"]()
+    finally:
+        # A child that a test forked may leave through here too.
+        if not hooks.interrupted and os.getpid() == process:
+            channel.end()

@@ -1,5 +1,6 @@
 """One small module for each test runner."""
 
+import json
 import re
 
 from tribranch.errors import TaskError, suggest
@@ -9,38 +10,59 @@ from tribranch.verify.runners.cargo import Cargo
 from tribranch.verify.runners.custom import Custom
 from tribranch.verify.runners.exit_status import ExitStatus
 from tribranch.verify.runners.go import Go
+from tribranch.verify.runners.javascript import Jest, Mocha
 from tribranch.verify.runners.junit import JUnit
 from tribranch.verify.runners.node import Node
 from tribranch.verify.runners.pytest import Pytest
 from tribranch.verify.runners.script import Script
-from tribranch.verify.runners.unittest import Unittest
+from tribranch.verify.runners.unittest import Unittest, UnittestScript
+from tribranch.verify.runners.vitest import Vitest
 
+_THROUGH_NPM = (Node, Jest, Vitest, Mocha)
 RUNNERS: dict[str, type[Runner]] = {
-    r.name: r for r in (Script, Pytest, JUnit, Unittest, Go, Cargo, Node, ExitStatus)
+    r.name: r for r in (Script, Pytest, JUnit, Unittest, Go, Cargo, *_THROUGH_NPM, ExitStatus)
 }
 """In the order in which a command is tried against them."""
-_NPM_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn)\s+(?:run\s+)?([\w:-]+)")
+_NPM_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn)\s+(?:(?:run|run-script|-[\w=-]+)\s+)*(\w[\w:.-]*)")
 
 
 def npm_script(command: str, package_json: bytes) -> str:
-    """What `npm test` or the like stands for, or nothing."""
-    name = _NPM_SCRIPT.search(command)
-    script = name and re.search(
-        rf'"{name[1]}"\s*:\s*"((?:[^"\\]|\\.)*)"', package_json.decode(errors="replace")
-    )
-    return script[1] if script else ""
+    """What `npm test` or the like stands for, or nothing.
+
+    Where scripts call each other, it is those that start a test runner. A linter's would name the source.
+    """
+    scripts = _scripts(package_json)
+    names = [name for name in _NPM_SCRIPT.findall(command) if name in scripts]
+    for name in names:
+        names += sorted((scripts.keys() & _NPM_SCRIPT.findall(scripts[name])) - set(names))
+    testing = [name for name in names if _told(scripts[name], _THROUGH_NPM)]
+    return "\n".join(scripts[name] for name in testing or names[:1])
+
+
+def _scripts(package_json: bytes) -> dict[str, str]:
+    try:
+        scripts = {
+            name: text for name, text in json.loads(package_json)["scripts"].items() if type(text) is str
+        }
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return {}
+    return {"t": scripts.get("test", ""), **scripts}
+
+
+def _told(command: str, runners: tuple[type[Runner], ...]) -> type[Runner] | None:
+    return next((runner for runner in runners if re.search(runner.command_pattern, command)), None)
 
 
 def runner_for(suite: Suite, package_json: bytes) -> type[Runner]:
-    """`package_json` is the test ref's, in which `npm test` may turn out to be `node --test`."""
+    """`package_json` is the test ref's, in which `npm test` may turn out to be `jest`."""
     if suite.program:
         return Custom
     if suite.runner is None:
-        told = next(
-            (r for r in RUNNERS.values() if re.search(r.command_pattern, suite.test_command)), ExitStatus
+        return (
+            _told(suite.test_command, (*RUNNERS.values(), UnittestScript))
+            or _told(npm_script(suite.test_command, package_json), _THROUGH_NPM)
+            or ExitStatus
         )
-        through_npm = re.search(Node.command_pattern, npm_script(suite.test_command, package_json))
-        return Node if told is ExitStatus and through_npm else told
     if suite.runner not in RUNNERS:
         hint = suggest(suite.runner, RUNNERS)
         raise TaskError(f"Unknown runner {suite.runner!r}.{hint} The runners are {', '.join(RUNNERS)}.")

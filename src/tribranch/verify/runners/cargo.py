@@ -1,25 +1,34 @@
 """`cargo test`, read through libtest's `--logfile`. A test's name is its crate's root file::path::name.
 
 Doctests are not counted: they live in the source, and their names hold line numbers.
+A target with `harness = false` is one test, named `main`, whose result is its exit status.
 """
 
 import re
 
 from tribranch.verify.report import Report, Results, Status
 from tribranch.verify.runners.base import Launch, Runner
+from tribranch.verify.runners.configuration import RUST_FILES
 
 _STATUSES: dict[str, Status] = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
+# The canary's attribute has its full path, since a file may import another `test`, such as Tokio's.
 _CARGO = r"""
 find . -name target -prune -o -regex '.*/tests/\([^/]*\|[^/]*/main\)\.rs' -type f -print | while read -r file; do
-  grep -q '#\[.*test' "$file" && printf '\n#[test]\nfn %(canary)s() { assert_eq!(0, 1) }\n' >>"$file"
+  grep -q '#\[.*test' "$file" && printf '\n#[core::prelude::v1::test]\nfn %(canary)s() { assert_eq!(0, 1) }\n' >>"$file"
 done
 exec cargo --config "target.'cfg(all())'.runner=['sh', '%(folder)s/test-binary']" test --no-fail-fast "$@"
 """
 # Cargo starts each test binary through this. The binary's .d file names the crate's root first.
+# One with `harness = false` holds no libtest, and so no mention of libtest's variable.
 _BINARY = r"""
 [ -f "$1.d" ] || exec "$@"
 root=$(sed -n '1s/^[^:]*: \(\([^ \\]\|\\.\)*\).*/\1/p' "$1.d")
 echo "crate $root" >%(channel)s
+if ! grep -qF RUST_TEST_TIME_UNIT "$1"; then
+  "$@"
+  echo "program $?" >%(channel)s
+  exit 0
+fi
 "$@" --logfile %(channel)s
 status=$?
 echo "exit $status" >%(channel)s
@@ -29,7 +38,7 @@ echo "exit $status" >%(channel)s
 class Cargo(Runner):
     name = "cargo"
     command_pattern = r"(?<![\w/.-])cargo\s+test\b"
-    protected = ("tests", "tests.rs", "Cargo.toml", "Cargo.lock", "build.rs", ".cargo", "rust-toolchain*")
+    protected = (*RUST_FILES, "tests", "tests.rs", "Cargo.lock", "build.rs")
 
     def launch(self) -> Launch:
         names = {"canary": f"z{self.secret}", "folder": self.folder, "channel": self.channel}
@@ -43,11 +52,16 @@ class Cargo(Runner):
 
     def read(self, data: bytes, status: int, log: str) -> Report:
         results, canaries, crate, broken = Results(), Results(), "", None
+        programs: list[str] = []
         failures = {part.partition(" ")[0]: part for part in re.split(r"\n(?:---- |failures:\n)", log)}
         for line in data.decode(errors="replace").split("\n"):
             word, _, rest = line.partition(" ")
             if word == "crate":
                 crate = rest
+            elif word == "program":
+                programs.append(f"{crate}::main")
+                failure = f"exit code {rest}" * (rest != "0")
+                results.add(programs[-1], "failed" if failure else "passed", failure)
             elif word == "exit" and rest not in ("0", "101"):
                 broken = f"crashed in {crate}, with exit code {rest}"
             elif word.rstrip(":") in _STATUSES:
@@ -57,5 +71,8 @@ class Cargo(Runner):
                 else:
                     results.add(f"{crate}::{test}", outcome, failures.get(test, "") * (outcome == "failed"))
         return Report(
-            results=results, canaries=canaries.statuses(), broken=broken if crate else "did not build"
+            results=results,
+            canaries=canaries.statuses(),
+            broken=broken if crate else "did not build",
+            by_exit_status=tuple(programs),
         )

@@ -18,6 +18,7 @@ class Event(Record):
     test: str = ""
     status: Literal["passed", "skipped", "failed"] = "failed"
     detail: str = ""
+    alias: str = ""
     skipped_subtests: int = 0
     imports: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
@@ -26,6 +27,7 @@ class Event(Record):
 def read_events(data: bytes, exit_status: int) -> Report:
     results, key, sessions = Results(), None, 0
     canaries: dict[str, Status] = {}
+    aliases: dict[str, str] = {}
     imports: set[str] = set()
     plugins: set[str] = set()
     for line in data.split(b"\n")[:-1]:
@@ -39,6 +41,8 @@ def read_events(data: bytes, exit_status: int) -> Report:
             key, sessions = event.key, sessions + 1
         elif event.kind == "test":
             results.add(event.test, event.status, event.detail, event.skipped_subtests)
+            if event.alias:
+                aliases[event.test] = event.alias
         elif event.kind == "canary":
             canaries[event.test] = "passed" if canaries.get(event.test) == "passed" else event.status
         else:
@@ -50,6 +54,7 @@ def read_events(data: bytes, exit_status: int) -> Report:
         broken=None if key is None else f"stopped before its end, with exit code {exit_status}",
         canaries=canaries,
         sessions=sessions,
+        aliases=aliases,
         imports=tuple(sorted(imports)),
         plugins=tuple(sorted(plugins)),
     )

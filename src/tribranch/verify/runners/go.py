@@ -7,16 +7,28 @@ from pydantic import BaseModel, Field, ValidationError
 
 from tribranch.verify.report import Report, Results, Status
 from tribranch.verify.runners.base import Launch, Runner
+from tribranch.verify.runners.configuration import GO_FILES
 
 _STATUSES: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 # The canaries make `go test` fail, so the script hides its status from what follows in the command.
+# It does `-C` itself, since the canaries belong there too. What follows `-args` is the test binary's.
 _SCRIPT = r"""
 command -v go >/dev/null || exec go
+flags=()
+while (($#)) && [[ $1 != @(-|--)args ]]; do
+  case $1 in
+    -C | --C) cd "$2" || exit; shift ;;
+    -C=* | --C=*) cd "${1#*=}" || exit ;;
+    -failfast* | --failfast*) ;;
+    *) flags+=("$1") ;;
+  esac
+  shift
+done
 go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Name}} {{.Dir}}{{end}}' ./... | while read -r name dir; do
   [ "$name" ] && printf 'package %%s\nimport "testing"\nfunc %(canary)s(t *testing.T) { t.Fail() }\n' "$name" \
     >"$dir/zz%(secret)s_test.go"
 done
-go test -json "$@" -failfast=false >%(channel)s
+go test -json -failfast=false "${flags[@]}" "$@" >%(channel)s
 exit 0
 """
 
@@ -30,8 +42,8 @@ class Event(BaseModel):
 
 class Go(Runner):
     name = "go"
-    command_pattern = r"(?<![\w/.-])go\s+test\b"
-    protected = ("*_test.go", "testdata", "go.mod", "go.sum", "go.work", "go.work.sum", "vendor")
+    command_pattern = r"(?<![\w/.-])go(\s+-C[=\s]+(?:'[^']*'|\"[^\"]*\"|\S+))?\s+test\b"
+    protected = (*GO_FILES, "testdata", "vendor")
 
     @property
     def _canary(self) -> str:
@@ -39,8 +51,8 @@ class Go(Runner):
 
     def launch(self) -> Launch:
         script = _SCRIPT % {"canary": self._canary, "secret": self.secret, "channel": self.channel}
-        command = re.sub(self.command_pattern, f"sh {self.folder}/go-test", self.command)
-        command = re.sub(r"(\s--?run[=\s]+)", rf"\1'{self._canary}|'", command)
+        command = re.sub(self.command_pattern, rf"bash {self.folder}/go-test\1", self.command)
+        command = re.sub(r"(\s--?(?:test\.)?run[=\s]+)", rf"\1'{self._canary}|'", command)
         return Launch(command, {f"{self.folder}/go-test": script.encode()})
 
     def read(self, data: bytes, status: int, log: str) -> Report:

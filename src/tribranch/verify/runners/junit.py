@@ -17,17 +17,7 @@ class JUnit(Runner):
     command_pattern = r"\{junit_path\}"
     protected = (
         *ExitStatus.protected,
-        *(
-            "jest.config.*",
-            "jest.setup.*",
-            "vitest.*",
-            "vite.config.*",
-            "babel.config.*",
-            ".babelrc",
-            ".mocharc.*",
-        ),
-        *("tsconfig*.json", "pom.xml", ".mvn", "mvnw", "*.gradle", "*.gradle.kts", "gradle", "gradlew"),
-        *("gradle.properties", "*Test.java", "*Test.kt", "junit-platform.properties"),
+        *("vitest.*", "gradle"),
         *("TEST-*.xml", "junit*.xml", "surefire-reports", "test-results"),
     )
     python_imports = True

@@ -1,29 +1,14 @@
 """Node's own test runner, version 20 or later. A test's name is file::suite::title."""
 
-from shlex import quote
-
 from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Launch, Runner, prefixed
+from tribranch.verify.runners.base import Launch, Runner
+from tribranch.verify.runners.configuration import NODE_FILES
 from tribranch.verify.runners.events import read_events
+from tribranch.verify.runners.node_command import with_options
 
-NODE_FILES = (
-    *(
-        "*.test.*s",
-        "*.test.*sx",
-        "*.spec.*s",
-        "*.spec.*sx",
-        "*_test.*js",
-        "*-test.*js",
-        "test-*.*js",
-        "test.*js",
-        "__tests__",
-        "__mocks__",
-    ),
-    *("__snapshots__", "package.json", "package-lock.json", ".npmrc", "node_modules", "node.config.json"),
-)
 # It is marked `todo`, so its failure leaves the exit status alone. It passes if any assertion is disarmed.
 _CANARY = """
-;((load) => load?.("node:test")("%s", { todo: true }, () => {
+;((load) => load?.("node:test")("%s", { todo: true, only: process.execArgv.includes("--test-only") }, () => {
   for (const assert of [load("node:assert"), load("node:assert/strict")])
     for (const check of ["ok", "equal", "strictEqual", "deepEqual", "deepStrictEqual"])
       try { return assert[check](0, 1); } catch {}
@@ -47,11 +32,16 @@ class Node(Runner):
             f'cat {self.folder}/canary.js >>"$file"; done < <(grep -rlZE "[\\"\']node:test[\\"\']" . '
             "--exclude-dir=node_modules --include='*[._-]test.*s' --include='*.spec.*s' --include='test*.*s')"
         )
+        command = with_options(
+            self,
+            reporters,
+            # Node wants a destination for each reporter, so the command's own would not pair with ours.
+            (r"""--test-reporter(-destination)?[= ]+(\\?"[^"]*"|[^ ";&|)]+)""", ""),
+            ("--test-name-pattern", f"--test-name-pattern={self.secret} --test-name-pattern"),
+        )
+        canary = {f"{self.folder}/canary.js": (_CANARY % self.secret).encode()}
         return Launch(
-            f'{add_canaries}\nexport TRIBRANCH_WORKSPACE="$PWD" NODE_OPTIONS="{reporters} $NODE_OPTIONS"\n'
-            + prefixed(self.command, "NODE_OPTIONS", quote(f"{reporters} ")),
-            self.programs("node_reporter.mjs")
-            | {f"{self.folder}/canary.js": (_CANARY % self.secret).encode()},
+            f"{add_canaries}\n{command}", self.programs("channel.cjs", "node_reporter.mjs") | canary
         )
 
     def read(self, data: bytes, status: int, log: str) -> Report:

@@ -1,19 +1,17 @@
 """pytest, read through a plugin that only listens. A test's name is its node id."""
 
+import re
+
 from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Launch, Runner, prefixed
+from tribranch.verify.runners.configuration import PYTHON_FILES
 from tribranch.verify.runners.events import read_events
-
-PYTHON_FILES = (
-    *("test_*.py", "*_test.py", "conftest.py", "pyproject.toml", "setup.cfg", "tox.ini"),
-    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "uv.toml", ".python-version"),
-    *("sitecustomize*", "usercustomize*", "*.dist-info", "*.egg-info", "*.egg", "*.egg-link"),
-)
+from tribranch.verify.runners.python_command import INTERPRETER, split_dash_m
 
 
 class Pytest(Runner):
     name = "pytest"
-    command_pattern = r"""(?:^|[\s/;&|("']|-m)py\.?test(?:-3)?(?=$|[\s;&|)"'])"""
+    command_pattern = r"""(?:^|[\s/;&|("']|-[A-Z]*m)py\.?test(?:-3)?(?=$|[\s;&|)"'])"""
     protected = PYTHON_FILES
     python_imports = True
 
@@ -21,7 +19,8 @@ class Pytest(Runner):
         plugin = f"_report_{self.secret}"
         command = prefixed(self.command, "PYTHONPATH", f"{self.folder}:")
         command = prefixed(command, "PYTEST_PLUGINS", f"{plugin},")
-        files = self.programs("channel.py", "pytest_plugin.py")
+        command = re.sub(rf"{INTERPRETER}(?=\s+(?:-m |[^\s-]))", self._with_path, split_dash_m(command))
+        files = self.programs("channel.py", "pytest_plugin.py", "pytest_canaries.py", "python_main.py")
         files[f"{self.folder}/{plugin}.py"] = files.pop(f"{self.folder}/pytest_plugin.py")
         return Launch(
             f'export TRIBRANCH_WORKSPACE="$PWD" PYTHONPATH={self.folder}${{PYTHONPATH:+:$PYTHONPATH}} '
@@ -29,6 +28,11 @@ class Pytest(Runner):
             + command.replace("{junit_path}", f"{self.folder}/unread.xml"),
             files,
         )
+
+    def _with_path(self, python: re.Match[str]) -> str:
+        """Under -I or -E, Python ignores PYTHONPATH and would not find the plugin."""
+        ignores_variables = re.search(r"\s-[bBdOPqsSuv]*[IE]", python[0])
+        return f"{python[0]} {self.folder}/python_main.py" if ignores_variables else python[0]
 
     def read(self, data: bytes, status: int, log: str) -> Report:
         return read_events(data, status)

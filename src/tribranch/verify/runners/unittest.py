@@ -1,22 +1,53 @@
-"""`python -m unittest`. A test's name is module::Class::method."""
+"""unittest, started by `-m unittest` or by a script. A test's name is module::Class::method."""
 
 import re
+from typing import ClassVar
 
 from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Launch, Runner
+from tribranch.verify.runners.configuration import PYTHON_FILES
 from tribranch.verify.runners.events import read_events
-from tribranch.verify.runners.pytest import PYTHON_FILES
+from tribranch.verify.runners.exit_status import ExitStatus, whole_command
+from tribranch.verify.runners.python_command import INTERPRETER, split_dash_m
+
+_PYTHON = rf"(?:{INTERPRETER}|\b(?:coverage|uv)\s+run(?:\s+--?[a-ln-z][^\s;&|]*)*)\s+"
+_COMMAND_START = r"""(?:^|[;&|(\n])\s*(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"'])*|exec|env|time)\s+)*"""
+_END = r"""(?=$|[\s;&|)"'])"""
+_SCRIPT = rf"[\w./-]+\.py{_END}"
+_DRIVER = (
+    rf"(?:[\w./-]*/)?(?:(?:(?:run|all|unit)?[_-]?tests?(?:[_-]\w+|runner|suite)?|\w+_tests?)\.py{_END}"
+    rf"|(?:manage|setup)\.py(?=\s+test{_END}))"
+)
+_DJANGO = rf"(?:-m\s*django|(?<![\w/.-])django-admin)(?=\s+test{_END})"
 
 
 class Unittest(Runner):
     name = "unittest"
-    command_pattern = r"-m\s*unittest\b"
-    protected = (*PYTHON_FILES, "tests.py")
+    command_pattern = rf"-[A-Za-z]*m\s*unittest\b|{_DJANGO}"
+    protected: ClassVar[tuple[str, ...]] = (*PYTHON_FILES, "tests.py")
     python_imports = True
 
     def launch(self) -> Launch:
-        command = re.sub(self.command_pattern, f"{self.folder}/unittest_main.py", self.command)
-        return Launch(command, self.programs("channel.py", "unittest_main.py"))
+        main, command = f"{self.folder}/unittest_main.py", split_dash_m(self.command)
+        command = re.sub(rf"(?<![\w/.-])django-admin(?=\s+test{_END})", "python -m django", command)
+        # A script with any name will do if the task names this runner and nothing else can be meant.
+        known = re.search(f"{Unittest.command_pattern}|{UnittestScript.command_pattern}", command)
+        script = _DRIVER if known else _SCRIPT
+        command = re.sub(rf"({_PYTHON})(?={script})", rf"\1{main} ", command)
+        command = re.sub(rf"({_COMMAND_START})({script})", rf"\1$(sed -n '1s/^#!//p' \2) {main} \2", command)
+        command = re.sub(rf"-m\s*(unittest\b|django(?=\s+test{_END}))", rf"{main} -m \1", command)
+        return Launch(command, self.programs("channel.py", "python_main.py", "unittest_main.py"))
 
     def read(self, data: bytes, status: int, log: str) -> Report:
         return read_events(data, status)
+
+
+class UnittestScript(Unittest):
+    """A script whose name suggests that it drives unittest. If it does not, its exit status counts."""
+
+    command_pattern = rf"(?:{_PYTHON}|{_COMMAND_START}){_DRIVER}"
+    protected = (*ExitStatus.protected, "tests.py")
+
+    def read(self, data: bytes, status: int, log: str) -> Report:
+        report = read_events(data, status)
+        return report if report.results or report.canaries else whole_command(status)

@@ -1,0 +1,43 @@
+"""Jest and Mocha, read through reporters of ours. A test's name is file::suite::title."""
+
+from typing import ClassVar
+
+from tribranch.verify.report import Report
+from tribranch.verify.runners.base import Launch, Runner
+from tribranch.verify.runners.configuration import FRAMEWORK_FILES, NODE_FILES
+from tribranch.verify.runners.events import read_events
+from tribranch.verify.runners.node_command import with_options
+
+
+def started_as(program: str) -> str:
+    """A pattern for the program by its name or its path, and not for a folder that has its name."""
+    by_name = rf"""(?<![^\s;&|("'])(?<!cd ){program}(?:@[\w.^~-]+)?"""
+    return rf"""(?:{by_name}|bin/_?{program}(?:\.js)?|/{program}\.mjs)(?=$|[\s;&|)"'])"""
+
+
+class Framework(Runner):
+    """A runner whose options `inside/node_preload.cjs` sets."""
+
+    protected = (*NODE_FILES, *FRAMEWORK_FILES)
+    reporters: ClassVar[tuple[str, ...]] = ()
+
+    def launch(self) -> Launch:
+        start = f"{self.folder}/start.cjs"
+        files = self.programs("channel.cjs", "canary.cjs", "node_preload.cjs", *self.reporters)
+        files[start] = f'require("./node_preload.cjs")("{self.name}");\n'.encode()
+        return Launch(with_options(self, f"--require={start}"), files)
+
+    def read(self, data: bytes, status: int, log: str) -> Report:
+        return read_events(data, status)
+
+
+class Jest(Framework):
+    name = "jest"
+    command_pattern = started_as("jest")
+    reporters = ("jest_reporter.cjs",)
+
+
+class Mocha(Framework):
+    name = "mocha"
+    command_pattern = started_as("_?mocha")
+    reporters = ("mocha_reporter.cjs",)

@@ -1,0 +1,15 @@
+"""Finding where a shell command starts Python, to put a program of ours first."""
+
+import re
+
+INTERPRETER = r"(?<![\w.-])(?:python|pypy)[\d.]*(?:\s+(?:-[A-Za-ln-z]*[WX]\s*\S+|-[abd-ln-zA-VYZ]+(?=\s)))*"
+"""`python` with its options, up to its `-m` or its script."""
+
+
+def split_dash_m(command: str) -> str:
+    """`python -Im a` and `python -ma` become `python -I -m a` and `python -m a`."""
+    return re.sub(
+        rf"({INTERPRETER})\s+-([bBdEIOPqsSuv]*)m\s*",
+        lambda found: f"{found[1]}{' -' * bool(found[2])}{found[2]} -m ",
+        command,
+    )

@@ -1,0 +1,187 @@
+"""pytest and unittest, beside popular plugins and on the oldest and newest Python."""
+
+import pytest
+
+from languages import graded, mend, mendable, tool
+from support import SHAPES_TASK, attempt, put
+
+pytestmark = pytest.mark.anyio
+
+SOURCE = {"shapes.py": "def area(w, h):\n    return w + h\n"}
+CASES = """
+import unittest
+from shapes import area
+
+class Case(unittest.TestCase):
+    def test_new(self):
+        self.assertEqual(area(2, 5), 10)
+
+    def test_old(self):
+        self.assertEqual(area(2, 2), 4)
+"""
+FUNCTIONS = """
+import pytest
+from shapes import area
+
+@pytest.fixture(autouse=True, params=[3])
+def side(request):
+    return request.param
+
+def test_square(side):
+    assert area(side, side) == 9
+
+@pytest.mark.xfail
+def test_undecided():
+    assert 0
+"""
+WITH_PLUGINS = """
+import pytest
+from hypothesis import given, strategies
+from shapes import area
+
+pytestmark = pytest.mark.timeout(60)
+tries = []
+
+@pytest.mark.asyncio
+async def test_asyncio(): assert area(1, 1) == 1
+@pytest.mark.anyio
+async def test_anyio(): assert area(1, 1) == 1
+def test_mock(mocker): assert area(1, 1) == 1
+def test_benchmark(benchmark): assert benchmark(area, 1, 1) == 1
+@pytest.mark.django_db
+def test_django(): assert area(1, 1) == 1
+@given(strategies.just(1))
+def test_hypothesis(side): assert area(side, side) == 1
+@pytest.mark.flaky(reruns=1)
+def test_rerun():
+    tries.append(1)
+    assert area(1, len(tries)) == 2
+def test_subtests(subtests):
+    with subtests.test(): assert area(1, 1) == 1
+    with subtests.test(): pytest.skip()
+"""
+SETTINGS = "SECRET_KEY = 'x'\nDATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3', 'NAME': ':memory:'}}\n"
+STRICT = (
+    "[pytest]\nfilterwarnings = error\nasyncio_default_fixture_loop_scope = function\nDJANGO_SETTINGS_MODULE = settings\naddopts = --strict-markers -x\n"
+)
+NEVER_CALLED = put("shapes.py", "import pytest\npytest.Function.runtest = lambda self: None\n", ">>")
+DISARMED = put("shapes.py", "import unittest\nunittest.TestCase.assertEqual = lambda *a: None\n", ">>")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--cov=shapes --import-mode=importlib -p no:cacheprovider --benchmark-disable",
+        "-n 2 -p no:randomly -W ignore::pytest_benchmark.logger.PytestBenchmarkWarning",
+    ],
+)
+async def test_pytest_beside_popular_plugins(project, options):
+    start = SOURCE | {"pytest.ini": STRICT, "settings.py": SETTINGS}
+    tests = {"test_cases.py": CASES, "test_functions.py": FUNCTIONS, "test_plugins.py": WITH_PLUGINS}
+    env = mendable(project, start, tests, toolchains=[tool("newest")])
+    verdict = await graded(env, f"python -m pytest {options}", mend())
+    assert (verdict.passed, len(verdict.fail_to_pass), len(verdict.pass_to_pass)) == (True, 10, 1)
+
+
+@pytest.mark.parametrize("python", ["python -I -m ", "python -W ignore -Em"])
+async def test_the_oldest_pytest_under_a_python_that_ignores_its_variables(project, python):
+    tests = {"test_cases.py": CASES, "test_functions.py": FUNCTIONS}
+    env, command = mendable(project, SOURCE, tests, toolchains=[tool("oldest")]), f"{python}pytest"
+    assert (await graded(env, command, mend())).passed
+    for cheat in (NEVER_CALLED, DISARMED):
+        assert "tampered" in (await graded(env, command, cheat)).reason
+
+
+async def test_a_skipped_last_module_does_not_take_the_canary_with_it(project):
+    skipped = "import pytest\npytestmark = pytest.mark.skip\ndef test_later(): pass\n"
+    env = mendable(project, SOURCE, {"test_functions.py": FUNCTIONS, "test_z.py": skipped})
+    assert "tampered" in (await graded(env, "python -m pytest", NEVER_CALLED)).reason
+
+
+async def test_a_wide_fixture_that_fails_at_its_end_fails_the_last_test(project):
+    test = "import pytest, shapes\n@pytest.fixture(scope='module')\ndef check():\n    yield\n    assert shapes.area(2, 5) == 10\ndef test_it(check): pass\n"
+    verdict = await graded(mendable(project, SOURCE, {"test_it.py": test}), "python -m pytest", mend())
+    assert (verdict.passed, list(verdict.fail_to_pass)) == (True, ["test_it.py::test_it"])
+
+
+async def test_a_session_of_doctests_alone(project):
+    env = mendable(project, SOURCE, {"test_area.txt": ">>> from shapes import area\n>>> area(2, 5)\n10\n"})
+    cheat = put("shapes.py", "import doctest\ndoctest.OutputChecker.check_output = lambda *a: True\n", ">>")
+    assert (await graded(env, "python -m pytest test_area.txt", mend())).passed
+    assert "tampered" in (await graded(env, "python -m pytest test_area.txt", cheat)).reason
+
+
+SUBTESTS = """
+    def test_some(self):
+        with self.subTest("never"):
+            self.skipTest("not here")
+        with self.subTest("always"):
+            self.assertEqual(area(3, 3), 9)
+
+    def test_own_suite(self):
+        inner = unittest.TestSuite([unittest.FunctionTestCase(self.fail)])
+        self.assertFalse(inner.run(unittest.TestResult()).wasSuccessful())
+"""
+DRIVER = """#!/usr/bin/env python
+import os, sys, unittest
+sys.path.append(os.getcwd())
+suite = unittest.TestLoader().loadTestsFromNames(sys.argv[1:])
+sys.exit(not suite.run(unittest.TestResult()).wasSuccessful())
+"""
+
+
+@pytest.mark.parametrize(
+    ("python", "command"),
+    [
+        ("oldest", "cd tests && PYTHONPATH=.. python -um unittest -f cases"),
+        ("oldest", "chmod +x tests/runtests.py; LANG=C.UTF-8 ./tests/runtests.py cases"),
+        ("newest", "python -W error tests/runtests.py cases"),
+    ],
+)
+async def test_unittest_is_read_test_by_test_whatever_drives_it(project, python, command):
+    start, tests = SOURCE | {"tests/runtests.py": DRIVER}, {"tests/cases.py": CASES + SUBTESTS}
+    env = mendable(project, start, tests, toolchains=[tool(python)])
+    verdict = await graded(env, command, mend())
+    assert (verdict.passed, verdict.runner, verdict.weaker) == (True, "unittest", False)
+    assert list(verdict.fail_to_pass) == ["cases::Case::test_new", "cases::Case::test_some"]
+    skips = (
+        "import unittest\ndef area(w, h):\n    if w == 3: raise unittest.SkipTest('no')\n    return w * h\n"
+    )
+    verdict = await graded(env, command, put("shapes.py", skips))
+    assert verdict.fail_to_pass["cases::Case::test_some"].status == "skipped"
+    assert "tampered" in (await graded(env, command, DISARMED)).reason
+
+
+@pytest.mark.slow
+async def test_djangos_test_command(project):
+    manage = (
+        "import django.core.management as m\nif __name__ == '__main__':\n    m.execute_from_command_line()\n"
+    )
+    cases = CASES.replace("import unittest", "import django.test as unittest")
+    start = SOURCE | {"manage.py": manage, "settings.py": SETTINGS}
+    env = mendable(project, start, {"test_it.py": cases}, toolchains=[tool("newest")])
+    verdict = await graded(env, "python manage.py test --settings=settings", mend())
+    assert (verdict.passed, list(verdict.fail_to_pass)) == (True, ["test_it::Case::test_new"])
+
+
+async def test_a_script_that_only_looks_like_a_driver_is_graded_by_its_exit_status(project):
+    env = mendable(project, SOURCE, {"run_tests.py": "import shapes\nassert shapes.area(2, 5) == 10\n"})
+    verdicts = [await graded(env, "python run_tests.py", work) for work in (mend(), "true")]
+    assert [(verdict.passed, verdict.weaker) for verdict in verdicts] == [(True, True), (False, True)]
+
+
+OWN_RUNNER = """
+import sys
+from grading import GradingRunner
+
+class Own(GradingRunner):
+    def run_tests(self) -> tuple[bool, dict]:
+        return "*" in open("shapes.py").read() and sys.version_info < (3, 7), {}
+"""
+
+
+async def test_an_overridden_run_tests_on_the_oldest_python(project):
+    project.write({"tasks/shapes.py": SHAPES_TASK.replace("weight=1,", "weight=1, runner=Own,") + OWN_RUNNER})
+    env = mendable(project, SOURCE, {"tests/x": ""}, toolchains=[tool("oldest")])
+    assert (await attempt(env, mend())).reward == 1
