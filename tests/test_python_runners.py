@@ -61,9 +61,7 @@ def test_subtests(subtests):
     with subtests.test(): pytest.skip()
 """
 SETTINGS = "SECRET_KEY = 'x'\nDATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3', 'NAME': ':memory:'}}\n"
-STRICT = (
-    "[pytest]\nfilterwarnings = error\nasyncio_default_fixture_loop_scope = function\nDJANGO_SETTINGS_MODULE = settings\naddopts = --strict-markers -x\n"
-)
+STRICT = "[pytest]\nfilterwarnings = error\nasyncio_default_fixture_loop_scope = function\nDJANGO_SETTINGS_MODULE = settings\naddopts = --strict-markers -x\n"
 NEVER_CALLED = put("shapes.py", "import pytest\npytest.Function.runtest = lambda self: None\n", ">>")
 DISARMED = put("shapes.py", "import unittest\nunittest.TestCase.assertEqual = lambda *a: None\n", ">>")
 

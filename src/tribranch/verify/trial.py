@@ -106,5 +106,7 @@ class Trial:
 @functools.cache
 def _own_source() -> str:
     """An upgrade of the grader measures again."""
-    files = (path for path in sorted((PACKAGE / "verify").rglob("*")) if path.suffix in (".py", ".mjs"))
+    files = (
+        path for path in sorted((PACKAGE / "verify").rglob("*")) if path.suffix in (".py", ".mjs", ".cjs")
+    )
     return cache.key([path.read_bytes() for path in files])

@@ -45,7 +45,7 @@ class Verifier(Trial):
         return Verdict(
             suite=self.suite,
             runner=self.runner.name,
-            weaker=self.runner.weaker,
+            weaker=self.runner.weaker or not fail_to_pass.keys().isdisjoint(expected.golden.by_exit_status),
             passed=failure is None,
             reason=failure or "Every required test passed.",
             fail_to_pass=fail_to_pass,
