@@ -25,13 +25,14 @@ def import_rows(
             continue
         if not re.fullmatch(r"\w[\w.+@-]{0,200}", name) or name in tasks:
             raise UsageError(f"The instance id {name!r:.80} is repeated, or cannot be a file's name.")
-        files = swebench.to_task_files(row, name, repo, test_command)
         try:
-            mirror.resolve(row["base_commit"].strip())
+            tree = mirror.tree(mirror.resolve(row["base_commit"].strip()))
         except TaskError:
+            tree = None
+        files = swebench.to_task_files(row, name, repo, test_command, tree)
+        if tree is None:
             skipped.setdefault(f"the base commit is not in {mirror.name}", []).append(name)
-            continue
-        if name in env.scenarios or any((folder / path).exists() for path in files):
+        elif name in env.scenarios or any((folder / path).exists() for path in files):
             skipped.setdefault("the task exists", []).append(name)
         else:
             tasks[name] = files

@@ -1,6 +1,5 @@
 """Reading SWE-bench's rows and predictions."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +7,10 @@ from pydantic import ValidationError
 
 from tribranch.base.text import read_json_rows
 from tribranch.errors import UsageError, explain
-from tribranch.formats.tables import key_of, parse_list, read_csv
+from tribranch.formats.swebench_tests import suite_of
+from tribranch.formats.tables import key_of, read_csv
 from tribranch.project.task_files import TaskFile
+from tribranch.repo.tree import Tree
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
@@ -27,20 +28,14 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
 
 
 def to_task_files(
-    row: dict[str, Any], name: str, repo: str | None, test_command: str | None
+    row: dict[str, Any], name: str, repo: str | None, test_command: str | None, tree: Tree | None = None
 ) -> dict[str, bytes]:
-    """A task file and its patches, by file name."""
-    lists = {
-        key: [_our_name(test) for test in parse_list(row[key], f"{key} of {name}")]
-        for key in ("fail_to_pass", "pass_to_pass")
-    }
-    files = {test.partition("::")[0] for tests in lists.values() for test in tests if ".py::" in test}
-    selected = parse_list(row.get("selected_test_files_to_run"), f"selected_test_files_to_run of {name}")
+    """A task file and its patches, by file name. `tree` is the base commit's."""
     own = row.get("tribranch") if isinstance(row.get("tribranch"), dict) else None
-    suite = own or {
-        **lists,
-        "test_files": sorted(files) or [path for path in selected if "." in path] or None,
-    }
+    if own:
+        suite = own | ({"test_command": test_command} if test_command else {})
+    else:
+        suite = suite_of(row, name, test_command, tree or {})
     sections = [
         row["problem_statement"],
         *(f"{key.title()}:\n{row[key]}" for key in ("requirements", "interface") if row.get(key)),
@@ -57,22 +52,13 @@ def to_task_files(
         "hints": row.get("hints_text") or (),
     }
     try:
-        task = TaskFile.model_validate(
-            suite | fields | ({"test_command": test_command} if test_command else {})
-        )
+        task = TaskFile.model_validate(suite | fields)
     except ValidationError as error:
         raise UsageError(f"The row {name} makes no task: {explain(error)}") from None
     return {
         file: text.encode(errors="replace")
         for file, text in (patched | {f"{name}.toml": task.toml()}).items()
     }
-
-
-def _our_name(test: str) -> str:
-    """SWE-bench cut some ids at their first space, and names unittest's as `method (module.Class)`."""
-    if unittest := re.fullmatch(r"(\w+) \(([\w.]+?)\.(\w+)(?:\.\1)?\)", test):
-        return f"{unittest[3]}::{unittest[1]}"
-    return f"{test}*" if test.count("[") > test.count("]") else test
 
 
 def read_predictions(path: Path) -> tuple[dict[str, str], str | None]:
