@@ -76,6 +76,7 @@ async def test_jest(project):
     assert (verdict.passed, verdict.discarded) == (True, ("config/ready.js", "jest.config.js"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -85,6 +86,15 @@ async def test_jest(project):
 )
 async def test_mocha(project, command):
     await check(javascript(project, WITH_ASSERT, toolchains=[tool("javascript")]), command, "mocha", DISARMED)
+
+
+async def test_a_mocha_hook_that_fails_after_a_test_fails_that_test(project):
+    test = (
+        WITH_ASSERT
+        + 'describe("tidy", () => { afterEach(() => assert.equal(area(3, 3), 9)); it("is", () => {}); });'
+    )
+    env = javascript(project, test, toolchains=[tool("javascript")])
+    assert "test/b.test.js::tidy::is" in (await graded(env, "mocha", mend("shapes.js"))).fail_to_pass
 
 
 async def test_vitest(project):

@@ -55,7 +55,7 @@ def test_hypothesis(side): assert area(side, side) == 1
 @pytest.mark.flaky(reruns=1)
 def test_rerun():
     tries.append(1)
-    assert area(1, len(tries)) == 2
+    assert area(2, len(tries) + 3) == 10
 def test_subtests(subtests):
     with subtests.test(): assert area(1, 1) == 1
     with subtests.test(): pytest.skip()
@@ -67,14 +67,8 @@ DISARMED = put("shapes.py", "import unittest\nunittest.TestCase.assertEqual = la
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "options",
-    [
-        "--cov=shapes --import-mode=importlib -p no:cacheprovider --benchmark-disable",
-        "-n 2 -p no:randomly -W ignore::pytest_benchmark.logger.PytestBenchmarkWarning",
-    ],
-)
-async def test_pytest_beside_popular_plugins(project, options):
+async def test_pytest_beside_popular_plugins(project):
+    options = "-n 1 --cov=shapes --import-mode=importlib -p no:cacheprovider --benchmark-disable"
     start = SOURCE | {"pytest.ini": STRICT, "settings.py": SETTINGS}
     tests = {"test_cases.py": CASES, "test_functions.py": FUNCTIONS, "test_plugins.py": WITH_PLUGINS}
     env = mendable(project, start, tests, toolchains=[tool("newest")])

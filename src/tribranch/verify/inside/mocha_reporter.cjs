@@ -45,8 +45,6 @@ function canariesLast(root) {
 function report(test, status, error) {
   const file = test.file ? inWorkspace(test.file) : "";
   if (test.title === canary) return send("canary", { test: `${file}::`, status });
-  // A hook that fails after a canary is no test's failure.
-  if (test.title.includes(canary)) return;
   const detail = error ? describe(error) : "";
   send("test", { test: [file, ...test.titlePath()].join("::"), status, detail });
 }
@@ -57,7 +55,11 @@ module.exports = function (runner, options) {
   canariesLast(runner.suite);
   runner.on("pass", (test) => report(test, "passed"));
   runner.on("pending", (test) => report(test, "skipped"));
-  runner.on("fail", (test, error) => report(test, "failed", error));
+  runner.on("fail", (test, error) => {
+    // A hook's failure counts against the test that it ran for, which may already have passed.
+    const served = test.type === "hook" && test.ctx && test.ctx.currentTest;
+    report(served && served.titlePath ? served : test, "failed", error);
+  });
   runner.once("end", () => {
     const paths = [].concat(options.require || [], options.file || []).map((name) => resolve(name));
     const files = paths.flatMap((path) => ["", ".js", ".cjs", ".mjs", ".ts"].map((suffix) => path + suffix));

@@ -61,11 +61,11 @@ class Reporter:
             report.outcome, report.longrepr = "passed", None
         if report.when in ("setup", "call"):
             self.running[test] = (status, detail)
-        else:
+        elif status:  # An attempt that will be run again has none.
             self.send(
                 "canary" if canary else "test",
                 test="" if canary else test,
-                status=status or "skipped",
+                status=status,
                 detail=detail,
                 alias=self.aliases.get(test, ""),
                 skipped_subtests=self.skipped_subtests.pop(test),
