@@ -103,6 +103,7 @@ async def test_vitest(project):
     await check(env, command, "vitest", DISARMED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     ["node --test --test-reporter=spec --test-name-pattern=says", "npm test"],
