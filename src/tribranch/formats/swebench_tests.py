@@ -7,7 +7,6 @@ from typing import Any
 
 from tribranch.formats.tables import parse_list
 from tribranch.repo.tree import Tree
-from tribranch.task.suite import DEFAULT_COMMAND
 from tribranch.verify import conventions
 from tribranch.verify.runners.unittest import UnittestScript
 
@@ -34,7 +33,7 @@ def suite_of(row: dict[str, Any], name: str, command: str | None, tree: Tree) ->
     test_files = sorted(files) or [path for path in selected if "." in path] or None
     if sources:
         # They go in the command, since `test_files` and their folders would be taken from the test ref.
-        usual = conventions.usual_command(["tests.py"], tree) or DEFAULT_COMMAND
+        usual = conventions.pytest_command(tree)
         command = command or f"{usual} --doctest-modules"
         command = command.replace("{test_files}", f"{{test_files}} {shlex.join(sources)}")
     elif modules and command and (script := re.search(UnittestScript.command_pattern, command)):

@@ -12,6 +12,7 @@ from tribranch.verify.report import Report
 from tribranch.verify.trial import Trial
 
 Side = Literal["golden", "the baseline"]
+_lent: dict[str, Report] = {}
 
 
 class Calibration:
@@ -23,9 +24,18 @@ class Calibration:
 
     def report(self, side: Side, number: int = 0) -> Report:
         reports = self._reports[side]
+        if side == "golden" and not reports and (lent := _lent.pop(self._trial.key, None)):
+            reports.append(lent)
         while len(reports) <= number:
             reports.append(self._trial.run(self._trial.golden.changes if side == "golden" else {}))
         return reports[number]
+
+    def lend(self) -> Report:
+        """Run golden, and leave the report for the calibration that follows inference, which spares it a run."""
+        if len(_lent) > 16:
+            _lent.clear()
+        _lent[self._trial.key] = report = self.report("golden")
+        return report
 
     def mended(self) -> list[str]:
         """The protected tests that pass on golden and not on the baseline, going by one run of each."""

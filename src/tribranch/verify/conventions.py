@@ -7,8 +7,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from tribranch.repo.mirror import Mirror
-from tribranch.repo.tree import ancestors, differing
+from tribranch.repo.tree import Tree, ancestors, differing
 from tribranch.runtime.recipes.base import Commit, dig, has_src_layout
+from tribranch.task.suite import DEFAULT_COMMAND
 from tribranch.task.task import Trees
 
 COMMENT_MARKS = {
@@ -66,16 +67,17 @@ def hidden_files(mirror: Mirror, trees: Trees) -> list[str]:
 def usual_command(test_files: list[str], mirror: Mirror, commit: str) -> str | None:
     (language, files), source = runnable(test_files), Commit(mirror, commit)
     if language == "python":
-        return (
-            _own_script(files, source)
-            or "PYTHONPATH=src " * has_src_layout(source.tree) + "python -m pytest {test_files}"
-        )
+        return _own_script(files, source) or pytest_command(source.tree)
     if language == "go":
         return shlex.join(["go", "test", *dict.fromkeys(f"./{path.rpartition('/')[0]}" for path in files)])
     if language == "rust":
         targets = dict.fromkeys(PurePosixPath(path.removesuffix("/main.rs")).stem for path in files)
         return shlex.join(["cargo", "test", "--workspace", *(f"--test={target}" for target in targets)])
     return f"{_node_runner(source.table('package.json'))} {{test_files}}" if language == "node" else None
+
+
+def pytest_command(tree: Tree) -> str:
+    return "PYTHONPATH=src " * has_src_layout(tree) + DEFAULT_COMMAND
 
 
 def _own_script(files: list[str], source: Commit) -> str | None:

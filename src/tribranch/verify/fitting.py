@@ -1,5 +1,6 @@
 """Finding a task's runtime: the one that it names, else the first on which golden's tests run."""
 
+import fnmatch
 import re
 import threading
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
 from tribranch.verify import conventions
 from tribranch.verify.building import BUILD_FAILED
+from tribranch.verify.calibration import Calibration
 from tribranch.verify.trial import Trial
 from tribranch.workspace.workspaces import Workspaces
 
@@ -185,8 +187,12 @@ class _Search:
             runtime = recipe.runtime.model_copy(update={"lock": self._resolve(recipe)})
         except install.SetupFailed as error:
             return self._note(_Try(recipe.about, recipe.runtime, Evidence("resolve", error.output)))
-        name = f"{self._package}-{self._ecosystem.date:%Y-%m}-{cache.key(runtime)[:6]}"
-        return self._run(recipe.about, runtime.model_copy(update={"name": name}))
+        digest = cache.key(runtime)[:6]
+        same = fnmatch.filter(self._catalog.names(), f"{self._package}-????-??-{digest}")
+        name = same[0] if same else f"{self._package}-{self._ecosystem.date:%Y-%m}-{digest}"
+        return self._run(
+            recipe.about, self._catalog.get(name) if same else runtime.model_copy(update={"name": name})
+        )
 
     def _resolve(self, recipe: Recipe) -> str | None:
         if recipe.resolve is None:
@@ -202,7 +208,7 @@ class _Search:
         whole = _for_task(self._workspaces, self._catalog.completed(runtime), self._trees)
         trial = Trial(self._workspaces.of(self._workspaces.repo, whole), self._trees, self._suite, self._stop)
         try:
-            report = trial.run(trial.golden.changes)
+            report = Calibration(trial).lend()
         except install.SetupFailed as error:
             return self._note(_Try(about, runtime, Evidence("setup", error.output)))
         failed = report.having("failed")
