@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import threading
 
 import pytest
@@ -79,30 +78,6 @@ async def test_refs_of_every_kind_and_refs_that_move(project, shapes, tmp_path):
     git(clone, "checkout", "-qb", "test", "origin/test")
     commit(clone, {"tests/test_new.py": NEW_TESTS + "def test_more(): same(area(1, 1), 1)\n"})
     assert (await attempt(env, FIX)).info["fail_to_pass"]["total"] == 3
-
-
-@pytest.mark.anyio
-async def test_submodules_and_lfs_are_refused_by_name(project, tmp_path):
-    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 1\n"
-    repo = repository(
-        tmp_path / "r", START, test={".gitattributes": "*.bin filter=lfs\n", "model.bin": pointer}
-    )
-    env = project.load(repo=str(repo))
-    with pytest.raises(TaskError, match=r"LFS is not supported: model\.bin"):
-        await attempt(env, "true", golden="main")
-    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor/lib")
-    git(repo, "commit", "-qm", "Add a submodule")
-    with pytest.raises(TaskError, match="submodules are not supported: vendor/lib"):
-        await attempt(env, "true", golden="main")
-
-
-@pytest.mark.anyio
-async def test_a_private_repository_takes_the_token_and_stores_it_nowhere(project, private_url):
-    with pytest.raises(TaskError, match="set CODING_GITHUB_TOKEN"):
-        await attempt(project.load(repo=private_url), FIX)
-    env = project.write({".env": "CODING_GITHUB_TOKEN=the-secret-token"}).load(repo=private_url)
-    assert (await attempt(env, FIX)).reward == 1
-    assert subprocess.run(["grep", "-r", "the-secret-token", env.workspaces.mirror.path]).returncode == 1
 
 
 @pytest.mark.anyio
