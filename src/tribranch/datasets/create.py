@@ -9,8 +9,9 @@ from tribranch.base.logs import log
 from tribranch.datasets import writing
 from tribranch.errors import TaskError, UsageError
 from tribranch.formats.anvil import TASK_FOLDER
+from tribranch.repo import local, partial
 from tribranch.repo.git import git, without_credentials
-from tribranch.repo.mirror import ask_source
+from tribranch.repo.source import Token, ask_source
 
 
 def check_name(name: str) -> None:
@@ -58,8 +59,13 @@ def create(target: Path, path: Path | None, url: str | None, base_image: str, to
 
 
 def _clone(source: str, destination: Path, token: str | None) -> None:
+    options = ["clone", "-q", "--no-hardlinks"]
+    if promised := partial.remotes(source):
+        # By its path a partial clone is copied, and not asked to download. The copy needs the same remote.
+        source = str(local.folder_of(source))
+        options += [f"--config=remote.upstream.url={promised[0]}", "--config=remote.upstream.promisor=true"]
     try:
-        ask_source(Path(), ("clone", "-q", "--no-hardlinks"), source, [str(destination)], token)
+        ask_source(Path(), options, source, [str(destination)], Token(token, source))
     except TaskError as error:
         raise UsageError(f"Cannot clone {without_credentials(source)}: {error}") from None
     git(destination, "remote", "set-url", "origin", "--", without_credentials(source))

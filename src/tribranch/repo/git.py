@@ -2,8 +2,10 @@
 
 import os
 import re
+import signal
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from tribranch.errors import TaskError
@@ -11,7 +13,8 @@ from tribranch.errors import TaskError
 RAW_BYTES = "* -text -ident -filter -working-tree-encoding !diff\n"
 """For info/attributes, which outranks a tree's own: files are the bytes that were committed."""
 
-_TIMEOUT = 3600
+LONG = 3600
+"""Seconds after which any git command is given up."""
 _REPOSITORY_VARIABLES = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|DIFF_OPTS|\w*OBJECT\w*)"
 )
@@ -32,6 +35,13 @@ _ISOLATED = {
 class GitError(TaskError):
     """git refused. The message is git's own."""
 
+    stderr = ""
+    """All that git said, of which the message is the end. It is not for showing."""
+
+
+class GitTimeout(GitError):
+    """git was still at work, or still waiting, when its time was up."""
+
 
 def git(
     folder: Path,
@@ -40,8 +50,12 @@ def git(
     variables: Mapping[str, str] | None = None,
     as_user: bool = False,
     allow: int = 0,
+    timeout: float | None = None,
 ) -> bytes:
-    """Run git, blind to the user's configuration unless `as_user`. The status `allow` is no failure."""
+    """Run git, blind to the user's configuration unless `as_user`. The status `allow` is no failure.
+
+    With a `timeout` it has no terminal to ask questions on, and its transport ends when it does.
+    """
     try:
         from git import Git
     except ImportError:  # which is how GitPython says that it found no git
@@ -50,14 +64,22 @@ def git(
     # Inside a git hook, GIT_DIR and its like name the user's repository. GitPython can only add variables.
     unset = [f"-u{name}" for name in os.environ if _REPOSITORY_VARIABLES.fullmatch(name) and name not in own]
     command = [*(["env", *unset] if unset else []), "git", "-C", *map(str, (folder, *arguments))]
-    process = Git().execute(command, istream=subprocess.PIPE, as_process=True, env=own)
+    process = Git().execute(
+        command, istream=subprocess.PIPE, as_process=True, env=own, start_new_session=bool(timeout)
+    )
     try:
-        output, errors = process.communicate(stdin, timeout=_TIMEOUT)
+        output, errors = process.communicate(stdin, timeout=timeout or LONG)
     except subprocess.TimeoutExpired:
-        process.kill()
-        raise GitError(f"git did not finish within {_TIMEOUT} s.") from None
+        raise GitTimeout(f"git did not finish within {timeout or LONG:g} s.") from None
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                (os.killpg if timeout else os.kill)(process.pid, signal.SIGKILL)
     if process.returncode not in (0, allow):
-        raise GitError(without_credentials(errors.decode(errors="replace").strip()[-2000:]))
+        stderr = errors.decode(errors="replace").strip()
+        error = GitError(without_credentials(stderr)[-2000:])
+        error.stderr = stderr
+        raise error
     return bytes(output)
 
 
@@ -72,6 +94,15 @@ def init(folder: Path, *options: str, like: str = "") -> None:
 
 def without_credentials(text: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+
+
+def read_config(folder: Path, *where: str | Path) -> dict[str, str]:
+    """The values in a `--file` or a `--blob`, or none if it is malformed. Its includes are not followed."""
+    try:
+        items = split(git(folder, "config", "--no-includes", "--list", "-z", *where))
+    except GitError:
+        return {}
+    return {key: value for key, _, value in (item.partition("\n") for item in items)}
 
 
 def split(output: bytes) -> list[str]:

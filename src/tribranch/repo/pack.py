@@ -5,68 +5,77 @@ The copy is built from the objects that its refs reach, so it holds nothing else
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from tribranch.repo import partial
+from tribranch.repo.clone import STAMP
 from tribranch.repo.git import git, init
-from tribranch.repo.mirror import STAMP, Mirror
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.objects import also_reading, lines
 
 
 def pack(mirror: Mirror, folder: Path, only: Mapping[str, str] | None = None) -> None:
     """Write a mirror that can be used where it lies. `only` is as for `copy_trees`."""
-    mirror.refresh()
-    folder.mkdir(parents=True, exist_ok=True)
-    listing = (mirror.path / STAMP).read_bytes()
-    init(
-        folder, "--bare", f"--initial-branch={next(iter(only or ['main']))}", like=listing.split()[0].decode()
-    )
+    listing = _start(mirror, folder, next(iter(only or ["main"])))
     if only:
         copy_trees(mirror, folder, only)
     else:
-        _copy_history(mirror, folder)
+        refs = _source_refs(mirror)
+        _copy_history(mirror, folder, refs | mirror.parts.gather(list(refs.values())))
     (folder / STAMP).write_bytes(git(folder, "ls-remote", ".") if only else listing)
 
 
 def check_out(mirror: Mirror, folder: Path) -> None:
     """Write an ordinary clone with no remote. No uncommitted or ignored file of the source gets in."""
-    pack(mirror, folder / ".git")
-    (folder / ".git" / STAMP).unlink()
+    _start(mirror, folder / ".git", "main")
+    _copy_history(mirror, folder / ".git", _source_refs(mirror))
     git(folder, "config", "core.bare", "false")
     branches = git(folder, "for-each-ref", "--points-at=HEAD", "--format=%(refname)", "refs/heads").split()
     git(folder, "symbolic-ref", "HEAD", os.fsdecode(branches[0]) if branches else "refs/source/HEAD")
-    git(folder, "reset", "-q", "--hard")
+    # The files are those of the pinned commit, and the index is that of the real one.
+    git(folder, "read-tree", "--reset", "-u", *mirror.pin("HEAD"), variables=also_reading(mirror.path))
+    git(folder, "reset", "-q")
+
+
+def _start(mirror: Mirror, git_folder: Path, branch: str) -> bytes:
+    mirror.refresh()
+    git_folder.mkdir(parents=True, exist_ok=True)
+    listing = (mirror.path / STAMP).read_bytes()
+    init(git_folder, "--bare", f"--initial-branch={branch}", like=listing.split()[0].decode())
+    return listing
 
 
 def copy_trees(mirror: Mirror, git_folder: Path, commits: Mapping[str, str]) -> None:
     """Give each named branch one commit, with the files of a commit of the mirror and none of its history."""
-    roots = git(mirror.path, "rev-parse", *(f"{commit}^{{tree}}" for commit in commits.values()))
+    names = (f"{mirror.whole(commit)}^{{tree}}" for commit in commits.values())
+    roots = git(mirror.path, "rev-parse", *names).decode().split()
     _copy_objects(mirror, git_folder, roots)
-    for branch, root in zip(commits, roots.decode().split(), strict=True):
+    for branch, root in zip(commits, roots, strict=True):
         start = git(git_folder, "commit-tree", "-m", "Initial commit", root).decode().strip()
         git(git_folder, "update-ref", f"refs/heads/{branch}", start)
 
 
-def _copy_history(mirror: Mirror, git_folder: Path) -> None:
+def _source_refs(mirror: Mirror) -> dict[str, str]:
     """Commits of our own making stay behind. They hold hidden tests, and are made again where they are needed."""
-    lines = git(mirror.path, "for-each-ref", "--format=%(objectname) %(refname)").splitlines(keepends=True)
-    refs = [line for line in lines if b" refs/made/" not in line]
-    _copy_objects(mirror, git_folder, b"".join(line.split()[0] + b"\n" for line in refs))
-    (git_folder / "packed-refs").write_bytes(b"".join(refs))
-    for name in ("HEAD", "shallow"):
+    listing = os.fsdecode(git(mirror.path, "for-each-ref", "--format=%(refname) %(objectname)"))
+    refs = dict(line.split(" ") for line in listing.split("\n") if line)
+    return {ref: name for ref, name in refs.items() if not ref.startswith(("refs/made/", "refs/parts/"))}
+
+
+def _copy_history(mirror: Mirror, git_folder: Path, refs: dict[str, str]) -> None:
+    _copy_objects(mirror, git_folder, refs.values())
+    (git_folder / "packed-refs").write_bytes(lines(f"{name} {ref}" for ref, name in refs.items()))
+    for name in ("HEAD", "shallow", partial.GAPS):
         if (mirror.path / name).exists():
             shutil.copyfile(mirror.path / name, git_folder / name)
 
 
-def _copy_objects(mirror: Mirror, git_folder: Path, wanted: bytes) -> None:
+def _copy_objects(mirror: Mirror, git_folder: Path, tips: Iterable[str]) -> None:
     """With one thread the same refs give the same bytes, so an image's layer stays cached."""
-    target = git_folder.resolve() / "objects/pack/pack"
-    git(
-        mirror.path,
-        "pack-objects",
-        "-q",
-        "--revs",
-        "--threads=1",
-        "--delta-base-offset",
-        target,
-        stdin=wanted,
-    )
+    options = ["-q", "--threads=1", "--delta-base-offset"]
+    if (mirror.path / partial.GAPS).exists():
+        tips = partial.walk(mirror.path, tips)[0]
+    else:
+        options.append("--revs")
+    git(mirror.path, "pack-objects", *options, git_folder.resolve() / "objects/pack/pack", stdin=lines(tips))

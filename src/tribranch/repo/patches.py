@@ -1,51 +1,27 @@
 """Changes as commits and as patches. A patch is exact: bytes, modes and links all come back."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import re
 
-from tribranch.base import cache
 from tribranch.errors import UsageError
-from tribranch.repo.git import GitError, git, init
-from tribranch.repo.mirror import Mirror, read_changes
-from tribranch.repo.tree import Changes, as_glob
+from tribranch.repo import lfs
+from tribranch.repo.git import GitError, git
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.objects import borrowing, commit, quoted, read_changes, read_tree
+from tribranch.repo.tree import SUBMODULE, Changes, Entry, File, as_glob
 
 _DIFF = ("diff-tree", "-p", "--binary", "--full-index", "--no-renames")
-
-
-def commit(repository: Path, parent: str | None, changes: Changes, ref: str) -> str:
-    """Write a commit and point `ref` at it. The same parent and changes give the same hash."""
-    stream = [
-        f"commit {ref}\nmark :1\ncommitter Tribranch <tribranch@localhost> 946684800 +0000\ndata 0\n".encode()
-    ]
-    if parent:
-        stream.append(f"from {parent}\n".encode())
-    stream += [b"D %s\n" % _quoted(path) for path, file in changes.items() if file is None]
-    for path, file in changes.items():
-        if file:
-            stream += [
-                b"M %s inline %s\ndata %d\n" % (file.mode.encode(), _quoted(path), len(file.data)),
-                file.data,
-            ]
-    stream.append(b"\nget-mark :1\n")
-    return git(repository, "fast-import", "--quiet", "--force", stdin=b"".join(stream)).decode().strip()
+_PART = re.compile(rb"(?m)^[-+](Subproject commit [0-9a-f]{40,64}|oid sha256:[0-9a-f]{64})\r?$")
 
 
 def keep(mirror: Mirror, parent: str, changes: Changes) -> str:
     """A commit in the mirror, for a tree of a task that is in no branch."""
-    name = cache.key(parent, changes)
-    if changes and name not in mirror.made:
-        with cache.locked(mirror.path):
-            mirror.made[name] = commit(mirror.path, parent, changes, f"refs/made/{name}")
-        mirror.pinned.add(mirror.made[name])
-    return mirror.made.get(name, parent)
+    return mirror.make(mirror.whole(parent), changes) if changes else parent
 
 
 def diff(mirror: Mirror, base: str, changes: Changes) -> bytes:
     if not changes:
         return b""
-    with _borrowing(mirror, base) as repository:
+    with borrowing(mirror.path, base := mirror.whole(base)) as repository:
         return git(repository, *_DIFF, base, commit(repository, base, changes, "refs/heads/changed"))
 
 
@@ -57,10 +33,10 @@ def plain_text_diff(mirror: Mirror, base: str, changes: Changes) -> str:
         *mirror.read({path: tree[path] for path in changes if path in tree}).items(),
     ]
     fragile = {path for path, file in versions if file and not _is_plain(file.data)}
-    with _borrowing(mirror, base) as repository:
+    with borrowing(mirror.path, base := mirror.whole(base)) as repository:
         changed = commit(repository, base, changes, "refs/heads/changed")
         with (repository / "info/attributes").open("ab") as attributes:
-            attributes.writelines(b"%s -diff\n" % _quoted("/" + as_glob(path)) for path in fragile)
+            attributes.writelines(b"%s -diff\n" % quoted("/" + as_glob(path)) for path in fragile)
         return git(repository, *_DIFF, base, changed).decode()
 
 
@@ -81,26 +57,36 @@ def as_written(patch: bytes) -> bytes:
 def parse(mirror: Mirror, base: str, patch: bytes, *, lenient: bool = False) -> Changes:
     """What a patch does to a commit. It applies whole or not at all.
 
-    `lenient` lets context lines differ in white space, for Anvil's patches have lost their CRs.
+    `lenient` is for a task's own patches. Their context lines may differ in white space, for Anvil's
+    patches have lost their CRs. And they may move a submodule's pin or an LFS pointer, which a
+    submission may not, since that has us fetch what it names.
     """
     if not patch.strip():
         return {}
-    with _borrowing(mirror, base) as repository:
-        git(repository, "read-tree", base)
+    options = ["--cached", "--whitespace=nowarn", *["--ignore-whitespace"] * lenient]
+    moves_parts = lenient and bool(_PART.search(patch))
+    start = mirror.original(base) if moves_parts else mirror.whole(base)
+    # In a throwaway repository, so that submissions never pile up in the mirror.
+    with borrowing(mirror.path, base) as repository:
+        git(repository, "read-tree", start)
         try:
-            git(
-                repository,
-                "apply",
-                "--cached",
-                "--whitespace=nowarn",
-                *["--ignore-whitespace"] * lenient,
-                stdin=patch,
-            )
+            git(repository, "apply", *options, stdin=patch)
         except GitError as error:
             raise UsageError(
-                f"The patch does not apply to {base[:12]}{_likely_cause(patch)}: {error}"
+                f"The patch does not apply to {mirror.original(base)[:12]}{_likely_cause(patch)}: {error}"
             ) from None
-        return read_changes(repository, base, git(repository, "write-tree").decode().strip())
+        root = git(repository, "write-tree").decode().strip()
+        changes = read_changes(repository, start, root)
+        if not moves_parts:
+            return changes
+        old, new = mirror.committed(start), read_tree(repository, root)
+    pins = {path: new.get(path) for path, entry in old.items() ^ new.items() if entry.mode == SUBMODULE}
+    return mirror.changes(start, _filled(mirror, start, {**pins, **changes}))
+
+
+def _filled(mirror: Mirror, parent: str, changes: dict[str, File | Entry | None]) -> str:
+    tree = mirror.committed(changed := mirror.make(parent, changes))
+    return mirror.make(changed, mirror.parts.of(tree, lfs.pointers(mirror.path, changed, tree)))
 
 
 def _likely_cause(patch: bytes) -> str:
@@ -109,16 +95,3 @@ def _likely_cause(patch: bytes) -> str:
     if patch.partition(b"\n")[0].endswith(b"\r"):
         return " (it was saved with CRLF line endings; write it with `git diff --output=FILE`)"
     return "" if patch.endswith(b"\n") else " (it has lost its final newline)"
-
-
-@contextmanager
-def _borrowing(mirror: Mirror, base: str) -> Iterator[Path]:
-    """A throwaway repository that sees the mirror's objects, so that submissions never pile up there."""
-    with cache.scratch() as repository:
-        init(repository, "--bare", like=base)
-        (repository / "objects/info/alternates").write_bytes(os.fsencode(mirror.path / "objects"))
-        yield repository
-
-
-def _quoted(path: str) -> bytes:
-    return b'"%s"' % os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")

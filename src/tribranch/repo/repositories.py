@@ -7,8 +7,9 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.repo import sample
 from tribranch.repo.git import without_credentials
-from tribranch.repo.mirror import TOKEN, Mirror, absolute
+from tribranch.repo.mirror import Mirror
 from tribranch.repo.pack import pack
+from tribranch.repo.source import TOKEN, absolute
 from tribranch.settings import Settings
 
 
@@ -22,7 +23,7 @@ class Repositories:
     def mirror(self, repo: str | None = None) -> Mirror:
         with self._lock:
             if repo not in self._mirrors:
-                found = Mirror(self._source(repo), self._settings.secret(TOKEN))
+                found = Mirror(self._source(repo), self._settings.secret(TOKEN), self._settings.repo or "")
                 self._mirrors[repo] = next((m for m in self._mirrors.values() if m.path == found.path), found)
             return self._mirrors[repo]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.errors import TaskError
 from tribranch.repo.git import git, init
-from tribranch.repo.patches import commit
+from tribranch.repo.objects import commit
 from tribranch.repo.tree import REGULAR, Changes, File
 
 FOLDER = "tasks/sample-repo"

@@ -30,6 +30,7 @@ class Snapshot:
 
     @classmethod
     def of(cls, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> "Snapshot":
+        commit = mirror.whole(commit)
         path = cache.entry(
             "snapshots", cache.key(_FORMAT, commit, keep), lambda at: _build(at, mirror, commit, keep)
         )

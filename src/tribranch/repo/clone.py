@@ -1,0 +1,189 @@
+"""A bare copy of a repository that follows its source, and the commits that its refs name."""
+
+import os
+import re
+import shlex
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from tribranch.base import cache
+from tribranch.base.logs import log
+from tribranch.base.text import some
+from tribranch.errors import TaskError, suggest
+from tribranch.repo import partial
+from tribranch.repo.git import GitError, git, init, without_credentials
+from tribranch.repo.objects import lines
+from tribranch.repo.source import TOKEN, Token, ask_source, is_remote, is_url
+
+STAMP = "source-refs"
+"""The file of a mirror that lists its source's refs, as they were when it was last fetched."""
+_FRESH_FOR = 5.0
+"""Seconds for which the refs of a server are taken on trust. Those of a folder never are."""
+_FOLLOWED = ("refs/heads/", "refs/tags/", "refs/remotes/")
+"""Others, such as the thousands in refs/pull/, are asked for when a task names one."""
+_HEAD = "refs/source/HEAD"
+# As a pattern, HEAD may be absent, as it is where the default branch was deleted.
+_REFSPECS = (*(f"+{prefix}*:{prefix}*" for prefix in _FOLLOWED), f"+HEAD*:{_HEAD}*")
+_HIDDEN = ("refs", *(f"!{prefix}" for prefix in _FOLLOWED))
+_LISTER = shlex.join(
+    ["git", *(w for rule in _HIDDEN for w in ("-c", f"uploadpack.hideRefs={rule}")), "upload-pack"]
+)
+
+
+class Clone:
+    def __init__(self, source: str, token: Token) -> None:
+        self._source, self._token = source, token
+        self.name = without_credentials(source)
+        # A mirror that was shipped, in an image or to a worker, is used where it lies.
+        self._shipped = not is_url(source) and Path(source, STAMP).is_file()
+        self.path = Path(source) if self._shipped else cache.folder("mirrors") / cache.key(self.name)
+        self.pinned: set[str] = set()
+        """Hashes that are known to be here. They name the same commit whatever the refs do."""
+        self._listing = b""
+        self._refs: dict[str, str] = {}
+        self._others: dict[str, str] | None = None
+        self._asked = float("-inf")
+
+    def refresh(self) -> None:
+        """Fetch, if the source's refs have moved."""
+        remote, stamp = is_remote(self._source), self.path / STAMP
+        with cache.locked(self.path):
+            if remote and time.monotonic() - self._asked < _FRESH_FOR:
+                return
+            if not self._shipped:
+                if stamp.exists() and not self._refs:
+                    self._discard_if_damaged()
+                try:
+                    self._follow_server() if remote else self._follow_folder()
+                except GitError as error:
+                    if not (remote and stamp.exists()):
+                        raise TaskError(self._unreadable(error)) from None
+                    log.warning(
+                        "The repository does not answer, so its last known refs are used.", repo=self.name
+                    )
+            if (listing := stamp.read_bytes()) != self._listing:
+                self._listing, self._refs = listing, _parse(listing)
+            self._others, self._asked = None, time.monotonic()
+
+    def _discard_if_damaged(self) -> None:
+        gaps = ["--missing=allow-any"] * (self.path / partial.GAPS).exists()
+        try:
+            git(self.path, "--git-dir=.", "rev-list", "--quiet", "--objects", "--no-walk", *gaps, "--all")
+        except GitError:
+            log.warning("Fetching a damaged mirror again.", repo=self.name)
+            cache.remove(self.path)
+
+    def _follow_server(self) -> None:
+        """A fetch asks the server for just the refs that it wants. `ls-remote` cannot, if HEAD is one of them."""
+        if not (self.path / STAMP).exists():
+            self._start(self._ask_refs("--heads", "--tags") or self._ask_refs())
+        self._download(*_REFSPECS)
+        listing = git(self.path, "ls-remote", f"--upload-pack={_LISTER}", ".")
+        (self.path / STAMP).write_bytes(listing)
+
+    def _follow_folder(self) -> None:
+        stamp, listing = self.path / STAMP, self._ask_refs(f"--upload-pack={_LISTER}")
+        if not (stamp.exists() and listing):
+            self._start(listing)
+        elif stamp.read_bytes() == listing and (self._refs or not (self.path / partial.GAPS).exists()):
+            return
+        if partial.git_folder(self._source):
+            refs = {
+                _HEAD if ref == "HEAD" else ref: name for ref, name in _parse(listing, peel=False).items()
+            }
+            partial.copy(self._source, self.path, refs.values(), self._token)
+            old = os.fsdecode(git(self.path, "for-each-ref", "--format=%(refname)", *_FOLLOWED, _HEAD)).split(
+                "\n"
+            )
+            self._update_refs([f"delete {ref}" for ref in old if ref and ref not in refs])
+            self._update_refs([f"update {ref} {name}" for ref, name in refs.items()])
+        else:
+            self._download(*_REFSPECS)
+        stamp.write_bytes(listing)
+
+    def _start(self, listing: bytes) -> None:
+        if not listing:
+            raise TaskError(f"The repository {self.name} has no commits.")
+        cache.remove(self.path)
+        self.path.mkdir()
+        init(self.path, "--bare", like=listing.split()[0].decode())
+        git(self.path, "symbolic-ref", "HEAD", _HEAD)
+
+    def _ask_refs(self, *options: str) -> bytes:
+        return ask_source(self.path.parent, ["ls-remote", *options], self._source, [], self._token)
+
+    def _download(self, *refspecs: str) -> None:
+        options = ("-q", "--prune", "--update-shallow", "--no-auto-gc", "--no-write-fetch-head")
+        ask_source(self.path, ["--git-dir=.", "fetch", *options], self._source, refspecs, self._token)
+
+    def _update_refs(self, commands: list[str]) -> None:
+        git(self.path, "update-ref", "--stdin", stdin=lines(commands))
+
+    def _unreadable(self, error: GitError) -> str:
+        advice = (
+            f"If it is private, set {TOKEN}, which is for github.com and the host of the project's `repo`."
+            if is_url(self._source)
+            else "`repo` must name a git repository."
+        )
+        return f"Cannot read the repository {self.name}. {advice}\n{error}"
+
+    def resolve(self, ref: str) -> str:
+        """The commit that a branch, remote branch, tag or hash names, as of the last refresh."""
+        if ref not in self.pinned:
+            self.pinned.add(commit := self._look_up(ref))
+            return commit
+        return ref
+
+    def _look_up(self, ref: str) -> str:
+        for prefix in ("", *_FOLLOWED, "refs/remotes/origin/"):
+            if commit := self._refs.get(prefix + ref):
+                return commit
+        unfollowed = ref.startswith("refs/") and not ref.startswith(_FOLLOWED)
+        if commit := self._refs.get(f"refs/heads/{ref.removeprefix('origin/')}") or (
+            self._other_ref(ref) if unfollowed else self._commit(ref, fetch=True)
+        ):
+            return commit
+        names = {re.sub(r"refs/(heads|tags|remotes/origin|remotes)/", "", name) for name in self._refs}
+        hint = suggest(ref, names) or f" It has {some(sorted(names - {'HEAD'}), 8)}."
+        raise TaskError(f"Unknown ref {ref!r} in {self.name}.{hint}")
+
+    def _other_ref(self, ref: str) -> str | None:
+        """The answer is kept as a ref, for a mirror that is shipped and for a server that is down."""
+        kept, others = f"refs/named/{ref.removeprefix('refs/')}", self._others
+        if others is None and not self._shipped:
+            with suppress(GitError):
+                others = self._others = _parse(self._ask_refs())
+        if others is None:
+            return self._commit(kept, fetch=False)
+        if commit := self._commit(others[ref], fetch=True) if ref in others else None:
+            with cache.locked(self.path):
+                self._update_refs([f"update {kept} {commit}"])
+        return commit
+
+    def _commit(self, revision: str, *, fetch: bool) -> str | None:
+        try:
+            return (
+                git(self.path, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+                .decode()
+                .strip()
+            )
+        except (GitError, ValueError):
+            if not (fetch and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", revision)):
+                return None
+        try:
+            with cache.locked(self.path):
+                if partial.git_folder(self._source):
+                    partial.copy(self._source, self.path, [revision, *self._refs.values()], self._token)
+                    self._update_refs([f"update refs/source/{revision} {revision}"])
+                else:
+                    self._download(f"{revision}:refs/source/{revision}")
+        except GitError:
+            return None
+        return self._commit(revision, fetch=False)
+
+
+def _parse(listing: bytes, *, peel: bool = True) -> dict[str, str]:
+    """What each ref names in the output of `ls-remote`. With `peel`, a tag names its commit."""
+    rows = (line.split("\t") for line in os.fsdecode(listing).split("\n") if line)
+    return {ref.removesuffix("^{}"): name for name, ref in rows if peel or not ref.endswith("^{}")}
