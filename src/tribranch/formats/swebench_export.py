@@ -30,7 +30,7 @@ def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[
         raise TaskError("its tests are a custom runner, which cannot be carried")
     mirror, trees, expected = verifier.workspaces.mirror, verifier.trees, verifier.expectation
     protection, runner = verifier.protection(expected.golden), verifier.runner.name
-    base = mirror.resolve(f"{trees.baseline}^") if trees.baseline in mirror.made.values() else trees.baseline
+    base = mirror.original(trees.baseline)
     fix = {path: file for path, file in verifier.golden.changes.items() if not protection.covers(path)}
     test_patch = patches.plain_text_diff(mirror, trees.baseline, mirror.changes(trees.baseline, trees.test))
     lists = [
