@@ -13,7 +13,7 @@ from tribranch.base.text import some
 from tribranch.errors import TaskError, suggest
 from tribranch.repo import partial
 from tribranch.repo.git import GitError, git, init, without_credentials
-from tribranch.repo.objects import lines
+from tribranch.repo.objects import also_reading, lines
 from tribranch.repo.source import TOKEN, Token, ask_source, is_remote, is_url
 
 STAMP = "source-refs"
@@ -173,7 +173,9 @@ class Clone:
                 return None
         try:
             with cache.locked(self.path):
-                if partial.git_folder(self._source):
+                if folder := partial.git_folder(self._source):
+                    # Raises for a commit that the clone lacks, which would otherwise count as a gap.
+                    git(self.path, "cat-file", "-e", revision, variables=also_reading(folder))
                     partial.copy(self._source, self.path, [revision, *self._refs.values()], self._token)
                     self._update_refs([f"update refs/source/{revision} {revision}"])
                 else:
