@@ -63,9 +63,11 @@ def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[
     losses = ["its other suites of tests"] * bool(others) + ["results test by test"] * (
         runner not in _PARSERS
     )
-    return row, losses + [f"its runtime, {task.runtime.name}: the row's image must hold that"] * (
-        task.runtime.name != DEFAULT
-    )
+    if task.runtime.name != DEFAULT:
+        losses.append(f"its runtime, {task.runtime.name}, which your image must hold")
+    if mirror.whole(base) != base:
+        losses.append("the files of its submodules or of Git LFS, which your image must hold")
+    return row, losses
 
 
 def _their_name(test: str, runner: str) -> str:
@@ -75,7 +77,11 @@ def _their_name(test: str, runner: str) -> str:
 def _eval_script(verifier: Verifier, base: str, test_patch: str) -> str:
     """One command a line, since the harness splits the script into lines."""
     mirror, trees, runner = verifier.workspaces.mirror, verifier.trees, verifier.runner.name
-    hidden, tree = list(mirror.changes(trees.baseline, trees.test)), mirror.tree(base)
+    tree, whole = mirror.committed(base), mirror.tree(base)
+    # git cannot restore a file of a submodule or of LFS from `base`, so those are patched where they lie.
+    hidden = [
+        path for path in mirror.changes(trees.baseline, trees.test) if tree.get(path) == whole.get(path)
+    ]
     lines = ["#!/bin/bash", "set -uxo pipefail", "cd /testbed"]
     if workspace := verifier.workspaces.settings.workspace:
         links = [
@@ -86,6 +92,7 @@ def _eval_script(verifier: Verifier, base: str, test_patch: str) -> str:
         lines.append(shlex.join(["rm", "-rf", "--", *hidden]))
         if existing := [path for path in hidden if path in tree]:
             lines.append(shlex.join(["git", "--literal-pathspecs", "checkout", base, "--", *existing]))
+    if test_patch:
         lines.append(
             f"echo {base64.b64encode(test_patch.encode()).decode()} | base64 -d | git apply --whitespace=nowarn"
         )
