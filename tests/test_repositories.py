@@ -23,6 +23,7 @@ from support import (
     commit,
     git,
     put,
+    read_json,
     repository,
     sh,
     write_files,
@@ -50,7 +51,7 @@ class GitHandler(http.server.BaseHTTPRequestHandler):
         )
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         server.passwords.append(password)
-        if server.private and password != SECRET:
+        if server.private in (True, self.command) and password != SECRET:
             return self.answer(401, {"WWW-Authenticate": 'Basic realm="git"'})
         for old, new in server.moved.items():
             if self.path.startswith(old):
@@ -157,6 +158,14 @@ async def test_a_fix_that_moves_a_pin(project, app, serve):
         assert (await episode.call_tool("bash", command=look)).split() == ["deep", "./.git", "1", "0"]
         assert (await episode.grade()).reward == 0
     assert (await attempt(env, put("vendor/lib/plane.py", MENDED), "bump")).reward == 1
+
+
+@pytest.mark.slow
+def test_an_exported_row_names_the_real_commit(project, app):
+    project.write({"tasks/bump.toml": 'commit = "main"\nprompt = "Mend area()."\n'}).configure(repo=str(app))
+    done = project.cli("tribranch", "export", "swe-bench", "--output", "rows.jsonl", "--ids", "bump")
+    assert read_json(project.path / "rows.jsonl")["base_commit"] == head(app, "main^")
+    assert "its submodules" in done.text
 
 
 def test_only_a_task_s_own_patch_may_move_a_pin(app):
@@ -389,7 +398,9 @@ async def test_a_private_repository_takes_the_token_and_stores_it_nowhere(projec
 
 def test_the_token_stays_with_the_project_s_own_host(app, serve, tmp_path, monkeypatch, capsys):
     own, other, public = serve(private=True), serve(private=True), serve()
+    late = serve(private="POST")
     own.moved = {"/renamed": "/app", "/left": f"{other.url}/app", "/opened": f"{public.url}/app"}
+    own.moved["/lured"] = f"{late.url}/app"
     stored = tmp_path / "stored"
     (tmp_path / "gitconfig").write_text(
         f'[credential]\nhelper = store --file {stored}\n[http "{own.url}"]\nfollowRedirects = true\n'
@@ -400,11 +411,16 @@ def test_the_token_stays_with_the_project_s_own_host(app, serve, tmp_path, monke
     repositories = Repositories(Settings(repo=f"{own.url}/app"))
     for repo in (None, f"{own.url}/renamed", f"{own.url}/opened"):
         assert "vendor/lib/inner/deep.txt" in files(repositories.mirror(repo))
-    for repo in (f"{other.url}/app", f"{own.url}/left", f"http://github.com@{other.url[7:]}/app"):
+    for repo in (
+        f"{other.url}/app",
+        f"{own.url}/left",
+        f"{own.url}/lured",
+        f"http://github.com@{other.url[7:]}/app",
+    ):
         with pytest.raises(TaskError, match="Cannot read") as error:
             repositories.mirror(repo).refresh()
         assert SECRET not in str(error.value)
-    assert set(other.passwords) == set(public.passwords) == {""}
+    assert set(other.passwords) == set(public.passwords) == set(late.passwords) == {""}
     assert not stored.exists() and SECRET not in capsys.readouterr().err
 
 
