@@ -182,9 +182,7 @@ def _unpack(shipment: Shipment, mirrors: Any, job: Job) -> tuple[asyncio.Runner,
     atexit.register(lifetime.close)
     root, settings = lifetime.enter_context(cache.scratch()), dict(shipment.settings)
     _extract(shipment.project, root)
-    settings["mirrors"] = str(
-        cache.entry("shipped", shipment.mirrors_key, lambda at: _extract(ray.get(mirrors), at))
-    )
+    settings["mirrors"] = str(_received(shipment.mirrors_key, mirrors))
     if (name := shipment.repository) and not is_project(root):
         # A dataset knows its repository by the folder that holds a .git.
         (root / name).mkdir(exist_ok=True)
@@ -195,6 +193,16 @@ def _unpack(shipment: Shipment, mirrors: Any, job: Job) -> tuple[asyncio.Runner,
     runner.run(running.__aenter__())
     lifetime.callback(lambda: runner.run(running.__aexit__(None, None, None)))
     return runner, env, resolve(job.config, env.settings)
+
+
+def _received(name: str, mirrors: Any) -> Path:
+    """One copy for each node. It has no seal, since a mirror gains the commits that tasks make."""
+    path = cache.folder("shipped") / name
+    with cache.locked(path), cache.scratch() as draft:
+        if not path.exists():
+            _extract(ray.get(mirrors), draft)
+            draft.rename(path)
+    return path
 
 
 def _extract(data: bytes, folder: Path) -> None:
