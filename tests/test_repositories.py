@@ -401,6 +401,7 @@ def test_the_token_stays_with_the_project_s_own_host(app, serve, tmp_path, monke
     late = serve(private="POST")
     own.moved = {"/renamed": "/app", "/left": f"{other.url}/app", "/opened": f"{public.url}/app"}
     own.moved["/lured"] = f"{late.url}/app"
+    public.moved["/back"] = f"{own.url}/left"
     stored = tmp_path / "stored"
     (tmp_path / "gitconfig").write_text(
         f'[credential]\nhelper = store --file {stored}\n[http "{own.url}"]\nfollowRedirects = true\n'
@@ -415,6 +416,7 @@ def test_the_token_stays_with_the_project_s_own_host(app, serve, tmp_path, monke
         f"{other.url}/app",
         f"{own.url}/left",
         f"{own.url}/lured",
+        f"{public.url}/back",
         f"http://github.com@{other.url[7:]}/app",
     ):
         with pytest.raises(TaskError, match="Cannot read") as error:
@@ -436,9 +438,7 @@ def test_the_token_stays_with_the_project_s_own_host(app, serve, tmp_path, monke
 )
 def test_which_hosts_the_token_is_for(url, given):
     """`git credential` answers from its configuration, and reaches no host."""
-    options = [
-        w for setting in source.Token(SECRET, "git@git.corp.invalid:a/b").settings for w in ("-c", setting)
-    ]
+    options = source.Token(SECRET, "git@git.corp.invalid:a/b").options
     variables = {"PATH": os.environ["PATH"], "GIT_TERMINAL_PROMPT": "0", source.TOKEN: SECRET}
     assert (
         SECRET in sh("git", *options, "credential", "fill", input=f"url={url}\n", env=variables, check=False)

@@ -35,9 +35,6 @@ _ISOLATED = {
 class GitError(TaskError):
     """git refused. The message is git's own."""
 
-    stderr = ""
-    """All that git said, of which the message is the end. It is not for showing."""
-
 
 class GitTimeout(GitError):
     """git was still at work, or still waiting, when its time was up."""
@@ -76,10 +73,7 @@ def git(
             with suppress(ProcessLookupError):
                 (os.killpg if timeout else os.kill)(process.pid, signal.SIGKILL)
     if process.returncode not in (0, allow):
-        stderr = errors.decode(errors="replace").strip()
-        error = GitError(without_credentials(stderr)[-2000:])
-        error.stderr = stderr
-        raise error
+        raise GitError(without_credentials(errors.decode(errors="replace").strip())[-2000:])
     return bytes(output)
 
 
