@@ -4,7 +4,7 @@
 
 For each, it takes ten candidate commits, evenly spread over the last five years of its history. Golden's
 tests "run" if the run ends in a whole report in which more tests pass than fail. A task is "valid" if one
-of the ten is mined, and then passes validation.
+of the ten, tried quickest first, is mined and then passes validation.
 """
 
 import argparse
@@ -74,13 +74,14 @@ def measure(repository: str, folder: Path) -> str:
     began, project = time.monotonic(), folder / name
     scaffold.init(project, repository)
     env = tribranch.load(project)
-    chosen, running = spread(env.repositories.mirror()), []
+    chosen, running = spread(env.repositories.mirror()), {}
     for candidate in chosen:
+        started = time.monotonic()
         problem = why_not(env, candidate.commit)
         print_aside(f"== {name} {candidate.commit[:10]}:", problem or "runs")
-        running += [] if problem else [candidate]
+        running |= {} if problem else {candidate: time.monotonic() - started}
     valid, runtimes = (
-        asyncio.run(has_valid_task(project, running)),
+        asyncio.run(has_valid_task(project, sorted(running, key=running.__getitem__))),
         set(env.workspaces.catalog.decided.values()),
     )
     seconds = round(time.monotonic() - began)

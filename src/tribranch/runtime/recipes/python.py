@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -61,6 +61,7 @@ _VERSION_VARIABLES = {
 _SETUP = "uv pip install -q --no-deps --compile-bytecode -r ~/runtime.lock"
 # Where an extension is optional, the last build's copy would hide C that no longer compiles.
 _CLEAN = "git ls-files -oz -x .venv -- '*.so' | xargs -0 rm -f\n"
+_CYTHON = "git ls-files -coz -x .venv -- '*.pyx' | xargs -0 cython -3\n"
 _INSTALLS = {
     "editable": _CLEAN
     + "{version}uv pip install -q --no-config --offline --no-deps --no-build-isolation --reinstall -e {folder}\n",
@@ -84,6 +85,8 @@ class Plan:
     """Whether the repository's lock file, and the exact versions that it gives its test tools, are followed."""
     dated: bool = True
     install: str = "editable"
+    cython: bool = False
+    """Whether the C files must first be generated, since the build expects them and does not make them."""
     added: tuple[str, ...] = ()
 
 
@@ -188,7 +191,11 @@ class Python(Ecosystem):
             "python_full_version": f"{runtime.python}.99",
             "extra": "",
         }
-        wanted = (r for r in self._needs if not r.marker or r.marker.evaluate(machine))
+        wanted = (
+            r
+            for r in (*self._needs, *map(Requirement, self._build_tools()))
+            if not r.marker or r.marker.evaluate(machine)
+        )
         return all(
             _name(r) in locked and r.specifier.contains(locked[_name(r)], prereleases=True) for r in wanted
         )
@@ -232,6 +239,9 @@ class Python(Ecosystem):
             name for name in lacking(evidence.text, names) if name not in (*plan.added, *own, *self._refused)
         ]:
             return replace(plan, added=(*plan.added, *new))
+        missing = re.findall(r"([\w/]+)\.c(?:pp)?\b.{0,3}No such file", evidence.text)
+        if not plan.cython and any(join(self._folder, f"{stem}.pyx") in self.golden.tree for stem in missing):
+            return replace(plan, cython=True)
         if evidence.stage == "build" and plan.install != "path":
             has_script = join(self._folder, "setup.py") in self.golden.tree
             return replace(plan, install="develop" if plan.install == "editable" and has_script else "path")
@@ -279,8 +289,9 @@ class Python(Ecosystem):
         return {match[1] for path in inside if (match := re.fullmatch(r"(\w+)(\.(pyx?|c)|/.*\.py)", path))}
 
     def _recipe(self, plan: Plan) -> Recipe:
+        tools = [*self._build_tools(), *["cython"] * plan.cython] * (plan.install != "path")
         tests = [line if plan.locked else _unpinned(line) for line in plan.tests]
-        wanted = [*map(str, self._needs), *tests, *plan.added, "pytest", *self._build_tools(plan)]
+        wanted = [*map(str, self._needs), *tests, *plan.added, "pytest", *tools]
         pins = self._declared[1].pins() if plan.locked else {}
         files = {
             "wanted": wanted,
@@ -308,9 +319,9 @@ class Python(Ecosystem):
         )
         return Recipe(_about(plan), runtime, "\n".join([*script, f"{command} -o ~/runtime.lock"]))
 
-    def _build_tools(self, plan: Plan) -> Iterable[str]:
+    def _build_tools(self) -> list[str]:
         """They go into the same environment, since the build has no network."""
-        if plan.install == "path":
+        if not self._is_package:
             return []
         declared = self._declared[1]
         tools = [
@@ -345,7 +356,11 @@ class Python(Ecosystem):
             if not re.match("test|doc|example", name)
         ]
         compiled = [folder for folder in packages if f"{folder}/__init__.py" in self.golden.tree]
-        return install + f"python -m compileall -qq {shlex.join(compiled)} || true\n" * bool(compiled)
+        return (
+            _CYTHON * (plan.cython and plan.install != "path")
+            + install
+            + f"python -m compileall -qq {shlex.join(compiled)} || true\n" * bool(compiled)
+        )
 
     @cached_property
     def _version(self) -> str:
@@ -380,6 +395,9 @@ def _about(plan: Plan) -> str:
         *["unpinned"] * (not plan.locked),
         "as of the commit's date" if plan.dated else "as of today",
         *[f"plus {', '.join(plan.added)}"] * bool(plan.added),
-        *[f"installed by {plan.install}"] * (plan.install != "editable"),
+        *["through Cython"] * plan.cython,
+        *{"editable": [], "develop": ["by setup.py develop"], "path": ["with nothing compiled"]}[
+            plan.install
+        ],
     ]
     return ", ".join(parts)
