@@ -21,7 +21,7 @@ from support import (
     repository,
 )
 from test_image import image_client, in_image
-from tribranch import SandboxError, TaskError, UsageError
+from tribranch import GraderError, SandboxError, TaskError, UsageError
 from tribranch.authoring.validate import validate
 
 pytestmark = pytest.mark.anyio
@@ -168,3 +168,11 @@ async def test_an_image_holds_every_repository_and_runtime(project, image, tmp_p
         assert "own server gives the same verdicts" in done.stdout
         async with image_client(name) as client:
             assert await in_image(client, FIX + "grep -x then built") == 1
+
+
+async def test_a_build_that_fails_for_golden_too_is_no_score(project):
+    env = project.write(
+        files(runtime={"build": "mkdir made; touch made/it", "build_inputs": ["*.cfg"]})
+    ).load()
+    with pytest.raises(GraderError, match="golden's does too"):
+        await attempt(env, FIX + "touch a.cfg", "t")

@@ -32,7 +32,7 @@ def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[
     protection, runner = verifier.protection(expected.golden), verifier.runner.name
     base = mirror.original(trees.baseline)
     fix = {path: file for path, file in verifier.golden.changes.items() if not protection.covers(path)}
-    test_patch = patches.plain_text_diff(mirror, trees.baseline, mirror.changes(trees.baseline, trees.test))
+    test_patch = patches.plain_text_diff(mirror, trees.baseline, verifier.hidden)
     lists = [
         [_their_name(test, runner) for test in tests]
         for tests in (expected.fail_to_pass, expected.pass_to_pass)
@@ -79,9 +79,7 @@ def _eval_script(verifier: Verifier, base: str, test_patch: str) -> str:
     mirror, trees, runner = verifier.workspaces.mirror, verifier.trees, verifier.runner.name
     tree, whole = mirror.committed(base), mirror.tree(base)
     # git cannot restore a file of a submodule or of LFS from `base`, so those are patched where they lie.
-    hidden = [
-        path for path in mirror.changes(trees.baseline, trees.test) if tree.get(path) == whole.get(path)
-    ]
+    hidden = [path for path in verifier.hidden if tree.get(path) == whole.get(path)]
     lines = ["#!/bin/bash", "set -uxo pipefail", "cd /testbed"]
     if workspace := verifier.workspaces.settings.workspace:
         links = [

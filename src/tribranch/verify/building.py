@@ -5,11 +5,12 @@ test runner is installed, it may write only where the builds of the baseline and
 """
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tribranch.errors import SandboxError
-from tribranch.repo.tree import Changes, File, within
+from tribranch.repo.tree import Changes, File, ancestors, within
 from tribranch.runtime import install
 from tribranch.runtime.install import Layer
 from tribranch.sandbox import transfer
@@ -28,12 +29,14 @@ class Build:
     failure: str | None = None
 
 
-def build(workspaces: Workspaces, baseline: str, changes: Changes, stop: threading.Event) -> Build:
-    """What the build adds to these changes, beyond the build of the baseline."""
+def build(
+    workspaces: Workspaces, baseline: str, changes: Changes, stop: threading.Event, *, always: bool = False
+) -> Build:
+    """What the build adds to these changes, beyond the baseline's. `always` builds even if no input changed."""
     if not workspaces.runtime.build:
         return Build()
     layer = Layer.at(workspaces.layout(baseline, stop).layers[-1])
-    if not _touches_inputs(changes, workspaces.runtime.build_inputs, layer):
+    if not (always or _touches_inputs(changes, workspaces.runtime.build_inputs, layer)):
         return Build(failure=layer.failure)
     with workspaces.open(baseline, "build", stop) as workspace:
         try:
@@ -62,22 +65,26 @@ def _touches_inputs(changes: Changes, inputs: tuple[str, ...], layer: Layer) -> 
     return bool(install.matching(changes, inputs) or compiled & changes.keys())
 
 
-def allowed_in_kept(made: Changes, golden: Changes, layout: Layout) -> Changes:
-    """Those of a build's files in the kept folders that the tests may get."""
-    theirs, own = layout.layers[:-1], set(Layer.at(layout.layers[-1]).files) | golden.keys()
-    own_folders = {Path(path).parent for path in own}
-    own_folders -= {
-        folder for folder in own_folders for layer in theirs if (layer / "workspace" / folder).exists()
-    }
+def allowed_in_kept(made: Changes, golden: Callable[[], Changes], layout: Layout) -> Changes:
+    """Those of a build's files in the kept folders that the tests may get. Golden is built only if that decides."""
+    *installed, built = (layer / "workspace" for layer in layout.layers)
+    baselines, kept = set(Layer.at(built.parent).files), set(layout.runtime.keep)
+
+    def is_as_on_baseline(path: str, file: File) -> bool:
+        return (
+            path in baselines and not (built / path).is_symlink() and (built / path).read_bytes() == file.data
+        )
 
     def allowed(path: str, file: File) -> bool:
         if install.matching([path], _START_UP) or (
             path.endswith("entry_points.txt") and b"pytest11" in file.data
         ):
-            return file == golden.get(path)
-        return path in own or not own_folders.isdisjoint(Path(path).parents)
+            return not is_as_on_baseline(path, file) and file == golden().get(path)
+        # A folder that the baseline's build made, and not `setup`, is the package's own.
+        folders = (f for f in ancestors(path) if within(f, kept) and (built / f).is_dir())
+        in_own_folder = any(not any((layer / folder).exists() for layer in installed) for folder in folders)
+        return path in baselines or in_own_folder or path in golden()
 
-    kept = set(layout.runtime.keep)
     return {path: file for path, file in made.items() if file and within(path, kept) and allowed(path, file)}
 
 

@@ -64,7 +64,7 @@ class Trial:
         changes = self.protection(seen or Report()).combine(submitted | built.made, self.hidden)[0]
         if built.made:
             layout = self.workspaces.layout(self.trees.baseline, self._stop)
-            changes |= building.allowed_in_kept(built.made, self._golden_build.made, layout)
+            changes |= building.allowed_in_kept(built.made, lambda: self._golden_build.made, layout)
         return run_tests(
             self.workspaces,
             self.trees.baseline,
@@ -73,8 +73,8 @@ class Trial:
             self._stop,
         )
 
-    def _build(self, changes: Changes) -> building.Build:
-        return building.build(self.workspaces, self.trees.baseline, changes, self._stop)
+    def _build(self, changes: Changes, *, always: bool = False) -> building.Build:
+        return building.build(self.workspaces, self.trees.baseline, changes, self._stop, always=always)
 
     @functools.cached_property
     def _golden_build(self) -> building.Build:

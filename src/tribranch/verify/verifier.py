@@ -7,7 +7,7 @@ from tribranch.base.text import printable, some, tail
 from tribranch.errors import GraderError
 from tribranch.repo.tree import Changes
 from tribranch.task.task import Task
-from tribranch.verify.building import frozen_builds
+from tribranch.verify.building import BUILD_FAILED, frozen_builds
 from tribranch.verify.calibration import Calibration
 from tribranch.verify.expectation import Expectation, golden_problem
 from tribranch.verify.flags import flags
@@ -98,6 +98,11 @@ class Verifier(Trial):
         report = self.run(changes, self.expectation.golden)
         if not report.broken:
             return report
+        if (
+            report.broken == BUILD_FAILED
+            and (failure := self._build(self.golden.changes, always=True).failure) is not None
+        ):
+            raise GraderError(f"The build failed, and golden's does too.\n{tail(failure)}")
         control = self.run(self.golden.changes)
         if problem := golden_problem(self.suite, control):
             raise GraderError(

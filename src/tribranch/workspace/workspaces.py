@@ -2,6 +2,7 @@
 
 import copy
 import shutil
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,6 +13,7 @@ from tribranch.base import cache
 from tribranch.errors import SandboxError
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.repositories import Repositories
+from tribranch.repo.tree import Tree
 from tribranch.runtime import install, interpreters
 from tribranch.runtime.catalog import Catalog
 from tribranch.runtime.recipes.base import has_src_layout
@@ -66,7 +68,8 @@ class Workspaces:
             return layout
         snapshot = self.snapshot(baseline)
         layout = replace(layout, tree=snapshot.tree)
-        if not (self.runtime.setup or self.runtime.build) and has_src_layout(snapshot.entries):
+        is_bare = not (self.runtime.setup or self.runtime.build or self.backend.abilities.preinstalled)
+        if is_bare and _src_can_go_on_path(snapshot.entries):
             variables = {"PYTHONPATH": f"{layout.workdir}/src"} | self.runtime.variables
             layout = replace(layout, runtime=self.runtime.model_copy(update={"variables": variables}))
         # Inside an image the mirror has another name than where the image's runtimes were installed.
@@ -95,3 +98,9 @@ class Workspaces:
                 raise SandboxError(
                     f"The cache entry {entry} was damaged while in use. Run the episode again."
                 )
+
+
+def _src_can_go_on_path(tree: Tree) -> bool:
+    """A `src/types.py` on PYTHONPATH would break Python itself."""
+    names = (f"src/{name}{ending}" for name in sys.stdlib_module_names for ending in (".py", "/__init__.py"))
+    return has_src_layout(tree) and tree.keys().isdisjoint(names)
