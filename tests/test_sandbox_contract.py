@@ -53,7 +53,7 @@ def test_bytes_status_and_streams(sandbox):
     done = run(
         sandbox, ["sh", "-c", "cat; echo oops >&2; exit 9"], stdin=data, timeout=60, limit=2 * len(data)
     )
-    assert (done.status, bytes(done.stdout), bytes(done.stderr)) == (9, data, b"oops\n")
+    assert (done.status, done.stdout.data, done.stderr.data) == (9, data, b"oops\n")
     assert run(sandbox, ["no-such-program"], timeout=60).status == 127
     assert run(sandbox, ["sleep", "60"], timeout=0.2).status is None
     assert bash(sandbox, "kill -INT $$; echo ignored") == (130, "")
