@@ -11,6 +11,7 @@ from pathlib import Path
 
 import tribranch
 from common import FIX, environments, fact, interleaved, project, repository, row, show, timed
+from tribranch.base import cache
 
 ONE_GIGABYTE = "mkdir .venv && cd .venv && head -c 1000M /dev/zero | split -a 4 -b 50k"
 
@@ -43,7 +44,7 @@ async def measure(
         return seconds
 
     async def bare() -> float:
-        python = tribranch.cache.folder("python").glob("*/bin/python")
+        python = cache.folder("python").glob("*/bin/python")
         return timed(
             next(python, Path(sys.executable)), "-m", "pytest", "tests/test_it.py", cwd=folder / "solved"
         )

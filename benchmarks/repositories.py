@@ -1,4 +1,4 @@
-"""How often any repository gives tasks with nothing configured. Prints a table for docs/runtimes.md.
+"""How often any repository gives tasks with nothing configured. Prints a table for docs/inference.md.
 
     python benchmarks/repositories.py [--keep FOLDER] REPOSITORY...
 
