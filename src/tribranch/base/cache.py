@@ -1,7 +1,8 @@
 """The user's cache: entries built once and sealed, and scratch folders that outlive no owner.
 
 An entry appears whole or not at all, however many processes ask for it. Its seal records every
-file's size and time, so damage is noticed and the entry is built again.
+file's size and time, so damage is noticed and the entry is built again. An entry that a sandbox stands on is
+held, and is never deleted: a damaged one is only moved aside.
 """
 
 import atexit
@@ -11,6 +12,8 @@ import hashlib
 import os
 import tempfile
 import time
+import uuid
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +22,7 @@ import platformdirs
 
 from tribranch.base.command import on_host
 from tribranch.base.logs import log
+from tribranch.errors import SandboxError
 
 _checked: set[Path] = set()
 
@@ -52,7 +56,7 @@ def entry(kind: str, name: str, build: Callable[[Path], None], *, few_files: boo
         if not intact(path):
             if path.exists():
                 log.warning("Building a damaged cache entry again.", entry=path)
-                remove(path)
+                retire(path)
             with scratch() as work:
                 (work / "entry").mkdir()
                 build(work / "entry")
@@ -60,6 +64,43 @@ def entry(kind: str, name: str, build: Callable[[Path], None], *, few_files: boo
                 (work / "entry").rename(path)
         _checked.add(path)
     return path
+
+
+class Held:
+    """Keeps a folder of the cache from being deleted, until this is closed or collected."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._descriptor = os.open(path, os.O_RDONLY)
+        except FileNotFoundError:
+            raise damaged(path) from None
+        self.close = weakref.finalize(self, os.close, self._descriptor)
+        fcntl.flock(self._descriptor, fcntl.LOCK_SH)
+
+    def is_current(self) -> bool:
+        return self.path.exists() and os.path.samestat(os.fstat(self._descriptor), self.path.stat())
+
+    def check(self) -> None:
+        if not self.is_current():
+            raise damaged(self.path)
+
+
+def damaged(path: Path) -> SandboxError:
+    return SandboxError(f"The cache entry {path} was damaged while in use. Run the episode again.")
+
+
+def discard(path: Path) -> None:
+    """Have an entry built again when it is next asked for."""
+    _seal(path).unlink(missing_ok=True)
+    _checked.discard(path)
+
+
+def retire(path: Path) -> None:
+    """Move a folder out of the way. It is deleted once nobody holds it."""
+    with locked(folder("scratch")):
+        path.rename(folder("scratch") / f"retired-{uuid.uuid4().hex}")
+    sweep()
 
 
 def intact(path: Path) -> bool:
@@ -113,37 +154,37 @@ def _own_scratch(parent: Path) -> Path:
 
 
 def sweep() -> int:
-    """Remove the scratch folders of processes that were killed, and count them."""
-    parent, removed = folder("scratch"), 0
-    with locked(parent):
-        for path in list(parent.iterdir()):
-            try:
-                descriptor = os.open(path, os.O_RDONLY)
-            except FileNotFoundError:
-                continue
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                continue
-            finally:
-                os.close(descriptor)
-            remove(path)
-            removed += 1
-    return removed
+    """Remove the scratch folders of processes that were killed, and what was retired. Returns how many."""
+    with locked(parent := folder("scratch")):
+        return sum(map(_remove_unless_held, list(parent.iterdir())))
 
 
 def remove_unused(days: float) -> int:
-    """Remove entries and mirrors that nobody has asked for in a while. Asking rewrites the lock file."""
+    """Remove entries and mirrors that nobody holds, or has asked for in a while. Asking rewrites the lock file."""
     removed = 0
     for lock in list(folder("scratch").parent.glob("*/*.lock")):
         if time.time() - lock.stat().st_mtime >= days * 86_400:
-            path = lock.with_suffix("")
-            with locked(path):
-                removed += path.exists()
-                remove(path)
-                _seal(path).unlink(missing_ok=True)
-                lock.unlink()
+            with locked(path := lock.with_suffix("")):
+                removed += _remove_unless_held(path)
+                if not path.exists():
+                    _seal(path).unlink(missing_ok=True)
+                    lock.unlink()
     return removed
+
+
+def _remove_unless_held(path: Path) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        remove(path)
+    except BlockingIOError:
+        return False
+    finally:
+        os.close(descriptor)
+    return True
 
 
 def remove(path: Path) -> None:

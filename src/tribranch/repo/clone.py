@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tribranch.base import cache
@@ -18,6 +19,8 @@ from tribranch.repo.source import TOKEN, Token, ask_source, is_remote, is_url
 
 STAMP = "source-refs"
 """The file of a mirror that lists its source's refs, as they were when it was last fetched."""
+_SUSPECT = "suspect"
+"""The file that a failed read leaves in a mirror."""
 _FRESH_FOR = 5.0
 """Seconds for which the refs of a server are taken on trust. Those of a folder never are."""
 _FOLLOWED = ("refs/heads/", "refs/tags/", "refs/remotes/")
@@ -44,15 +47,23 @@ class Clone:
         self._refs: dict[str, str] = {}
         self._others: dict[str, str] | None = None
         self._asked = float("-inf")
+        self._held: cache.Held | None = None
+        self._resolved: dict[str, str] = {}
+        self.period: object | None = None
+        """While this is set and stays the same, each ref goes on naming the commit that it first named."""
+        self._refreshed_in: object | None = None
 
     def refresh(self) -> None:
         """Fetch, if the source's refs have moved."""
         remote, stamp = is_remote(self._source), self.path / STAMP
         with cache.locked(self.path):
-            if remote and time.monotonic() - self._asked < _FRESH_FOR:
+            is_pinned = self.period is not None and self._refreshed_in is self.period
+            is_recent = is_pinned or (remote and time.monotonic() - self._asked < _FRESH_FOR)
+            if is_recent and self._is_sound():
+                self._refreshed_in = self.period
                 return
             if not self._shipped:
-                if stamp.exists() and not self._refs:
+                if stamp.exists() and not (self._refs and self._is_sound()):
                     self._discard_if_damaged()
                 try:
                     self._follow_server() if remote else self._follow_folder()
@@ -64,15 +75,43 @@ class Clone:
                     )
             if (listing := stamp.read_bytes()) != self._listing:
                 self._listing, self._refs = listing, _parse(listing)
-            self._others, self._asked = None, time.monotonic()
+            self._others, self._asked, self._refreshed_in = None, time.monotonic(), self.period
+            if not is_pinned:
+                self._resolved.clear()
+            if not self._is_sound():
+                self._held = cache.Held(self.path)
+                self._forget()
+
+    def _is_sound(self) -> bool:
+        """Whether this is still the copy that we last saw, and no read of it has failed since."""
+        is_same = self._held is not None and self._held.is_current()
+        return self._shipped or (is_same and not (self.path / _SUSPECT).exists())
+
+    def _forget(self) -> None:
+        """What was known of a copy that has been replaced."""
+        self.pinned.clear()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Checking every object takes too long to do each time. So it is done after a read has failed."""
+        try:
+            yield
+        except GitError:
+            with suppress(OSError):
+                (self.path / _SUSPECT).touch()
+            self.pinned.clear()
+            raise
 
     def _discard_if_damaged(self) -> None:
         gaps = ["--missing=allow-any"] * (self.path / partial.GAPS).exists()
         try:
             git(self.path, "--git-dir=.", "rev-list", "--quiet", "--objects", "--no-walk", *gaps, "--all")
+            if (self.path / _SUSPECT).exists():
+                git(self.path, "--git-dir=.", "fsck", "--no-dangling", "--no-progress")
+                (self.path / _SUSPECT).unlink()
         except GitError:
             log.warning("Fetching a damaged mirror again.", repo=self.name)
-            cache.remove(self.path)
+            cache.retire(self.path)
 
     def _follow_server(self) -> None:
         """A fetch asks the server for just the refs that it wants. `ls-remote` cannot, if HEAD is one of them."""
@@ -130,10 +169,12 @@ class Clone:
 
     def resolve(self, ref: str) -> str:
         """The commit that a branch, remote branch, tag or hash names, as of the last refresh."""
-        if ref not in self.pinned:
-            self.pinned.add(commit := self._look_up(ref))
-            return commit
-        return ref
+        if ref in self.pinned:
+            return ref
+        self.pinned.add(
+            commit := self._resolved.get(ref) or self._resolved.setdefault(ref, self._look_up(ref))
+        )
+        return commit
 
     def _look_up(self, ref: str) -> str:
         for prefix in ("", *_FOLLOWED, "refs/remotes/origin/"):

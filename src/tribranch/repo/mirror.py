@@ -22,7 +22,7 @@ class Mirror(Clone):
         """`own` is the project's repository, if this is another. It decides which host gets the token."""
         super().__init__(source, Token(token, source if own is None else own))
         self.parts = Parts(self.path, None if self._shipped else source, self._token)
-        self.committed = functools.lru_cache(32)(functools.partial(objects.read_tree, self.path))
+        self.committed = functools.lru_cache(32)(self._committed)
         """A commit's tree as its author left it, with pins and pointers."""
         self.tree = functools.lru_cache(32)(self._files)
         self._whole: dict[str, str] = {}
@@ -64,15 +64,26 @@ class Mirror(Clone):
         """The commit of the source on which one of ours was made. Any other is its own original."""
         return self._originals.get(commit, commit)
 
+    def _forget(self) -> None:
+        super()._forget()
+        self._whole.clear()
+        self._made.clear()
+
+    def _committed(self, commit: str) -> Tree:
+        with self.reading():
+            return objects.read_tree(self.path, commit)
+
     def _files(self, commit: str) -> Tree:
         tree = self.committed(self.whole(commit))
         return {path: entry for path, entry in tree.items() if entry.mode != SUBMODULE}
 
     def read(self, entries: Mapping[str, Entry]) -> dict[str, File]:
-        return objects.read_files(self.path, entries)
+        with self.reading():
+            return objects.read_files(self.path, entries)
 
     def changes(self, old: str, new: str) -> Changes:
-        return objects.read_changes(self.path, self.whole(old), self.whole(new))
+        with self.reading():
+            return objects.read_changes(self.path, self.whole(old), self.whole(new))
 
     def content(self, commit: str, path: str) -> bytes:
         """A file's content, or nothing where there is no such file."""

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tribranch.base import cache
-from tribranch.errors import TaskError
-from tribranch.repo.git import git, init, split
+from tribranch.repo.git import GitError, git, init, split
 from tribranch.repo.tree import SUBMODULE, Changes, Entry, File, Tree
 
 _COMMITTER = b"committer Tribranch <tribranch@localhost> 946684800 +0000\n"
@@ -32,7 +31,7 @@ def read_files(repository: Path, entries: Mapping[str, Entry]) -> dict[str, File
     for path, entry in entries.items():
         size = stream.readline().split()[-1]
         if not size.isdigit():
-            raise TaskError(f"The content of {path} is missing from {repository}.")
+            raise GitError(f"The content of {path} is missing from {repository}.")
         files[path] = File(entry.mode, stream.read(int(size)))
         stream.read(1)
     return files

@@ -72,6 +72,11 @@ def parse(mirror: Mirror, base: str, patch: bytes, *, lenient: bool = False) -> 
         try:
             git(repository, "apply", *options, stdin=patch)
         except GitError as error:
+            # The patch is blamed only if the files that it names can be read.
+            headers = b"\n".join(re.findall(rb"(?m)^(?:diff|---) .*", patch))
+            mirror.read(
+                {path: entry for path, entry in mirror.tree(base).items() if _may_name(headers, path)}
+            )
             raise UsageError(
                 f"The patch does not apply to {mirror.original(base)[:12]}{_likely_cause(patch)}: {error}"
             ) from None
@@ -89,9 +94,11 @@ def _filled(mirror: Mirror, parent: str, changes: dict[str, File | Entry | None]
     return mirror.make(changed, mirror.parts.of(tree, lfs.pointers(mirror.path, changed, tree)))
 
 
+def _may_name(headers: bytes, path: str) -> bool:
+    """git quotes a path that is not ASCII."""
+    return not path.isascii() or path.encode() in headers
+
+
 def _likely_cause(patch: bytes) -> str:
-    if patch.startswith((b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf")):
-        return " (it was saved with a byte order mark; write it with `git diff --output=FILE`)"
-    if patch.partition(b"\n")[0].endswith(b"\r"):
-        return " (it was saved with CRLF line endings; write it with `git diff --output=FILE`)"
-    return "" if patch.endswith(b"\n") else " (it has lost its final newline)"
+    is_utf16 = patch.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return " (it was saved as UTF-16; write it with `git diff --output=FILE`)" * is_utf16

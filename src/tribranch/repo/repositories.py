@@ -19,13 +19,22 @@ class Repositories:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._lock = settings, threading.Lock()
         self._mirrors: dict[str | None, Mirror] = {}
+        self._period: object | None = None
 
     def mirror(self, repo: str | None = None) -> Mirror:
         with self._lock:
             if repo not in self._mirrors:
                 found = Mirror(self._source(repo), self._settings.secret(TOKEN), self._settings.repo or "")
+                found.period = self._period
                 self._mirrors[repo] = next((m for m in self._mirrors.values() if m.path == found.path), found)
             return self._mirrors[repo]
+
+    def pin(self, period: object | None) -> None:
+        """See `Clone.period`."""
+        with self._lock:
+            self._period = period
+            for mirror in self._mirrors.values():
+                mirror.period = period
 
     def _source(self, repo: str | None) -> str:
         settings = self._settings

@@ -26,6 +26,8 @@ class Catalog:
         self.folder, self._settings = settings.root / FOLDER, settings
         self.decided: dict[Trees, str | TaskError] = {}
         """What inference has found in this process, failures included."""
+        self.pinned: dict[str, Runtime] | None = None
+        """While this is set, a file is read only once."""
 
     def files(self) -> list[Path]:
         return sorted(path for path in self.folder.glob("[!.]*") if path.suffix.lower() in (".toml", ".lock"))
@@ -34,6 +36,10 @@ class Catalog:
         return {path.stem: path for path in self.files() if path.suffix.lower() == ".toml"}
 
     def get(self, name: str) -> Runtime:
+        pinned = {} if self.pinned is None else self.pinned
+        return pinned.get(name) or pinned.setdefault(name, self._read(name))
+
+    def _read(self, name: str) -> Runtime:
         """A runtime's own variables come on top of the project's."""
         if name == DEFAULT:
             return Runtime.of(self._settings)

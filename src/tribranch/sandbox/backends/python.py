@@ -6,9 +6,11 @@ out, since they include newer copies of libraries that tasks are about.
 
 import compileall
 import functools
+import os
 import shutil
 import sys
 from importlib import metadata
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import uv
@@ -51,7 +53,10 @@ def assemble(folder: Path) -> None:
         for file in package.files or ():
             if ".." not in file.parts and file.suffix != ".pyc":
                 (packages / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file.locate(), packages / file)
+                shutil.copy2(file.locate(), packages / file)
+                if file.suffix == ".py" and os.path.exists(compiled := cache_from_source(str(file.locate()))):
+                    (packages / file).with_name("__pycache__").mkdir(exist_ok=True)
+                    shutil.copy2(compiled, cache_from_source(str(packages / file)))
     # The folder is read-only in a sandbox, so bytecode that is missing now is compiled on every run.
     compileall.compile_dir(packages, quiet=2, stripdir=str(folder), prependdir=TOOLS)
     for path in (folder, *folder.rglob("*")):
