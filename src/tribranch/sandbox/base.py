@@ -101,6 +101,7 @@ def variables(layout: Layout, path: str) -> dict[str, str]:
         "USER": "ubuntu",
         "SHELL": "/bin/bash",
         "LANG": "C.UTF-8",
+        "PYTHONHASHSEED": "0",
         "TERM": "dumb",
         "PAGER": "cat",
         "GIT_EDITOR": "true",

@@ -54,6 +54,13 @@ def listing(sandbox: Sandbox, skip: Sequence[str], folder: str | None = None) ->
     return frozenset(bytes(output).split(b"\0")[:-1])
 
 
+def written_since(sandbox: Sandbox, moment: float, folder: str, skip: Sequence[str]) -> list[str]:
+    """The full paths of a folder's files and links that were changed in any way after a moment."""
+    lines = listing(sandbox, skip, folder)
+    changed = (line for line in lines if float(line.split(b" ")[1].rpartition(b"/")[2]) > moment)
+    return [f"{folder}/{Listed.parse(line).path}" for line in changed]
+
+
 def host_listing(folder: Path, skip: tuple[str, ...]) -> Listing:
     """What `listing` gives for an untouched overlay on a trusted folder."""
     return _host_listing(folder, skip, folder.stat().st_ctime_ns)

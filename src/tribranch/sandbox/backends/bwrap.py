@@ -14,7 +14,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
-from tribranch.sandbox.backends import memory, python
+from tribranch.sandbox.backends import memory, python, shield
 from tribranch.sandbox.backends.host import HostView, parents
 from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.sandbox.base import (
@@ -72,27 +72,29 @@ class Bubblewrap:
     def open(self, layout: Layout) -> Iterator["BubblewrapSandbox"]:
         overlay = self._overlay and layout.role != "setup" and layout.tree is not None
         overlay = overlay and (self._root or not _is_small(layout))
-        with cache.scratch() as scratch, self._start(layout, scratch, overlay=overlay) as sandbox:
+        with (
+            closing(cache.Held(python.cached())),
+            cache.scratch() as scratch,
+            self._start(layout, scratch, overlay=overlay) as sandbox,
+        ):
             yield sandbox
 
     @contextmanager
     def _start(self, layout: Layout, scratch: Path, *, overlay: bool) -> Iterator["BubblewrapSandbox"]:
         mounts = self._lay_out(layout, scratch, overlay=overlay)
-        argv = [
-            *self._mounting(mounts),
-            *self._arguments(layout, scratch),
-            *self._drop,
-            *_AFRESH,
-            *SUPERVISOR,
-        ]
+        (scratch / "filter").write_bytes(shield.seccomp_filter())
+        rules = (scratch / "filter").open("rb")
+        arguments = [*self._arguments(layout, scratch), "--seccomp", str(rules.fileno())]
+        argv = [*self._mounting(mounts), *arguments, *self._drop, *_AFRESH, *SUPERVISOR]
         ours, theirs = socket.socketpair()
         with ours, (scratch / "errors").open("wb") as errors:
-            with theirs:
+            with theirs, rules:
                 process = subprocess.Popen(
                     argv,
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=errors,
+                    pass_fds=[rules.fileno()],
                     cwd=scratch,
                     env={"PATH": os.defpath},
                     umask=0o022,
@@ -127,6 +129,7 @@ class Bubblewrap:
             "tmp": [],
             "shm": [],
         }
+        (scratch / "empty").mkdir()
         (scratch / "pipes").mkdir()
         (scratch / "pipes").chmod(0o711)
         mounts = []
@@ -180,7 +183,7 @@ class Bubblewrap:
             argv += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP"]
         else:
             argv += ["--unshare-user", "--uid", str(AGENT_UID), "--gid", str(AGENT_UID)]
-        argv += ["--proc", "/proc", "--dev", "/dev"]
+        argv += ["--proc", "/proc", *shield.covers(scratch / "empty"), "--dev", "/dev"]
         writable = {
             "/tmp": "tmp",
             "/var/tmp": "tmp",
