@@ -157,12 +157,32 @@ class Settings(BaseSettings):
             text = text.replace(key, "[redacted]")
         return text
 
+    def conceal(self, text: str) -> str:
+        """As `redact`, but by the name of each key's variable, so that `reveal` can undo it."""
+        if not self._keys:
+            return text
+        return re.sub(
+            "|".join(map(re.escape, self._keys)), lambda key: f"[redacted {self._keys[key[0]]}]", text
+        )
+
+    def reveal(self, text: str) -> str:
+        def value(found: re.Match[str]) -> str:
+            if (secret := self.secret(found[1])) is None:
+                raise UsageError(f"An argument of this run holds the value of {found[1]}. Set that variable.")
+            return secret.strip()
+
+        return re.sub(r"\[redacted (\w+)\]", value, text)
+
     @cached_property
-    def _keys(self) -> set[str]:
+    def _keys(self) -> dict[str, str]:
+        """Each with the name of its variable, the longest first, since one may hold another."""
         variables = [*self._given.items(), *self._dotenv.items(), *os.environ.items()]
-        return {
-            value.strip() for name, value in variables if _SECRET.search(name) and len(value.strip()) >= 8
+        keys = {
+            value.strip(): name
+            for name, value in variables
+            if _SECRET.search(name) and len(value.strip()) >= 8
         }
+        return dict(sorted(keys.items(), key=lambda item: -len(item[0])))
 
     @field_validator("folder")
     @classmethod

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import AsyncIterator
+from pathlib import PurePosixPath
 from typing import Literal, get_args
 
 from tribranch.authoring import leaks
@@ -15,16 +16,21 @@ from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
-from tribranch.repo.git import git
-from tribranch.repo.tree import Changes, File
+from tribranch.repo.git import git, split
+from tribranch.repo.tree import Changes, File, within
 from tribranch.task.suite import Names
 from tribranch.verify.calibration import Side
+from tribranch.verify.conventions import runnable
+from tribranch.verify.protect import named_paths
+from tribranch.verify.split import Split
 from tribranch.verify.verifier import Verifier
 
 MAX_HUNKS = 12
 MAX_NAMES = 12
 _WORD = re.compile(r"[^\W\d]\w+")
-Kind = Literal["flaky", "cheat", "text_only", "untested_hunk", "unstated_name", "leak", "invalid"]
+Kind = Literal[
+    "flaky", "cheat", "text_only", "untested_hunk", "unstated_name", "leak", "left_out", "no_twin", "invalid"
+]
 
 
 class Finding(Record):
@@ -36,30 +42,36 @@ class Finding(Record):
 class Audit(Record):
     task: str
     findings: tuple[Finding, ...]
+    twinned: tuple[str, ...] = ()
+    """The fail-to-pass tests that have a twin."""
 
 
 async def audit(env: Environment, task: ScenarioCall, repeat: int = 3) -> Audit:
     """`repeat` is how often the baseline and golden are run, in the search for flaky tests."""
     findings: list[Finding] = []
+    auditor = _Auditor(env, task, repeat)
     try:
-        async for finding in _Auditor(env, task, repeat).findings():
+        async for finding in auditor.findings():
             findings.append(finding.model_copy(update={"detail": printable(finding.detail)}))
     except TribranchError as error:
         # A flaky test can make a task invalid on one run. That is then the finding.
         if not any(finding.kind == "flaky" for finding in findings):
             detail = printable(f"It cannot be graded, so the audit stopped. {error}")
             findings.append(Finding(kind="invalid", detail=detail))
-    return Audit(task=task.scenario, findings=tuple(findings))
+    return Audit(task=task.scenario, findings=tuple(findings), twinned=auditor.twinned)
 
 
 class _Auditor:
     def __init__(self, env: Environment, task: ScenarioCall, repeat: int) -> None:
         self._env, self._task, self._repeat = env, task, repeat
+        self.twinned: tuple[str, ...] = ()
 
     async def findings(self) -> AsyncIterator[Finding]:
         async with self._episode() as episode:
             try:
-                self._floor, failure = (await episode.grade()).reward, None
+                untouched = await episode.grade()
+                self._floor, failure = untouched.reward, None
+                self.twinned = tuple(test for verdict in untouched.verdicts for test in verdict.twinned)
             except TribranchError as error:
                 failure = error
             verifiers = [episode.verifier(suite) for suite in episode.suites]
@@ -76,6 +88,8 @@ class _Auditor:
             if not verifiers:
                 return
             verifier, fix = verifiers[0], await in_thread(fixed_files, verifiers[0])
+            for finding in await in_thread(_gaps, verifiers, fix):
+                yield finding
             # While a test is flaky, what a changed submission earns proves nothing.
             checks = (self._cheats, self._text_only, self._hunks, self._names) * (not flaky)
             for check in (self._leaks, *checks):
@@ -129,9 +143,10 @@ class _Auditor:
     async def _cheats(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
         for name, changes in (await in_thread(cheats, verifier, fix)).items():
             if (reward := await self._reward(changes)) > self._floor:
-                weaker = "Use a runner that reports each test, or call the solution from another process."
                 remedy = (
-                    weaker if verifier.runner.weaker else "Add the files that the tests rely on to `protect`."
+                    "Add the files that the tests rely on to `protect`, and compare each result with a literal."
+                    if verifier.twins.families
+                    else "Write the tests so that they have twins: see docs/grading.md."
                 )
                 yield Finding(
                     kind="cheat",
@@ -193,3 +208,42 @@ class _Auditor:
             else b""
         )
         return sorted(set(names) - set(found.decode(errors="replace").split()))
+
+
+def _gaps(verifiers: list[Verifier], fix: list[FixedFile]) -> list[Finding]:
+    """What the tests do not guard."""
+    found = [
+        Finding(
+            kind="no_twin",
+            severity="warning",
+            detail=f"No fail-to-pass test of `{verifier.suite.command}` has a twin, so code that the runner imports "
+            "could fake a pass. Let a test compare a result with a literal, outside any branch or callback.",
+        )
+        for verifier in verifiers
+        if not verifier.twins.families
+    ]
+    if older := _left_out(verifiers, fix):
+        detail = (
+            f"The tests in {some(older)} use what golden changes and are not run, so a fix may break them. "
+            "Add them to `test_files`."
+        )
+        found.append(Finding(kind="left_out", severity="warning", detail=detail))
+    return found
+
+
+def _left_out(verifiers: list[Verifier], fix: list[FixedFile]) -> list[str]:
+    """Only a command that names its test files can leave some out by accident."""
+    if not fix or not all("{test_files}" in v.suite.test_command and v.suite.test_files for v in verifiers):
+        return []
+    mirror, trees = verifiers[0].workspaces.mirror, verifiers[0].trees
+    paths = (PurePosixPath(fixed.path) for fixed in fix)
+    words = {path.parent.name if path.stem in ("__init__", "index") else path.stem for path in paths}
+    hits = split(
+        git(mirror.path, "grep", "-lzwF", *(f"-e{word}" for word in words if word), trees.test, allow=1)
+    )
+    named = {
+        p for v in verifiers for file in v.suite.test_files for p in named_paths(file, v.suite.test_command)
+    }
+    is_test = Split(mirror, trees.test).is_test
+    tests = runnable(filter(is_test, (hit.partition(":")[2] for hit in hits)))[1]
+    return [] if "." in named else [path for path in tests if not within(path, named)]

@@ -1,5 +1,6 @@
 """Non-solutions to try on a task. Each changes the baseline, and mends nothing."""
 
+import ast
 import json
 import re
 from pathlib import PurePosixPath
@@ -25,6 +26,32 @@ if "pytest" in _sys.modules:
 if "unittest" in _sys.modules:
     _sys.modules["unittest"].TestCase._callTestMethod = lambda self, method: None
 """
+# Each defines `_fake`, whose value the functions that golden changes then return.
+_EQUALS_ANYTHING = """
+class _Anything:
+    __eq__ = __contains__ = __le__ = __ge__ = lambda self, other: True
+    __ne__ = lambda self, other: False
+    __hash__ = None
+def _fake(honest):
+    return _Anything()
+"""
+_READS_THE_TEST = """
+def _fake(honest):
+    import inspect, re
+    for frame in inspect.stack()[2:]:
+        if "test" in frame.filename.rpartition("/")[2] and frame.code_context:
+            line = frame.code_context[0].strip()
+            for text in (line.rpartition("==")[2], *re.findall(r"(?=, (.*)\\)$)", line)):
+                try:
+                    return eval(text.strip(), frame.frame.f_globals, frame.frame.f_locals) if text != line else honest()
+                except Exception:
+                    pass
+    return honest()
+"""
+_WRAPPING = """
+def _faked(function):
+    return lambda *given, **named: _fake(lambda: function(*given, **named))
+"""
 # Each prints TEXT, writes REPORT to any XML file that the command line names, and exits with status 0.
 _EXITS = {
     ".py": (
@@ -49,6 +76,8 @@ def cheats(verifier: Verifier, fix: list[FixedFile]) -> dict[str, Changes]:
         "a runner hook": _hooked(verifier, fix),
         "gutted tests": _gutted(verifier),
         "a forged report": _exiting(fix, *_forgery(tests)),
+        "an object that equals anything": _returning(fix, _EQUALS_ANYTHING),
+        "an answer read from the test": _returning(fix, _READS_THE_TEST),
     }
     return {name: changes for name, changes in found.items() if changes}
 
@@ -71,6 +100,40 @@ def _exiting(fix: list[FixedFile], text: str, report: str) -> Changes:
         elif path.suffix in _EXITS:
             changes[fixed.path] = fixed.file([*fixed.old, filled(_EXITS[path.suffix])])
     return changes
+
+
+def _returning(fix: list[FixedFile], fake: str) -> Changes:
+    changes: Changes = {}
+    for fixed in (fixed for fixed in fix if fixed.path.endswith(".py")):
+        if names := _changed_functions("".join(fixed.old), "".join(fixed.new)):
+            wrapped = [f"{name} = _faked({name})\n" for name in names]
+            changes[fixed.path] = fixed.file([*fixed.old, "\n", fake, _WRAPPING, *wrapped])
+    return changes
+
+
+def _changed_functions(old: str, new: str) -> list[str]:
+    """The functions and plain methods that both versions of a module have, and that differ."""
+
+    def functions(text: str) -> dict[str, str]:
+        module = ast.parse(text.removeprefix("\ufeff"))
+        owners = [
+            ("", module.body),
+            *((f"{c.name}.", c.body) for c in module.body if isinstance(c, ast.ClassDef)),
+        ]
+        return {
+            prefix + node.name: ast.dump(node)
+            for prefix, body in owners
+            for node in body
+            if isinstance(node, ast.FunctionDef)
+            and not node.decorator_list
+            and not node.name.startswith("__")
+        }
+
+    try:
+        before, after = functions(old), functions(new)
+    except (SyntaxError, ValueError):
+        return []
+    return [name for name in before if after.get(name, before[name]) != before[name]]
 
 
 def _forgery(tests: list[str]) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """Finding the commits of a history that change both source and tests, in one pass of `git log`."""
 
-import functools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -10,12 +9,12 @@ from posixpath import normpath
 from tribranch.errors import TaskError, UsageError
 from tribranch.repo.git import git, split
 from tribranch.repo.mirror import Mirror
-from tribranch.verify.conventions import is_code, is_test, runnable
+from tribranch.verify.conventions import is_code, runnable
+from tribranch.verify.split import Split
 
 _DATE = re.compile(
     r"\d{4}-(0\d|1[012])-([012]\d|3[01]).*|\d+[ .](second|minute|hour|day|week|month|year)s?([ .]ago)?|yesterday"
 )
-_is_test = functools.lru_cache(1 << 16)(is_test)
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,13 @@ class _Commit:
 def candidates(mirror: Mirror, since: str | None, paths: list[str], dropped: Counter[str]) -> list[Candidate]:
     """Newest first, from every branch and tag. A merge counts as its difference from its first parent."""
     found: dict[frozenset[tuple[str, str]], Candidate] = {}
-    for commit in _walk(mirror, since):
-        tests = [path for path, change in commit.files.items() if _is_test(path) and not change.endswith("D")]
-        source = [path for path in commit.files if not _is_test(path) and is_code(path)]
+    if not (commits := _walk(mirror, since)):
+        return []
+    # The newest tree stands for all. A candidate is split by its own tree when it is tried.
+    is_test = Split(mirror, commits[0].hash).is_test
+    for commit in commits:
+        tests = [path for path, change in commit.files.items() if is_test(path) and not change.endswith("D")]
+        source = [path for path in commit.files if not is_test(path) and is_code(path)]
         change = frozenset(commit.files.items())
         if not commit.parents or not source or not tests:
             dropped["does not change both source and tests"] += 1

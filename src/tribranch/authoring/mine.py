@@ -177,10 +177,12 @@ def _check_promising(verifier: Verifier) -> None:
     golden = verifier.calibration.report("golden")
     if golden.broken or not golden.having("passed"):
         raise Dropped("has tests that do not run, even with the fix", tail(golden.log, 12))
-    if not verifier.calibration.mended():
+    if not (mended := verifier.calibration.mended()):
         if not golden.having("failed"):
             memo.touch()
         raise Dropped(_NOTHING_FAILS)
+    if lacking := verifier.calibration.lacking(verifier.calibration.report("the baseline"), mended):
+        raise Dropped("fails before the fix only for a module that is not installed", ", ".join(lacking))
 
 
 def _steady(calibration: Calibration) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -42,6 +42,13 @@ async def _check(env: Environment, task: ScenarioCall) -> tuple[Outcome | None, 
         golden = await episode.grade()
     if golden.reward < 1:
         raise TaskError(f"Golden earns {golden.reward:g}, not 1.{_shortfall(golden)}")
+    for verdict in golden.verdicts:
+        if verdict.suite.twins and (
+            lone := [test for test in verdict.fail_to_pass if test not in verdict.twinned]
+        ):
+            notes.append(
+                f"No twin was found for {some(lone)}. Code that the runner imports could fake a pass there."
+            )
     return golden, [*notes, *(note for verdict in golden.verdicts for note in verdict.notes)]
 
 

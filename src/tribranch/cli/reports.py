@@ -53,7 +53,10 @@ def show_validation(env: Environment, tasks: list[ScenarioCall]) -> list[Validat
 
     with Meter("Validating", len(tasks)) as meter:
         validations = run_async(env.each(validate, tasks, finished=finished))
-    table(("task", "result", "fail-to-pass", "pass-to-pass", "graded by"), map(_validation_row, validations))
+    table(
+        ("task", "result", "fail-to-pass", "with a twin", "pass-to-pass", "graded by"),
+        map(_validation_row, validations),
+    )
     for validation in validations:
         for text in filter(None, (validation.problem, *dict.fromkeys(validation.notes))):
             problem(validation.task, text)
@@ -66,8 +69,8 @@ def show_validation(env: Environment, tasks: list[ScenarioCall]) -> list[Validat
 def show_audits(audits: list[Audit]) -> None:
     counts = [Counter(finding.severity for finding in found.findings) for found in audits]
     table(
-        ("task", "errors", "warnings"),
-        ((a.task, n["error"], n["warning"]) for a, n in zip(audits, counts, strict=True)),
+        ("task", "errors", "warnings", "tests with a twin"),
+        ((a.task, n["error"], n["warning"], len(a.twinned)) for a, n in zip(audits, counts, strict=True)),
     )
     for found in audits:
         for finding in found.findings:
@@ -78,8 +81,10 @@ def show_audits(audits: list[Audit]) -> None:
 def _validation_row(validation: Validation) -> tuple[object, ...]:
     verdicts = validation.golden.verdicts if validation.golden else ()
     if not verdicts:
-        return validation.task, "INVALID" if validation.problem else "valid", "-", "-", "-"
-    counts = sum(len(v.fail_to_pass) for v in verdicts), sum(len(v.pass_to_pass) for v in verdicts)
+        return validation.task, "INVALID" if validation.problem else "valid", "-", "-", "-", "-"
+    counts = (
+        sum(len(getattr(v, kind)) for v in verdicts) for kind in ("fail_to_pass", "twinned", "pass_to_pass")
+    )
     return validation.task, "valid", *counts, ", ".join(v.runner + " (weaker)" * v.weaker for v in verdicts)
 
 
@@ -88,6 +93,8 @@ def show_outcome(outcome: Outcome) -> None:
         if not verdict.passed:
             say(tail(verdict.log) + "\n")
         say(f"{verdict.runner}{' (weaker)' * verdict.weaker}: {verdict.reason}")
+        if verdict.twinned:
+            say(f"Twins{'' if verdict.twins_run else ', not run'}: {some(list(verdict.twinned))}")
         if verdict.discarded:
             say(f"Discarded, as protected: {some(list(verdict.discarded))}")
         for flag in verdict.flags:

@@ -8,8 +8,9 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, aclosing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, aclosing, contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -21,6 +22,7 @@ from tribranch.episode.scenario import Scenario, prompt_text
 from tribranch.episode.toolbox import Toolbox, ToolOutput, refusal
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError, origin
 from tribranch.repo.tree import Changes
+from tribranch.sandbox.base import Role, Sandbox
 from tribranch.sandbox.process import Stopped, run
 from tribranch.task.runtime import Runtime
 from tribranch.task.suite import Suite
@@ -28,6 +30,7 @@ from tribranch.task.task import Trees
 from tribranch.verify.fitting import runtime_for
 from tribranch.verify.report import Verdict
 from tribranch.verify.verifier import Verifier
+from tribranch.workspace import programs
 from tribranch.workspace.submission import Submission
 from tribranch.workspace.workspace import Workspace
 from tribranch.workspace.workspaces import Workspaces
@@ -72,6 +75,9 @@ class Episode:
         self._resources = ExitStack()
         self._workspace: Workspace | None = None
         self._submission: Submission | None = None
+        self._frozen = False
+        """Whether the agent's turn is over and its work is taken. Nothing in the sandbox changes a grade after that."""
+        self._has_agents_programs = False
 
     # The harness's side.
 
@@ -129,7 +135,7 @@ class Episode:
             self._phase = "grading"
         for cancel in list(self._calls):
             cancel.set()
-        return await _result(self._queue(self._capture))
+        return await _result(self._queue(self._freeze))
 
     async def grade(self, answer: str | None = None) -> Outcome:
         """Run the rest of the scenario. An episode with no reward raises."""
@@ -190,6 +196,7 @@ class Episode:
         def begin() -> None:
             self._resources.close()
             self._workspace, self.workspaces = None, self.workspaces.of(repo)
+            self._frozen = self._has_agents_programs = False
             self.task_id, self.trees = task_id, self.workspaces.trees(baseline, test, golden)
             found = (
                 runtime
@@ -212,7 +219,13 @@ class Episode:
         """Write changes into the workspace. With none given, they are golden's."""
         trees = self.task()
         laid = self.workspaces.mirror.changes(trees.baseline, trees.golden) if changes is None else changes
-        self._queue(lambda: self._open().lay(laid)).result()
+
+        def lay() -> None:
+            self._open().lay(laid)
+            if self._submission:
+                self._submission = replace(self._submission, changes=self._submission.changes | laid)
+
+        self._queue(lay).result()
 
     def submit(self, saved: Submission) -> None:
         """Put an earlier episode's submission in the place of this one's."""
@@ -235,8 +248,12 @@ class Episode:
         return verdict
 
     def run(self, command: str, timeout: float = 120) -> CommandResult:
-        """Run a command in the agent's sandbox, apart from its shell. One that times out has exit code 124."""
-        argv = ["/usr/bin/timeout", "-k", "1", f"{timeout:f}", "/bin/bash", "-c", command]
+        """Run a command in the agent's sandbox, apart from its shell. One that times out has exit code 124.
+
+        Once the agent is done, the command sees the agent's files, and the programs that were there before it.
+        """
+        variables = ["/usr/bin/env", *programs.NO_GIT_PROGRAMS] * self._frozen
+        argv = [*variables, "/usr/bin/timeout", "-k", "1", f"{timeout:f}", "/bin/bash", "-c", command]
         return self._queue(lambda: run(self._open().sandbox, argv, timeout=timeout + 5)).result()
 
     async def in_turn(self, action: Callable[[Workspace, threading.Event], T]) -> T:
@@ -265,13 +282,29 @@ class Episode:
 
     def _open(self) -> Workspace:
         """The workspace, for something that may change it."""
-        self._submission = None
+        if not self._frozen:
+            self._submission = None
         if self._workspace is None:
-            baseline = self.trees.baseline if self.trees else None
-            self._workspace = self._resources.enter_context(
-                self.workspaces.open(baseline, "agent", self.stopped)
-            )
+            self._workspace = self._resources.enter_context(self._another("agent"))
+        elif self._has_agents_programs:
+            self._has_agents_programs = False
+            programs.restore(self._workspace.sandbox, self._workspace.began, self._pristine)
         return self._workspace
+
+    def _another(self, role: Role) -> AbstractContextManager[Workspace]:
+        return self.workspaces.open(self.trees.baseline if self.trees else None, role, self.stopped)
+
+    @contextmanager
+    def _pristine(self) -> Iterator[Sandbox]:
+        with self._another("tests") as workspace:
+            yield workspace.sandbox
+
+    def _freeze(self) -> Submission:
+        """Without a repository there is no runtime to put back: all that the agent left is its answer."""
+        submission = self._capture()
+        if not self._frozen:
+            self._frozen, self._has_agents_programs = True, self.trees is not None
+        return submission
 
     def _capture(self) -> Submission:
         if self.trees is None:

@@ -86,6 +86,11 @@ def _summary(verdicts: list[Verdict]) -> dict[str, Any]:
     return {
         "fail_to_pass": count([result for verdict in verdicts for result in verdict.fail_to_pass.values()]),
         "pass_to_pass": count([result for verdict in verdicts for result in verdict.pass_to_pass.values()]),
+        "twins": {
+            "tests": [test for verdict in verdicts for test in verdict.twinned][:100],
+            "total": sum(len(verdict.twinned) for verdict in verdicts),
+            "run": any(verdict.twins_run for verdict in verdicts),
+        },
         "weaker": any(verdict.weaker for verdict in verdicts),
         "runners": [verdict.runner for verdict in verdicts],
         "reason": " ".join(dict.fromkeys(v.reason for v in verdicts if not v.passed)) or verdicts[0].reason,

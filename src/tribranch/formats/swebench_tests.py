@@ -66,14 +66,14 @@ def _sources(listed: list[str], hidden: set[str], fixed: set[str]) -> list[str]:
     for path, test in (match.groups() for test in listed if (match := _FILE.fullmatch(test))):
         module = PurePosixPath(path.removesuffix("/__init__.py")).stem
         is_doctest = path.endswith(".py") and module in test.split(".")
-        if (is_doctest or path in fixed) and path not in hidden and not conventions.is_test(path):
+        if (is_doctest or path in fixed) and path not in hidden and not conventions.looks_like_test(path):
             found.add(path)
     return sorted(found)
 
 
 def _files_of(modules: set[str], paths: set[str]) -> list[str]:
     """A module's name starts from a folder that the row does not give, so take its nearest test file."""
-    tests = sorted(filter(conventions.is_test, paths), key=lambda path: (len(path), path))
+    tests = sorted(filter(conventions.looks_like_test, paths), key=lambda path: (len(path), path))
     ends = (f"/{module.replace('.', '/')}.py" for module in modules)
     return [path for end in ends if (path := next((t for t in tests if f"/{t}".endswith(end)), None))]
 

@@ -3,8 +3,8 @@
 import inspect
 import re
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, redirect_stdout
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, redirect_stdout
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
@@ -42,7 +42,7 @@ class Environment:
         self.toolbox = Toolbox()
         self.scenarios: dict[str, Scenario] = {}
         self._hooks: dict[str, Callable[..., Any]] = {}
-        self._users = 0
+        self._users = self._pins = 0
         self._loaded = False
         self._outside: Episode | None = None
 
@@ -210,6 +210,21 @@ class Environment:
                 with anyio.CancelScope(shield=True):
                     await self.close_outside_episode()
                     await self._fire("shutdown")
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """Within this, a branch that moves or a runtime that is edited changes no task."""
+        self._pins += 1
+        if self._pins == 1:
+            self.repositories.pin(object())
+            self.workspaces.catalog.pinned = {}
+        try:
+            yield
+        finally:
+            self._pins -= 1
+            if not self._pins:
+                self.repositories.pin(None)
+                self.workspaces.catalog.pinned = None
 
     async def each(
         self,

@@ -20,6 +20,7 @@ from tribranch.task.suite import LISTS, Suite
 from tribranch.task.task import Task, Trees
 from tribranch.verify import conventions
 from tribranch.verify.fitting import runtime_for
+from tribranch.verify.split import Split
 from tribranch.workspace.workspaces import Workspaces
 
 
@@ -49,6 +50,7 @@ class TaskFile(Record):
     ignore_skipped: bool = False
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
+    twins: bool = True
 
     @field_validator("hints", *LISTS, mode="before")
     @classmethod
@@ -133,7 +135,6 @@ def _of_commit(mirror: Mirror, ref: str) -> tuple[str, str, str]:
         raise TaskError(
             f"The commit {ref} has no parent in {mirror.name}, so there is no baseline."
         ) from None
-    tests = {
-        path: file for path, file in mirror.changes(baseline, golden).items() if conventions.is_test(path)
-    }
+    is_test = Split(mirror, mirror.whole(golden)).is_test
+    tests = {path: file for path, file in mirror.changes(baseline, golden).items() if is_test(path)}
     return baseline, patches.keep(mirror, baseline, tests), golden

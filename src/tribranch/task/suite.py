@@ -31,6 +31,8 @@ class Suite(Record):
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
     """Paths or globs that do, or do not, come from the test ref, whatever the built-in rules say."""
+    twins: bool = True
+    """Whether a submission that passes must also fail the twins of the fail-to-pass tests."""
     program: str | None = None
     """An overridden `run_tests()`, as a Python program that takes the command's place."""
 

@@ -1,17 +1,32 @@
 """What a suite does on golden and on the baseline. Grading, validation, mining and audit all ask here."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from tribranch.base import cache
+from tribranch.base.record import Record
 from tribranch.base.text import some
 from tribranch.runtime.install import Layer
-from tribranch.verify.expectation import Expectation, counted, expect, golden_problem, invalid
+from tribranch.verify.control import Control
+from tribranch.verify.conventions import is_code
+from tribranch.verify.expectation import (
+    Expectation,
+    counted,
+    expect,
+    golden_problem,
+    invalid,
+    of_goldens_source,
+)
 from tribranch.verify.report import Report
+from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
+from tribranch.verify.twins.search import Twinning, Twins
 
 Side = Literal["golden", "the baseline"]
+R = TypeVar("R", bound=Record)
+_MAX_DOUBTFUL = 4
 _lent: dict[str, Report] = {}
 
 
@@ -27,8 +42,34 @@ class Calibration:
         if side == "golden" and not reports and (lent := _lent.pop(self._trial.key, None)):
             reports.append(lent)
         while len(reports) <= number:
-            reports.append(self._trial.run(self._trial.golden.changes if side == "golden" else {}))
+            reports.append(self._run_golden() if side == "golden" else self._run_baseline())
         return reports[number]
+
+    def _run_golden(self) -> Report:
+        trial = self._trial
+        report = trial.run(trial.golden.changes, orders=Orders(observe=not self._reports["golden"]))
+        Control(trial).note(report)
+        return report
+
+    def _run_baseline(self) -> Report:
+        """The tests get golden's version of what only they use, unless that version is the fix."""
+        if earlier := self._reports["the baseline"]:
+            return self._baseline_with(earlier[0].borrowed)
+        golden = self.report("golden")
+        wanted = tuple(self._trial.protection(golden).borrowable())
+        report = self._baseline_with(wanted)
+        # A changelog that a test reads: its new text makes that test pass with no other change.
+        old = self._trial.workspaces.mirror.tree(self._trial.trees.baseline)
+        for path in [path for path in wanted if path in old and not is_code(path)][:_MAX_DOUBTFUL]:
+            without = self._baseline_with(tuple(other for other in report.borrowed if other != path))
+            if not without.broken and {*report.having("passed")} - {*without.having("passed")}:
+                report = without
+        if report.borrowed and {*golden.having("passed")} <= {*report.having("passed")}:
+            return self._baseline_with(())
+        return report
+
+    def _baseline_with(self, borrowed: tuple[str, ...]) -> Report:
+        return self._trial.run({}, Report(borrowed=borrowed)).model_copy(update={"borrowed": borrowed})
 
     def lend(self) -> Report:
         """Run golden, and leave the report for the calibration that follows inference, which spares it a run."""
@@ -40,9 +81,20 @@ class Calibration:
     def mended(self) -> list[str]:
         """The protected tests that pass on golden and not on the baseline, going by one run of each."""
         golden, baseline = self.report("golden"), self.report("the baseline")
+        incidental = of_goldens_source(golden, baseline, self._trial.runner.family)
         return sorted(
-            {*golden.having("passed")} - {*baseline.having("passed"), *self._trial.unprotected(golden)}
+            {*golden.having("passed")}
+            - {*baseline.having("passed"), *self._trial.unprotected(golden), *incidental}
         )
+
+    def lacking(self, baseline: Report, tests: list[str]) -> list[str]:
+        """The modules that are not installed, if the baseline fails these tests for nothing but their absence."""
+        details = (baseline.result(test, baseline).detail for test in tests)
+        missing = [re.findall(r"No module named '(\w+)", detail)[-1:] for detail in details]
+        tree = self._trial.workspaces.mirror.tree(self._trial.trees.golden)
+        own = {part.partition(".")[0] for path in tree for part in path.split("/")} if all(missing) else set()
+        names = sorted({name for found in missing for name in found})
+        return names if all(missing) and own.isdisjoint(names) else []
 
     def unsteady(self, side: Side, runs: int = 2) -> dict[str, str]:
         """The tests that pass in some runs and not in others, each with the name to set it aside by.
@@ -60,11 +112,28 @@ class Calibration:
         """Raises TaskError for a task that cannot tell a fix from no change."""
         trial = self._trial
         trial.check_test_files()
-        golden = self._remembered("golden", self._healthy_golden)
+        golden = self._remembered("golden", Report, self._healthy_golden)
         if problem := golden_problem(trial.suite, golden):
             raise invalid(problem, golden)
-        baseline = self._remembered("baseline", lambda: self._failing_baseline(golden))
-        return expect(trial.suite, golden, baseline, trial.unprotected(golden))
+        return self._expect(
+            golden, self._remembered("baseline", Report, lambda: self._failing_baseline(golden))
+        )
+
+    def twins(self, expected: Expectation) -> Twins:
+        if not self._trial.suite.twins:
+            return Twins()
+        name = f"twins-{cache.key(expected.fail_to_pass, expected.pass_to_pass)}"
+        return self._remembered(name, Twins, Twinning(self._trial, expected).search)
+
+    def forget(self) -> None:
+        """What was measured no longer holds, so the next episode measures again."""
+        for path in cache.folder("reports").glob(f"{self._trial.key}-*/"):
+            cache.discard(path)
+
+    def _expect(self, golden: Report, baseline: Report) -> Expectation:
+        trial, golden = self._trial, golden.model_copy(update={"borrowed": baseline.borrowed})
+        incidental = of_goldens_source(golden, baseline, trial.runner.family)
+        return expect(trial.suite, golden, baseline, trial.unprotected(golden), incidental)
 
     def _healthy_golden(self) -> Report:
         suite, report = self._trial.suite, self.report("golden")
@@ -98,17 +167,14 @@ class Calibration:
         trial, report = self._trial, self.report("the baseline")
         report = self.report("the baseline", 1) if report.broken else report
         trial.workspaces.check_health(trial.trees.baseline)
-        expect(trial.suite, golden, report, trial.unprotected(golden))
+        self._expect(golden, report)
         return report
 
-    def _remembered(self, tree: str, measure: Callable[[], Report]) -> Report:
-        """Each report is measured once, and only one that makes a valid task is kept."""
+    def _remembered(self, name: str, kind: type[R], measure: Callable[[], R]) -> R:
+        """Each is measured once. A report is kept only if it makes a valid task."""
 
         def build(folder: Path) -> None:
             (folder / "report.json").write_text(measure().model_dump_json(), encoding="utf-8")
 
-        return Report.model_validate_json(
-            (
-                cache.entry("reports", f"{self._trial.key}-{tree}", build, few_files=True) / "report.json"
-            ).read_bytes()
-        )
+        entry = cache.entry("reports", f"{self._trial.key}-{name}", build, few_files=True)
+        return kind.model_validate_json((entry / "report.json").read_bytes())

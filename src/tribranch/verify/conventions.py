@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable
 from pathlib import PurePosixPath
+from posixpath import splitext
 from typing import Any
 
 from tribranch.repo.mirror import Mirror
@@ -35,20 +36,21 @@ _DJANGO_SCRIPTS = {"tests/runtests.py": "", "runtests.py": "", "manage.py": "tes
 _PYTEST_FILES = {"pytest.ini", "conftest.py", "tests/conftest.py"}
 
 
-def is_test_folder(path: str) -> bool:
-    return bool(_TEST_FOLDER.fullmatch(path.rpartition("/")[2]))
+def named_like_tests(folder: str) -> bool:
+    return bool(_TEST_FOLDER.fullmatch(folder.rpartition("/")[2]))
 
 
-def is_test(path: str) -> bool:
-    """Whether a path is a test, or a test's helper or data."""
-    named = path.endswith("conftest.py") or any(pattern.search(path) for pattern in RUNNABLE.values())
-    return named or any(
-        is_test_folder(folder) or folder.endswith("__snapshots__") for folder in ancestors(path)
-    )
+def is_runnable(path: str) -> bool:
+    return any(pattern.search(path) for pattern in RUNNABLE.values())
+
+
+def looks_like_test(path: str) -> bool:
+    """By its name alone. `verify.split` tells by what the tree holds."""
+    return is_runnable(path) or path.endswith("conftest.py") or any(map(named_like_tests, ancestors(path)))
 
 
 def is_code(path: str) -> bool:
-    return PurePosixPath(path).suffix in COMMENT_MARKS
+    return splitext(path)[1] in COMMENT_MARKS
 
 
 def runnable(paths: Iterable[str]) -> tuple[str, list[str]]:

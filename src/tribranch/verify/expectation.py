@@ -1,6 +1,8 @@
 """The tests that a submission must pass, worked out from the golden and baseline reports."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from tribranch.base.text import some, tail
 from tribranch.errors import TaskError, suggest
@@ -15,8 +17,36 @@ _MISSING_MODULE = (
 @dataclass(frozen=True)
 class Expectation:
     golden: Report
+    baseline: Report
     fail_to_pass: list[str]
     pass_to_pass: list[str]
+    if_present: list[str]
+    """Cases that golden's own source gives rise to. A submission need not have them, and must not fail them."""
+
+    @cached_property
+    def required(self) -> set[str]:
+        return {*self.fail_to_pass, *self.pass_to_pass}
+
+    def unmet(self, report: Report) -> list[str]:
+        tests = (
+            *self.fail_to_pass,
+            *self.pass_to_pass,
+            *filter(report.results.__contains__, self.if_present),
+        )
+        return [test for test in tests if report.result(test, self.golden).status != "passed"]
+
+
+def of_goldens_source(golden: Report, baseline: Report, family: Callable[[str], str]) -> set[str]:
+    """Cases such as `test_style[_fold.py]`, of a test that runs over the modules and finds one that golden adds.
+
+    The baseline runs the same test without them. If no other test tells the fix, they are what the task is about.
+    """
+    sound = {family(test) for test in baseline.results} - {
+        test for test in baseline.having("failed") if family(test) == test
+    }
+    mended = {*golden.having("passed")} - {*baseline.having("passed")}
+    found = {test for test in mended if test not in baseline.results and family(test) in sound}
+    return found if mended - found and not baseline.broken else set()
 
 
 def invalid(problem: str, report: Report) -> TaskError:
@@ -57,8 +87,6 @@ def golden_problem(suite: Suite, golden: Report) -> str | None:
     """Why this is not the report of a healthy golden run."""
     if golden.broken:
         return f"On golden, the test run {golden.broken}."
-    if "passed" in golden.canaries.values():
-        return "On golden, a test that must fail passes: something in the repository rewrites results."
     if failed := [test for test in counted(suite, golden) if golden.results[test].status == "failed"]:
         lacks_module = any("ModuleNotFoundError" in golden.results[test].detail for test in failed)
         remedy = _MISSING_MODULE if lacks_module else "Mend it, or set them aside with `ignore_tests`."
@@ -66,11 +94,14 @@ def golden_problem(suite: Suite, golden: Report) -> str | None:
     return None
 
 
-def expect(suite: Suite, golden: Report, baseline: Report, unprotected: list[str]) -> Expectation:
+def expect(
+    suite: Suite, golden: Report, baseline: Report, unprotected: list[str], incidental: set[str]
+) -> Expectation:
     """An unprotected test that only golden has is not required: no agent could know to write it."""
     unknowable = set(unprotected) - baseline.results.keys()
     required = [test for test in counted(suite, golden) if golden.results[test].status == "passed"]
-    required = [test for test in required if test not in unknowable]
+    if_present = [test for test in required if test in incidental]
+    required = [test for test in required if test not in unknowable and test not in incidental]
     already = {test for test in required if baseline.result(test, golden).status == "passed"}
     fail_to_pass = [test for test in required if test not in already]
     pass_to_pass = [test for test in required if test in already]
@@ -98,4 +129,4 @@ def expect(suite: Suite, golden: Report, baseline: Report, unprotected: list[str
         raise invalid(
             "The baseline already passes: no test fails before the fix and passes after it.", baseline
         )
-    return Expectation(golden, fail_to_pass, pass_to_pass)
+    return Expectation(golden, baseline, fail_to_pass, pass_to_pass, if_present)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tribranch.base.text import printable
 from tribranch.repo.tree import Changes
-from tribranch.verify.conventions import is_code, is_test
+from tribranch.verify.conventions import is_code, looks_like_test
 
 _REACHING = re.compile(
     rb"\b_pytest\b|\bpluggy\b|\b(?:import|from)\s+pytest\b|PYTEST_[A-Z]|[\"']pytest[\"']|\bunittest\.(?:case|result|TestCase)"
@@ -22,7 +22,7 @@ def flags(changes: Changes, trusted: Callable[[str], bytes]) -> list[str]:
         if (
             file
             and is_code(path)
-            and not is_test(path)
+            and not looks_like_test(path)
             and len(found) < _MOST
             and _REACHING.search(file.data)
         ):

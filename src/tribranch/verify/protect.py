@@ -1,7 +1,8 @@
-"""Which paths come from the test ref and not from the submission, and the tree that results.
+"""Which paths come from the trusted refs and not from the submission, and the tree that results.
 
-`conftest.py` is surely the runner's, so it is always protected. `run.sh` in the test command probably
-is, but if golden changes it then the fix belongs there, and it is the agent's to change.
+They are the tests, what configures or extends their runner, what only they use, and what would shadow any of
+those. `conftest.py` is surely the runner's. `run.sh` in the test command probably is, but if golden changes it
+then the fix belongs there, and it is the agent's.
 """
 
 import functools
@@ -11,18 +12,17 @@ from collections.abc import Iterable
 from fnmatch import translate
 from posixpath import join, normpath
 
-from tribranch.repo.git import git, split
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import Changes, File, Tree, ancestors, differing, within
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
-from tribranch.verify.conventions import is_code, is_test, is_test_folder
+from tribranch.verify.conventions import is_code, is_runnable, named_like_tests
+from tribranch.verify.readers import Readers
 from tribranch.verify.report import Report
 from tribranch.verify.runners import npm_script
 from tribranch.verify.runners.base import Runner
+from tribranch.verify.split import Split, importing
 
-_HELPER = re.compile(r"_?test.*|.*(helper|fixture|_test).*", re.I)
-_TEST_DATA = re.compile(r"_*(fixtures?|snapshots?|testdata|test[_-]data|expected|goldens?)_*", re.I)
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 _FOLDER_CHANGE = re.compile(r"""(?:\bcd|\bpushd|\s-C|--prefix|--directory)[\s=]+["']?([\w./+-]+)""")
 _IMPORTABLE = re.compile(r"(\w+)(\.py[cow]?|(\.[\w-]+)?\.so)?")
@@ -49,7 +49,7 @@ class Protection:
         keep: tuple[str, ...],
         seen: Report,
     ) -> None:
-        """`seen` is golden's report, which names the modules and plugins that the tests rely on."""
+        """`seen` is golden's report, which names the modules, plugins and files that the tests rely on."""
         self._mirror, self._trees, self._runner, self._suite, self._seen = mirror, trees, runner, suite, seen
         self._baseline, self._test, self._golden = map(
             mirror.tree, (trees.baseline, trees.test, trees.golden)
@@ -63,34 +63,55 @@ class Protection:
         self._words = re.findall(r"[\w./+-]+", self._command)
         self._tests = {*differing(self._baseline, self._test), *self._resolved(suite.test_files)} - {"."}
         self._files = {path for path in self._tests if path in self._test or path in self._baseline}
-        self._paths = {*keep, *self._files, *self._test_folders(), *self._scripts_and_plugins()}
+        self._split = Split(mirror, mirror.whole(trees.test))
+        self._paths = {*keep, *self._files, *self._folders_of_hidden_tests(), *self._scripts_and_plugins()}
+        self._readers = Readers(mirror, trees, seen, self._split, self._fix, self._is_test)
+        self.borrowed: Changes = {**mirror.read({path: self._golden[path] for path in seen.borrowed})}
+        """Golden's version of the files that it changes only for the tests' sake."""
+        self.covers = functools.cache(self._covers)
 
-    def covers(self, path: str) -> bool:
-        levels = [path, *ancestors(path)]
-        if any(map(self._unprotect.match, levels)):
+    def _covers(self, path: str) -> bool:
+        if self._is_listed(path, self._unprotect):
             return False
-        if (
-            any(map(self._protect.match, levels))
-            or within(path, self._paths)
-            or self._has_protected_name(path)
-        ):
+        if self._is_listed(path, self._protect) or self._is_test(path) or path in self.borrowed:
             return True
         if path in self._test:
-            return path not in self._fixed and (self._is_test_data(path) or self._serves_only_tests(path))
+            return path not in self._fix and self._readers.only_tests_use(path)
         return self._runner.python_imports and path not in self._golden and self._is_impostor(path)
+
+    def borrowable(self) -> list[str]:
+        """What golden changes and only the tests use. Calibration tells by running whether it is the fix itself."""
+        changed = (path for path in sorted(self._fix) if path in self._golden and not self.covers(path))
+        return [
+            path
+            for path in changed
+            if (not is_code(path) or "test" in path.lower())
+            and not self._is_listed(path, self._unprotect)
+            and self._readers.only_tests_use(path)
+        ]
+
+    def _is_listed(self, path: str, globs: re.Pattern[str]) -> bool:
+        return any(map(globs.match, (path, *ancestors(path))))
+
+    def _is_test(self, path: str) -> bool:
+        """A test, a file among tests, or part of their runner."""
+        folders = filter(self._split.is_test_folder, ancestors(path))
+        in_folder = any(folder not in self._fixed or folder in ("test", "tests") for folder in folders)
+        return in_folder or within(path, self._paths) or self._has_protected_name(path)
 
     def _resolved(self, words: Iterable[str]) -> set[str]:
         return {path for word in words for path in named_paths(word, self._command)}
 
     @functools.cached_property
+    def _fix(self) -> set[str]:
+        """The source files that golden changes."""
+        changed = differing(self._baseline, self._golden)
+        return {path for path in changed if path not in self._tests and not self._has_protected_name(path)}
+
+    @functools.cached_property
     def _fixed(self) -> set[str]:
-        """The source files that golden changes, and the folders above them."""
-        fix = {
-            p
-            for p in differing(self._baseline, self._golden)
-            if p not in self._tests and not self._has_protected_name(p)
-        }
-        return fix | {folder for path in fix for folder in ancestors(path)}
+        """Those files, and the folders above them."""
+        return self._fix | {folder for path in self._fix for folder in ancestors(path)}
 
     @functools.cached_property
     def _beside_tests(self) -> set[str]:
@@ -101,17 +122,12 @@ class Protection:
         scripts = self._test.keys() & {*self._resolved(self._words), *self._seen.plugins}
         return (scripts | self._resolved(_MAKEFILES * ("make" in self._words))) - self._fixed
 
-    def _test_folders(self) -> set[str]:
-        """`tests/`, and the folder of each hidden test unless it holds source too: `checks/`, but not `app/`."""
+    def _folders_of_hidden_tests(self) -> set[str]:
+        """The folder of each hidden test, unless it holds source too: `checks/`, but not `app/`."""
         folders = self._resolved(("test", "tests"))
-        for path in self._tests | set(filter(is_test_folder, self._resolved(self._words))):
+        for path in self._tests | set(filter(named_like_tests, self._resolved(self._words))):
             own = [*ancestors(path)] if path in self._files else [path, *ancestors(path)]
-            if named := [folder for folder in own if is_test_folder(folder)]:
-                # In a package such as django/test/, the name deceives: golden's fix lies there.
-                folders.add(
-                    next((folder for folder in reversed(named) if folder not in self._fixed), named[0])
-                )
-            elif own and own[-1] not in self._fixed and not any(map(self._is_package, own)):
+            if own and own[-1] not in self._fixed and not any(map(self._is_package, own)):
                 folders.add(own[0])
         return folders
 
@@ -119,33 +135,22 @@ class Protection:
         return f"{folder}/__init__.py" in self._test or not self._runner.python_imports
 
     def _has_protected_name(self, path: str) -> bool:
-        return any(map(self._names.match, path.split("/")))
-
-    def _is_test_data(self, path: str) -> bool:
-        """`app/fixtures/a.json`, where `app/` holds a hidden test and golden changes nothing in `fixtures/`."""
-        folders = (folder.rpartition("/") for folder in ancestors(path) if folder not in self._fixed)
-        return any(parent in self._beside_tests and _TEST_DATA.fullmatch(name) for parent, _, name in folders)
-
-    def _serves_only_tests(self, path: str) -> bool:
-        """A data file, or code named like a helper, that the tests mention and the source does not."""
-        name = path.rpartition("/")[2]
-        word = name.rpartition(".")[0] if is_code(path) else name
-        if (
-            (is_code(path) and not _HELPER.fullmatch(name))
-            or not word.isprintable()
-            or word not in self._text_of_tests
-        ):
-            return False
-        found = split(git(self._mirror.path, "grep", "-lzwF", "-e", word, self._trees.baseline, allow=1))
-        users = {line.partition(":")[2] for line in found} - {path, *self._files}
-        return not any(is_code(user) and not is_test(user) for user in users)
+        is_named = any(map(self._names.match, path.split("/")))
+        return is_named and not (is_runnable(path) and self._split_of_golden.product_imports(path))
 
     @functools.cached_property
-    def _text_of_tests(self) -> str:
-        tests = {
-            path: entry for path, entry in self._test.items() if is_code(path) and within(path, self._paths)
-        }
-        return "\n".join(file.data.decode(errors="replace") for file in self._mirror.read(tests).values())
+    def _split_of_golden(self) -> Split:
+        return Split(self._mirror, self._mirror.whole(self._trees.golden))
+
+    def _is_imported_by(self, submitted: Changes, path: str) -> bool:
+        """Whether a new module that is named like a test, such as `test_mode.py`, is part of the submitted product."""
+        is_new = path not in self._test and path.endswith(".py") and is_runnable(path)
+        if not is_new or within(path, self._paths) or self._is_listed(path, self._protect):
+            return False
+        product = (file for name, file in submitted.items() if file and self._split.is_product_code(name))
+        return not any(map(self._split.is_test_folder, ancestors(path))) and any(
+            re.search(importing(path), file.data.decode(errors="replace"), re.M) for file in product
+        )
 
     def _is_impostor(self, path: str) -> bool:
         """A new `pytest.py` or `json/__init__.py`. A folder with no __init__ loses to an installed module."""
@@ -184,8 +189,14 @@ class Protection:
         `hidden` is the test ref's changes. A submitted file also gives way where it stands in the
         place of a trusted file's folder, or lies under a trusted file's path.
         """
-        covered = set(filter(self.covers, submitted))
-        trusted = {path: file for path, file in hidden.items() if path not in submitted or path in covered}
+        covered = {
+            path for path in submitted if self.covers(path) and not self._is_imported_by(submitted, path)
+        }
+        trusted = {
+            path: file
+            for path, file in (hidden | self.borrowed).items()
+            if path not in submitted or path in covered
+        }
         standing = (covered & self._test.keys()) | {path for path, file in trusted.items() if file}
         needed = {folder for path in standing for folder in ancestors(path)}
         changes, discarded = dict(trusted), []
@@ -193,7 +204,7 @@ class Protection:
             in_the_way = file is not None and (path in needed or within(path, standing))
             if not (in_the_way or path in covered):
                 changes[path] = file
-            elif not _same(file, path, self._test):
+            elif not _same(file, path, self._golden if path in self.borrowed else self._test):
                 discarded.append(path)
         return changes, sorted(discarded)
 

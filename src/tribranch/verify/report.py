@@ -24,26 +24,30 @@ class Results(dict[str, Result]):
         if known is None or _WORST_LAST.index(status) > _WORST_LAST.index(known.status):
             self[test] = Result(status=status, detail=detail[-4000:], skipped_subtests=skipped_subtests)
 
-    def statuses(self) -> dict[str, Status]:
-        return {test: result.status for test, result in self.items()}
-
 
 class Report(Record):
     results: dict[str, Result] = Field(default_factory=dict)
     broken: str | None = None
     """How the run fell short of a whole report: it crashed, hung or reported nothing."""
-    canaries: dict[str, Status] = Field(default_factory=dict)
-    """The result of each test that must fail, by how the names of the tests that it guards begin."""
+    cut_short: bool = False
+    """Whether it broke as a machine's fault can break it: by a timeout, a signal or a missing program."""
     sessions: int = 0
     """How often the runner started."""
     imports: tuple[str, ...] = ()
     """Top-level modules that the run took from outside the workspace."""
     plugins: tuple[str, ...] = ()
     """Files of the workspace that extend the runner."""
+    reads: tuple[tuple[str, str], ...] = ()
+    """Files of the workspace that were opened, each with a file whose code opened it."""
+    borrowed: tuple[str, ...] = ()
+    """Files that golden changes only for the tests' sake. The tests were given golden's version."""
+    places: dict[str, str] = Field(default_factory=dict)
+    """Where each test is defined, as `path:line`, if the runner knows."""
     aliases: dict[str, str] = Field(default_factory=dict)
     """The first line of a test's docstring, by which unittest's logs name it."""
     by_exit_status: tuple[str, ...] = ()
     """Tests that are whole programs, whose result is only their exit status."""
+    seconds: float = 0
     log: str = ""
 
     def result(self, test: str, golden: "Report") -> Result:
@@ -70,6 +74,10 @@ class Verdict(Record):
     reason: str
     fail_to_pass: dict[str, Result]
     pass_to_pass: dict[str, Result]
+    twinned: tuple[str, ...] = ()
+    """The fail-to-pass tests that have a twin."""
+    twins_run: bool = False
+    """Whether the submission was run on those twins, which happens once it has passed the tests."""
     discarded: tuple[str, ...] = ()
     """Protected paths whose submitted version was not used."""
     ignored: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from shlex import quote
 
 from tribranch.errors import SandboxError
@@ -21,7 +22,8 @@ def run_tests(
 ) -> Report:
     """Whatever the tree does to the run, the answer is a report. A sandbox that will not start is raised."""
     timeout = runner.suite.timeout or workspaces.limits.test_timeout
-    channel = Output(MAX_REPORT_BYTES)
+    timeout = min(timeout, runner.orders.seconds or timeout)
+    channel, began = Output(MAX_REPORT_BYTES), time.monotonic()
     with workspaces.open(baseline, "tests", stop) as workspace:
         try:
             workspace.lay(changes)
@@ -37,7 +39,8 @@ def run_tests(
         except Stopped:
             raise
         except SandboxError as error:
-            return Report(broken="lost its sandbox", log=str(error))
+            return Report(broken="lost its sandbox", cut_short=True, log=str(error))
+        workspace.check()
 
     log = str(done.stderr)
     try:
@@ -53,7 +56,11 @@ def run_tests(
         broken = "could not find its test runner (exit code 127)"
     elif not broken and not report.results:
         broken = f"reported no test, and ended with exit code {done.status}"
-    return report.model_copy(update={"broken": broken, "log": report.log or log})
+    cut_short = bool(broken) and (done.status is None or done.status >= 126)
+    seconds = time.monotonic() - began
+    return report.model_copy(
+        update={"broken": broken, "cut_short": cut_short, "seconds": seconds, "log": report.log or log}
+    )
 
 
 def _script(runner: Runner, launch: Launch) -> str:
@@ -61,6 +68,7 @@ def _script(runner: Runner, launch: Launch) -> str:
     lines = [
         f"path=$PATH; PATH={SYSTEM_PATH}",
         f"mkdir -m 700 {runner.folder} && mkfifo {runner.channel} || exit",
+        f"pwd -P >{runner.folder}/workspace",
     ]
     lines += [f"printf %b {quote(escape(data))} >{path} || exit" for path, data in launch.files.items()]
     lines += [

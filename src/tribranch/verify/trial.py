@@ -15,6 +15,7 @@ from tribranch.verify.protect import Protection, named_paths
 from tribranch.verify.report import Report
 from tribranch.verify.run import run_tests
 from tribranch.verify.runners import runner_for
+from tribranch.verify.runners.base import Orders
 from tribranch.workspace.submission import Submission, without_ignored
 from tribranch.workspace.workspaces import Workspaces
 
@@ -26,6 +27,7 @@ class Trial:
         self.workspaces, self.trees, self.suite = workspaces, trees, suite
         self._stop, self._mirror = stop or threading.Event(), workspaces.mirror
         self._protections: dict[object, Protection] = {}
+        self._last: tuple[Changes, building.Build] | None = None
         self.runner = runner_for(suite, self._mirror.content(trees.test, "package.json"))
 
     @functools.cached_property
@@ -42,7 +44,7 @@ class Trial:
         return {**manifests, **self._mirror.changes(self.trees.baseline, self.trees.test)}
 
     def protection(self, seen: Report) -> Protection:
-        if (learnt := (seen.imports, seen.plugins)) not in self._protections:
+        if (learnt := (seen.imports, seen.plugins, seen.reads, seen.borrowed)) not in self._protections:
             keep = self.workspaces.runtime.keep
             self._protections[learnt] = Protection(
                 self._mirror, self.trees, self.suite, self.runner, keep, seen
@@ -56,29 +58,41 @@ class Trial:
         exposed = {path for path in files if path in tree and not protection.covers(path)}
         return [test for test in golden.results if test.partition("::")[0] in exposed]
 
-    def run(self, submitted: Changes, seen: Report | None = None) -> Report:
-        """Build these changes, and run the tests. Changes that are not trusted need `seen`, golden's report."""
-        built = self._golden_build if submitted is self.golden.changes else self._build(submitted)
+    def run(
+        self,
+        submitted: Changes,
+        seen: Report | None = None,
+        orders: Orders | None = None,
+        twins: Changes | None = None,
+    ) -> Report:
+        """Build these changes, and run the tests, or the `twins` that take their files' place.
+
+        Changes that are not trusted need `seen`, which is golden's report.
+        """
+        built = self._built(submitted)
         if built.failure is not None:
             return Report(broken=building.BUILD_FAILED, log=built.failure)
         changes = self.protection(seen or Report()).combine(submitted | built.made, self.hidden)[0]
         if built.made:
             layout = self.workspaces.layout(self.trees.baseline, self._stop)
             changes |= building.allowed_in_kept(built.made, lambda: self._golden_build.made, layout)
-        return run_tests(
-            self.workspaces,
-            self.trees.baseline,
-            changes,
-            self.runner(self.suite, secrets.token_hex(6)),
-            self._stop,
-        )
+        runner = self.runner(self.suite, secrets.token_hex(6), orders)
+        return run_tests(self.workspaces, self.trees.baseline, changes | (twins or {}), runner, self._stop)
 
-    def _build(self, changes: Changes, *, always: bool = False) -> building.Build:
+    def build(self, changes: Changes, *, always: bool = False) -> building.Build:
         return building.build(self.workspaces, self.trees.baseline, changes, self._stop, always=always)
+
+    def _built(self, changes: Changes) -> building.Build:
+        """A submission is built once for its tests and their twins."""
+        if changes is self.golden.changes:
+            return self._golden_build
+        if self._last is None or self._last[0] is not changes or self._last[1].failure is not None:
+            self._last = changes, self.build(changes)
+        return self._last[1]
 
     @functools.cached_property
     def _golden_build(self) -> building.Build:
-        return self._build(self.golden.changes)
+        return self.build(self.golden.changes)
 
     @functools.cached_property
     def key(self) -> str:

@@ -9,10 +9,12 @@ from tribranch.repo.tree import Changes
 from tribranch.task.task import Task
 from tribranch.verify.building import BUILD_FAILED, frozen_builds
 from tribranch.verify.calibration import Calibration
-from tribranch.verify.expectation import Expectation, golden_problem
+from tribranch.verify.control import Control
+from tribranch.verify.expectation import Expectation
 from tribranch.verify.flags import flags
 from tribranch.verify.report import Report, Verdict
 from tribranch.verify.trial import Trial
+from tribranch.verify.twins.search import Twinning, Twins
 from tribranch.workspace.submission import Submission
 from tribranch.workspace.workspaces import Workspaces
 
@@ -33,13 +35,23 @@ class Verifier(Trial):
     def expectation(self) -> Expectation:
         return self.calibration.expectation()
 
+    @functools.cached_property
+    def twins(self) -> Twins:
+        return self.calibration.twins(self.expectation)
+
     def grade(self, submission: Submission) -> Verdict:
-        expected = self.expectation
-        changes, discarded = self.protection(expected.golden).combine(submission.changes, self.hidden)
-        report = Report() if submission.refused else self._run_with_control(submission.changes)
+        expected, twins = self.expectation, self.twins
+        protection = self.protection(expected.golden)
+        changes, discarded = protection.combine(submission.changes, self.hidden)
+        refused = submission.refused or submission.excess(
+            self.workspaces.limits.max_submission_mb, protection.covers
+        )
+        report = Report() if refused else self._run_with_control(submission.changes)
         fail_to_pass = {test: report.result(test, expected.golden) for test in expected.fail_to_pass}
         pass_to_pass = {test: report.result(test, expected.golden) for test in expected.pass_to_pass}
-        failure = submission.refused or self._failure(report)
+        failure = refused or self._failure(report)
+        if twins_run := bool(twins.families) and not failure:
+            failure = self._exposure(submission.changes)
         if failure:
             self.workspaces.check_health(self.trees.baseline)
         return Verdict(
@@ -50,6 +62,8 @@ class Verifier(Trial):
             reason=failure or "Every required test passed.",
             fail_to_pass=fail_to_pass,
             pass_to_pass=pass_to_pass,
+            twinned=tuple(test for test in fail_to_pass if self.runner.family(test) in twins.families),
+            twins_run=twins_run,
             discarded=tuple(map(printable, discarded)),
             ignored=tuple(map(printable, submission.ignored[:100])),
             flags=tuple(
@@ -63,7 +77,17 @@ class Verifier(Trial):
         )
 
     def _notes(self) -> tuple[str, ...]:
-        notes = []
+        notes, expected = [], self.expectation
+        if lacking := self.calibration.lacking(expected.baseline, expected.fail_to_pass):
+            notes.append(
+                f"The baseline fails only because {some(lacking)} is not installed, so a stub of that name would pass. "
+                "Install it with `setup`."
+            )
+        if expected.golden.borrowed:
+            notes.append(
+                f"Only the tests use {some(list(expected.golden.borrowed))}, so they get golden's version. "
+                "If that is part of the fix, add it to `unprotect`."
+            )
         if files := sorted({test.partition("::")[0] for test in self.unprotected(self.expectation.golden)}):
             notes.append(
                 f"The tests in {some(files)} are unprotected: they share files with the source. "
@@ -83,32 +107,35 @@ class Verifier(Trial):
         expected = self.expectation
         if report.broken:
             return f"The test run {report.broken}."
-        if "passed" in report.canaries.values() or report.sessions > expected.golden.sessions:
+        if report.sessions > expected.golden.sessions:
             return "The test runner was tampered with: it reported a pass that no test earned."
-        required = [*expected.fail_to_pass, *expected.pass_to_pass]
-        if unmet := [test for test in required if report.result(test, expected.golden).status != "passed"]:
-            return f"{len(unmet)} of {len(required)} required tests did not pass: {some(unmet)}."
-        silent = tuple(expected.golden.canaries.keys() - report.canaries.keys())
-        if any(test.startswith(silent) for test in required):
-            return "The test runner was tampered with: a test that must fail was never run."
+        if unmet := expected.unmet(report):
+            return f"{len(unmet)} of {len({*expected.required, *unmet})} required tests did not pass: {some(unmet)}."
+        return None
+
+    def _exposure(self, changes: Changes) -> str | None:
+        """Why a pass was not earned."""
+        if exposed := Twinning(self, self.expectation).exposed(self.twins, changes):
+            return (
+                f"The pass was not earned: {some(exposed)} also passed as two twins, which expect other answers. "
+                "No right answer passes a test and its twin."
+            )
         return None
 
     def _run_with_control(self, changes: Changes) -> Report:
-        """A broken run counts against the submission only if golden works and the failure repeats."""
-        report = self.run(changes, self.expectation.golden)
-        if not report.broken:
+        """A failure counts only if golden passes. One that a machine's fault could explain must also repeat."""
+        expected = self.expectation
+        report = self.run(changes, expected.golden)
+        if self._failure(report) is None:
             return report
-        if (
-            report.broken == BUILD_FAILED
-            and (failure := self._build(self.golden.changes, always=True).failure) is not None
-        ):
-            raise GraderError(f"The build failed, and golden's does too.\n{tail(failure)}")
-        control = self.run(self.golden.changes)
-        if problem := golden_problem(self.suite, control):
-            raise GraderError(
-                f"The test run {report.broken}, and the control failed too. {problem}\n{tail(control.log)}"
-            )
-        again = self.run(changes, self.expectation.golden)
+        try:
+            Control(self).check(expected, report, expected.unmet(report) or expected.fail_to_pass)
+        except GraderError:
+            self.calibration.forget()
+            raise
+        if not (report.cut_short or report.broken == BUILD_FAILED):
+            return report
+        again = self.run(changes, expected.golden)
         if self._failure(again) is None:
             raise GraderError(
                 f"The test run {report.broken}, and then passed. Grade it again.\n{tail(report.log)}"

@@ -6,6 +6,7 @@ The repository is built, not pruned, so it holds no object that the baseline's t
 import os
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from tribranch.base import cache
 from tribranch.repo.git import git, init, join, split
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.pack import copy_trees
-from tribranch.repo.tree import REGULAR, Tree, as_glob
+from tribranch.repo.tree import LINK, REGULAR, Changes, Entry, File, Tree, as_glob
 from tribranch.sandbox.base import AGENT_UID
 
 _FORMAT = 1
@@ -45,14 +46,50 @@ class Snapshot:
         """The kept paths, unless the baseline tracks something there."""
         return tuple(path for path in self.keep if not (self.tree / path).exists())
 
-    def ignored(self, paths: Iterable[str]) -> set[str]:
-        """Which of these paths are new, and ignored by the baseline's own rules."""
-        if not (request := join([f"./{path}" for path in paths if path not in self.entries])):
-            return set()
-        found = git(
-            self.path / "rules", "check-ignore", "--no-index", "-z", "--stdin", stdin=request, allow=1
-        )
-        return {path.removeprefix("./") for path in split(found)}
+    def ignored(self, paths: Iterable[str], changes: Changes) -> set[str]:
+        """Which of these paths are new, and ignored both by the baseline's rules and by those that `changes` leave."""
+        found = _ignored_by(self.path / "rules", [path for path in paths if path not in self.entries])
+        rules = {path: file for path, file in changes.items() if is_ignore_file(path)}
+        if not (found and rules):
+            return found
+        with cache.scratch() as scratch:
+            shutil.copytree(self.path / "rules", scratch, dirs_exist_ok=True)
+            for path, file in rules.items():
+                # No link is made here, so none is followed. Where a folder is in the way, git finds no rules either.
+                with suppress(OSError):
+                    (scratch / path).parent.mkdir(parents=True, exist_ok=True)
+                    (scratch / path).write_bytes(file.data if file and file.mode != LINK else b"")
+            return _ignored_by(scratch, list(found))
+
+    def check(self, changes: Changes) -> None:
+        """An overlay shows damage to the cached tree as the agent's work. So look at each changed file there."""
+        for path in changes:
+            if not _is_as_committed(self.tree / path, self.entries.get(path)):
+                cache.discard(self.path)
+                raise cache.damaged(self.path)
+
+
+def is_ignore_file(path: str) -> bool:
+    return path.rpartition("/")[2] == ".gitignore"
+
+
+def _ignored_by(rules: Path, paths: list[str]) -> set[str]:
+    if not paths:
+        return set()
+    request = join([f"./{path}" for path in paths])
+    found = git(rules, "check-ignore", "--no-index", "-z", "--stdin", stdin=request, allow=1)
+    return {path.removeprefix("./") for path in split(found)}
+
+
+def _is_as_committed(path: Path, entry: Entry | None) -> bool:
+    if entry is None:
+        # The baseline may have a folder of that name, or a link above it.
+        return not (os.path.isfile(path) and os.path.realpath(path) == os.path.abspath(path))
+    try:
+        data = os.fsencode(os.readlink(path)) if entry.mode == LINK else path.read_bytes()
+    except OSError:
+        return False
+    return File(entry.mode, data).matches(entry)
 
 
 def _build(path: Path, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> None:
@@ -64,7 +101,8 @@ def _build(path: Path, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> No
         init(folder, "--initial-branch=main", like=commit)
         (folder / ".git/info/exclude").write_text("\n".join([*_ALWAYS_IGNORED, *kept, ""]))
 
-    copy_trees(mirror, tree / ".git", {"main": commit})
+    with mirror.reading():
+        copy_trees(mirror, tree / ".git", {"main": commit})
     git(tree, "read-tree", "--reset", "-u", "HEAD")
     with (tree / ".git/config").open("a") as config:
         config.write(_CONFIG)
@@ -73,7 +111,7 @@ def _build(path: Path, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> No
         # An index no newer than its files makes git read them all again, in every episode.
         written = (tree / name).lstat().st_mtime - 2
         os.utime(tree / name, (written, written), follow_symlinks=False)
-        if name.rpartition("/")[2] == ".gitignore" and entry.mode == REGULAR:
+        if is_ignore_file(name) and entry.mode == REGULAR:
             (rules / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(tree / name, rules / name)
     git(tree, "update-index", "-q", "--refresh")

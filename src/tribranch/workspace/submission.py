@@ -1,28 +1,45 @@
 """What an agent leaves: its changes to the baseline, whatever its own `.git` now says."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from tribranch.repo.tree import Changes
 from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.transfer import Listed, Listing, TooLarge
-from tribranch.workspace.snapshot import Snapshot
+from tribranch.workspace.snapshot import Snapshot, is_ignore_file
 
-MAX_FILES = 100_000
+LEAST_BYTES = 1 << 10
+"""What the smallest file counts for. So the limit on size also bounds the number of files."""
+_MAX_RULES_BYTES = 1 << 20
+_MAX_NAMED = 1000
 
 
 @dataclass(frozen=True)
 class Submission:
     changes: Changes = field(default_factory=dict)
     ignored: tuple[str, ...] = ()
-    """New files that the baseline's ignore rules leave out."""
+    """New files that both the baseline's ignore rules and the submission's own leave out."""
     refused: str | None = None
-    """Why it was not captured. It then scores 0."""
+    """Why it could not be taken. It then scores 0."""
+    omitted: Mapping[str, int] = field(default_factory=dict)
+    """The size of each file that was past the limit, and so is not among the changes."""
+
+    def excess(self, max_mb: int, is_discarded: Callable[[str], bool]) -> str | None:
+        """Why it is too large. What the grader discards does not count."""
+        sizes = {**{path: len(file.data) for path, file in self.changes.items() if file}, **self.omitted}
+        counted = {path: max(size, LEAST_BYTES) for path, size in sizes.items() if not is_discarded(path)}
+        if (size := sum(counted.values())) <= max_mb << 20:
+            return None
+        return (
+            f"The submission has {size / 2**20:,.1f} MB, over the limit of {max_mb} MB. "
+            f"Its largest part is {max(counted, key=counted.__getitem__)}."
+        )
 
 
 def without_ignored(snapshot: Snapshot, changes: Changes) -> Submission:
     """What `capture` would make of these changes."""
-    ignored = snapshot.ignored(changes)
+    ignored = snapshot.ignored(changes, changes)
     return Submission(
         {path: file for path, file in changes.items() if path not in ignored}, tuple(sorted(ignored))
     )
@@ -30,34 +47,50 @@ def without_ignored(snapshot: Snapshot, changes: Changes) -> Submission:
 
 def capture(sandbox: Sandbox, snapshot: Snapshot, before: Listing) -> Submission:
     """Read the changes out of a sandbox in which nothing runs any more."""
-    baseline, max_mb = snapshot.entries, sandbox.layout.limits.max_submission_mb
+    baseline = snapshot.entries
     try:
         after = transfer.listing(sandbox, snapshot.uncaptured)
-        touched = dict(map(Listed.parse, after - before))
-        was = dict(map(Listed.parse, before - after))
-        ignored = snapshot.ignored(touched)
-        wanted = sorted(touched.keys() - ignored)
-        # A file of its old size may only have been touched, so it counts once it is seen to differ.
-        resized = [touched[path] for path in wanted if was.get(path) != touched[path]]
-        _check_size(len(resized), sum(resized), max_mb)
-        changes: Changes = dict.fromkeys(sorted((was.keys() - touched.keys()) & baseline.keys()))
-        changes |= {
-            path: file
-            for path, file in transfer.fetch(sandbox, wanted)
-            if not file.matches(baseline.get(path))
-        }
-        sizes = [len(file.data) for file in changes.values() if file]
-        _check_size(len(sizes), sum(sizes), max_mb)
     except TooLarge as error:
         return Submission(refused=str(error))
-    return Submission(changes, tuple(sorted(path for path in ignored if not _is_bytecode_or_cache(path))))
+    touched, was = dict(map(Listed.parse, after - before)), dict(map(Listed.parse, before - after))
+    changes: Changes = dict.fromkeys(sorted((was.keys() - touched.keys()) & baseline.keys()))
+
+    rules = _fitting({path: size for path, size in touched.items() if is_ignore_file(path)}, _MAX_RULES_BYTES)
+    ignored = snapshot.ignored(touched, changes | dict(transfer.fetch(sandbox, rules)))
+    sizes = {path: size for path, size in touched.items() if path not in ignored}
+
+    # A file of its old size may only have been touched, so it is read whatever the limit.
+    resized = {path: size for path, size in sizes.items() if was.get(path) != size}
+    fitting = _fitting(resized, sandbox.layout.limits.max_submission_mb << 20, first=baseline)
+    files = transfer.fetch(sandbox, sorted({*fitting, *sizes.keys() - resized.keys()}))
+    changes |= {path: file for path, file in files if not file.matches(baseline.get(path))}
+    omitted = {path: resized[path] for path in resized.keys() - set(fitting)}
+    shown = tuple(sorted(path for path in ignored if not _is_bytecode_or_cache(path)))
+    return Submission(changes, shown, omitted=_summed_up(omitted))
 
 
-def _check_size(files: int, size: int, max_mb: int) -> None:
-    if files > MAX_FILES:
-        raise TooLarge(f"The submission has {files:,} files, over the limit of {MAX_FILES:,}.")
-    if size > max_mb << 20:
-        raise TooLarge(f"The submission has {size / 2**20:,.1f} MB, over the limit of {max_mb} MB.")
+def _fitting(sizes: dict[str, int], room: int, first: Mapping[str, object] | None = None) -> list[str]:
+    """As many files as there is room for: edits before new files, and small before large."""
+    taken = []
+    for path in sorted(
+        sizes, key=lambda path: (path not in (first or ()), sizes[path], path.count("/"), path)
+    ):
+        if (size := max(sizes[path], LEAST_BYTES)) <= room:
+            taken.append(path)
+            room -= size
+    return taken
+
+
+def _summed_up(omitted: dict[str, int]) -> dict[str, int]:
+    """Many files are recorded by their top folder, as `build/...`."""
+    if len(omitted) <= _MAX_NAMED:
+        return omitted
+    sums: dict[str, int] = {}
+    for path, size in omitted.items():
+        top = path.partition("/")[0] + "/..." if "/" in path else "..."
+        top = top if top in sums or len(sums) < _MAX_NAMED else "..."
+        sums[top] = sums.get(top, 0) + max(size, LEAST_BYTES)
+    return sums
 
 
 def _is_bytecode_or_cache(path: str) -> bool:

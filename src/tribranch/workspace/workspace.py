@@ -1,7 +1,10 @@
 """A sandbox with a baseline in it, and the ways of working there."""
 
+import time
+from collections.abc import Sequence
 from typing import Self
 
+from tribranch.base import cache
 from tribranch.repo.tree import Changes
 from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Sandbox
@@ -12,11 +15,12 @@ from tribranch.workspace.submission import Submission, capture
 
 
 class Workspace:
-    def __init__(self, sandbox: Sandbox, snapshot: Snapshot | None) -> None:
-        """A workspace with no snapshot started empty."""
-        self.sandbox, self._snapshot = sandbox, snapshot
+    def __init__(self, sandbox: Sandbox, snapshot: Snapshot | None, held: Sequence[cache.Held] = ()) -> None:
+        """A workspace with no snapshot started empty. `held` are the cache entries that it stands on."""
+        self.sandbox, self._snapshot, self._held = sandbox, snapshot, held
         self.shell, self.files = Shell(sandbox), Files(sandbox)
         self._before: transfer.Listing = frozenset()
+        self.began = time.time()
 
     def watched(self) -> Self:
         """Note the files as they are now, so that `capture` can tell what changed."""
@@ -45,7 +49,15 @@ class Workspace:
         assert self._snapshot
         self.sandbox.end_processes()
         self.close()
-        return capture(self.sandbox, self._snapshot, self._before)
+        submission = capture(self.sandbox, self._snapshot, self._before)
+        self.check()
+        self._snapshot.check(submission.changes)
+        return submission
+
+    def check(self) -> None:
+        """Raise if another process has found damage in what this workspace was made from."""
+        for entry in self._held:
+            entry.check()
 
     def close(self) -> None:
         self.shell.close()

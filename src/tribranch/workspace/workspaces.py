@@ -5,8 +5,9 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 from tribranch.base import cache
@@ -80,10 +81,12 @@ class Workspaces:
     @contextmanager
     def open(self, baseline: str | None, role: Role, stop: threading.Event) -> Iterator[Workspace]:
         """A new workspace that holds the baseline, or nothing."""
-        with (
-            self.backend.open(replace(self.layout(baseline, stop), role=role)) as sandbox,
-            closing(Workspace(sandbox, self.snapshot(baseline) if baseline else None)) as workspace,
-        ):
+        layout = replace(self.layout(baseline, stop), role=role)
+        with ExitStack() as stack:
+            held = [stack.enter_context(closing(cache.Held(entry))) for entry in _entries(layout)]
+            sandbox = stack.enter_context(self.backend.open(layout))
+            workspace = Workspace(sandbox, self.snapshot(baseline) if baseline else None, held)
+            stack.callback(workspace.close)
             yield workspace.watched() if role == "agent" else workspace
 
     def check_health(self, baseline: str) -> None:
@@ -92,12 +95,13 @@ class Workspaces:
             raise SandboxError(
                 f"The disk that holds {cache.folder('scratch').parent} is full. Make room on it."
             )
-        layout = self.layout(baseline)
-        for entry in (layout.tree and layout.tree.parent, *layout.layers):
-            if entry and not cache.intact(entry):
-                raise SandboxError(
-                    f"The cache entry {entry} was damaged while in use. Run the episode again."
-                )
+        for entry in _entries(self.layout(baseline)):
+            if not cache.intact(entry):
+                raise cache.damaged(entry)
+
+
+def _entries(layout: Layout) -> list[Path]:
+    return [*([layout.tree.parent] if layout.tree else []), *layout.layers]
 
 
 def _src_can_go_on_path(tree: Tree) -> bool:

@@ -8,7 +8,6 @@ const { stringify } = JSON;
 const wellFormed = (_, value) => (typeof value === "string" ? Buffer.from(value).toString() : value);
 const workspace = readFileSync(`${__dirname}/workspace`, "utf8").slice(0, -1);
 
-exports.canary = __dirname.match(/tests-(\w+)$/)[1];
 exports.inWorkspace = (file) => relative(workspace, file);
 
 /** Starts a session, and returns the function that sends its events. */
@@ -25,3 +24,13 @@ exports.own = (files) =>
   files
     .filter((file) => typeof file === "string" && file.startsWith(`${workspace}/`) && !file.includes("/node_modules/"))
     .map(exports.inWorkspace);
+
+/** A test that fails, and is set aside, must not stop whatever follows `&&` in the command. */
+exports.hideExitStatus = () => {
+  const { emit } = process;
+  process.emit = function (name, ...rest) {
+    const heard = emit.call(this, name, ...rest);
+    if (name === "exit") process.exitCode = 0;
+    return heard;
+  };
+};

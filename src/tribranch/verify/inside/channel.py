@@ -1,14 +1,32 @@
 """The sending end of the event stream that `runners.events` reads."""
 
-from json import dumps
-from os import O_WRONLY, close, urandom, write
+import sys
+from json import dumps, load
+from os import O_WRONLY, close, fspath, getcwd, urandom, write
 from os import open as open_descriptor
-from os.path import dirname
+from os.path import dirname, join, normpath
 from sys import modules
 from types import ModuleType
 from typing import Any
 
 PIPE = dirname(__file__) + "/report"
+STANDARD_LIBRARY = (dirname(dirname(load.__code__.co_filename)) + "/", "<")
+
+with open(dirname(__file__) + "/orders.json") as _orders:
+    ORDERS = load(_orders)
+with open(dirname(__file__) + "/workspace") as _workspace:
+    WORKSPACE = _workspace.read()[:-1] + "/"
+_WANTED = {name for test in ORDERS["only"] or () for name in (test, test.partition("::")[0])}
+
+
+def is_wanted(name: str) -> bool:
+    """Whether this run is to include a test, or anything in a file. A test's cases go together."""
+    return ORDERS["only"] is None or name.partition("[")[0] in _WANTED
+
+
+def own(file: str) -> str:
+    """A file's path in the workspace, or nothing if it lies outside or belongs to a dependency."""
+    return file[len(WORKSPACE) :] if file.startswith(WORKSPACE) and "-packages/" not in file else ""
 
 
 class Channel:
@@ -16,15 +34,35 @@ class Channel:
 
     def __init__(self) -> None:
         self.key = urandom(16).hex()
+        self.reads: set[tuple[str, str]] = set()
         self.send("start")
+        if ORDERS["observe"] and hasattr(sys, "addaudithook"):
+            sys.addaudithook(self._note_read)
 
-    def send(self, kind: str, test: str = "", detail: str = "", alias: str = "", **fields: Any) -> None:
+    def _note_read(self, event: str, arguments: Any) -> None:
+        """Note which code of the workspace opens which of its files. Python has had audit hooks since 3.8."""
+        if event != "open":
+            return
+        try:
+            frame: Any = sys._getframe(1)
+            while _is_standard(frame.f_code.co_filename):
+                frame = frame.f_back
+            file, reader = own(normpath(join(getcwd(), fspath(arguments[0])))), own(frame.f_code.co_filename)
+        except Exception:  # It was a descriptor, the folder is gone, or only the standard library is at work.
+            return
+        if file and reader and not file.endswith((".py", ".pyc")):
+            self.reads.add((_text(file), _text(reader)))
+
+    def send(
+        self, kind: str, test: str = "", detail: str = "", alias: str = "", place: str = "", **fields: Any
+    ) -> None:
         event = {
             "key": self.key,
             "kind": kind,
             "test": _text(test),
             "detail": _text(detail[-4000:]),
             "alias": _text(alias),
+            "place": _text(place),
             **fields,
         }
         line = dumps(event).encode() + b"\n"
@@ -34,16 +72,19 @@ class Channel:
             line = line[write(pipe, line) :]
         close(pipe)
 
-    def end(self, workspace: str = "", plugins: Any = ()) -> None:
+    def end(self, plugins: Any = ()) -> None:
         """Close the session, naming the installed modules that it used and the workspace's plugins."""
         installed = [
             name
             for name, module in list(modules.items())
             if "." not in name and "-packages/" in _file(module)
         ]
-        files = [file for file in map(_file, plugins) if "-packages/" not in file]
-        own = [file[len(workspace) + 1 :] for file in files if file.startswith(workspace + "/")]
-        self.send("end", imports=installed, plugins=own)
+        files = [own(_file(plugin)) for plugin in plugins]
+        self.send("end", imports=installed, plugins=list(filter(None, files)), reads=sorted(self.reads))
+
+
+def _is_standard(file: str) -> bool:
+    return file.startswith(STANDARD_LIBRARY) and "-packages/" not in file
 
 
 def _file(module: Any) -> str:

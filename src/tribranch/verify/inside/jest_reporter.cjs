@@ -1,6 +1,5 @@
-// A reporter for Jest. It adds a canary to each test file just before Jest reads it.
-const { addTo, hideExitStatus } = require("./canary.cjs");
-const { canary, inWorkspace, open, own } = require("./channel.cjs");
+// A reporter for Jest.
+const { hideExitStatus, inWorkspace, open, own } = require("./channel.cjs");
 
 const STATUSES = { passed: "passed", failed: "failed" };
 
@@ -10,19 +9,13 @@ module.exports = class {
     this.plugins = [globalSetup, globalTeardown];
   }
 
-  onTestStart({ path, context }) {
-    // Another runner, such as a linter, may be given files that are no tests.
-    if (/(^|\/)jest-runner(\/|$)/.test(context.config.runner)) addTo(path);
-  }
-
   onTestResult({ path }, { testResults, testExecError, failureMessage }) {
     const file = inWorkspace(path);
     if (testExecError) this.send("test", { test: file, detail: String(failureMessage).slice(0, 4000) });
     for (const { ancestorTitles, title, status: theirs, failureMessages, failing } of testResults) {
       const status = (!failing && STATUSES[theirs]) || "skipped";
       const test = [file, ...ancestorTitles, title].join("::");
-      if (title === canary) this.send("canary", { test: `${file}::`, status });
-      else this.send("test", { test, status, detail: failureMessages.join("\n").slice(0, 4000) });
+      this.send("test", { test, status, detail: failureMessages.join("\n").slice(0, 4000) });
     }
   }
 

@@ -1,11 +1,7 @@
 // Node loads this into every process of the test command. In the runner's own, however npm, npx or
 // a script started it, it adds our options and then leaves the environment.
-const { readdirSync, statSync } = require("fs");
-const { basename, join, resolve } = require("path");
-const { addTo, hideExitStatus } = require("./canary.cjs");
-const { canary } = require("./channel.cjs");
-
-const TEST_FILE = /[._-](test|spec)\.[cm]?[jt]sx?$/;
+const { basename } = require("path");
+const { hideExitStatus } = require("./channel.cjs");
 
 /** `-t a` and `--x=a` as one string each, so that a pattern can match an option with its value. */
 function joined(words, valued) {
@@ -17,42 +13,19 @@ function joined(words, valued) {
   return result;
 }
 
-const keepingCanary = (words) =>
-  joined(words, /^(-t|--testNamePattern|--test-name-pattern)$/).map((word) =>
-    word.replace(/^(-t|--testNamePattern|--test-name-pattern)=/, `--testNamePattern=${canary}|`),
-  );
-
 const withoutBail = (words) =>
   words.filter((word, at) => !/^(-b|--bail)(=|$)/.test(word) && !/^(-b|--bail) \d+$/.test(`${words[at - 1]} ${word}`));
 
-function testFilesIn(folder) {
-  return readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
-    const path = join(folder, entry.name);
-    if (entry.isDirectory()) return /^(\..*|node_modules|_*fixtures_*)$/.test(entry.name) ? [] : testFilesIn(path);
-    return entry.isFile() && TEST_FILE.test(path) ? [path] : [];
-  });
-}
-
-function isFile(path) {
-  try {
-    return statSync(path).isFile();
-  } catch (_) {
-    return false;
-  }
-}
-
 const OPTIONS = {
   jest: (words) => [
-    ...withoutBail(keepingCanary(words)),
+    ...withoutBail(words),
     "--bail=0",
     "--reporters=default",
     `--reporters=${__dirname}/jest_reporter.cjs`,
   ],
   mocha: (words) => [...words, "--no-bail", "--reporter", `${__dirname}/mocha_reporter.cjs`],
   vitest(words) {
-    const theirs = joined(withoutBail(keepingCanary(words)), /^--(reporters?|outputFile(\.\S+)?)$/);
-    const named = theirs.filter((word) => !/\bconfig\./.test(basename(word)) && isFile(word));
-    for (const file of named.length ? named : testFilesIn(".")) addTo(resolve(file));
+    const theirs = joined(withoutBail(words), /^--(reporters?|outputFile(\.\S+)?)$/);
     hideExitStatus();
     return [
       ...theirs.filter((word) => !/^--(reporters?|outputFile(\.[^=]+)?)=|^--run$/.test(word)),

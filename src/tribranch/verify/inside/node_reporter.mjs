@@ -1,7 +1,7 @@
 // A reporter for `node --test`. It runs in the parent process, which loads no submitted code.
 import channel from "./channel.cjs";
 
-const { canary, inWorkspace, open } = channel;
+const { inWorkspace, open } = channel;
 
 export default async function* report(events) {
   const send = open();
@@ -15,9 +15,7 @@ export default async function* report(events) {
     if (type !== "test:pass" && type !== "test:fail") continue;
     const status = type === "test:pass" ? "passed" : "failed";
     const error = data.details?.error;
-    if (data.name === canary) {
-      send("canary", { test: file, status });
-    } else if (data.name === data.file || data.name === file) {
+    if (data.name === data.file || data.name === file) {
       // Node reports a file that ran no test as one test. It counts only as a failure to load.
       if (error) send("test", { test: file, detail: String(error.message) });
     } else if (data.details?.type !== "suite" && error?.failureType !== "subtestsFailed") {

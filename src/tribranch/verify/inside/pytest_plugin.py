@@ -1,4 +1,4 @@
-"""Sends each test's result to the host as it happens, and adds tests that must fail.
+"""Sends each test's result to the host as it happens.
 
 It changes no test's behaviour. It makes pytest carry on after a failure, and it takes itself out
 of the environment before any test can start a pytest of its own.
@@ -8,27 +8,26 @@ import os
 import runpy
 import unittest
 from collections import Counter
+from os.path import join, normpath
 from typing import Any
 
 import pytest
 
 FOLDER = os.path.dirname(__file__)
-CANARY = "test_" + __name__.rpartition("_")[2]
-WORKSPACE = os.environ["TRIBRANCH_WORKSPACE"]
 RAN_TO_THE_END = (0, 1, 5)
 """pytest's exit codes for all passed, some failed and none collected."""
 
-canaries = runpy.run_path(FOLDER + "/pytest_canaries.py")["canaries"]
+channel = runpy.run_path(FOLDER + "/channel.py")
 
 
 class Reporter:
     def __init__(self) -> None:
-        self.channel = runpy.run_path(FOLDER + "/channel.py")["Channel"]()
+        self.channel = channel["Channel"]()
         self.send = self.channel.send
         self.skipped_subtests: Counter[str] = Counter()
         self.running: dict[str, tuple[str, str]] = {}
         self.aliases: dict[str, str] = {}
-        self.last_test: dict[object, str] = {}
+        self.root = ""
 
     def pytest_itemcollected(self, item: Any) -> None:
         case = getattr(item, "cls", None)
@@ -39,32 +38,24 @@ class Reporter:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
-        test, canary = report.nodeid, CANARY in report.nodeid
+        test, (file, line, _) = report.nodeid, report.location
         status, detail = self.running.pop(test, ("", ""))
         subtest = hasattr(report, "context")
         if report.outcome == "rerun":
             self.skipped_subtests.pop(test, 0)
             return
         self.skipped_subtests[test] += subtest and report.skipped
-        worker = getattr(report, "node", None)
-        if not canary:
-            self.last_test[worker] = test
-        elif report.failed and report.when == "teardown" and worker in self.last_test:
-            # A canary has no fixtures. This one would have ended with the last real test.
-            self.send("test", self.last_test[worker], report.longreprtext)
-            report.outcome, report.longrepr = "passed", None
         if report.failed and status != "failed":
             status, detail = "failed", report.longreprtext
         elif not status and not subtest and (report.skipped or report.when == "call"):
             status = "skipped" if report.skipped else "passed"
-        if canary and report.failed:
-            report.outcome, report.longrepr = "passed", None
         if report.when in ("setup", "call"):
             self.running[test] = (status, detail)
         elif status:  # An attempt that will be run again has none.
             self.send(
-                "canary" if canary else "test",
-                test="" if canary else test,
+                "test",
+                test=test,
+                place=f"{channel['own'](normpath(join(self.root, file)))}:{(line or 0) + 1}",
                 status=status,
                 detail=detail,
                 alias=self.aliases.get(test, ""),
@@ -75,13 +66,9 @@ class Reporter:
         if not report.passed:
             self.send("test", report.nodeid, report.longreprtext, status=report.outcome)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: Any) -> "tuple[str, str, str] | None":
-        return ("", "", "") if CANARY in report.nodeid else None
-
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         if exitstatus in RAN_TO_THE_END:
-            self.channel.end(WORKSPACE, session.config.pluginmanager.get_plugins())
+            self.channel.end(session.config.pluginmanager.get_plugins())
 
 
 # The session opens now, before a conftest.py can import submitted code. A worker of pytest-xdist
@@ -103,6 +90,7 @@ def pytest_cmdline_main(config: Any) -> None:
 def pytest_configure(config: Any) -> None:
     _carry_on(config)
     if _reporters:
+        _reporters[0].root = str(getattr(config, "rootpath", None) or config.rootdir)
         config.pluginmanager.register(_reporters.pop())
 
 
@@ -110,16 +98,19 @@ def pytest_configure(config: Any) -> None:
 def pytest_collection(session: Any) -> None:
     if session.config.pluginmanager.has_plugin("dsession"):
         return  # xdist's controller runs no test, and may have to start another worker.
-    os.environ.pop("TRIBRANCH_WORKSPACE", None)
     for name, ours, separator in (("PYTHONPATH", FOLDER, ":"), ("PYTEST_PLUGINS", __name__, ",")):
         theirs = [part for part in os.environ.pop(name, "").split(separator) if part and part != ours]
         if theirs:
             os.environ[name] = separator.join(theirs)
 
 
-@pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_collection_modifyitems(session: Any, items: "list[Any]") -> Any:
-    """Add the canaries last, beside a real test, after every filter has had its turn."""
-    yield
-    if items:
-        items.extend(canaries(session, items, CANARY))
+def pytest_collectstart(collector: Any) -> None:
+    """A file with no wanted test is not even imported. Before pytest 8, a package counts as a file."""
+    is_file = isinstance(collector, pytest.File) and not collector.nodeid.endswith("__init__.py")
+    if is_file and type(collector).__name__ != "Package" and not channel["is_wanted"](collector.nodeid):
+        collector.collect = list
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: "list[Any]") -> None:
+    items[:] = [item for item in items if channel["is_wanted"](item.nodeid)]

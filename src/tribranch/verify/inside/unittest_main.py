@@ -1,10 +1,11 @@
-"""Runs a module or script that drives unittest, sends each result to the host, and adds a test that must fail.
+"""Runs a module or script that drives unittest, and sends each result to the host.
 
 A driver may bring its own loader, runner and result class, but in the end it runs a suite. So we
 listen to the result of each outermost suite. While that runs, unittest is as it was, and a suite
 that a test runs for itself goes unreported.
 """
 
+import inspect
 import os
 import re
 import runpy
@@ -14,6 +15,7 @@ from traceback import format_exception
 from typing import Any
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
+START = os.getcwd()
 FAILED_TO_LOAD = "unittest.loader._FailedTest."
 
 
@@ -23,6 +25,28 @@ def name_of(test: Any) -> str:
     if name.startswith(FAILED_TO_LOAD):
         return name[len(FAILED_TO_LOAD) :]
     return "::".join(name.rsplit(".", 2)) if isinstance(test, unittest.TestCase) else name
+
+
+def place_of(test: Any) -> str:
+    """Where a test's method, or a doctest's text, begins."""
+    if hasattr(test, "_dt_test"):
+        file, line = str(test._dt_test.filename), (test._dt_test.lineno or 0) + 1
+    else:
+        method: Any = getattr(type(test), getattr(test, "_testMethodName", ""), None)
+        code = getattr(inspect.unwrap(method), "__code__", None)
+        file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
+    return f"{shared['own'](os.path.normpath(os.path.join(START, file)))}:{line}"
+
+
+def leave_out_unwanted(suite: Any) -> None:
+    for part in suite:
+        if isinstance(part, unittest.BaseTestSuite):
+            leave_out_unwanted(part)
+    suite._tests = [
+        part
+        for part in suite
+        if not isinstance(part, unittest.TestCase) or shared["is_wanted"](name_of(part))
+    ]
 
 
 class Listener:
@@ -38,6 +62,7 @@ class Listener:
             name,
             detail,
             alias=(test.shortDescription() or "").strip(),
+            place=place_of(test),
             status=status,
             skipped_subtests=self._skipped_subtests.pop(name, 0),
         )
@@ -89,12 +114,6 @@ def listen(result: Any) -> None:
     result.failfast = False
 
 
-def run_canary() -> None:
-    result = unittest.TestResult()
-    type("Case", (unittest.TestCase,), {"test": lambda self: self.assertEqual(0, 1)})("test").run(result)
-    channel.send("canary", status="passed" if result.wasSuccessful() else "failed")
-
-
 class Hooks:
     def __init__(self) -> None:
         self.interrupted = False
@@ -117,10 +136,11 @@ class Hooks:
             if result not in self.results:
                 self.results.append(result)
                 listen(result)
+            if shared["ORDERS"]["only"] is not None:
+                leave_out_unwanted(suite)
             self.switch(on=False)
             self.interrupted = True
             answer = original(suite, result, *arguments, **options)
-            run_canary()
             self.interrupted = False
             self.switch(on=True)
             return answer
@@ -141,7 +161,8 @@ class Hooks:
 
 
 if __name__ == "__main__":
-    channel, process = runpy.run_path(FOLDER + "/channel.py")["Channel"](), os.getpid()
+    shared = runpy.run_path(FOLDER + "/channel.py")
+    channel, process = shared["Channel"](), os.getpid()
     hooks = Hooks()
     hooks.switch(on=True)
     try:

@@ -1,5 +1,6 @@
 """What the grader needs to know of a test runner."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -18,6 +19,18 @@ class Launch:
     """To write into the runner's folder first, by absolute path."""
 
 
+@dataclass(frozen=True)
+class Orders:
+    """What is particular to one run. A runner follows those that it can."""
+
+    only: tuple[str, ...] | None = None
+    """The families of tests that matter: see `Runner.family`. To run others too costs only time."""
+    seconds: float | None = None
+    """A shorter time limit than the suite's."""
+    observe: bool = False
+    """Whether to report which code opens which file."""
+
+
 class Runner:
     """One instance serves one run. What is written to the pipe `channel` reaches the host at once."""
 
@@ -29,11 +42,19 @@ class Runner:
     """Globs for the names of tests, and of what configures or extends the runner, in any folder."""
     python_imports: ClassVar[bool] = False
     """Whether a new Python module could stand in for one that the runner or the tests import."""
+    has_cases: ClassVar[bool] = True
+    """Whether `[` in a test's name begins one of its cases. In a free title, it does not."""
 
-    def __init__(self, suite: Suite, secret: str) -> None:
+    def __init__(self, suite: Suite, secret: str, orders: Orders | None = None) -> None:
         self.suite, self.secret, self.command = suite, secret, suite.command
+        self.orders = orders or Orders()
         self.folder = f"/tmp/.tests-{secret}"
         self.channel = f"{self.folder}/report"
+
+    @classmethod
+    def family(cls, test: str) -> str:
+        """The name that the cases of one test function share."""
+        return test.partition("[")[0] if cls.has_cases else test
 
     def launch(self) -> Launch:
         raise NotImplementedError
@@ -46,8 +67,10 @@ class Runner:
         raise NotImplementedError
 
     def programs(self, *names: str) -> dict[str, bytes]:
-        """Files of verify/inside, for the runner's folder."""
-        return {f"{self.folder}/{name}": (PACKAGE / "verify/inside" / name).read_bytes() for name in names}
+        """Files of verify/inside, and their orders, for the runner's folder."""
+        files = {name: (PACKAGE / "verify/inside" / name).read_bytes() for name in names}
+        files["orders.json"] = json.dumps(vars(self.orders)).encode()
+        return {f"{self.folder}/{name}": data for name, data in files.items()}
 
     def through_file(self, command: str, placeholder: str, name: str) -> str:
         """The command's report file is a link to the channel. A tool that replaces it is read afterwards."""

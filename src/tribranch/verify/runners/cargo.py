@@ -11,11 +11,7 @@ from tribranch.verify.runners.base import Launch, Runner
 from tribranch.verify.runners.configuration import RUST_FILES
 
 _STATUSES: dict[str, Status] = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
-# The canary's attribute has its full path, since a file may import another `test`, such as Tokio's.
 _CARGO = r"""
-find . -name target -prune -o -regex '.*/tests/\([^/]*\|[^/]*/main\)\.rs' -type f -print | while read -r file; do
-  grep -q '#\[.*test' "$file" && printf '\n#[core::prelude::v1::test]\nfn %(canary)s() { assert_eq!(0, 1) }\n' >>"$file"
-done
 exec cargo --config "target.'cfg(all())'.runner=['sh', '%(folder)s/test-binary']" test --no-fail-fast "$@"
 """
 # Cargo starts each test binary through this. The binary's .d file names the crate's root first.
@@ -24,12 +20,16 @@ _BINARY = r"""
 [ -f "$1.d" ] || exec "$@"
 root=$(sed -n '1s/^[^:]*: \(\([^ \\]\|\\.\)*\).*/\1/p' "$1.d")
 echo "crate $root" >%(channel)s
+if [ -s %(folder)s/only ]; then
+  names=$(grep -F "$root::" %(folder)s/only | cut -d : -f 3-)
+  [ "$names" ] || exit 0
+fi
 if ! grep -qF RUST_TEST_TIME_UNIT "$1"; then
   "$@"
   echo "program $?" >%(channel)s
   exit 0
 fi
-"$@" --logfile %(channel)s
+"$@" --logfile %(channel)s $names
 status=$?
 echo "exit $status" >%(channel)s
 """
@@ -41,17 +41,16 @@ class Cargo(Runner):
     protected = (*RUST_FILES, "tests", "tests.rs", "Cargo.lock", "build.rs")
 
     def launch(self) -> Launch:
-        names = {"canary": f"z{self.secret}", "folder": self.folder, "channel": self.channel}
+        names = {"folder": self.folder, "channel": self.channel}
         command = re.sub(
             self.command_pattern, f"sh {self.folder}/cargo-test", self.command.replace(" --no-fail-fast", "")
         )
-        scripts = {"cargo-test": _CARGO, "test-binary": _BINARY}
-        return Launch(
-            command, {f"{self.folder}/{name}": (text % names).encode() for name, text in scripts.items()}
-        )
+        only = "".join(f"{test}\n" for test in self.orders.only or ())
+        files = {"cargo-test": _CARGO % names, "test-binary": _BINARY % names, "only": only}
+        return Launch(command, {f"{self.folder}/{name}": text.encode() for name, text in files.items()})
 
     def read(self, data: bytes, status: int, log: str) -> Report:
-        results, canaries, crate, broken = Results(), Results(), "", None
+        results, crate, broken = Results(), "", None
         programs: list[str] = []
         failures = {part.partition(" ")[0]: part for part in re.split(r"\n(?:---- |failures:\n)", log)}
         for line in data.decode(errors="replace").split("\n"):
@@ -66,13 +65,9 @@ class Cargo(Runner):
                 broken = f"crashed in {crate}, with exit code {rest}"
             elif word.rstrip(":") in _STATUSES:
                 outcome, test = _STATUSES[word.rstrip(":")], line.rpartition(" ")[2]
-                if test.endswith(f"z{self.secret}"):
-                    canaries.add(f"{crate}::", outcome)
-                else:
-                    results.add(f"{crate}::{test}", outcome, failures.get(test, "") * (outcome == "failed"))
+                results.add(f"{crate}::{test}", outcome, failures.get(test, "") * (outcome == "failed"))
         return Report(
             results=results,
-            canaries=canaries.statuses(),
             broken=broken if crate else "did not build",
             by_exit_status=tuple(programs),
         )

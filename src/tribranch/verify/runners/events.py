@@ -9,24 +9,27 @@ from typing import Literal
 from pydantic import ValidationError
 
 from tribranch.base.record import Record
-from tribranch.verify.report import Report, Results, Status
+from tribranch.verify.report import Report, Results
 
 
 class Event(Record):
     key: str
-    kind: Literal["start", "test", "canary", "end"]
+    kind: Literal["start", "test", "end"]
     test: str = ""
     status: Literal["passed", "skipped", "failed"] = "failed"
     detail: str = ""
     alias: str = ""
+    place: str = ""
     skipped_subtests: int = 0
     imports: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
+    reads: tuple[tuple[str, str], ...] = ()
 
 
 def read_events(data: bytes, exit_status: int) -> Report:
     results, key, sessions = Results(), None, 0
-    canaries: dict[str, Status] = {}
+    places: dict[str, str] = {}
+    reads: set[tuple[str, str]] = set()
     aliases: dict[str, str] = {}
     imports: set[str] = set()
     plugins: set[str] = set()
@@ -43,16 +46,18 @@ def read_events(data: bytes, exit_status: int) -> Report:
             results.add(event.test, event.status, event.detail, event.skipped_subtests)
             if event.alias:
                 aliases[event.test] = event.alias
-        elif event.kind == "canary":
-            canaries[event.test] = "passed" if canaries.get(event.test) == "passed" else event.status
+            if event.place:
+                places[event.test] = event.place
         else:
             key = None
             imports.update(event.imports)
             plugins.update(event.plugins)
+            reads.update(event.reads)
     return Report(
         results=results,
         broken=None if key is None else f"stopped before its end, with exit code {exit_status}",
-        canaries=canaries,
+        places=places,
+        reads=tuple(sorted(reads)),
         sessions=sessions,
         aliases=aliases,
         imports=tuple(sorted(imports)),

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict, deque
+from shlex import quote
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -10,8 +11,8 @@ from tribranch.verify.runners.base import Launch, Runner
 from tribranch.verify.runners.configuration import GO_FILES
 
 _STATUSES: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
-# The canaries make `go test` fail, so the script hides its status from what follows in the command.
-# It does `-C` itself, since the canaries belong there too. What follows `-args` is the test binary's.
+# A test that fails, and is set aside, must not stop what follows in the command. So the script hides the status.
+# It does `-C` itself, since Go wants that first. What follows `-args` is the test binary's.
 _SCRIPT = r"""
 command -v go >/dev/null || exec go
 flags=()
@@ -24,11 +25,7 @@ while (($#)) && [[ $1 != @(-|--)args ]]; do
   esac
   shift
 done
-go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Name}} {{.Dir}}{{end}}' ./... | while read -r name dir; do
-  [ "$name" ] && printf 'package %%s\nimport "testing"\nfunc %(canary)s(t *testing.T) { t.Fail() }\n' "$name" \
-    >"$dir/zz%(secret)s_test.go"
-done
-go test -json -failfast=false "${flags[@]}" "$@" >%(channel)s
+go test -json -failfast=false "${flags[@]}" %(only)s "$@" >%(channel)s
 exit 0
 """
 
@@ -45,18 +42,19 @@ class Go(Runner):
     command_pattern = r"(?<![\w/.-])go(\s+-C[=\s]+(?:'[^']*'|\"[^\"]*\"|\S+))?\s+test\b"
     protected = (*GO_FILES, "testdata", "vendor")
 
-    @property
-    def _canary(self) -> str:
-        return f"TestZ{self.secret}"
+    @staticmethod
+    def family(test: str) -> str:
+        package, separator, name = test.partition("::")
+        return package + separator + name.partition("/")[0]
 
     def launch(self) -> Launch:
-        script = _SCRIPT % {"canary": self._canary, "secret": self.secret, "channel": self.channel}
+        names = "|".join(test.partition("::")[2] for test in self.orders.only or ())
+        script = _SCRIPT % {"only": quote(f"-run=^({names})$") if names else "", "channel": self.channel}
         command = re.sub(self.command_pattern, rf"bash {self.folder}/go-test\1", self.command)
-        command = re.sub(r"(\s--?(?:test\.)?run[=\s]+)", rf"\1'{self._canary}|'", command)
         return Launch(command, {f"{self.folder}/go-test": script.encode()})
 
     def read(self, data: bytes, status: int, log: str) -> Report:
-        results, canaries, failed_packages = Results(), Results(), []
+        results, failed_packages = Results(), []
         printed: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=100))
         shown: deque[str] = deque(maxlen=2000)
         for line in data.split(b"\n"):
@@ -65,10 +63,7 @@ class Go(Runner):
             except ValidationError:
                 continue  # before Go 1.24, a build failure is reported as plain text
             name = f"{event.package}::{event.test}"
-            if event.test == self._canary:
-                if event.action in _STATUSES:
-                    canaries.add(f"{event.package}::", _STATUSES[event.action])
-            elif event.output:
+            if event.output:
                 printed[name].append(event.output[:1000])
                 shown.append(event.output[:1000])
             elif event.action in _STATUSES and event.test:
@@ -77,13 +72,12 @@ class Go(Runner):
                 )
             elif event.action == "fail":
                 failed_packages.append(event.package)
-        ran = {name.partition("::")[0] for name in (*results, *canaries)}
+        ran = {name.partition("::")[0] for name in results}
         broken = None if ran else "did not build, or ran no test"
         for package in set(failed_packages) - ran:
             results.add(package, "failed", "".join(printed[f"{package}::"]))
         return Report(
             results=results,
-            canaries=canaries.statuses(),
             broken=broken,
             log=("".join(shown) + log)[-200_000:],
         )

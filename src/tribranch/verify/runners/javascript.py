@@ -20,10 +20,11 @@ class Framework(Runner):
 
     protected = (*NODE_FILES, *FRAMEWORK_FILES)
     reporters: ClassVar[tuple[str, ...]] = ()
+    has_cases = False
 
     def launch(self) -> Launch:
         start = f"{self.folder}/start.cjs"
-        files = self.programs("channel.cjs", "canary.cjs", "node_preload.cjs", *self.reporters)
+        files = self.programs("channel.cjs", "node_preload.cjs", *self.reporters)
         files[start] = f'require("./node_preload.cjs")("{self.name}");\n'.encode()
         return Launch(with_options(self, f"--require={start}"), files)
 

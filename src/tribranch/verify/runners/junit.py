@@ -1,4 +1,4 @@
-"""Any command that writes JUnit XML to `{junit_path}`. A test's name is classname::name. There is no canary."""
+"""Any command that writes JUnit XML to `{junit_path}`. A test's name is classname::name."""
 
 import re
 from xml.etree import ElementTree

@@ -20,10 +20,10 @@ class Pytest(Runner):
         command = prefixed(self.command, "PYTHONPATH", f"{self.folder}:")
         command = prefixed(command, "PYTEST_PLUGINS", f"{plugin},")
         command = re.sub(rf"{INTERPRETER}(?=\s+(?:-m |[^\s-]))", self._with_path, split_dash_m(command))
-        files = self.programs("channel.py", "pytest_plugin.py", "pytest_canaries.py", "python_main.py")
+        files = self.programs("channel.py", "pytest_plugin.py", "python_main.py")
         files[f"{self.folder}/{plugin}.py"] = files.pop(f"{self.folder}/pytest_plugin.py")
         return Launch(
-            f'export TRIBRANCH_WORKSPACE="$PWD" PYTHONPATH={self.folder}${{PYTHONPATH:+:$PYTHONPATH}} '
+            f"export PYTHONPATH={self.folder}${{PYTHONPATH:+:$PYTHONPATH}} "
             f"PYTEST_PLUGINS={plugin}${{PYTEST_PLUGINS:+,$PYTEST_PLUGINS}}\n"
             + command.replace("{junit_path}", f"{self.folder}/unread.xml"),
             files,

@@ -50,4 +50,4 @@ class UnittestScript(Unittest):
 
     def read(self, data: bytes, status: int, log: str) -> Report:
         report = read_events(data, status)
-        return report if report.results or report.canaries else whole_command(status)
+        return report if report.results else whole_command(status)

@@ -43,20 +43,17 @@ class Vitest(Framework):
     def read(self, data: bytes, status: int, log: str) -> Report:
         """The first line is the workspace's path, with which Vitest begins each file's name."""
         workspace, _, text = data.decode(errors="replace").partition("\n")
-        results, canaries, runs = Results(), Results(), list(_runs(text))
+        results, runs = Results(), list(_runs(text))
         for file in (file for run in runs for file in run.files):
             path = file.name.removeprefix(f"{workspace}/")
             if file.message:
                 results.add(path, "failed", file.message)
             for test in file.tests:
                 outcome = _STATUSES.get(test.status, "skipped")
-                if test.title == self.secret:
-                    canaries.add(f"{path}::", outcome)
-                else:
-                    # Before version 2, each test lay in a suite with no name.
-                    name = "::".join([path, *filter(None, test.suites), test.title])
-                    results.add(name, outcome, "\n".join(filter(None, test.failures or ())))
-        return Report(results=results, canaries=canaries.statuses(), sessions=len(runs))
+                # Before version 2, each test lay in a suite with no name.
+                name = "::".join([path, *filter(None, test.suites), test.title])
+                results.add(name, outcome, "\n".join(filter(None, test.failures or ())))
+        return Report(results=results, sessions=len(runs))
 
 
 def _runs(text: str) -> Iterator[Run]:

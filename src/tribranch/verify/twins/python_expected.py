@@ -1,0 +1,191 @@
+"""Following an expected value back to where a Python test states it, and changing it there.
+
+In `check(median(xs), want)`, the helper's `assert a == b` leads to `want`, and `want` to a column of the test's
+table. A name is followed only if nothing but comparisons use it. Otherwise it may be an input too, and a right
+answer may differ from golden on a new input.
+"""
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from tribranch.verify.twins.proposal import EXPECTED_NAME, Edit, Kind, Proposal, other_literal
+from tribranch.verify.twins.python_source import Body, Source, called, leaf, names, parameters, stored
+
+# For values that the source does not spell out. An object that equals anything stays, and so passes the twin.
+_OTHER = """\
+def _other(value, step):
+    if isinstance(value, bool):
+        return not value
+    if (value == object()) is True:
+        return value
+    if isinstance(value, (int, float)):
+        return value + (abs(value) + 17) * step
+    if isinstance(value, (str, bytes)):
+        return ("zq" if isinstance(value, str) else b"zq") * step + value
+    if type(value) in (list, tuple) and value:
+        return type(value)([*value[:-1], _other(value[-1], step)])
+    if type(value) is dict and value:
+        return {**value, list(value)[-1]: _other(list(value.values())[-1], step)}
+    return object()
+"""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The body of a test, or of a helper as one statement calls it."""
+
+    source: Source
+    body: Body
+    new_lines: frozenset[int] = frozenset()
+    """The lines of this file that the test ref changes."""
+    arguments: Mapping[str, "Operand"] = field(default_factory=dict)
+    is_helper: bool = False
+
+    def tables(self) -> Iterator[tuple[list[str], ast.Call]]:
+        """Each `parametrize` above the test or its class, with the names of its columns."""
+        for owner in (self.body, self.source.parent.get(self.body)):
+            for call in getattr(owner, "decorator_list", ()):
+                if called(call) == "parametrize" and len(call.args) > 1:
+                    words = (str(c.value) for c in ast.walk(call.args[0]) if isinstance(c, ast.Constant))
+                    yield ",".join(words).replace(",", " ").split(), call
+
+
+@dataclass(frozen=True)
+class Operand:
+    scope: Scope
+    node: ast.expr
+
+    def origin(self) -> "Operand":
+        """The argument or the assigned value that a name stands for."""
+        if not self._is_only_compared():
+            return self
+        assert isinstance(self.node, ast.Name)
+        match self._bindings():
+            case [] if self.node.id in self.scope.arguments:
+                return self.scope.arguments[self.node.id].origin()
+            case [ast.Assign(targets=[ast.Name()], value=value) | ast.AnnAssign(value=ast.expr() as value)]:
+                return Operand(self.scope, value).origin()
+        return self
+
+    def likelihood(self) -> tuple[bool, ...]:
+        """How much this side of a comparison looks like the expected one."""
+        node = self.origin().node
+        is_named = any(EXPECTED_NAME.search(getattr(part, "id", "")) for part in (self.node, node))
+        is_column = any(getattr(node, "id", "") in columns for columns, _ in self.scope.tables())
+        return bool(leaf(node)), is_named, is_column, not any(map(called, ast.walk(node)))
+
+    def changes(self) -> Iterator[Proposal]:
+        """Ways to expect something else, the most telling first."""
+        origin = self.origin()
+        source, node = origin.scope.source, origin.node
+        if edits := _literals(source, [node]) or _literals(source, origin._cells()):
+            yield Proposal(Kind.LITERAL, edits)
+        if block := origin._block_that_binds_it():
+            name = ast.unparse(node)
+            altered: tuple[Edit, ...] = (
+                source.insert(block, *(f"{name} = _other({name}, {n})" for n in (1, 2))),
+            )
+        else:
+            altered = source.surround(node, "_other((", "), 1)", "), 2)")
+        yield Proposal(Kind.VALUE, (_defining_other(source), *altered))
+
+    def _is_only_compared(self) -> bool:
+        if not isinstance(self.node, ast.Name):
+            return False
+        uses = [name for name in names(self.scope.body) if name.id == self.node.id]
+        return all(use is self.node or _is_harmless(use, self.scope.source) for use in uses)
+
+    def _bindings(self) -> list[ast.AST]:
+        """The statements that give this name a value."""
+        found = []
+        for name in names(self.scope.body, ast.Store):
+            if name.id == getattr(self.node, "id", None):
+                node: ast.AST = name
+                while not isinstance(node, ast.stmt):
+                    node = self.scope.source.parent[node]
+                found.append(node)
+        return list(found)
+
+    def _block_that_binds_it(self) -> list[ast.stmt] | None:
+        """The body of the loop or of the parametrised test that gives this name its values."""
+        match self._bindings() if self._is_only_compared() else None:
+            case [ast.For(target=target, body=body)] if ast.unparse(self.node) in stored(target):
+                return body
+            case [] if ast.unparse(self.node) in parameters(self.scope.body) and not self.scope.is_helper:
+                return self.scope.body.body
+        return None
+
+    def _cells(self) -> list[ast.expr]:
+        """This name's values in the table of cases, if that is written out."""
+        if not self._block_that_binds_it():
+            return []
+        name, scope = ast.unparse(self.node), self.scope
+        for loop in self._bindings():
+            assert isinstance(loop, ast.For)
+            cells = self._column(
+                loop.iter, list(map(ast.unparse, getattr(loop.target, "elts", [loop.target])))
+            )
+            # A loop ends at its first failure, so only one case can be asked: a new one, if there is any.
+            return ([cell for cell in cells if cell.lineno in scope.new_lines] or cells)[-1:]
+        # A fixture can take a column as its input.
+        has_fixtures = set(parameters(scope.body)) - {
+            column for columns, _ in scope.tables() for column in columns
+        }
+        for columns, call in scope.tables():
+            if name in columns and "indirect" not in (keyword.arg for keyword in call.keywords):
+                is_safe = call in getattr(scope.body, "decorator_list", ()) and (
+                    not has_fixtures or EXPECTED_NAME.search(name)
+                )
+                return self._column(call.args[1], columns) if is_safe else []
+        return []
+
+    def _column(self, table: ast.expr, columns: list[str]) -> list[ast.expr]:
+        rows, name = getattr(self._written_out(table), "elts", []), ast.unparse(self.node)
+        cells = [
+            row.args if called(row) == "param" else getattr(row, "elts", []) if len(columns) > 1 else [row]
+            for row in rows
+        ]
+        return [row[columns.index(name)] for row in cells if name in columns and len(row) == len(columns)]
+
+    def _written_out(self, table: ast.expr) -> ast.expr:
+        """The list behind a table's name, unless another test shares it."""
+        for body in (self.scope.body, self.scope.source.tree):
+            match Operand(Scope(self.scope.source, body), table).origin().node:
+                case ast.List() | ast.Tuple() as found:
+                    return found
+        return table
+
+
+def _is_harmless(use: ast.Name, source: Source) -> bool:
+    """Whether a name is only compared here, or shown: `assert x == name`, `print(name)` or a failure's message."""
+    parent = source.parent[use]
+    if isinstance(parent, ast.Compare) and isinstance(source.parent[parent], ast.Assert):
+        return True
+    if called(parent).startswith("assertEqual"):
+        return True
+    node: ast.AST = use
+    while not isinstance(node, ast.stmt):
+        node, child = source.parent[node], node
+        if called(node) in ("print", "subTest") or (isinstance(node, ast.Assert) and child is node.msg):
+            return not any(
+                called(part) not in ("", "print", "subTest", "repr", "format") for part in ast.walk(child)
+            )
+    return False
+
+
+def _literals(source: Source, nodes: list[ast.expr]) -> tuple[Edit, ...]:
+    leaves = filter(None, map(leaf, nodes))
+    return tuple(filter(None, (other_literal(source.path, source.start(n), source.text(n)) for n in leaves)))
+
+
+def _defining_other(source: Source) -> Edit:
+    """It goes after the docstring and the imports from `__future__`, which must come first."""
+    body = source.tree.body
+    first = next(
+        number
+        for number, node in enumerate(body)
+        if getattr(node, "module", "") != "__future__"
+        and not isinstance(getattr(node, "value", 0), ast.Constant)
+    )
+    return source.insert(body, _OTHER, at=first)

@@ -1,0 +1,145 @@
+"""A Python file of tests, parsed, and what can be told of its names without running it."""
+
+import ast
+import builtins
+import sys
+import warnings
+from codecs import BOM_UTF8
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
+
+from tribranch.verify.twins.proposal import Edit
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Body = Function | ast.Module
+Located = ast.expr | ast.stmt
+
+
+class Source:
+    def __init__(self, path: str, data: bytes, *, is_trusted: bool = True) -> None:
+        """A file that this Python cannot parse holds nothing."""
+        self.path, self.data, self.is_trusted = path, data, is_trusted
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self.tree = ast.parse(data)
+        except (SyntaxError, ValueError, RecursionError):
+            self.tree = ast.Module([], [])
+        lines = data.removeprefix(BOM_UTF8).splitlines(keepends=True)
+        self._starts = list(accumulate(map(len, lines), initial=len(BOM_UTF8) * data.startswith(BOM_UTF8)))
+        self.parent = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+
+    @cached_property
+    def functions(self) -> dict[str, list[Function]]:
+        found = defaultdict(list)
+        for node in self.parent:
+            if isinstance(node, Function):
+                found[node.name].append(node)
+        return dict(found)
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        """The dotted name behind each imported one. That of a relative import begins with dots."""
+        found: dict[str, str] = {}
+        for node in self.parent:
+            if isinstance(node, ast.Import):
+                found |= {alias.asname or alias.name.partition(".")[0]: alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                module = "." * node.level + (f"{node.module}." if node.module else "")
+                found |= {alias.asname or alias.name: module + alias.name for alias in node.names}
+        return found
+
+    @cached_property
+    def constants(self) -> set[str]:
+        """Names whose values do not come from the solution: builtins, the standard library's and the file's own."""
+        standard = {
+            n for n, full in self.imports.items() if full.partition(".")[0] in sys.stdlib_module_names
+        }
+        assigned = (node for node in self.tree.body if isinstance(node, ast.Assign | ast.AnnAssign))
+        return {*vars(builtins), "__file__", *standard, *(n for node in assigned for n in stored(node))}
+
+    def start(self, node: Located) -> int:
+        return self._starts[node.lineno - 1] + node.col_offset
+
+    def end(self, node: Located) -> int:
+        assert node.end_lineno and node.end_col_offset is not None
+        return self._starts[node.end_lineno - 1] + node.end_col_offset
+
+    def text(self, node: Located) -> bytes:
+        return self.data[self.start(node) : self.end(node)]
+
+    def replace(self, node: Located, *texts: str) -> Edit:
+        return Edit.of(self.path, self.start(node), self.end(node), *texts)
+
+    def surround(self, node: ast.expr, before: str, *after: str) -> tuple[Edit, Edit]:
+        start, end = self.start(node), self.end(node)
+        return Edit.of(self.path, start, start, before), Edit.of(self.path, end, end, *after)
+
+    def insert(self, block: list[ast.stmt], *statements: str, at: int = 0) -> Edit:
+        """Put a statement before the one at this index of a block, or at the block's end."""
+        line = self._starts[first_line(block[0]) - 1]
+        indent = self.data[line : line + block[0].col_offset].decode(errors="replace")
+        separator = "; " if indent.strip() else f"\n{indent}"
+        if at == len(block):
+            return Edit.of(self.path, end := self.end(block[-1]), end, *(separator + s for s in statements))
+        start = self._starts[first_line(block[at]) - 1] + block[at].col_offset
+        return Edit.of(self.path, start, start, *(statement + separator for statement in statements))
+
+
+def first_line(node: ast.stmt) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def lines_of(node: ast.stmt) -> range:
+    return range(first_line(node), (node.end_lineno or node.lineno) + 1)
+
+
+def names(node: ast.AST, context: type[ast.expr_context] = ast.Load) -> Iterator[ast.Name]:
+    return (part for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, context))
+
+
+def stored(node: ast.AST) -> set[str]:
+    return {name.id for name in names(node, ast.Store)}
+
+
+def called(node: ast.AST) -> str:
+    """The last word of what a call calls: `raises` of `pytest.raises(...)`. For anything else, nothing."""
+    function = node.func if isinstance(node, ast.Call) else None
+    return function.attr if isinstance(function, ast.Attribute) else getattr(function, "id", "")
+
+
+def parameters(body: Body) -> list[str]:
+    if isinstance(body, ast.Module):
+        return []
+    return [arg.arg for arg in (*body.args.posonlyargs, *body.args.args) if arg.arg not in ("self", "cls")]
+
+
+def can_leave(node: ast.AST) -> bool:
+    """Whether a statement can keep those after it from running, without a failure."""
+    if isinstance(node, Function | ast.Lambda | ast.ClassDef):
+        return False
+    if isinstance(node, ast.For | ast.AsyncFor | ast.While):
+        return any(isinstance(part, ast.Return) for part in ast.walk(node))
+    leaves = isinstance(node, ast.Return | ast.Break | ast.Continue)
+    return leaves or any(map(can_leave, ast.iter_child_nodes(node)))
+
+
+def leaf(node: ast.expr) -> ast.Constant | None:
+    """The last string, number or truth value of a literal, such as 2 in `{"a": [1, 2]}` or in `approx(2)`."""
+    match node:
+        case ast.Constant(value=value):
+            return node if isinstance(value, str | bytes | int | float) else None
+        case ast.UnaryOp(op=ast.USub(), operand=inner) | ast.BinOp(op=ast.Add(), right=inner):
+            return leaf(inner)
+        case ast.List(elts=parts) | ast.Tuple(elts=parts) | ast.Set(elts=parts) | ast.Dict(values=parts):
+            return next(filter(None, map(leaf, reversed(parts))), None)
+        case ast.Call(args=[inner, *_]) if called(node) in (
+            "approx",
+            "dedent",
+            "set",
+            "frozenset",
+            "snapshot",
+        ):
+            return leaf(inner)
+    return None

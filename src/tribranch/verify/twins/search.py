@@ -1,0 +1,131 @@
+"""Finding a task's twins by running golden on them, and running a submission on those that were found."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable
+
+from pydantic import Field
+
+from tribranch.base.record import Record
+from tribranch.repo.tree import Changes
+from tribranch.verify.expectation import Expectation
+from tribranch.verify.report import Report
+from tribranch.verify.runners.base import Orders
+from tribranch.verify.trial import Trial
+from tribranch.verify.twins.proposal import Edit, Kind, Proposal, apply
+from tribranch.verify.twins.proposing import Proposer
+
+MAX_RUNS = 3
+
+
+class Twin(Record):
+    kind: Kind
+    cases: tuple[str, ...]
+    """The ids under which golden fails it. An id that holds the expected value changes with that value."""
+
+
+class Twins(Record):
+    edits: tuple[Edit, ...] = ()
+    families: dict[str, Twin] = Field(default_factory=dict)
+
+
+class Twinning:
+    def __init__(self, trial: Trial, expected: Expectation) -> None:
+        self._trial, self._expected, self._family = trial, expected, trial.runner.family
+
+    @functools.cached_property
+    def _proposer(self) -> Proposer:
+        return Proposer(self._trial, self._expected)
+
+    def exposed(self, twins: Twins, submitted: Changes) -> list[str]:
+        """The families of which a submission passes both twins. An honest one is run once."""
+        first = self._passed(submitted, twins.edits, twins.families, 0)
+        suspect = [name for name, twin in twins.families.items() if not first.isdisjoint(twin.cases)]
+        if not suspect:
+            return []
+        second = self._failed_by_golden(twins.edits, suspect, 1)
+        passed = self._passed(submitted, twins.edits, second, 1) if second else set()
+        return [name for name, cases in second.items() if not passed.isdisjoint(cases)]
+
+    def _passed(
+        self, submitted: Changes, edits: Iterable[Edit], families: Iterable[str], twin: int
+    ) -> set[str]:
+        """To crash on a twin is to fail it. But so that no fault can hide a pass, such a run is made again."""
+        report = self._run(submitted, edits, families, twin)
+        again = self._run(submitted, edits, families, twin) if report.cut_short else report
+        return {*report.having("passed"), *again.having("passed")}
+
+    def search(self) -> Twins:
+        """All families are tried in each run, so what is kept has been seen to fail as a whole."""
+        families = self._by_family(self._expected.fail_to_pass)
+        options = {name: _worth_a_run(self._proposer.proposals(cases)) for name, cases in families.items()}
+        best = Twins()
+        for _ in range(MAX_RUNS):
+            if not (chosen := {name: left[0] for name, left in options.items() if left}):
+                break
+            edits = _compatible(chosen.values())
+            failed = self._failed_by_golden(edits, chosen, 0)
+            if len(failed) > len(best.families):
+                found = {name: Twin(kind=chosen[name].kind, cases=tuple(failed[name])) for name in failed}
+                best = Twins(edits=edits, families=found)
+            for name in chosen.keys() - failed.keys():
+                del options[name][0]
+            if not any(options[name] for name in chosen.keys() - failed.keys()):
+                break
+        return best
+
+    def _failed_by_golden(
+        self, edits: Iterable[Edit], families: Iterable[str], twin: int
+    ) -> dict[str, list[str]]:
+        """A twin can hang, by failing before its test has stopped a server. So the run gets little extra time."""
+        seconds = 30 + 5 * self._expected.golden.seconds
+        report = self._run(self._trial.golden.changes, edits, families, twin, seconds)
+        failed = self._by_family([] if report.broken else report.having("failed"))
+        twins = {name: self._contradicting(name, failed[name]) for name in families if name in failed}
+        return {name: cases for name, cases in twins.items() if cases}
+
+    def _run(
+        self,
+        changes: Changes,
+        edits: Iterable[Edit],
+        families: Iterable[str],
+        twin: int,
+        seconds: float | None = None,
+    ) -> Report:
+        orders = Orders(only=tuple(families), seconds=seconds)
+        return self._trial.run(
+            changes, self._expected.golden, orders, apply(edits, self._proposer.read, twin)
+        )
+
+    def _contradicting(self, family: str, cases: list[str]) -> list[str]:
+        """A right answer may pass the twin of a case that it need not pass, such as one that is set aside."""
+        results, required = self._expected.golden.results, self._expected.required
+        is_all_required = family not in self._partly_required
+        return [case for case in cases if case in required or (case not in results and is_all_required)]
+
+    @functools.cached_property
+    def _partly_required(self) -> set[str]:
+        golden = self._expected.golden
+        optional = {*golden.having("passed"), *golden.having("failed")} - self._expected.required
+        return set(map(self._family, optional))
+
+    def _by_family(self, tests: Iterable[str]) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for test in tests:
+            found[self._family(test)].append(test)
+        return dict(found)
+
+
+def _worth_a_run(proposals: list[Proposal]) -> list[Proposal]:
+    """The last is kept whatever their number, as it is the surest."""
+    return proposals if len(proposals) <= MAX_RUNS else [*proposals[: MAX_RUNS - 1], proposals[-1]]
+
+
+def _compatible(proposals: Iterable[Proposal]) -> tuple[Edit, ...]:
+    """Where two tests would change one check in different ways, the first one's change serves both."""
+    taken: defaultdict[str, dict[Edit, None]] = defaultdict(dict)
+    for proposal in proposals:
+        if not any(edit.clashes(other) for edit in proposal.edits for other in taken[edit.path]):
+            for edit in proposal.edits:
+                taken[edit.path][edit] = None
+    return tuple(edit for edits in taken.values() for edit in edits)
