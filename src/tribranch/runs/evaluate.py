@@ -14,6 +14,7 @@ from tribranch.project.taskset import ScenarioCall
 from tribranch.runs import sameness
 from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Manifest, Summary
+from tribranch.runs.redaction import Redact, redacted
 from tribranch.runs.stats import summarise
 from tribranch.runs.store import AttemptFolder, Run, write_record
 
@@ -39,20 +40,20 @@ async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progres
     """Play every episode that has no reward yet."""
     for task in plan.tasks.values():
         env.find(task.scenario).bind(task.args)
-    with run.writing():
+    with run.writing(), env.pinned():
         async with env.running():
             environment = await in_thread(sameness.describe, env)
             wanted = Manifest(
                 project=str(env.settings.root),
                 environment_name=env.name,
                 agent=plan.agent,
-                environment=environment,
-                tasks=plan.tasks,
+                environment=environment | sameness.describe_agent(env, plan.agent),
+                tasks=_with_arguments(plan.tasks, env.settings.conceal),
                 group=plan.group,
             )
             if (run.path / "run.json").exists():
                 wanted = await _joined(env, run, wanted)
-            write_record(run.path / "run.json", wanted, env.settings.redact)
+            write_record(run.path / "run.json", wanted)
             jobs = []
             for number in range(1, plan.group + 1):
                 for name, task in plan.tasks.items():
@@ -65,22 +66,21 @@ async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progres
                 tasks = await tasks_of(env, list(plan.tasks.values()))
                 with remote.connect(env, tasks, plan.remote, uses_model=bool(plan.agent.model)) as cluster:
                     return await _play_all(
-                        run, jobs, cluster.play, plan.max_parallel or cluster.capacity, progress
+                        env, run, jobs, cluster.play, plan.max_parallel or cluster.capacity, progress
                     )
             limit = env.sandboxes.at_once(plan.max_parallel or (8 if plan.agent.model else None))
             return await _play_all(
-                run, jobs, lambda job, folder: play(env, job, agent, folder), limit, progress
+                env, run, jobs, lambda job, folder: play(env, job, agent, folder), limit, progress
             )
 
 
 async def regrade(env: Environment, run: Run, max_parallel: int | None, progress: Progress) -> Summary:
     """Grade each saved submission on the tasks as they now are."""
-    with run.writing():
+    with run.writing(), env.pinned():
         manifest = run.manifest
+        tasks = _with_arguments(manifest.tasks, env.settings.reveal)
         jobs = [
-            Job(name, manifest.tasks[name], n, manifest.agent)
-            for name, n, folder in run.attempts()
-            if folder.work()
+            Job(name, tasks[name], n, manifest.agent) for name, n, folder in run.attempts() if folder.work()
         ]
         for job in jobs:
             env.find(job.task.scenario)
@@ -88,10 +88,17 @@ async def regrade(env: Environment, run: Run, max_parallel: int | None, progress
             environment = await in_thread(sameness.describe, env)
             limit = env.sandboxes.at_once(max_parallel)
             summary = await _play_all(
-                run, jobs, lambda job, folder: play(env, job, None, folder), limit, progress
+                env, run, jobs, lambda job, folder: play(env, job, None, folder), limit, progress
             )
+        environment |= sameness.beyond_regrading(manifest.environment)
         write_record(run.path / "run.json", manifest.model_copy(update={"environment": environment}))
         return summary
+
+
+def _with_arguments(tasks: dict[str, ScenarioCall], change: Redact) -> dict[str, ScenarioCall]:
+    return {
+        name: task.model_copy(update={"args": redacted(task.args, change)}) for name, task in tasks.items()
+    }
 
 
 async def _joined(env: Environment, run: Run, wanted: Manifest) -> Manifest:
@@ -99,7 +106,7 @@ async def _joined(env: Environment, run: Run, wanted: Manifest) -> Manifest:
         listed = "".join(f"\n  {line}" for line in differences[:20])
         raise UsageError(
             f"The results in {run.path} cannot be mixed with new ones:{listed}\n"
-            f"Use another --output. If a task's grading was mended, run: tribranch regrade {run.path}"
+            f"Use another --output. If only the tests or the graders were mended, run: tribranch regrade {run.path}"
         )
     stored = run.manifest
     return wanted.model_copy(
@@ -107,7 +114,9 @@ async def _joined(env: Environment, run: Run, wanted: Manifest) -> Manifest:
     )
 
 
-async def _play_all(run: Run, jobs: list[Job], player: Player, limit: int, progress: Progress) -> Summary:
+async def _play_all(
+    env: Environment, run: Run, jobs: list[Job], player: Player, limit: int, progress: Progress
+) -> Summary:
     async def one(job: Job) -> None:
         progress.finished(await player(job, run.attempt(job.name, job.attempt)))
 
@@ -115,6 +124,9 @@ async def _play_all(run: Run, jobs: list[Job], player: Player, limit: int, progr
     try:
         await each(jobs, one, limit)
     finally:
-        summary = summarise(run.manifest, run.results())
+        manifest = run.manifest
+        if (with_inferred := sameness.describe_runtimes(env) | manifest.environment) != manifest.environment:
+            write_record(run.path / "run.json", manifest.model_copy(update={"environment": with_inferred}))
+        summary = summarise(manifest, run.results())
         write_record(run.path / "summary.json", summary)
     return summary

@@ -11,7 +11,9 @@ from tribranch.workspace.submission import Submission
 
 
 def apply_patch(episode: Episode, patch: bytes) -> None:
-    episode.apply(patches.parse(episode.workspaces.mirror, episode.task().baseline, patch))
+    episode.apply(
+        patches.parse(episode.workspaces.mirror, episode.task().baseline, patches.as_written(patch))
+    )
 
 
 async def grade_patch(env: Environment, scenario: str, patch: bytes) -> Outcome:
@@ -28,7 +30,7 @@ class Predictions:
 
     async def __call__(self, attempt: Attempt) -> None:
         episode = attempt.episode
-        patch = patches.as_written(self._patches[episode.scenario.name].encode(errors="replace"))
+        patch = self._patches[episode.scenario.name].encode(errors="replace")
         try:
             await in_thread(apply_patch, episode, patch)
         except UsageError as error:

@@ -46,7 +46,7 @@ async def play(env: Environment, job: Job, agent: Agent | None, folder: AttemptF
     try:
         async with env.episode(scenario.name, **mode | job.task.args) as episode:
             fields |= {"trees": episode.trees, "sandbox": episode.sandbox_name}
-            if work and (episode.trees or episode.prompt == work.prompt):
+            if work and (episode.trees or env.settings.redact(episode.prompt) == work.prompt):
                 await _restore(episode, work, folder)
             elif agent:
                 work = None
@@ -87,6 +87,7 @@ async def _let_work(episode: Episode, job: Job, agent: Agent, folder: AttemptFol
         seconds=round(time.monotonic() - began, 3),
         ignored=tuple(map(printable, submission.ignored[:100])),
         refused=submission.refused,
+        omitted={printable(path): size for path, size in submission.omitted.items()},
     )
 
     def save() -> None:
@@ -113,7 +114,7 @@ async def _restore(episode: Episode, work: Work, folder: AttemptFolder) -> None:
             )
         except UsageError as error:
             raise TaskError(f"The saved submission does not fit the task's baseline. {error}") from None
-        await in_thread(episode.submit, Submission(changes, work.ignored, work.refused))
+        await in_thread(episode.submit, Submission(changes, work.ignored, work.refused, work.omitted))
 
 
 def _conclude(

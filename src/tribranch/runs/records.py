@@ -52,6 +52,8 @@ class Work(Stored):
     seconds: float
     ignored: tuple[str, ...] = ()
     refused: str | None = None
+    omitted: dict[str, int] = Field(default_factory=dict)
+    """The size of each file that was too large to save."""
 
 
 class Failure(Record):

@@ -1,28 +1,29 @@
 """Whether new episodes may join a run: its results must all come from the same tasks, agent and environment."""
 
 import inspect
+import sys
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
+from tribranch.agents.attempt import AgentConfig
 from tribranch.base import cache
 from tribranch.base.concurrency import each
+from tribranch.base.package import PACKAGE
 from tribranch.errors import TribranchError
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.records import EpisodeResult, Manifest, Work
+from tribranch.runs.redaction import redacted
 from tribranch.runs.store import Run
+from tribranch.task.task import Trees
 
+_AGENTS_LIMITS = ("network", "bash_timeout", "max_memory_mb", "max_processes", "max_file_mb")
 _SETTINGS = (
-    "workdir",
-    "runtime",
-    "setup",
-    "build",
-    "keep",
-    "toolchains",
-    "variables",
-    "network",
-    "bash_timeout",
-    "test_timeout",
+    *("workdir", "runtime", "setup", "build", "keep", "toolchains", "variables"),
+    *("test_timeout", "max_submission_mb", *_AGENTS_LIMITS),
 )
+_AGENTS_CODE = "the agent's code in "
 
 
 def describe(env: Environment) -> dict[str, str]:
@@ -35,10 +36,7 @@ def describe(env: Environment) -> dict[str, str]:
         if path not in scenarios and "sample-repo" not in path.parts
     ]
     code = [*root.glob("env.py"), *root.glob("tools/**/*.py"), *root.glob("grading/**/*.py"), *helpers]
-    runtimes = {
-        f"runtimes/{path.name}": cache.key(path.read_bytes())[:12] for path in env.workspaces.catalog.files()
-    }
-    return runtimes | {
+    return describe_runtimes(env) | {
         "the sandbox": backend.name,
         "the sandbox's software": backend.identity[:12],
         **{f"the setting `{name}`": cache.key(getattr(env.settings, name))[:12] for name in _SETTINGS},
@@ -49,13 +47,61 @@ def describe(env: Environment) -> dict[str, str]:
     }
 
 
+def describe_runtimes(env: Environment) -> dict[str, str]:
+    return {
+        f"runtimes/{path.name}": cache.key(path.read_bytes())[:12] for path in env.workspaces.catalog.files()
+    }
+
+
+def describe_agent(env: Environment, agent: AgentConfig) -> dict[str, str]:
+    """The module of a user's own agent, and those beside it or in the project that it has imported."""
+    found: dict[str, str] = {}
+    pending = [sys.modules.get(agent.name.partition(":")[0])] * (":" in agent.name)
+    folders = [env.settings.root, *(Path(m.__file__).parent for m in pending if m and m.__file__)]
+    while pending:
+        file = Path(getattr(module := pending.pop(), "__file__", None) or "/")
+        is_own = any(
+            file.is_relative_to(f) and "site-packages" not in file.relative_to(f).parts for f in folders
+        )
+        if (
+            module
+            and is_own
+            and _AGENTS_CODE + module.__name__ not in found
+            and not file.is_relative_to(PACKAGE)
+        ):
+            found[_AGENTS_CODE + module.__name__] = cache.key(file.read_bytes())[:12]
+            pending += map(inspect.getmodule, vars(module).values()) if module.__name__ != "env" else ()
+    return found
+
+
+def beyond_regrading(parts: dict[str, str]) -> dict[str, str]:
+    """What shaped the agent's work. Grading that work again does not bring it up to date."""
+    limits = {f"the setting `{name}`" for name in _AGENTS_LIMITS}
+    return {part: digest for part, digest in parts.items() if part in limits or part.startswith(_AGENTS_CODE)}
+
+
+class _Earlier(NamedTuple):
+    """What an attempt was given, and what it was last graded on."""
+
+    baseline: str | None
+    definition: str
+    trees: Trees | None
+
+    @classmethod
+    def of(cls, work: Work, result: EpisodeResult | None) -> "_Earlier":
+        graded = result if result and result.definition else work
+        return cls(work.trees.baseline if work.trees else None, graded.definition, graded.trees)
+
+
 async def differences(env: Environment, run: Run, wanted: Manifest) -> list[str]:
     stored = run.manifest
-    evidence: dict[str, tuple[Work, EpisodeResult | None]] = {}
+    attempts: defaultdict[str, set[_Earlier]] = defaultdict(set)
+    prompts: defaultdict[str, set[str]] = defaultdict(set)
     for name, _, folder in run.attempts():
-        if name not in evidence and (work := folder.work()):
-            evidence[name] = (work, folder.result())
-    if not evidence:
+        if work := folder.work():
+            attempts[name].add(_Earlier.of(work, folder.result()))
+            prompts[name].add(cache.key(work.prompt))
+    if not attempts:
         return []
 
     found = [
@@ -70,37 +116,37 @@ async def differences(env: Environment, run: Run, wanted: Manifest) -> list[str]
     async def of_task(name: str) -> list[str]:
         if name in wanted.tasks and wanted.tasks[name] != stored.tasks[name]:
             return [f"the arguments of task {name} changed"]
-        return [
-            f"{part} of task {name} changed"
-            for part in await _changed(env, stored.tasks[name], *evidence[name])
-        ]
+        changed = await _changed(env, stored.tasks[name], attempts[name], prompts[name])
+        return [f"{part} of task {name} changed" for part in changed]
 
     return found + [
-        line for lines in await each(list(evidence), of_task, env.sandboxes.at_once()) for line in lines
+        line for lines in await each(list(attempts), of_task, env.sandboxes.at_once()) for line in lines
     ]
 
 
 async def _changed(
-    env: Environment, task: ScenarioCall, work: Work, result: EpisodeResult | None
+    env: Environment, task: ScenarioCall, attempts: set[_Earlier], prompts: set[str]
 ) -> list[str]:
-    """A regraded episode speaks for the task as it was mended."""
-    graded = result if result and result.definition else work
+    """A regrade mends the tests, golden and the graders. It cannot mend the prompt or the baseline."""
     if task.scenario not in env.scenarios:
         return []
-    if env.find(task.scenario).digest != graded.definition:
-        return ["the scenario"]
+
+    async def started() -> tuple[Trees | None, str]:
+        async with env.episode(task.scenario, **redacted(task.args, env.settings.reveal)) as episode:
+            return episode.trees, cache.key(env.settings.redact(episode.prompt))
+
     try:
-        async with env.episode(task.scenario, **task.args) as now:
-            pass
-        if graded.trees and now.trees != graded.trees:
-            return [
-                f"the {ref} tree"
-                for ref, old in vars(graded.trees).items()
-                if getattr(now.trees, ref, "") != old
-            ]
-        if now.prompt == work.prompt or graded.definition != work.definition:
-            return []
-        async with env.episode(task.scenario, **task.args) as again:
-            return ["the prompt"] if again.prompt == now.prompt else []
+        trees, prompt = await started()
+        # A scenario may draw a new prompt each time.
+        is_new_prompt = prompts != {prompt} and (await started())[1] == prompt
     except TribranchError as error:
         return [f"the setup (it now fails: {error})"]
+    changed = {
+        f"the {ref} tree"
+        for earlier in attempts
+        if earlier.trees
+        for ref, old in (*vars(earlier.trees).items(), ("baseline", earlier.baseline))
+        if getattr(trees, ref, None) != old
+    }
+    is_new_scenario = {earlier.definition for earlier in attempts} != {env.find(task.scenario).digest}
+    return [*["the scenario"] * is_new_scenario, *sorted(changed), *["the prompt"] * is_new_prompt]

@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -18,19 +18,20 @@ from tribranch.base.record import Record
 from tribranch.base.text import read_bytes
 from tribranch.errors import UsageError, explain
 from tribranch.runs.records import FORMAT, EpisodeResult, Manifest, Work
+from tribranch.runs.redaction import Redact, redacted
 
 R = TypeVar("R", bound=Record)
 _ATTEMPT_FILE = re.compile(
     r"(result|trajectory|submission)(\.\d+)?\.json|tests(\.\d+)?\.log|patch\.diff|\..*\.partial"
 )
-Redact = Callable[[str], str]
 
 
-def write_record(path: Path, record: Record, redact: Redact = str) -> None:
+def write_record(path: Path, record: Record, redact: Redact | None = None) -> None:
+    record = redacted(record, redact) if redact else record
     transcript = isinstance(record, Trajectory)
     text = json.dumps(record.model_dump(mode="json", exclude_none=transcript), indent=1, ensure_ascii=False)
     # A model can send half of a surrogate pair, which no reader of JSON should have to take.
-    write(path, f"{redact(text)}\n".encode(errors="replace"), durable=not transcript)
+    write(path, f"{text}\n".encode(errors="replace"), durable=not transcript)
 
 
 def read_record(path: Path, kind: type[R]) -> R | None:

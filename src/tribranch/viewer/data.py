@@ -94,7 +94,9 @@ def why(result: EpisodeResult | None, work: Work | None, changed: bool) -> list[
     if (result.reward or 0) >= 1:
         return [result.verdicts[0].reason if result.verdicts else "The scenario's graders gave full reward."]
     reasons = (
-        ["The agent changed no file."] if result.trees and not changed and not (work and work.refused) else []
+        ["The agent changed no file."]
+        if result.trees and not changed and not (work and (work.refused or work.omitted))
+        else []
     )
     reasons += [verdict.reason for verdict in result.verdicts if not verdict.passed]
     if result.stop_reason in _LIMITS:
