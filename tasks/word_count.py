@@ -1,6 +1,7 @@
 """A task with weighted graders and a custom runner.
 
-The runner calls the solution from another process, so nothing in the solution can touch the verdict.
+The runner calls the solution from another process, so nothing in the solution can touch the verdict. The solution
+could still read the answers from the file of cases. Twins expose that: they are run with other answers in that file.
 """
 
 import json

@@ -220,7 +220,7 @@ def _gaps(verifiers: list[Verifier], fix: list[FixedFile]) -> list[Finding]:
             "could fake a pass. Let a test compare a result with a literal, outside any branch or callback.",
         )
         for verifier in verifiers
-        if not verifier.twins.families
+        if verifier.suite.twins and not verifier.twins.families
     ]
     if older := _left_out(verifiers, fix):
         detail = (

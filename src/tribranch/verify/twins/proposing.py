@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from posixpath import basename, dirname, join, normpath, splitext
 
 from tribranch.repo.git import git
-from tribranch.repo.tree import File, ancestors
+from tribranch.repo.tree import File, ancestors, within
 from tribranch.verify.conventions import is_code
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.trial import Trial
@@ -110,7 +110,9 @@ class Proposer:
         return in_package or near[:200]
 
     def _all_that_is_new(self) -> list[Definition]:
-        written = (definition for path in self._hidden for definition in self._definitions(path))
+        """Of the hidden files that the suite names, if it names any. Another suite may run the others."""
+        named = [path for path in self._hidden if within(path, set(self._trial.suite.test_files))]
+        written = (definition for path in named or self._hidden for definition in self._definitions(path))
         return [
             definition
             for definition in written

@@ -30,13 +30,8 @@ _WARNS = re.compile(r"warns|assertWarns\w*")
 _OPPOSITES = {
     f"assert{one}": f"assert{other}"
     for pair in (
-        *(
-            ("True", "False"),
-            ("Is", "IsNot"),
-            ("IsNone", "IsNotNone"),
-            ("In", "NotIn"),
-            ("NotEqual", "Equal"),
-        ),
+        *(("True", "False"), ("Is", "IsNot"), ("IsNone", "IsNotNone")),
+        *(("In", "NotIn"), ("NotEqual", "Equal")),
         *(("IsInstance", "NotIsInstance"), ("Less", "GreaterEqual"), ("Greater", "LessEqual")),
         *(("Regex", "NotRegex"), ("Contains", "NotContains")),
     )
