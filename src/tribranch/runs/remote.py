@@ -29,6 +29,7 @@ from tribranch.project.discovery import is_project
 from tribranch.project.environment import Environment
 from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Failure
+from tribranch.runs.redaction import Redact
 from tribranch.runs.store import AttemptFolder, write_record
 from tribranch.task.task import Task
 
@@ -62,7 +63,8 @@ class Shipment:
 
 
 class Cluster:
-    def __init__(self, shipment: Shipment, mirrors: bytes, uses_model: bool) -> None:
+    def __init__(self, shipment: Shipment, mirrors: bytes, uses_model: bool, redact: Redact) -> None:
+        self._redact = redact
         # The mirrors are wrapped in a list, so that Ray fetches them only when a worker asks for them.
         self._sent = ray.put(shipment), [ray.put(mirrors)]
         # An episode with a model mostly waits.
@@ -82,7 +84,7 @@ class Cluster:
             ray.cancel(pending, force=True)
             raise
         except ray.exceptions.RayError as error:
-            cause = getattr(error, "cause", error)
+            cause = self._redact(str(getattr(error, "cause", error)))
             failure = Failure(boundary=SandboxError.boundary, message=f"On the cluster: {cause}"[:2000])
             folder.keep("result.json")
             write_record(
@@ -110,7 +112,7 @@ def connect(env: Environment, tasks: list[Task], load: Loader, uses_model: bool)
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise SandboxError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:
-        yield Cluster(*_pack(env, tasks, load, uses_model), uses_model)
+        yield Cluster(*_pack(env, tasks, load, uses_model), uses_model, env.settings.redact)
     finally:
         ray.shutdown()
 

@@ -144,11 +144,12 @@ function verdict(found) {
   const one = (test, i) => (test.detail ? h("details", { open: i === 0 }, h("summary", {}, line(test)), pre(test.detail)) : h("div", {}, line(test)));
   const passed = tests.filter((test) => test.status === "passed");
   const list = (title, items) => items.length > 0 && [quiet(title), pre(items.join("\n"))];
-  return card(quiet(`Runner: ${found.runner}`, found.weaker && " (weaker: no trusted report of each test)"),
+  return card(quiet(`Runner: ${found.runner}`, found.weaker && " (weaker: no trusted report of each test)",
+      found.twins_run && ` · the twins of ${found.twinned.length} tests were run`),
     tests.filter((test) => test.status !== "passed").map(one),
     passed.length > 0 && h("details", { open: passed.length <= 10 }, h("summary", {}, `${passed.length} passed`), passed.map(one)),
     list("Flagged for review: these lines reach into the test runner", found.flags),
-    list("Discarded, as protected", found.discarded), list("Left out by the baseline's ignore rules", found.ignored));
+    list("Discarded, as protected", found.discarded), list("Left out by the ignore rules", found.ignored));
 }
 
 function episodePage(index, task, attempt, { result, why, steps, diff: patch, log }) {
