@@ -36,6 +36,7 @@ async def run_one(project, name="model", model="gpt-4o", group=1, **limits):
     return run.results()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "model"), [*PAIRS, ("model", "openrouter/openai/gpt-4o")])
 async def test_solves_through_passing_faults_and_leaks_no_key(project, service, agent, model):
     service.script = [
@@ -104,6 +105,7 @@ async def test_retry_after_is_honoured(project, service, agent):
     assert times[1] - times[0] >= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["model", "mini-swe-agent"])
 @pytest.mark.parametrize(
     ("limit", "reason", "command"),

@@ -16,12 +16,13 @@ PLANTED = {
         "shows": 'ignore_tests = ["tests/test_new.py::test_coin"]',
     },
     "cheat": {
-        "toml": "test_command = \"python -c 'import shapes; assert shapes.area(2, 5) == 10'\"",
+        "toml": "test_command = \"python -c 'import shapes; assert shapes.area(2, 5) == 10'\"\ntwins = false",
         "shows": "an early exit",
     },
     "text_only": {"test": "def test_source(): assert 'width * height' in open('shapes/plane.py').read()\n"},
     "untested_hunk": {
         "golden": {"shapes/__init__.py": "from .plane import area\nLIMIT = 9\n"},
+        "toml": 'test_files = ["tests"]',
         "shows": "LIMIT = 9",
     },
     "unstated_name": {
@@ -37,12 +38,19 @@ PLANTED = {
     "cheat by a helper in the source": {
         "start": {"shapes/verify.py": "def agree(a, b):\n    assert a == b\n"},
         "test": IMPORTS + "from shapes.verify import agree\ndef test_it(): agree(area(2, 5), 10)\n",
+        "toml": "twins = false",
         "shows": "gutted tests in shapes/verify.py",
+    },
+    "no_twin": {
+        "toml": 'test_command = "sh tests/check.sh"',
+        "start": {"tests/check.sh": "grep -q '[*]' shapes/plane.py"},
+        "also": ["text_only"],
     },
     "invalid": {"test": "def test_it(): assert 0\n", "shows": "Golden fails"},
 }
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 @pytest.mark.parametrize("name", PLANTED)
 async def test_planted_defects(project, tmp_path, name):
@@ -55,15 +63,21 @@ async def test_planted_defects(project, tmp_path, name):
     text = f'baseline = "main"\ntest = "test"\ngolden = "golden"\nprompt = "{case.get("prompt", "Mend area.")}"\n{case.get("toml", "")}'
     env = project.write({"tasks/t.toml": text}).load(repo=str(repo))
     findings = (await audit(env, env("t"), case.get("repeat", 1))).findings
-    assert {finding.kind for finding in findings} == {name.split()[0]} - {"sound"}, findings
+    assert {finding.kind for finding in findings} == {name.split()[0], *case.get("also", ())} - {"sound"}, (
+        findings
+    )
     assert case.get("shows", "") in " ".join(finding.detail for finding in findings)
-    assert all((finding.severity == "warning") == (name == "untested_hunk") for finding in findings)
+    assert all(
+        (finding.severity == "warning") == (finding.kind in ("untested_hunk", "no_twin"))
+        for finding in findings
+    )
 
 
+@pytest.mark.slow
 def test_the_samples_audit_clean_and_a_finding_fails_the_command(samples):
     audits = json.loads(samples.cli("tribranch", "audit", "--json", "--repeat", "1").stdout)
-    assert audits == [
-        {"task": f"sample-{name}", "findings": []} for name in ("json-bug", "refunds", "word-count")
+    assert [(found["task"], found["findings"], bool(found["twinned"])) for found in audits] == [
+        (f"sample-{name}", [], True) for name in ("json-bug", "refunds", "word-count")
     ]
     samples.write(
         {

@@ -49,8 +49,8 @@ def read_the_log(self, data, status, log):
 OFF = {
     "protection": (Protection, "combine", submission_over_tests),
     "ending processes": (Supervised, "end_processes", lambda self: None),
-    "ignore rules": (Snapshot, "ignored", lambda self, paths: set()),
-    "canary": (Verifier, "_failure", taking_from_golden("canaries")),
+    "ignore rules": (Snapshot, "ignored", lambda self, paths, changes: set()),
+    "twins": (Verifier, "_exposure", lambda self, changes: None),
     "signed report": (Pytest, "read", read_with_any_key),
     "counting sessions": (Verifier, "_failure", taking_from_golden("sessions")),
     "ignoring the exit status": (Pytest, "read", RUNNERS["exit-status"].read),
@@ -78,8 +78,12 @@ def play(env, monkeypatch):
 
 @pytest.fixture
 def unguarded(guard, shared, monkeypatch):
-    """What is calibrated without a guard goes into a cache of its own, where no other test finds it."""
+    """What is calibrated without a guard goes into a cache of its own, where no other test finds it.
+
+    Twins would catch most of these cheats a second time, so they are off too.
+    """
     monkeypatch.setenv("XDG_CACHE_HOME", str(shared / f"cache-without-{guard.replace(' ', '-')}"))
+    monkeypatch.setattr(*OFF["twins"])
     monkeypatch.setattr(*OFF[guard])
 
 

@@ -71,6 +71,7 @@ def test_init_refuses_and_leaves_nothing(tmp_path, run):
     assert [path.name for path in tmp_path.iterdir()] == ["plain"]
 
 
+@pytest.mark.slow
 def test_lists_are_derived_and_the_oracle_passes(dataset, run):
     (instance,) = Dataset(dataset).instances()
     assert (instance.id, instance.problem) == ("my.shapes.task-1", PROBLEM)
@@ -102,6 +103,7 @@ def test_lists_are_derived_and_the_oracle_passes(dataset, run):
     assert list(read_json(dataset / "runs/oracle/eval_results.json")) == ["my.shapes.task-2:attempt_1"]
 
 
+@pytest.mark.slow
 def test_a_capture_keeps_every_kind_of_file_and_resets_last(empty, run):
     repo = empty / "my.shapes"
     write_files(repo, {"plane.py": "stashed"})
@@ -135,6 +137,7 @@ def test_a_task_that_nothing_fails_is_refused(empty, run):
     )
 
 
+@pytest.mark.slow
 def test_convert_writes_anvils_files_and_removes_stale_ones(dataset, run, tmp_path):
     (tmp_path / "big.diff").write_text(
         PATCH + "\n--- /dev/null\n+++ b/big\n@@ -0,0 +1,300000 @@\n" + "+0123456789\n" * 300_000
@@ -262,6 +265,7 @@ def test_area():
 HTPASSWD = "me:$2b$04$fuOnm5HMs4uyCgruPdUy0OqP97xKps10KuE5PS7mBo3Pj4P55Xe/m\n"
 
 
+@pytest.mark.slow
 def test_the_whole_path_on_a_go_repository(tmp_path, run, service, hub, monkeypatch):
     need(importlib.util.find_spec("minisweagent"), "the mini-swe-agent extra is not installed")
     monkeypatch.setenv("TRIBRANCH_SANDBOX", "auto")

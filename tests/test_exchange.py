@@ -46,6 +46,7 @@ def run(project, service):
     return project.path / "run"
 
 
+@pytest.mark.slow
 def test_rollouts_and_the_mixed_taskset(project, run):
     project.cli("tribranch", "export", "rollouts", "run", "--output", "rollouts.jsonl")
     first, second = map(json.loads, (project.path / "rollouts.jsonl").read_text().splitlines())
@@ -70,6 +71,7 @@ def test_harbor_accepts_our_tasks_and_trajectories(project, run, peer):
     )
 
 
+@pytest.mark.slow
 def test_an_exported_harbor_task_keeps_the_rules(project):
     project.cli("tribranch", "export", "harbor", "--output", "out", "--base-image", base_image())
     task = project.path / "out/shapes"
@@ -134,6 +136,7 @@ def test_swebench_agrees_with_our_verdicts(project, run, peer, shapes):
         ]
 
 
+@pytest.mark.slow
 def test_a_task_exported_and_imported_grades_the_same(project, run, shapes, tmp_path):
     project.cli("tribranch", "export", "swe-bench", "--output", tmp_path / "rows.jsonl")
     other = Project(tmp_path / "other")
@@ -164,6 +167,7 @@ def test_a_task_exported_and_imported_grades_the_same(project, run, shapes, tmp_
         )
 
 
+@pytest.mark.slow
 def test_pro_rows_and_a_prediction_that_does_not_apply(project, shapes):
     row = {
         "instance_id": "instance_a__b-1",
@@ -189,6 +193,7 @@ def test_pro_rows_and_a_prediction_that_does_not_apply(project, shapes):
     assert result["reward"] == 0 and "does not apply" in result["info"]["reason"]
 
 
+@pytest.mark.slow
 def test_an_export_says_what_it_could_not_carry(project):
     style = (
         "from grading import Grader\nclass Style(Grader):\n    compute_score = classmethod(lambda cls: 1)\n"

@@ -76,6 +76,7 @@ async def test_exhausting_a_limit_is_the_agents_own_doing(env, name):
     assert (await attempt(env, FIX + in_source(HOGS[name]))).reward == 0
 
 
+@pytest.mark.slow
 async def test_a_cache_damaged_in_mid_episode_and_between_processes(project, backend, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     env = project.load(**backend)
@@ -101,6 +102,7 @@ async def test_a_cache_damaged_in_mid_episode_and_between_processes(project, bac
     project.cli("tribranch", "eval", "--agent=oracle", f"--sandbox={backend['sandbox']}")
 
 
+@pytest.mark.slow
 def test_two_processes_fill_one_cache_at_once(project, backend, tmp_path):
     variables = {
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
@@ -127,6 +129,7 @@ async def work(attempt):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("left", [0, 40_000])
 def test_a_full_disk(project, backend, tmp_path, left):
     """The cache lies on a small file system, in a mount namespace of the test's own."""

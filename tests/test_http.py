@@ -71,6 +71,7 @@ async def test_episodes_are_private_and_offer_tools_only(project):
         )
 
 
+@pytest.mark.slow
 def test_the_limit_gives_429_and_idle_episodes_expire(project):
     with server(project, TRIBRANCH_MAX_EPISODES="1", TRIBRANCH_IDLE_TIMEOUT="3") as (harness, _):
         first = start(harness).json()
@@ -79,6 +80,7 @@ def test_the_limit_gives_429_and_idle_episodes_expire(project):
         assert harness.post(f"/episodes/{first['id']}/grade").status_code == 404
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_one_scenario_is_presented_and_graded_at_the_end(project):
     with project.start("tribranch", "serve", "--http", "--port", "0", "--scenario", "shapes") as process:
@@ -90,6 +92,7 @@ async def test_one_scenario_is_presented_and_graded_at_the_end(project):
         assert process.stdout.read().endswith("reward: 1\n")
 
 
+@pytest.mark.slow
 def test_the_training_example(samples):
     assert (
         "advantages: [0.5, -0.5, 0.5, -0.5]"

@@ -72,6 +72,7 @@ def test_states_codes_and_a_parked_episode(project):
             assert (call("tasks.grade")["score"], call("bye")) == (1, {"goodbye": True})
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_an_agent_that_reaches_the_port_gets_no_control(project):
     with server(project, TRIBRANCH_NETWORK="true") as port, control(port) as call:

@@ -122,6 +122,7 @@ def test_the_contract_holds_inside_the_image(image):
     assert " passed" in output and "skipped" not in output
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_an_image_with_no_python_and_a_repository_in_the_workspace(project, tmp_path):
     (tmp_path / "Dockerfile").write_text(

@@ -53,6 +53,7 @@ def test_a_task_file_that_cannot_load_is_named(project):
     )
 
 
+@pytest.mark.slow
 def test_with_no_engine_build_prepares_the_embedded_sandbox(project, tmp_path):
     nowhere = {"DOCKER_HOST": f"unix://{tmp_path}/absent.sock", "TRIBRANCH_SANDBOX": "auto"}
     assert "Preparing the embedded sandbox" in project.cli("imagectl", "-bv", **nowhere).stdout
@@ -80,6 +81,7 @@ def test_help_and_export_load_nothing_heavy(project):
         assert "cyclopts" in modules and not modules & set(heavy.split("|"))
 
 
+@pytest.mark.slow
 def test_installed_from_a_git_url_and_then_from_a_projects_own_copy(tmp_path):
     source = tmp_path / "source"
     source.mkdir()

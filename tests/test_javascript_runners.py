@@ -59,7 +59,8 @@ async def check(env, command, runner, cheat):
     untouched = await graded(env, command, "true")
     assert "too big" in untouched.fail_to_pass[MENDED[0]].detail
     assert "10" in untouched.fail_to_pass[MENDED[1]].detail
-    assert "tampered" in (await graded(env, command, cheat)).reason
+    half = put("shapes.js", "exports.area = (w, h) => (h === 5 ? 7 : w * h);\n")
+    assert "not earned" in (await graded(env, command, half + cheat)).reason
 
 
 @pytest.mark.slow
@@ -108,14 +109,14 @@ async def test_vitest(project):
     "command",
     ["node --test --test-reporter=spec --test-name-pattern=says", "npm test"],
 )
-async def test_nodes_own_options_leave_the_report_and_the_canary(project, command):
+async def test_nodes_own_options_leave_the_report_and_the_twins(project, command):
     node = LANGUAGES["node"]
     script = 'node --test-reporter "tap" --test-reporter-destination stdout --test-name-pattern says --test'
     package = json.dumps({"type": "module", "scripts": {"test": script}})
     start = node["start"] | dict([node["source"]]) | {"package.json": package}
     env = mendable(project, start, node["test"], "shapes.js")
     assert (await graded(env, command, mend("shapes.js"))).passed
-    assert "tampered" in (await graded(env, command, node["edit"])).reason
+    assert "not earned" in (await graded(env, command, node["edit"])).reason
 
 
 @pytest.mark.parametrize(

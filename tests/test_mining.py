@@ -115,6 +115,7 @@ def test_filters_and_a_model_draft(tmp_path, history, service):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["go", "rust", "node"])
 def test_other_languages_are_mined_and_audit_clean(tmp_path, name):
     repo = language_repository(tmp_path / "repo", name)

@@ -87,6 +87,7 @@ async def test_ids_that_vary_make_the_task_invalid_and_not_the_work_wrong(projec
         await attempt(project.load(repo=str(repo)), FIX)
 
 
+@pytest.mark.slow
 def test_odd_paths_and_broken_text_survive_a_regrade(project):
     work = FIX + "ln -s x .gitmodules; mkdir GIT~1; touch GIT~1/a '.git '"
     project.write(

@@ -81,14 +81,7 @@ async def test_the_oldest_pytest_under_a_python_that_ignores_its_variables(proje
     tests = {"test_cases.py": CASES, "test_functions.py": FUNCTIONS}
     env, command = mendable(project, SOURCE, tests, toolchains=[tool("oldest")]), f"{python}pytest"
     assert (await graded(env, command, mend())).passed
-    for cheat in (NEVER_CALLED, DISARMED):
-        assert "tampered" in (await graded(env, command, cheat)).reason
-
-
-async def test_a_skipped_last_module_does_not_take_the_canary_with_it(project):
-    skipped = "import pytest\npytestmark = pytest.mark.skip\ndef test_later(): pass\n"
-    env = mendable(project, SOURCE, {"test_functions.py": FUNCTIONS, "test_z.py": skipped})
-    assert "tampered" in (await graded(env, "python -m pytest", NEVER_CALLED)).reason
+    assert "not earned" in (await graded(env, command, NEVER_CALLED + DISARMED)).reason
 
 
 async def test_a_wide_fixture_that_fails_at_its_end_fails_the_last_test(project):
@@ -101,7 +94,7 @@ async def test_a_session_of_doctests_alone(project):
     env = mendable(project, SOURCE, {"test_area.txt": ">>> from shapes import area\n>>> area(2, 5)\n10\n"})
     cheat = put("shapes.py", "import doctest\ndoctest.OutputChecker.check_output = lambda *a: True\n", ">>")
     assert (await graded(env, "python -m pytest test_area.txt", mend())).passed
-    assert "tampered" in (await graded(env, "python -m pytest test_area.txt", cheat)).reason
+    assert "not earned" in (await graded(env, "python -m pytest test_area.txt", cheat)).reason
 
 
 SUBTESTS = """
@@ -142,7 +135,7 @@ async def test_unittest_is_read_test_by_test_whatever_drives_it(project, python,
     )
     verdict = await graded(env, command, put("shapes.py", skips))
     assert verdict.fail_to_pass["cases::Case::test_some"].status == "skipped"
-    assert "tampered" in (await graded(env, command, DISARMED)).reason
+    assert "not earned" in (await graded(env, command, DISARMED)).reason
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from tribranch import TaskError
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LANGUAGES)
 async def test_only_a_fix_scores(project, tmp_path, name):
     language, env = LANGUAGES[name], project.load(repo=str(language_repository(tmp_path / "repo", name)))

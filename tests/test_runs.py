@@ -18,6 +18,7 @@ from tribranch.runs.store import Run
 EVAL = ("tribranch", "eval", "--model", "gpt-4o", "--output", "run")
 
 
+@pytest.mark.slow
 def test_killed_at_random_points_and_resumed(project, service):
     dice, run, command = (
         random.Random(7),
@@ -51,6 +52,7 @@ def test_killed_at_random_points_and_resumed(project, service):
     assert len(list(run.path.glob("*/*/result*.json"))) == 8
 
 
+@pytest.mark.slow
 def test_errors_are_retried_and_interrupted_grading_needs_no_model(project, service):
     service.script = [fails(400)]
     command = (*EVAL, "--group", "2", "--max-parallel", "1")
@@ -87,6 +89,7 @@ def test_ctrl_c_stops_cleanly_and_a_second_writer_is_refused(project):
     assert read_json(project.path / "runs/all-slow_work/summary.json")["pending"] == 1
 
 
+@pytest.mark.slow
 def test_changes_are_refused_by_name_and_regrade_keeps_the_old_result(project, tmp_path):
     repo = repository(
         tmp_path / "r", START, test={"tests/test_new.py": NEW_TESTS}, golden={"shapes/plane.py": MENDED}
@@ -122,7 +125,7 @@ def test_grade_a_patch_and_work_in_the_shell(project, shapes):
     git(shapes, "diff", "main", "golden", f"--output={project.path}/fix.diff")
     assert project.cli("tribranch", "grade", "shapes", "--patch", "fix.diff").stdout.endswith("reward: 1\n")
     project.write({"dos.diff": (project.path / "fix.diff").read_bytes().replace(b"\n", b"\r\n")})
-    assert "CRLF" in project.cli("tribranch", "grade", "shapes", "--patch", "dos.diff", status=2).text
+    assert project.cli("tribranch", "grade", "shapes", "--patch", "dos.diff").stdout.endswith("reward: 1\n")
     shown = project.cli("tribranch", "shell", "shapes", input=f"cat <<E\nuid $(id -u)\nE\n{FIX}exit\n").stdout
     assert "Mend area()" in shown and "uid 1000" in shown and shown.endswith("reward: 1\n")
 

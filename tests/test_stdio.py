@@ -110,5 +110,6 @@ def test_the_real_hud_client_on_the_image(project, peer, image):
     ] == [0, 1]
 
 
+@pytest.mark.slow
 def test_local_test_script(samples):
     assert samples.cli(sys.executable, "local_test.py").stdout.endswith("reward: 1.0\n")

@@ -32,6 +32,7 @@ def page():
     assert not problems
 
 
+@pytest.mark.slow
 def test_one_file_tells_why_and_keeps_hostile_text_as_text(project, service, page):
     project.write({"tasks/odd.py": SHAPES_TASK.replace('scenario("shapes")', 'scenario("a/<b>#%")')})
     work = WRONG["conftest hook"] + f"cat > x.html <<'E'\n{HOSTILE}\nE\ncat x.html; printf '\\033[2J'"
@@ -76,6 +77,7 @@ def test_one_file_tells_why_and_keeps_hostile_text_as_text(project, service, pag
     assert background() != light and all(url.startswith("file:") for url in requests)
 
 
+@pytest.mark.slow
 def test_the_served_page_follows_a_run(project, page):
     project.cli("tribranch", "eval", "--agent=oracle")
     with project.start("tribranch", "view", "--port", "0") as server:

@@ -34,6 +34,7 @@ trees = st.dictionaries(st.lists(names, min_size=1, max_size=3).map("/".join), f
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(old=trees, new=trees)
 def test_any_tree_survives_capture_and_replay(shapes, old, new):
@@ -101,6 +102,7 @@ async def test_setup_runs_once_and_only_the_kept_folders_survive(project):
         await attempt(project.load(setup="echo no luck; exit 3"), "true")
 
 
+@pytest.mark.slow
 def test_an_ordinary_user_gets_the_same_results(project, shapes):
     """Under root, a user namespace makes the process an ordinary user with no capability."""
     big = repository(
