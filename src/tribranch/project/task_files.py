@@ -1,5 +1,7 @@
 """Tasks as data: tasks/<id>.toml."""
 
+import datetime
+import re
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,15 +25,19 @@ from tribranch.verify.fitting import runtime_for
 from tribranch.verify.split import Split
 from tribranch.workspace.workspaces import Workspaces
 
+_DESCRIPTIVE = {"draft", "drafted", "kind", "date", "size", "touches"}
+
 
 class TaskFile(Record):
-    format: int = Field(1, ge=1, le=1)
+    format: int = Field(default=1, ge=1, le=1)
     repo: str | None = None
     commit: str | None = None
     """A fix with its tests. The baseline is its first parent."""
-    baseline: str | None = Field(None, validation_alias=AliasChoices("baseline", "base"))
+    baseline: str | None = Field(default=None, validation_alias=AliasChoices("baseline", "base"))
     test: str | None = None
     golden: str | None = None
+    baseline_patch: str | None = None
+    """A patch that makes the real baseline out of that ref, as an injected bug does."""
     test_patch: str | None = None
     golden_patch: str | None = None
     """In place of a ref: a patch to the baseline, by its path from this file's folder."""
@@ -51,8 +57,15 @@ class TaskFile(Record):
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
     twins: bool = True
+    kind: str | None = None
+    date: datetime.date | None = None
+    size: int | None = Field(default=None, ge=0)
+    touches: tuple[str, ...] = ()
+    """These four are its `Facts`. They select tasks, and change no grade."""
+    drafted: str | None = None
+    """A digest of the prompt as we wrote it, by which a person's edit is told."""
 
-    @field_validator("hints", *LISTS, mode="before")
+    @field_validator("hints", "touches", *LISTS, mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -60,7 +73,9 @@ class TaskFile(Record):
     @model_validator(mode="after")
     def _three_trees(self) -> Self:
         ways = [[self.baseline], [self.test, self.test_patch], [self.golden, self.golden_patch]]
-        if [sum(map(bool, way)) for way in ways] != [0 if self.commit else 1] * 3:
+        if [sum(map(bool, way)) for way in ways] != [0 if self.commit else 1] * 3 or (
+            self.commit and self.baseline_patch
+        ):
             raise ValueError("give either `commit`, or all of `baseline`, `test` and `golden`")
         return self
 
@@ -73,31 +88,47 @@ class TaskFile(Record):
 
     def source(self, path: Path) -> "FileSource":
         """`path` is where this file lies. It gives the task's id, and the folder of its patches."""
-        names = filter(None, (self.test_patch, self.golden_patch))
+        names = filter(None, (self.baseline_patch, self.test_patch, self.golden_patch))
         named = {name: read_bytes(path.parent / name) for name in names}
-        definition = cache.key(self.model_dump_json(exclude={"draft"}, exclude_defaults=True), named)
-        return FileSource(path.stem, self.prompt, definition, self.draft, self, named)
+        definition = cache.key(self.model_dump_json(exclude=_DESCRIPTIVE, exclude_defaults=True), named)
+        return FileSource(path.stem, self.prompt, definition, self.draft, self, named, path)
 
     def toml(self, comment: str = "") -> str:
-        """Text with a carriage return goes on one line, where the writer keeps it exactly."""
         values = {"format": self.format, **self.model_dump(exclude_defaults=True)}
-        lines = (
-            tomli_w.dumps({k: v}, multiline_strings=isinstance(v, str) and "\r" not in v)
-            for k, v in values.items()
-        )
-        return comment + "".join(lines)
+        return comment + "".join(self.line(key, value) for key, value in values.items())
+
+    @staticmethod
+    def line(key: str, value: object) -> str:
+        """Code goes between literal quotes, where it needs no escapes. A carriage return survives only on one line."""
+        if isinstance(value, str) and re.fullmatch(
+            r"(?s)(?=.*[\\\"])(?!.*''')[^\0-\x08\x0b-\x1f\x7f]*\n", value
+        ):
+            return f"{key} = '''\n{value}'''\n"
+        return tomli_w.dumps({key: value}, multiline_strings=isinstance(value, str) and "\r" not in value)
 
 
 @dataclass(frozen=True)
 class FileSource(TaskSource):
     file: TaskFile
     named_patches: dict[str, bytes]
+    path: Path
 
-    def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
-        file, workspaces = self.file, workspaces.of(self.file.repo)
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it names its commits by their hashes, so that only an edit can change it."""
+        refs = filter(None, (self.file.commit, self.file.baseline, self.file.test, self.file.golden))
+        return all(re.fullmatch(r"[0-9a-f]{40,64}", ref) for ref in refs)
+
+    def trees(self, workspaces: Workspaces) -> Trees:
+        """This needs only git. The whole task may need a runtime to be inferred."""
+        workspaces, commit = workspaces.of(self.file.repo), self.file.commit
         mirror = workspaces.mirror
         mirror.refresh()
-        trees = workspaces.trees(*(_of_commit(mirror, file.commit) if file.commit else self._of_refs(mirror)))
+        return workspaces.trees(*(_of_commit(mirror, commit) if commit else self._of_refs(mirror)))
+
+    def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
+        file, trees, workspaces = self.file, self.trees(workspaces), workspaces.of(self.file.repo)
+        mirror = workspaces.mirror
         suite, written = self._suite(mirror, trees), file.model_dump(include={"prompt", "hints", "repo"})
         runtime = runtime_for(workspaces, trees, file.runtime, suite, stop)
         return Task(id=self.id, trees=trees, suites=(suite,), runtime=runtime, **written)
@@ -124,6 +155,7 @@ class FileSource(TaskSource):
             )
             return patches.keep(mirror, baseline, changes)
 
+        baseline = tree(file.baseline, file.baseline_patch)
         return baseline, tree(file.test, file.test_patch), tree(file.golden, file.golden_patch)
 
 

@@ -1,0 +1,82 @@
+"""What an audit found in a task. It is kept in audits/<id>.json, and goes stale when the task changes."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from tribranch.base import cache
+from tribranch.base.output import folder_name, write
+from tribranch.base.record import Record
+from tribranch.base.text import read_text
+from tribranch.errors import TribranchError, UsageError, explain
+from tribranch.project.environment import Environment
+from tribranch.task.task import Trees
+
+Kind = Literal[
+    "invalid", "flaky", "cheat", "text_only", "leak", "empty_prompt", "missing_package",
+    "unstated_name", "unstated_keyword", "unstated_text", "unstated_path",
+    "private_part", "untested_hunk", "left_out", "no_twin",
+]  # fmt: skip
+
+
+class Finding(Record):
+    kind: Kind
+    severity: Literal["error", "warning"] = "error"
+    detail: str
+
+
+class Audit(Record):
+    task: str
+    findings: tuple[Finding, ...]
+    twinned: tuple[str, ...] = ()
+    """The fail-to-pass tests that have a twin."""
+
+    @property
+    def errors(self) -> int:
+        return sum(finding.severity == "error" for finding in self.findings)
+
+
+class StoredAudit(Audit):
+    format: Literal[1] = 1
+    definition: str
+    trees: Trees | None
+    runtime: str
+    runtime_digest: str
+
+    def is_of(self, env: Environment) -> bool:
+        """Whether the task is still written as it was. Its refs may have moved all the same."""
+        now = env.find(self.task).digest, _digest(env, self.runtime)
+        return now == (self.definition, self.runtime_digest)
+
+
+def store(env: Environment, audit: Audit, trees: Trees | None, runtime: str) -> None:
+    definition, digest = env.find(audit.task).digest, _digest(env, runtime)
+    stored = StoredAudit(
+        **dict(audit), definition=definition, trees=trees, runtime=runtime, runtime_digest=digest
+    )
+    with suppress(PermissionError):  # A project that cannot be written to can still be audited.
+        write(_path(env, audit.task), stored.model_dump_json(indent=2).encode() + b"\n", durable=False)
+
+
+def stored(env: Environment, task: str) -> StoredAudit | None:
+    if not (path := _path(env, task)).exists():
+        return None
+    try:
+        return StoredAudit.model_validate_json(read_text(path), extra="ignore").model_copy(
+            update={"task": task}
+        )
+    except ValidationError as error:
+        raise UsageError(f"{path} cannot be read: {explain(error)} Delete it, and audit again.") from None
+
+
+def _path(env: Environment, task: str) -> Path:
+    return env.settings.root / "audits" / f"{folder_name(task)}.json"
+
+
+def _digest(env: Environment, runtime: str) -> str:
+    try:
+        return cache.key(env.workspaces.catalog.get(runtime).model_dump_json(exclude_defaults=True))
+    except TribranchError:
+        return ""
