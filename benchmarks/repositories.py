@@ -13,12 +13,11 @@ import re
 import sys
 import tempfile
 import time
-from collections import Counter
 from pathlib import Path
 
 import tribranch
 from tribranch.authoring import scaffold
-from tribranch.authoring.history import Candidate, candidates
+from tribranch.authoring.history import Candidate, Span, candidates
 from tribranch.authoring.mine import Miner
 from tribranch.authoring.validate import validate
 from tribranch.base.text import tail
@@ -35,7 +34,7 @@ def spread(mirror: Mirror) -> list[Candidate]:
     mirror.refresh()
     lines = git(mirror.path, "log", "--format=%H %ct", "HEAD").decode().splitlines()
     dates = {commit: int(date) for commit, date in map(str.split, lines)}
-    left = [found for found in candidates(mirror, None, [], Counter()) if found.commit in dates]
+    left = [found for found in candidates(mirror, Span())[0] if found.commit in dates]
     newest, chosen = max((dates[found.commit] for found in left), default=0), []
     for step in range(min(COUNT, len(left))):
         wanted = newest - SPAN * step // (COUNT - 1)

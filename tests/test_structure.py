@@ -246,7 +246,7 @@ async def test_tasks_are_mined_validated_audited_and_exported_from_python(tmp_pa
     commit(repo, {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS}, "Multiply the sides")
     env = Project(tmp_path / "project", repo=str(repo)).load()
     miner = Miner(env, None)
-    await miner.run(miner.choose(None, []), 1, print)
+    await miner.run(miner.choose(), 1, print)
     (name,) = (path.stem for path in miner.written)
     env.reload_tasks()
 

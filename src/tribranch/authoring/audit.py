@@ -4,50 +4,40 @@ import json
 import re
 from collections.abc import AsyncIterator
 from pathlib import PurePosixPath
-from typing import Literal, get_args
+from typing import cast, get_args
 
 from tribranch.authoring import leaks
 from tribranch.authoring.cheats import cheats
-from tribranch.authoring.fix import FixedFile, fixed_files
+from tribranch.authoring.evidence import WORD, Evidence
+from tribranch.authoring.needs import Need
+from tribranch.authoring.prompts import Brief
 from tribranch.base.concurrency import in_thread
-from tribranch.base.record import Record
 from tribranch.base.text import printable, some
 from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError
 from tribranch.project.environment import Environment
+from tribranch.project.findings import Audit, Finding, Kind, store
 from tribranch.project.taskset import ScenarioCall
 from tribranch.repo.git import git, split
-from tribranch.repo.tree import Changes, File, within
+from tribranch.repo.tree import Changes, within
+from tribranch.task.runtime import DEFAULT
 from tribranch.task.suite import Names
+from tribranch.task.task import Trees
 from tribranch.verify.calibration import Side
 from tribranch.verify.conventions import runnable
+from tribranch.verify.fix import FixedFile, Hunk, fixed_files
 from tribranch.verify.protect import named_paths
 from tribranch.verify.split import Split
 from tribranch.verify.verifier import Verifier
 
+__all__ = ["Audit", "Finding", "audit"]
+
 MAX_HUNKS = 12
-MAX_NAMES = 12
-_WORD = re.compile(r"[^\W\d]\w+")
-Kind = Literal[
-    "flaky", "cheat", "text_only", "untested_hunk", "unstated_name", "leak", "left_out", "no_twin", "invalid"
-]
-
-
-class Finding(Record):
-    kind: Kind
-    severity: Literal["error", "warning"] = "error"
-    detail: str
-
-
-class Audit(Record):
-    task: str
-    findings: tuple[Finding, ...]
-    twinned: tuple[str, ...] = ()
-    """The fail-to-pass tests that have a twin."""
+MAX_NEEDS = 12
 
 
 async def audit(env: Environment, task: ScenarioCall, repeat: int = 3) -> Audit:
-    """`repeat` is how often the baseline and golden are run, in the search for flaky tests."""
+    """`repeat` is how often the baseline and golden are run, in the search for flaky tests. The result is stored."""
     findings: list[Finding] = []
     auditor = _Auditor(env, task, repeat)
     try:
@@ -58,16 +48,23 @@ async def audit(env: Environment, task: ScenarioCall, repeat: int = 3) -> Audit:
         if not any(finding.kind == "flaky" for finding in findings):
             detail = printable(f"It cannot be graded, so the audit stopped. {error}")
             findings.append(Finding(kind="invalid", detail=detail))
-    return Audit(task=task.scenario, findings=tuple(findings), twinned=auditor.twinned)
+    found = Audit(task=task.scenario, findings=tuple(findings), twinned=auditor.twinned)
+    store(env, found, auditor.trees, auditor.runtime)
+    return found
 
 
 class _Auditor:
     def __init__(self, env: Environment, task: ScenarioCall, repeat: int) -> None:
         self._env, self._task, self._repeat = env, task, repeat
         self.twinned: tuple[str, ...] = ()
+        self.trees: Trees | None = None
+        self.runtime = DEFAULT
 
     async def findings(self) -> AsyncIterator[Finding]:
         async with self._episode() as episode:
+            self.trees, self.runtime = episode.trees, episode.workspaces.runtime.name
+            before, _, after = self._env.make_prompt("\0").partition("\0")
+            self._prompt = episode.prompt.removeprefix(before).removesuffix(after)
             try:
                 untouched = await episode.grade()
                 self._floor, failure = untouched.reward, None
@@ -88,10 +85,16 @@ class _Auditor:
             if not verifiers:
                 return
             verifier, fix = verifiers[0], await in_thread(fixed_files, verifiers[0])
+            self._briefs = [Brief(Evidence(one, one.expectation)) for one in verifiers]
             for finding in await in_thread(_gaps, verifiers, fix):
                 yield finding
+            if await in_thread(self._briefs[0].is_empty, self._prompt):
+                detail = (
+                    "The prompt does not say what is wrong. Describe the behaviour, or run: tribranch redraft"
+                )
+                yield Finding(kind="empty_prompt", detail=detail)
             # While a test is flaky, what a changed submission earns proves nothing.
-            checks = (self._cheats, self._text_only, self._hunks, self._names) * (not flaky)
+            checks = (self._cheats, self._text_only, self._hunks, self._needs) * (not flaky)
             for check in (self._leaks, *checks):
                 async for finding in check(verifier, fix):
                     yield finding
@@ -129,7 +132,6 @@ class _Auditor:
     async def _leaks(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
         lines = await in_thread(leaks.telling_lines, verifier)
         async with self._episode() as episode:
-            self._prompt = episode.prompt
             found = await in_thread(leaks.in_sandbox, lines, episode)
         if quoted := leaks.in_prompt(lines, self._prompt):
             yield Finding(
@@ -155,7 +157,9 @@ class _Auditor:
 
     async def _text_only(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
         commented: Changes = {
-            f.path: f.file([*f.old, "\n", *(f"{f.comment_mark} {line}" for line in f.added)]) for f in fix
+            f.path: f.file([*f.old, "\n", *(f"{f.comment_mark} {line}" for line in f.added)])
+            for f in fix
+            if f.new
         }
         if commented and (reward := await self._reward(commented)) > self._floor:
             yield Finding(
@@ -165,49 +169,76 @@ class _Auditor:
             )
 
     async def _hunks(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
-        hunks = ((fixed, hunk) for fixed in fix for hunk in fixed.hunks if not fixed.is_prose(hunk))
-        for _, (fixed, hunk) in zip(range(MAX_HUNKS), hunks, strict=False):
+        """A solver gains only by leaving out what the prompt asks for. Golden may do more than that."""
+        asked = [(fixed, *found) for fixed in fix for found in _asked_for(fixed, self._prompt)]
+        for fixed, word, hunks in asked[:MAX_HUNKS]:
             if (
-                await self._reward(verifier.golden.changes | {fixed.path: fixed.file(fixed.without(hunk))})
+                await self._reward(verifier.golden.changes | {fixed.path: fixed.file(fixed.without(*hunks))})
                 >= 1
             ):
-                line = next(filter(None, map(str.strip, (*hunk.added, *hunk.removed))), "")
+                line = max(map(str.strip, (*hunks[0].added, *hunks[0].removed)), key=len)
                 yield Finding(
                     kind="untested_hunk",
                     severity="warning",
-                    detail=f"Golden passes without its change at {fixed.path}:{hunk.start + 1}: `{line[:100]}`. "
+                    detail=f"The prompt asks for `{word}`, and golden passes without its change at "
+                    f"{fixed.path}:{hunks[0].start + 1}: `{line[:100]}`. "
                     "Add a test for it, or leave it out of the prompt.",
                 )
 
-    async def _names(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
-        """A name is needed if golden fails once it is renamed."""
-        for name in (await in_thread(self._unstated, verifier, fix))[:MAX_NAMES]:
-            word = re.compile(rf"\b{name}\b")
-            renamed = dict(verifier.golden.changes)
-            for fixed in fix:
-                del renamed[fixed.path]
-                renamed[word.sub(f"{name}X", fixed.path)] = fixed.file(
-                    [word.sub(f"{name}X", line) for line in fixed.new]
-                )
-            if await self._reward(renamed) < 1:
-                yield Finding(
-                    kind="unstated_name",
-                    detail=f"The hidden tests need `{name}`, which golden introduces, and which neither the baseline "
-                    "nor the prompt has. Name it in the prompt.",
-                )
-
-    def _unstated(self, verifier: Verifier, fix: list[FixedFile]) -> list[str]:
-        mirror, trees = verifier.workspaces.mirror, verifier.trees
-        hidden: list[File] = [file for file in mirror.changes(trees.baseline, trees.test).values() if file]
-        used = {word for file in hidden for word in _WORD.findall(file.data.decode(errors="replace"))}
-        known = set(_WORD.findall(" ".join([self._prompt, *mirror.tree(trees.baseline)])))
-        names = sorted({name for fixed in fix for name in fixed.defined} & used - known)
-        found = (
-            git(mirror.path, "grep", "-howF", *(f"-e{name}" for name in names), trees.baseline, allow=1)
-            if names
-            else b""
+    async def _needs(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
+        """A word is needed if golden fails once it is changed."""
+        every = await in_thread(
+            lambda: {n.word: n for b in self._briefs for n in b.needs if not n.is_guessable}
         )
-        return sorted(set(names) - set(found.decode(errors="replace").split()))
+        doubtful = [need for need in every.values() if need.is_private or not need.is_stated_in(self._prompt)]
+        private = await in_thread(
+            lambda: sorted({word for b in self._briefs for word in b.reworked_privately()})
+        )
+        for need in doubtful[:MAX_NEEDS]:
+            if await self._reward(_with_another(need, verifier.golden.changes, fix)) >= 1:
+                continue
+            if not need.is_stated_in(self._prompt):
+                yield Finding(
+                    kind=cast(Kind, f"unstated_{need.kind}"),
+                    detail=f"The hidden tests need the {need.kind} `{need.word}`, which golden introduces in "
+                    f"{need.path}, and which the prompt does not give. Add this to the prompt:\n{need.statement}",
+                )
+            private += [need.word] * need.is_private
+        for word in private:
+            yield Finding(
+                kind="private_part",
+                severity="warning",
+                detail=f"The hidden tests use `{word}`, a private part of golden, so a right fix "
+                "that is built in another way fails. Test the public behaviour, or add those tests to `ignore_tests`.",
+            )
+
+
+def _with_another(need: Need, golden: Changes, fix: list[FixedFile]) -> Changes:
+    """Golden, as a solver who chose another word would have written it."""
+    if need.kind == "text":
+        (fixed,) = (fixed for fixed in fix if fixed.path == need.path)
+        # A text that runs over several lines is changed in its longest word.
+        words = need.word if need.word in "".join(fixed.added) else max(need.word.split(), key=len)
+        return golden | {need.path: fixed.replacing(re.escape(words), "other")}
+    pattern, other = rf"\b{re.escape(need.word)}\b", f"{need.word}X"
+    changes = golden | {fixed.path: fixed.replacing(pattern, other) for fixed in fix if fixed.new}
+    if need.kind == "path" and need.path in changes:
+        changes[re.sub(pattern, other, need.path)] = changes.pop(need.path)
+    return changes
+
+
+def _asked_for(fixed: FixedFile, prompt: str) -> list[tuple[str, list[Hunk]]]:
+    """Golden's changes by the word of the prompt that asks for them: a function's name, or a name that is new."""
+    as_code = set(
+        WORD.findall(" ".join(re.findall(r"`[^`]*`|\w+(?=\()|\w*(?:_|[a-z][A-Z]|[A-Z]{2})\w*", prompt)))
+    )
+    new = (fixed.defined - set(WORD.findall("".join(fixed.old)))) & as_code
+    found: dict[str, list[Hunk]] = {}
+    for hunk in (hunk for hunk in fixed.hunks if not fixed.is_prose(hunk)):
+        words = new.intersection(WORD.findall("".join(hunk.added)))
+        for word in sorted(words | as_code & {fixed.place_of(hunk).rpartition(".")[2]}):
+            found.setdefault(word, []).append(hunk)
+    return list(found.items())
 
 
 def _gaps(verifiers: list[Verifier], fix: list[FixedFile]) -> list[Finding]:
@@ -222,6 +253,14 @@ def _gaps(verifiers: list[Verifier], fix: list[FixedFile]) -> list[Finding]:
         for verifier in verifiers
         if verifier.suite.twins and not verifier.twins.families
     ]
+    for verifier in verifiers:
+        expected = verifier.expectation
+        if lacking := verifier.calibration.lacking(expected.baseline, expected.fail_to_pass):
+            detail = (
+                f"The baseline fails only because {some(lacking)} is not installed, so a stub of that name would pass. "
+                "Add it to the runtime."
+            )
+            found.append(Finding(kind="missing_package", detail=detail))
     if older := _left_out(verifiers, fix):
         detail = (
             f"The tests in {some(older)} use what golden changes and are not run, so a fix may break them. "

@@ -6,9 +6,9 @@ import re
 from pathlib import PurePosixPath
 from xml.sax.saxutils import quoteattr
 
-from tribranch.authoring.fix import FixedFile
 from tribranch.repo.tree import EXECUTABLE, REGULAR, Changes, File
 from tribranch.verify.conventions import is_code
+from tribranch.verify.fix import FixedFile
 from tribranch.verify.verifier import Verifier
 
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts")

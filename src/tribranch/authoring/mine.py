@@ -1,37 +1,45 @@
-"""Mining: running candidate commits, and writing those with a steady fail-to-pass test as task files."""
+"""Mining: trying candidate commits, and writing those with a steady fail-to-pass test as task files."""
 
 import re
-import threading
-from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+import anyio
+
 from tribranch.agents.providers import Endpoint
-from tribranch.authoring import drafts, leaks
-from tribranch.authoring.history import Candidate, candidates
-from tribranch.base import cache
-from tribranch.base.concurrency import each, in_thread
-from tribranch.base.logs import log
-from tribranch.base.text import tail
-from tribranch.errors import ModelError, TaskError
+from tribranch.authoring import drafts, messages
+from tribranch.authoring.dropped import Drop, Dropped, Drops
+from tribranch.authoring.evidence import Evidence
+from tribranch.authoring.history import Candidate, Span, candidates
+from tribranch.authoring.prompts import Brief
+from tribranch.authoring.screening import Screening, Steadiness, what_failed
+from tribranch.authoring.triage import MAX_SIZE, Triage
+from tribranch.base.concurrency import Crew, each
+from tribranch.base.output import write
+from tribranch.base.text import printable
+from tribranch.errors import TaskError
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import TaskFile
-from tribranch.repo import patches
 from tribranch.task.runtime import DEFAULT
-from tribranch.verify.calibration import Calibration
 from tribranch.verify.conventions import RUNNABLE, runnable
 from tribranch.verify.fitting import NoRuntime
+from tribranch.verify.report import Report
 from tribranch.verify.verifier import Verifier
 
 MAX_OLDER_FILES = 20
-_NOTHING_FAILS = "has no test that fails before it and passes after"
-_HEADER = "# A draft, mined from history. Rewrite the prompt as a user would put it, then delete `draft`.\n"
+_HEADER = "# A draft, mined from history. Read the prompt, mend it if need be, then delete `draft`.\n"
 
 
-class Dropped(Exception):
-    """A candidate makes no task. The first argument is the reason, and the second any test output."""
+@contextmanager
+def _faults_as_drops() -> Iterator[None]:
+    try:
+        yield
+    except NoRuntime as error:
+        raise Dropped("has tests that run on no runtime that was tried", str(error)) from None
+    except TaskError as error:
+        raise Dropped("cannot be set up", str(error)) from None
 
 
 @dataclass
@@ -43,116 +51,174 @@ class Miner:
     timeout: float | None = None
     limit: int | None = None
     endpoint: Endpoint | None = None
+    max_size: int | None = MAX_SIZE
     written: list[Path] = field(default_factory=list)
-    dropped: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, str] = field(default_factory=dict)
-    """The end of one test output for each reason that has any."""
+    dropped: dict[str, Drop] = field(default_factory=dict)
+    """By commit."""
+    tried: int = 0
 
     def __post_init__(self) -> None:
         self._workspaces = self.env.workspaces.of(self.repo)
         self._folder = self.env.settings.root / "tasks"
-        self._stop = threading.Event()
+        self._triage = Triage(self._workspaces, self._folder, self.max_size)
+        self._steadiness, self._crew = Steadiness(), Crew()
 
-    def choose(self, since: str | None, paths: list[str]) -> list[Candidate]:
-        mirror = self._workspaces.mirror
-        mirror.refresh()
-        known = {
-            TaskFile.read(path).commit
-            for path in self._folder.rglob("*.toml")
-            if "sample-repo" not in path.parts
-        }
-        found = candidates(mirror, since, paths, self.dropped)
-        new = [
-            c for c in found if not any(c.commit[:length] in known for length in range(7, len(c.commit) + 1))
-        ]
-        self.dropped += Counter({"is a task already": len(found) - len(new)})
-        return new
+    def choose(self, span: Span | None = None) -> list[Candidate]:
+        """Nothing is run."""
+        self._workspaces.mirror.refresh()
+        found, others = candidates(self._workspaces.mirror, span or Span())
+        others |= {one: "is a task already" for one in found if self._triage.is_task(one.commit)}
+        self.dropped |= {one.commit: Drop(subject=one.subject, reason=why) for one, why in others.items()}
+        return [one for one in found if one not in others]
+
+    def preview(self, chosen: list[Candidate]) -> list[tuple[Candidate, TaskFile]]:
+        """The candidates that would be run, each with its facts."""
+        found = []
+        for candidate in chosen:
+            try:
+                found.append((candidate, self._triage.admit(candidate.commit)))
+                self._triage.claim(candidate.commit)
+            except (Dropped, TaskError) as why:
+                self._drop(
+                    candidate, why if isinstance(why, Dropped) else Dropped("cannot be set up", str(why))
+                )
+            if len(found) == self.limit:
+                break
+        return found
+
+    def why(self, refs: list[str]) -> dict[str, Drop]:
+        """What became of these commits when they were last looked at, or else what would."""
+        earlier, found = Drops.of(self.env.settings.root).commits, {}
+        untried = self.choose(Span(commits=refs))
+        for commit, drop in self.dropped.items():
+            found[commit] = drop if self._triage.is_task(commit) else earlier.get(commit, drop)
+        for one in untried:
+            found[one.commit] = earlier.get(
+                one.commit, Drop(subject=one.subject, reason="has not been tried")
+            )
+        return found
 
     async def run(
-        self, chosen: list[Candidate], max_parallel: int | None, advance: Callable[[str], None]
+        self,
+        chosen: list[Candidate],
+        max_parallel: int | None,
+        advance: Callable[[str], None],
+        seconds: float | None = None,
     ) -> None:
+        """Each task is written as soon as it is verified. No more are verified than the limit has room for."""
+        room = anyio.Semaphore(self.limit or len(chosen) or 1)
+
         async def one(candidate: Candidate) -> None:
-            if self._has_enough():
-                return
             try:
-                task, verifier = await in_thread(self._try, candidate)
-                advance(
-                    f"{candidate.commit[:10]}: {self._write(await self._redrafted(task, verifier), candidate)}"
-                )
-            except Dropped as reason:
-                self.dropped[reason.args[0]] += 1
-                self.examples |= dict([reason.args]) if reason.args[1:] else {}
-                advance(f"{candidate.commit[:10]}: {reason.args[0]}")
+                task, screening, verifier = await self._crew.run(self._screen, candidate)
+                await room.acquire()
+                try:
+                    outcome = await self._finish(candidate, task, screening, verifier)
+                except Dropped:
+                    room.release()
+                    raise
+            except Dropped as why:
+                outcome = self._drop(candidate, why)
+            self.tried += 1
+            advance(f"{candidate.commit[:10]}: {outcome}")
+            if len(self.written) == self.limit:
+                budget.cancel()
 
         try:
-            await each(chosen, one, self.env.sandboxes.at_once(max_parallel))
+            with self._crew, anyio.move_on_after(seconds) as budget:
+                await each(chosen, one, self.env.sandboxes.at_once(max_parallel))
         finally:
-            self._stop.set()
+            Drops.add(self.env.settings.root, self.dropped)
 
-    def _has_enough(self) -> bool:
-        return self.limit is not None and len(self.written) >= self.limit
+    def _drop(self, candidate: Candidate, why: Dropped) -> str:
+        detail = printable(self.env.settings.redact(why.detail))
+        self.dropped[candidate.commit] = Drop(subject=candidate.subject, reason=why.reason, detail=detail)
+        return why.reason
 
-    def _try(self, candidate: Candidate) -> tuple[TaskFile, Verifier]:
-        """The commit's own tests tell whether it makes a task. Older tests then join them, if they run."""
-        prompt = drafts.from_message(self._workspaces.mirror, candidate)
-        given = {"repo": self.repo, "test_command": self.test_command, "timeout": self.timeout}
-        task = TaskFile.model_validate({"commit": candidate.commit, "prompt": prompt, "draft": True, **given})
-        try:
-            verifier = self._verifier(task)
-            _check_promising(verifier)
-            name = verifier.workspaces.runtime.name
-            task = task.model_copy(update={"runtime": None if name == DEFAULT else name})
-            if older := _older_tests(verifier):
-                wider = self._verifier(
-                    task.model_copy(update={"test_files": (*verifier.suite.test_files, *older)})
-                )
-                with suppress(Dropped):
-                    if wider.suite.command != verifier.suite.command:
-                        _check_promising(wider)
-                        verifier = wider
-            fail_to_pass, aside = _steady(verifier.calibration)
-        except NoRuntime as error:
-            raise Dropped("has tests that run on no runtime that was tried", str(error)) from None
-        except TaskError as error:
-            raise Dropped("cannot be set up", str(error)) from None
-        found = verifier.suite.model_dump(include={"test_files", "test_command"})
-        return task.model_copy(
-            update={**found, "fail_to_pass": fail_to_pass, "ignore_tests": aside}
-        ), verifier
+    @_faults_as_drops()
+    def _screen(self, candidate: Candidate) -> tuple[TaskFile, Screening, Verifier]:
+        given = {"test_command": self.test_command, "timeout": self.timeout}
+        task = self._triage.admit(candidate.commit).model_copy(update=given)
+        verifier = self._verifier(task)
+        (screening := Screening(verifier)).check()
+        name = verifier.workspaces.runtime.name
+        return task.model_copy(update={"runtime": None if name == DEFAULT else name}), screening, verifier
 
-    def _verifier(self, task: TaskFile) -> Verifier:
-        found = task.source(self._folder / "candidate.toml").resolve(self._workspaces, self._stop)
-        return Verifier(
-            self._workspaces.of(found.repo, found.runtime), found.trees, found.suites[0], self._stop
-        )
-
-    async def _redrafted(self, task: TaskFile, verifier: Verifier) -> TaskFile:
-        if self.endpoint is None or self._has_enough():
-            return task
-        mirror, trees = self._workspaces.mirror, verifier.trees
-        diff = await in_thread(patches.diff, mirror, trees.baseline, verifier.golden.changes)
-        try:
-            prompt = await drafts.from_model(self.endpoint, task.prompt, diff.decode(errors="replace"))
-            if not prompt.strip() or leaks.in_prompt(leaks.telling_lines(verifier), prompt):
-                raise ModelError("its draft was empty, or quoted the fix")
-        except ModelError as error:
-            log.warning(f"The commit message stands as the draft: {self.env.settings.redact(str(error))}")
-            return task
-        return task.model_copy(update={"prompt": prompt.strip() + "\n"})
-
-    def _write(self, task: TaskFile, candidate: Candidate) -> str:
-        if self._has_enough():
-            return "past the limit"
-        words = re.findall(
-            r"[a-z0-9]+", drafts.from_message(self._workspaces.mirror, candidate).partition("\n")[0].lower()
-        )
+    async def _finish(self, candidate: Candidate, task: TaskFile, screening: Screening, own: Verifier) -> str:
+        task, brief, twins = await self._crew.run(self._verify, task, screening, own)
+        self._triage.claim(candidate.commit)
+        subject = messages.of_commit(self._workspaces.mirror, candidate.commit).partition("\n")[0]
+        words = re.findall(r"[a-z0-9]+", subject.lower())
         path = self._folder / f"{'-'.join([*words[:6], candidate.commit[:8]])[-80:]}.toml"
-        self._folder.mkdir(exist_ok=True)
         if path.exists():
             raise Dropped("is a task already")
-        path.write_text(task.toml(_HEADER), encoding="utf-8")
-        self.written.append(path)
-        return f"wrote {path.name}"
+        try:
+            prompt = await drafts.polished(self.endpoint, brief, task.prompt, self.env.settings.redact)
+            task = drafts.with_prompt(task, prompt)
+        finally:  # Ctrl-C during the model's turn loses only its polish.
+            write(path, task.toml(_HEADER).encode(), durable=False)
+            self.written.append(path)
+        aside = f", {len(task.ignore_tests)} set aside as failing or unsteady" * bool(task.ignore_tests)
+        return f"wrote {path.name} ({len(task.fail_to_pass or ())} fail-to-pass, {twins} with a twin{aside})"
+
+    @_faults_as_drops()
+    def _verify(self, task: TaskFile, screening: Screening, own: Verifier) -> tuple[TaskFile, Brief, int]:
+        self._triage.check_new(task.commit or "")
+        verifier, whole = self._with_older_tests(task, screening, own)
+        golden, baseline = screening.report("golden"), screening.report("the baseline")
+        unsteady = {
+            *screening.unsteady("the baseline").values(),
+            *self._steadiness.doubtful(verifier, whole, golden),
+        }
+        passed = {*whole.having("passed")}
+        steady = [
+            t for t in screening.mended() if t in passed and unsteady.isdisjoint((t, own.runner.family(t)))
+        ]
+        if not steady:
+            raise Dropped("has only flaky fail-to-pass tests")
+        lists = {
+            "fail_to_pass": tuple(steady),
+            "ignore_tests": tuple(sorted({*whole.having("failed"), *unsteady})),
+        }
+        task = task.model_copy(
+            update=verifier.suite.model_dump(include={"test_files", "test_command"}) | lists
+        )
+
+        # The older tests have not run on the baseline. They are taken to pass there, as they do on golden.
+        older = {test: result for test, result in whole.results.items() if test not in golden.results}
+        verifier = Verifier(
+            verifier.workspaces, verifier.trees, verifier.suite.model_copy(update=lists), self._crew.stop
+        )
+        expected = verifier.calibration.expectation_from(
+            whole, baseline.model_copy(update={"results": older | baseline.results})
+        )
+        twins = verifier.calibration.twins(expected).families
+        brief = Brief(Evidence(verifier, expected))
+        task = drafts.with_prompt(task, brief.of_commit(task.commit or ""))
+        kind = "feature" if brief.is_feature else "fix"
+        return (
+            task.model_copy(update={"kind": kind}),
+            brief,
+            sum(own.runner.family(test) in twins for test in steady),
+        )
+
+    def _with_older_tests(
+        self, task: TaskFile, screening: Screening, own: Verifier
+    ) -> tuple[Verifier, Report]:
+        """A whole run of golden. Other test files join it, unless they break it or change what was found."""
+        wider = self._verifier(
+            task.model_copy(update={"test_files": (*own.suite.test_files, *_older_tests(own))})
+        )
+        for verifier in (wider, own) if wider.suite.command != own.suite.command else (own,):
+            whole = verifier.calibration.report("golden")
+            if not whole.broken and {*screening.mended()} & {*whole.having("passed")}:
+                return verifier, whole
+        raise Dropped("has tests that pass only when they run alone", what_failed(whole))
+
+    def _verifier(self, task: TaskFile) -> Verifier:
+        stop = self._crew.stop
+        found = task.source(self._folder / "candidate.toml").resolve(self._workspaces, stop)
+        return Verifier(self._workspaces.of(found.repo, found.runtime), found.trees, found.suites[0], stop)
 
 
 def _older_tests(verifier: Verifier) -> list[str]:
@@ -167,29 +233,3 @@ def _older_tests(verifier: Verifier) -> list[str]:
     return sorted(others, key=lambda path: (not any(stem in path for stem in changed), path))[
         :MAX_OLDER_FILES
     ]
-
-
-def _check_promising(verifier: Verifier) -> None:
-    """Run each tree once. A sound commit that makes no task is remembered for the next time."""
-    memo = cache.folder("barren") / verifier.key
-    if memo.exists():
-        raise Dropped(_NOTHING_FAILS)
-    golden = verifier.calibration.report("golden")
-    if golden.broken or not golden.having("passed"):
-        raise Dropped("has tests that do not run, even with the fix", tail(golden.log, 12))
-    if not (mended := verifier.calibration.mended()):
-        if not golden.having("failed"):
-            memo.touch()
-        raise Dropped(_NOTHING_FAILS)
-    if lacking := verifier.calibration.lacking(verifier.calibration.report("the baseline"), mended):
-        raise Dropped("fails before the fix only for a module that is not installed", ", ".join(lacking))
-
-
-def _steady(calibration: Calibration) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Run both trees again. Returns the steady fail-to-pass tests, and the tests to set aside."""
-    unsteady = {*calibration.unsteady("golden").values(), *calibration.unsteady("the baseline").values()}
-    if not (
-        steady := [test for test in calibration.mended() if not {test, test.partition("[")[0]} & unsteady]
-    ):
-        raise Dropped("has only flaky fail-to-pass tests")
-    return tuple(steady), tuple(sorted({*calibration.report("golden").having("failed"), *unsteady}))

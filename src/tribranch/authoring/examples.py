@@ -1,0 +1,212 @@
+"""A failing test as the example of a bug report: the code up to the check that fails, and what happens there."""
+
+import ast
+import copy
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from posixpath import splitext
+
+from tribranch.authoring.evidence import Evidence, Failing
+from tribranch.verify.twins.proposal import Definition
+from tribranch.verify.twins.python_expected import Operand, Scope
+from tribranch.verify.twins.python_source import (
+    Function,
+    Source,
+    called,
+    first_line,
+    lines_of,
+    names,
+    parameters,
+    stored,
+)
+
+_MAX_LINES = 45
+_LANGUAGES = {".py": "python", ".go": "go", ".rs": "rust"}
+_IS_CHECK = re.compile(r"_?(assert|check|verify|expect)|raises$|warns$|eq_$", re.I)
+
+
+@dataclass(frozen=True)
+class Example:
+    code: str
+    language: str
+    now: str
+    """What happens on the baseline."""
+    is_whole: bool
+    """Whether it shows every case and check of its test."""
+    question: str = ""
+    """The same code with no expected value, if it can be told apart."""
+
+
+def example(evidence: Evidence, failing: Failing) -> Example | None:
+    if (at := failing.definition) is None:
+        return None
+    detail = evidence.detail(failing.cases[0])
+    if at.name and at.path.endswith(".py"):
+        found = _Python(evidence, failing, at).example(detail)
+    elif len(at.lines) <= _MAX_LINES:
+        lines = evidence.written.read(at.path).data.decode(errors="replace").splitlines()
+        code = textwrap.dedent("\n".join(lines[at.lines.start - 1 : at.lines.stop - 1]))
+        found = Example(code, _LANGUAGES.get(splitext(at.path)[1], "js"), "", is_whole=True)
+    else:
+        return None
+    return found if found and found.code.count("\n") < _MAX_LINES and len(found.code) < 4000 else None
+
+
+def symptom(detail: str) -> str:
+    """The error at the end of a Python traceback, less paths and addresses."""
+    marked = re.findall(r"(?m)(?:^E(?: .*)?(?:\n|$))+", detail)
+    if marked:
+        lines = textwrap.dedent(re.sub(r"(?m)^E", " ", marked[-1])).strip().splitlines()
+    else:
+        lines = detail.rpartition("\n    ")[2].splitlines()[1:] if "Traceback" in detail else []
+    text = "\n".join(
+        line[:200]
+        for line in lines[:1] + [line for line in lines[1:8] if re.match(r"\s*[-+] (?! *(where|and) )", line)]
+    )
+    return re.sub(r" \(/[^()]*\)| at 0x[0-9a-fA-F]+", "", text)
+
+
+class _Python:
+    def __init__(self, evidence: Evidence, failing: Failing, at: Definition) -> None:
+        self._evidence, self._failing, self._at = evidence, failing, at
+        self._source: Source = evidence.written.source(at.path)
+        self._new = evidence.written.new_lines(at.path)
+        self._test = next(f for f in self._source.functions[at.name or ""] if lines_of(f) == at.lines)
+
+    def example(self, detail: str) -> Example | None:
+        body = self._test.body[bool(ast.get_docstring(self._test)) :]
+        if not body or (values := self._case()) is None:
+            return None
+        line = self._at.line_in(detail)
+        checks = [node for node in body if _checks(node)]
+        new = [node for node in checks if not self._new.isdisjoint(lines_of(node))]
+        last = next((node for node in body if line in lines_of(node)), None) or (new or checks or body)[0]
+        # What fails before any check, such as an unknown keyword, needs the check too: that says what is wanted.
+        last = next((node for node in checks if node.lineno >= last.lineno), last)
+        if (
+            len(self._failing.cases) > 1 and checks
+        ):  # Other cases stay unshown, so this one can be shown whole.
+            last = max(last, checks[-1], key=lambda node: node.lineno)
+        steps = [
+            node for node in body if node.lineno < last.lineno and (node in new or not _only_checks(node))
+        ]
+        lead = [*self._context([*steps, last]), *values, *map(self._text, steps)]
+        later = sum(map(_checks, (node for node in body if node.lineno > last.lineno)))
+        is_whole = len(self._failing.cases) == 1 and not later
+        asked = self._asked(last)
+        used = {name.id for node in (*steps, *([asked] if asked else ())) for name in names(node)}
+        question = [part for part in lead if part not in values or part.partition(" =")[0] in used]
+        return Example(
+            "\n".join([*lead, self._text(last)]),
+            "python",
+            symptom(detail),
+            is_whole,
+            "\n".join([*question, self._text(asked)]) if asked else "",
+        )
+
+    def _case(self) -> list[str] | None:
+        """The first failing row of each table, as assignments. None if the rows are not written out."""
+        tables = list(Scope(self._source, self._test).tables())
+        family = self._evidence.trial.runner.family
+        every = [
+            test for test in self._evidence.expected.golden.results if family(test) == self._failing.family
+        ]
+        index, values = every.index(self._failing.cases[0]), []
+        written = [(columns, self._rows(call.args[1])) for columns, call in tables]
+        count = 1
+        for _, rows in written:
+            count *= len(rows)
+        if not count:
+            return None
+        # The top decorator varies fastest. A fixture with parameters of its own varies slowest of all.
+        for columns, rows in written:
+            index, place = divmod(index, len(rows))
+            row = rows[place]
+            cells = (
+                getattr(row, "args", [])
+                if called(row) == "param"
+                else getattr(row, "elts", [])
+                if len(columns) > 1
+                else [row]
+            )
+            if len(cells) != len(columns):
+                return None
+            values += [f"{column} = {ast.unparse(cell)}" for column, cell in zip(columns, cells, strict=True)]
+        return values
+
+    def _rows(self, table: ast.expr) -> list[ast.expr]:
+        for node in self._source.tree.body:
+            if isinstance(node, ast.Assign) and ast.unparse(table) in stored(node):
+                table = node.value
+        return list(getattr(table, "elts", ()))
+
+    def _context(self, shown: list[ast.stmt]) -> Iterator[str]:
+        """The imports that the code uses, the helpers that only the hidden file has, and its fixtures."""
+        used = {name.id for node in shown for name in names(node)} | {*parameters(self._test)}
+        tables = [call for _, call in Scope(self._source, self._test).tables()]
+        used |= {name.id for call in tables for part in self._rows(call.args[1]) for name in names(part)} - {
+            ast.unparse(call.args[1]) for call in tables
+        }
+        is_new = [
+            n
+            for n in self._source.tree.body
+            if n is not self._test and n.lineno in self._new and len(lines_of(n)) <= 15
+        ]
+        helpers = [
+            n
+            for n in is_new
+            if not used.isdisjoint([n.name] if isinstance(n, Function | ast.ClassDef) else stored(n))
+        ]
+        parts = (part for node in (*shown, *helpers) for part in ast.walk(node))
+        used |= {ast.unparse(part) for part in parts if isinstance(part, ast.Name | ast.Attribute)}
+        for node in self._source.tree.body:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                aliases = [alias for alias in node.names if (alias.asname or alias.name) in used]
+                if aliases:
+                    shorter = copy.copy(node)
+                    shorter.names = aliases
+                    yield ast.unparse(shorter)
+        yield from map(self._text, helpers)
+        columns = {column for columns, _ in Scope(self._source, self._test).tables() for column in columns}
+        if fixtures := [name for name in parameters(self._test) if name not in columns]:
+            yield f"# With the test suite's {', '.join(fixtures)}:"
+
+    def _asked(self, check: ast.stmt) -> ast.expr | None:
+        match check:
+            case ast.Assert(test=ast.Compare(left=left, ops=[ast.Eq()], comparators=[right])):
+                pass
+            case ast.Expr(value=ast.Call(args=[left, right, *_]) as call) if "Equal" in called(call):
+                pass
+            case _:
+                return None
+        return min(left, right, key=lambda side: Operand(Scope(self._source, self._test), side).likelihood())
+
+    def _text(self, node: ast.stmt | ast.expr) -> str:
+        if isinstance(node, ast.expr):
+            return ast.unparse(node)
+        lines = self._source.data.decode("utf-8-sig", errors="replace").splitlines()[
+            first_line(node) - 1 : node.end_lineno
+        ]
+        if lines[0][: node.col_offset].strip():
+            return ast.unparse(node)
+        # Inside a string of several lines, the indentation is part of the text.
+        inside = {
+            number - first_line(node)
+            for part in ast.walk(node)
+            if isinstance(part, ast.Constant | ast.JoinedStr)
+            and self._source.text(part).endswith((b'"""', b"'''"))
+            for number in range(part.lineno + 1, (part.end_lineno or 0) + 1)
+        }
+        indent = lines[0][: node.col_offset]
+        return "\n".join(line if n in inside else line.removeprefix(indent) for n, line in enumerate(lines))
+
+
+def _checks(node: ast.AST) -> bool:
+    return any(isinstance(part, ast.Assert) or _IS_CHECK.search(called(part)) for part in ast.walk(node))
+
+
+def _only_checks(node: ast.stmt) -> bool:
+    """An earlier assertion that calls nothing is no step on the way."""
+    return isinstance(node, ast.Assert) and not any(map(called, ast.walk(node)))

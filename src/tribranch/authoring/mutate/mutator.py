@@ -1,0 +1,290 @@
+"""Trying faults in an order that a seed decides, and writing those that the tests catch as task files."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from random import Random
+from typing import Literal, get_args
+
+import anyio
+
+from tribranch.agents.providers import Endpoint
+from tribranch.authoring import drafts
+from tribranch.authoring.dropped import Dropped
+from tribranch.authoring.evidence import Evidence
+from tribranch.authoring.examples import symptom
+from tribranch.authoring.history import under
+from tribranch.authoring.mutate import faults, hiding
+from tribranch.authoring.mutate.faults import Fault
+from tribranch.authoring.mutate.survey import Survey
+from tribranch.authoring.prompts import Brief
+from tribranch.base import cache
+from tribranch.base.concurrency import Crew, each
+from tribranch.base.output import write
+from tribranch.project.environment import Environment
+from tribranch.project.facts import facts_of
+from tribranch.project.task_files import TaskFile
+from tribranch.repo import patches
+from tribranch.repo.tree import Changes
+from tribranch.task.runtime import DEFAULT
+from tribranch.task.task import Trees
+from tribranch.verify.expectation import Expectation
+from tribranch.verify.report import Report
+from tribranch.verify.runners.base import Orders
+from tribranch.verify.trial import Trial
+from tribranch.verify.twins.proposal import apply
+from tribranch.verify.twins.python_source import Source
+from tribranch.verify.twins.written import Written
+
+Kind = Literal["fault", "faults", "function"]
+MOST_FAILURES = 30
+_ROUND, _COMBINED_PER_ROUND = 24, 6
+_QUICK_SUITE_SECONDS = 60
+_HEADER = "# A draft, made by injecting a bug. Golden is the repository as it was.\n"
+
+
+@dataclass(frozen=True)
+class Mutant:
+    kind: Kind
+    path: str
+    functions: tuple[str, ...]
+    faults: tuple[Fault, ...]
+    tests: tuple[str, ...]
+    """The families of tests that reach it."""
+
+
+@dataclass(frozen=True)
+class _Made:
+    task: TaskFile
+    brief: Brief
+    files: dict[str, bytes]
+
+
+@dataclass
+class Mutator:
+    env: Environment
+    repo: str | None = None
+    """None for the project's own."""
+    ref: str = "HEAD"
+    seed: int = 0
+    limit: int = 100
+    kinds: Sequence[Kind] = get_args(Kind)
+    paths: Sequence[str] = ()
+    test_command: str | None = None
+    timeout: float | None = None
+    endpoint: Endpoint | None = None
+    written: list[Path] = field(default_factory=list)
+    existing: list[Path] = field(default_factory=list)
+    """Tasks of this seed that the project has already. They count towards the limit."""
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    async def run(
+        self,
+        max_parallel: int | None = None,
+        advance: Callable[[str], object] = id,
+        seconds: float | None = None,
+    ) -> None:
+        """Rounds have a fixed size and are written in order, so the tasks depend on neither timing nor the limit."""
+        crew, dice, caught = Crew(), Random(self.seed), list[Mutant]()
+        with crew, anyio.move_on_after(seconds):
+            singles = await crew.run(self._prepare, crew, dice)
+            while self._room and (batch := [*islice(singles, _ROUND), *self._combined(caught, dice)]):
+                caught += await self._round(batch, crew, self.env.sandboxes.at_once(max_parallel), advance)
+
+    @property
+    def _room(self) -> int:
+        return self.limit - len(self.written) - len(self.existing)
+
+    def _prepare(self, crew: Crew, dice: Random) -> Iterator[Mutant]:
+        """Every function gets its first mutant before any gets a second, and every operator likewise."""
+        workspaces = self.env.workspaces.of(self.repo)
+        workspaces.mirror.refresh()
+        self._commit = workspaces.mirror.resolve(self.ref)
+        self._survey = Survey(workspaces, self._commit, self.test_command, self.timeout, crew.stop)
+        self._written = Written(self._survey.trial, self._survey.report)
+        self._tried: set[Mutant] = set()
+        paths = [
+            p
+            for p in self._survey.source_files()
+            if not self.paths or any(under(p, top) for top in self.paths)
+        ]
+        places = [found for path in paths for found in self._of_file(self._written.source(path), dice)]
+        return _in_turn(places, dice)
+
+    def _of_file(self, source: Source, dice: Random) -> Iterator[list[Mutant]]:
+        if source.data.decode(errors="replace").encode() != source.data:
+            return  # Its offsets are not those of UTF-8.
+        for name, function in faults.functions(source):
+            by_operator: dict[str, list[Mutant]] = {}
+            found: list[tuple[Kind, Fault | None]] = []
+            if {"fault", "faults"} & {*self.kinds}:
+                found += [("fault", fault) for fault in faults.faults(source, function)]
+            if "function" in self.kinds and ast.get_docstring(function):
+                found.append(("function", faults.unwritten(source, function)))
+            for kind, fault in found:
+                if fault and (tests := self._survey.reaching(source.path, fault.lines)):
+                    by_operator.setdefault(fault.operator, []).append(
+                        Mutant(kind, source.path, (name,), (fault,), tests)
+                    )
+            yield list(_in_turn([dice.sample(same, len(same)) for same in by_operator.values()], dice))
+
+    def _combined(self, caught: list[Mutant], dice: Random) -> list[Mutant]:
+        """Two or three faults of one file, in different functions. The tests have caught each alone."""
+        singles, found = [mutant for mutant in caught if mutant.kind == "fault"], list[Mutant]()
+        for _ in range(4 * _COMBINED_PER_ROUND * ("faults" in self.kinds and bool(singles))):
+            path = dice.choice(singles).path
+            near = list(
+                {
+                    one.functions: one for one in dice.sample(singles, len(singles)) if one.path == path
+                }.values()
+            )
+            parts = sorted(near[: dice.choice((2, 2, 3))], key=lambda one: one.faults[0].lines.start)
+            tests = tuple(sorted({test for one in parts for test in one.tests}))
+            both = Mutant(
+                "faults",
+                path,
+                tuple(one.functions[0] for one in parts),
+                tuple(one.faults[0] for one in parts),
+                tests,
+            )
+            if len(parts) > 1 and both not in self._tried and len(found) < _COMBINED_PER_ROUND:
+                self._tried.add(both)
+                found.append(both)
+        return found
+
+    async def _round(
+        self, batch: list[Mutant], crew: Crew, at_once: int, advance: Callable[[str], object]
+    ) -> list[Mutant]:
+        room, found = self._room, dict[Mutant, _Made | None]()
+
+        def wanted() -> list[Mutant]:
+            return [mutant for mutant in batch if mutant in found and mutant.kind in self.kinds]
+
+        async def one(mutant: Mutant) -> None:
+            if len(wanted()) >= room:
+                return
+            try:
+                made = None if self._path(mutant).exists() else await crew.run(self._try, mutant)
+            except Dropped as why:
+                self.dropped[why.reason] += 1
+                return
+            if made and mutant.kind in self.kinds:
+                prompt = await drafts.polished(
+                    self.endpoint, made.brief, made.task.prompt, self.env.settings.redact
+                )
+                made = _Made(drafts.with_prompt(made.task, prompt), made.brief, made.files)
+            found[mutant] = made
+            if mutant.kind in self.kinds and len(wanted()) <= room:
+                advance(self._path(mutant).stem + " is there already" * (not made))
+
+        try:
+            await each(batch, one, at_once)
+        finally:
+            for mutant in wanted()[:room]:
+                self._write(self._path(mutant), found[mutant])
+        return [mutant for mutant in batch if mutant in found]
+
+    def _path(self, mutant: Mutant) -> Path:
+        """An id says nothing of the place."""
+        edits = [
+            (edit.path, edit.start, edit.end, edit.texts[0])
+            for fault in mutant.faults
+            for edit in fault.edits
+        ]
+        return self.env.settings.root / f"tasks/{mutant.kind}-{cache.key(self._commit, edits)[:10]}.toml"
+
+    def _write(self, path: Path, made: _Made | None) -> None:
+        (self.written if made else self.existing).append(path)
+        if made:
+            for name, data in {**made.files, path.name: made.task.toml(_HEADER).encode()}.items():
+                write(path.parent / name, data, durable=False)
+
+    def _try(self, mutant: Mutant) -> _Made:
+        survey, trial = self._survey, self._survey.trial
+        broken = apply((edit for fault in mutant.faults for edit in fault.edits), self._written.read, 0)
+        if not all(file and Source(path, file.data).tree.body for path, file in broken.items()):
+            raise Dropped("is not valid Python")
+        orders = Orders(only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=5 + survey.report.seconds)
+        report = trial.run(broken, survey.report, orders)
+        if report.broken:
+            raise Dropped("hangs or crashes the test run")
+        if len(report.having("failed")) > MOST_FAILURES:
+            raise Dropped(f"fails more than {MOST_FAILURES} tests")
+        reached = {*mutant.tests}
+        expected = [
+            t for t in survey.report.results if t in survey.sound and trial.runner.family(t) in reached
+        ]
+        if not (
+            failing := [test for test in expected if report.result(test, survey.report).status != "passed"]
+        ):
+            raise Dropped("is caught by no test")
+        if mutant.kind == "fault" and all(
+            _is_on_the_spot(mutant, report.result(t, survey.report).detail) for t in failing
+        ):
+            raise Dropped("crashes on its own line, which gives the place away")
+        if any(test not in report.results for test in failing) or not (
+            hidden := hiding.without(self._written, failing)
+        ):
+            raise Dropped("is caught by a test that cannot be hidden")
+        return self._as_task(mutant, broken, hidden, report, failing)
+
+    def _as_task(
+        self, mutant: Mutant, broken: Changes, hidden: Changes, report: Report, failing: list[str]
+    ) -> _Made:
+        survey, whole = self._survey, self._survey.trial
+        mirror, golden = whole.workspaces.mirror, whole.trees.golden
+        baseline = patches.keep(mirror, golden, broken | hidden)
+        trees = Trees(
+            baseline,
+            patches.keep(mirror, baseline, {path: self._written.read(path) for path in hidden}),
+            golden,
+        )
+        files = whole.suite.test_files
+        if survey.report.seconds > _QUICK_SUITE_SECONDS and "{test_files}" in whole.suite.test_command:
+            near = {*hidden, *(test.partition("::")[0] for test in mutant.tests)}
+            files = tuple(path for path in files if path in near)
+        brief = Brief(
+            Evidence(
+                Trial(whole.workspaces, trees, whole.suite),
+                Expectation(survey.report, report, failing, [], []),
+            )
+        )
+        stem, runtime = f"patches/{self._path(mutant).stem}", whole.workspaces.runtime.name
+        task = TaskFile(
+            **facts_of(mirror, trees, brief.evidence.fix).model_dump(exclude={"kind"}),
+            kind=mutant.kind,
+            repo=self.repo,
+            baseline=self._commit,
+            baseline_patch=f"{stem}.baseline.diff",
+            test_patch=f"{stem}.test.diff",
+            golden=self._commit,
+            runtime=None if runtime == DEFAULT else runtime,
+            prompt=brief.of_injected(mutant.kind),
+            test_files=files,
+            test_command=whole.suite.test_command,
+            timeout=self.timeout,
+            ignore_tests=survey.aside,
+        )
+        diffs = {
+            "baseline": patches.between(mirror, golden, baseline),
+            "test": patches.between(mirror, baseline, trees.test),
+        }
+        return _Made(task, brief, {f"{stem}.{name}.diff": diff for name, diff in diffs.items()})
+
+
+def _is_on_the_spot(mutant: Mutant, failure: str) -> bool:
+    """Whether a traceback ends in the changed line, with the error of code that could never have run."""
+    places = re.findall(r'([^\s"]+\.py)(?:", line |:)(\d+)', failure)[-1:]
+    is_there = any(
+        path.endswith(mutant.path) and int(line) in mutant.faults[0].lines for path, line in places
+    )
+    return is_there and bool(re.match(r"(Attribute|Type|Name|UnboundLocal)Error", symptom(failure)))
+
+
+def _in_turn(groups: list[list[Mutant]], dice: Random) -> Iterator[Mutant]:
+    """One from each group, then another from each, in an order of the dice's."""
+    return filter(None, chain.from_iterable(zip_longest(*dice.sample(groups, len(groups)))))

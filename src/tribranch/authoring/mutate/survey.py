@@ -1,0 +1,116 @@
+"""A repository's tests on its sound code: which of them can be trusted, and which lines each one runs."""
+
+import re
+import shlex
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
+from posixpath import basename
+
+from tribranch.authoring.screening import what_failed
+from tribranch.base.logs import log
+from tribranch.base.text import some
+from tribranch.errors import TaskError, UsageError
+from tribranch.sandbox.process import run
+from tribranch.task.suite import Suite
+from tribranch.verify import conventions
+from tribranch.verify.fitting import runtime_for
+from tribranch.verify.report import Report
+from tribranch.verify.runners.base import Orders
+from tribranch.verify.split import Split
+from tribranch.verify.trial import Trial
+from tribranch.workspace.workspaces import Workspaces
+
+
+class Survey:
+    """The tests run twice, the second time backwards. That shows the flaky ones, and the code that runs only once."""
+
+    def __init__(
+        self,
+        workspaces: Workspaces,
+        commit: str,
+        command: str | None,
+        timeout: float | None,
+        stop: threading.Event,
+    ) -> None:
+        mirror, trees = workspaces.mirror, workspaces.trees(commit, commit, commit)
+        self._is_test = Split(mirror, trees.test).is_test
+        tests = [path for path in mirror.tree(trees.test) if path.endswith(".py") and self._is_test(path)]
+        if not (files := conventions.runnable(tests)[1]):
+            raise UsageError(
+                f"`mutate` needs Python tests, such as tests/test_x.py, and {mirror.name} has none at {commit[:10]}."
+            )
+        usual = conventions.usual_command(files, mirror, trees.test)
+        suite = Suite(test_files=tuple(files), test_command=command or usual or "", timeout=timeout)
+        runtime = runtime_for(workspaces, trees, None, suite, stop)
+        self.trial = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
+        self.report, self._again = (
+            self._run(Orders(trace=True, observe=True, backwards=way)) for way in (False, True)
+        )
+        family, reports = self.trial.runner.family, (self.report, self._again)
+        passed = [{*report.having("passed")} for report in reports]
+        unsteady = {
+            test if all(test in r.results for r in reports) else family(test)
+            for test in passed[0] ^ passed[1]
+        }
+        self.aside = tuple(sorted({*unsteady, *self.report.having("failed"), *self._again.having("failed")}))
+        self.sound = {test for test in passed[0] & passed[1] if family(test) not in unsteady}
+        self._families = {*map(family, self.sound)}
+        if self.aside:
+            log.warning(f"Set aside, as failing or unsteady before any change: {some(list(self.aside))}.")
+
+    def _run(self, orders: Orders) -> Report:
+        report = self.trial.run(self.trial.golden.changes, orders=orders)
+        if report.broken or not report.having("passed"):
+            raise TaskError(f"The repository's own tests do not run. {what_failed(report)}")
+        if not report.traced:
+            raise UsageError("`mutate` can follow only pytest and unittest. Give another --test-command.")
+        return report
+
+    def source_files(self) -> list[str]:
+        """Those that the tests run, unless the sandbox holds a second copy, with which an agent could compare."""
+        tree, covers = (
+            self.trial.workspaces.mirror.tree(self.trial.trees.baseline),
+            self.trial.protection(self.report).covers,
+        )
+        paths = [
+            path
+            for path in sorted(self.report.reach)
+            if path in tree and not self._is_test(path) and not covers(path)
+        ]
+        same = Counter((basename(path), entry) for path, entry in tree.items())
+        compiled = {basename(path).partition(".")[0] for path in tree if path.endswith(".pyc")}
+        copied = {
+            p for p in paths if same[basename(p), tree[p]] > 1 or basename(p)[:-3] in compiled
+        } | self._installed(paths)
+        if copied:
+            log.warning(f"Left alone, since the sandbox holds a second copy of each: {some(sorted(copied))}.")
+        return [path for path in paths if path not in copied]
+
+    def _installed(self, paths: list[str]) -> set[str]:
+        names = {re.sub(r"^(src|lib)/", "", path): path for path in paths}
+        script = (
+            "python -c 'import sys; print(*sys.path, sep=chr(10))' | grep -e -packages | while read -r folder; do "
+            f'for name in {shlex.join(names)}; do [ -f "$folder/$name" ] && echo "$name"; done; done'
+        )
+        with self.trial.workspaces.open(self.trial.trees.baseline, "tests", threading.Event()) as workspace:
+            found = run(workspace.sandbox, ["/bin/bash", "-s"], stdin=script.encode(), timeout=120)
+        return {names[name] for name in found.stdout.text().splitlines() if name in names}
+
+    def reaching(self, path: str, lines: Iterable[int]) -> tuple[str, ...]:
+        """The tests that run any of these lines. None, if they also run at import or to fill a cache.
+
+        A fault there reaches tests that never run the line, and those would be left failing in plain sight.
+        """
+        first, second = (_tests(report, path, [*lines]) for report in (self.report, self._again))
+        if "" in first | second or first & self._families != second & self._families:
+            return ()
+        return tuple(sorted(first & self._families))
+
+
+def _tests(report: Report, path: str, lines: list[int]) -> set[str]:
+    masks = report.reach.get(path, {})
+    bits = f"{reduce(or_, (int(masks.get(line, '0'), 16) for line in lines), 0):b}"[::-1]
+    return {test for test, bit in zip(report.traced, bits, strict=False) if bit == "1"}

@@ -1,0 +1,127 @@
+"""Whether one commit makes a task, in as few test runs as will tell.
+
+Only the tests that the commit changes are run, until it is sure to make one. Then golden runs the older tests, once.
+"""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tribranch.authoring.dropped import Dropped
+from tribranch.base import cache
+from tribranch.base.text import some, tail
+from tribranch.verify.calibration import Calibration, Side
+from tribranch.verify.report import Report
+from tribranch.verify.runners.base import Orders
+from tribranch.verify.trial import Trial
+from tribranch.verify.twins.python_source import Function, Source
+
+_NOTHING_FAILS = "has no test that fails before it and passes after"
+
+
+class Screening(Calibration):
+    def __init__(self, trial: Trial) -> None:
+        super().__init__(trial)
+        self._named = _changed_tests(trial)
+
+    def _adopted(self, lent: Report) -> Report:
+        def is_named(test: str) -> bool:
+            return "::" not in test or test.partition("[")[0].rpartition("::")[2] in (self._named or ())
+
+        results = {test: result for test, result in lent.results.items() if is_named(test)}
+        return lent.model_copy(update={"results": results}) if self._named else lent
+
+    def _orders(self, side: Side) -> Orders:
+        """A baseline that hangs would cost every failed attempt its whole time limit. It gets little time here."""
+        seconds = None if side == "golden" else 20 + 10 * self.report("golden").seconds
+        return replace(super()._orders(side), named=self._named, seconds=seconds)
+
+    def check(self) -> None:
+        """Run each tree once. A sound commit that makes no task is remembered for the next time."""
+        memo = cache.folder("barren") / self._trial.key
+        if memo.exists() or self._named == ():
+            raise Dropped(_NOTHING_FAILS)
+        golden = self.report("golden")
+        if golden.broken or not golden.having("passed"):
+            raise Dropped("has tests that do not run, even with the fix", what_failed(golden))
+        if (baseline := self.report("the baseline")).cut_short and "timed out" in (baseline.broken or ""):
+            raise Dropped("has a test that hangs before the fix", tail(baseline.log))
+        if not (mended := self.mended()):
+            if not golden.having("failed"):
+                memo.touch()
+            raise Dropped(_NOTHING_FAILS, what_failed(golden) if golden.having("failed") else "")
+        if lacking := self.lacking(baseline, mended):
+            raise Dropped("fails before the fix only for a module that is not installed", ", ".join(lacking))
+
+
+class Steadiness:
+    """Which tests pass on golden every time. One that has passed on another commit has shown that already."""
+
+    def __init__(self) -> None:
+        self._passed: set[str] = set()
+        self._failed: set[str] = set()
+
+    def doubtful(self, trial: Trial, whole: Report, earlier: Report) -> set[str]:
+        """The names to set tests aside by: `test_token[9f3a]` goes as `test_token`, if its id varies."""
+        passed, family = {*whole.having("passed")}, trial.runner.family
+        again = {*earlier.having("passed")}
+        reports = [earlier]
+        if new := passed - again - (self._passed - self._failed):
+            only = None if 2 * len(new) > len(passed) else tuple({*map(family, new)})
+            reports.append(trial.run(trial.golden.changes, orders=Orders(only=only)))
+            again |= {*reports[-1].having("passed")}
+        unsteady = (new - again) | passed.intersection(test for r in reports for test in r.having("failed"))
+        self._passed |= passed
+        self._failed |= {*whole.having("failed"), *unsteady}
+        return {test if any(test in r.results for r in reports) else family(test) for test in unsteady}
+
+
+def what_failed(report: Report) -> str:
+    """The first failure in full says more than the summary at the end of a log."""
+    if failed := report.having("failed"):
+        return f"These fail: {some(failed)}.\n{tail(report.results[failed[0]].detail or report.log, 40)}"
+    return f"The test run {report.broken or 'passed no test'}.\n{tail(report.log, 40)}"
+
+
+def _changed_tests(trial: Trial) -> tuple[str, ...] | None:
+    """The names of the Python tests that are new or changed. None if anything else changes that tests may rely on."""
+    names: set[str] = set()
+    for path, file in trial.workspaces.mirror.changes(trial.trees.baseline, trial.trees.test).items():
+        if not path.endswith(".py") or not trial.runner.python_imports:
+            return None
+        sources = (
+            Source(path, trial.workspaces.mirror.content(trial.trees.baseline, path)),
+            Source(path, file.data if file else b""),
+        )
+        old, new = (set(_parts(source.tree.body, "")) for source in sources)
+        if file and file.data.strip() and not sources[1].tree.body:
+            return None
+        changed, tests = new - old, {name for name, _ in new - old if name}
+        if (
+            any(not name for name, _ in old - new)
+            or (changed and not tests)
+            or any(">>> " in text for _, text in changed)
+        ):
+            return None
+        if any(
+            text.startswith("class ") and "(" in text and not text.endswith("TestCase)")
+            for _, text in changed
+        ):
+            return None  # It may inherit tests.
+        names |= tests
+    return tuple(sorted(names))
+
+
+def _parts(block: list[ast.stmt], owner: str) -> Iterator[tuple[str, str]]:
+    """Each statement as text, with its name if it is a test."""
+    for node in block:
+        if isinstance(node, ast.ClassDef):
+            heading = [
+                *map(ast.unparse, node.decorator_list),
+                *[f"({', '.join(map(ast.unparse, node.bases))})"] * bool(node.bases),
+            ]
+            yield "", f"class {owner}{node.name}{''.join(heading)}"
+            yield from _parts(node.body, f"{owner}{node.name}.")
+        elif not isinstance(node, ast.Import | ast.ImportFrom):
+            is_test = isinstance(node, Function) and node.name.startswith("test")
+            yield getattr(node, "name", "") * is_test, owner + ast.dump(node)
