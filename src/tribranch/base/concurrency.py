@@ -1,6 +1,9 @@
 """Doing many things at once, but not all at once."""
 
+import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import anyio
@@ -31,3 +34,21 @@ async def in_thread(function: Callable[..., R], *arguments: Any) -> R:
     """Blocking work on a thread of its own, so that no shared pool caps it. A cancelled caller leaves it."""
     limiter = anyio.CapacityLimiter(1)
     return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=limiter)
+
+
+class Crew:
+    """Threads for work that watches `stop`. Leaving the block stops them and waits, so none outlives its command."""
+
+    def __init__(self) -> None:
+        self.stop = threading.Event()
+
+    def __enter__(self) -> None:
+        self.stop.clear()
+        self._threads = ThreadPoolExecutor(1024)
+
+    def __exit__(self, *_: object) -> None:
+        self.stop.set()
+        self._threads.shutdown(cancel_futures=True)
+
+    async def run(self, function: Callable[..., R], *arguments: Any) -> R:
+        return await asyncio.wrap_future(self._threads.submit(function, *arguments))

@@ -16,7 +16,10 @@ _GROUPS: dict[str, tuple[Callable[..., object], ...]] = {
     "Start here (then validate with: imagectl -v)": (
         projects.init,
         authoring.mine,
+        authoring.mutate,
+        authoring.tasks,
         authoring.audit,
+        authoring.redraft,
         evaluation.shell,
     ),
     "Run agents": (evaluation.eval, projects.serve, evaluation.grade, evaluation.regrade),

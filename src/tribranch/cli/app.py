@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NoReturn, TypeVar
 from cyclopts import App, CycloptsError, Parameter, validators
 
 from tribranch import __version__
+from tribranch.task.selection import Selection
 
 Ids = Annotated[list[str] | None, Parameter(consume_multiple=True, help="Only the tasks with these ids.")]
 Sandbox = Annotated[
@@ -35,6 +36,7 @@ MaxParallel = Annotated[
 ]
 Remote = Annotated[bool, Parameter(help="Play the episodes on the Ray cluster at RAY_ADDRESS.")]
 Dataset = Annotated[Path | None, Parameter(alias="-d", help="A dataset or project, in place of this folder.")]
+Choice = Annotated[Selection | None, Parameter(name="*", group="Choosing tasks")]
 
 T = TypeVar("T")
 

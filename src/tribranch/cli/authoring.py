@@ -1,12 +1,17 @@
 """Commands that find tasks, and find fault with them."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from tribranch.cli.app import Dataset, Ids, MaxParallel, Sandbox, run_async
+from tribranch.cli.app import Choice, Dataset, Ids, MaxParallel, Positive, Sandbox, run_async
+
+Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+Amount = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
+Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 def mine(
@@ -14,11 +19,17 @@ def mine(
     /,
     *,
     since: str | None = None,
-    limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    until: str | None = None,
+    commits: Several = None,
     path: list[str] | None = None,
+    limit: Limit = None,
+    max_minutes: Amount = None,
+    max_size: Positive = 400,
+    dry_run: bool = False,
+    why: Several = None,
     test_command: str | None = None,
     runtime: str | None = None,
-    timeout: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
+    timeout: Amount = None,
     model: str | None = None,
     max_parallel: MaxParallel = None,
     sandbox: Sandbox = None,
@@ -31,10 +42,22 @@ def mine(
         A URL or a path. By default, the project's repository.
     since
         Only commits after a date (2024-01-31, '6 months ago') or a ref.
-    limit
-        Stop after this many new tasks.
+    until
+        Only commits up to a date or a ref.
+    commits
+        Only these commits, even if they are chores or large.
     path
         Only commits that change source under this path.
+    limit
+        Stop after this many new tasks.
+    max_minutes
+        Stop after this long.
+    max_size
+        Drop a commit that changes more lines of source than this.
+    dry_run
+        List the commits that would be tried. Nothing is run or written.
+    why
+        Say why these commits made no task.
     test_command
         How to run {test_files}. By default it follows from their language.
     runtime
@@ -42,33 +65,149 @@ def mine(
     timeout
         Seconds for one test run.
     model
-        A model to draft the prompts. Without one, the commit messages are the drafts.
+        A model to polish the prompts.
     """
     from tribranch.agents.providers import Endpoint
+    from tribranch.authoring.history import Span
     from tribranch.authoring.mine import Miner
-    from tribranch.cli.display import Meter, problem, say, table
+    from tribranch.cli.display import Meter
+    from tribranch.cli.task_reports import show_mining, show_preview, show_why
     from tribranch.project.loader import load
 
     env = load(Path(), sandbox=sandbox, runtime=runtime)
     endpoint = Endpoint.of(model, env.settings) if model else None
-    miner = Miner(env, env.repositories.unless_own(repo), test_command, timeout, limit, endpoint)
-    chosen = miner.choose(since, path or [])
-    with Meter("Mining", len(chosen)) as meter:
-        run_async(miner.run(chosen, max_parallel, meter.advance))
-    for reason, output in miner.examples.items():
-        problem(f"One commit that {reason}", f"\n{output}\n")
-    table(
-        ("commits dropped", "because each"),
-        ((count, reason) for reason, count in miner.dropped.most_common()),
-    )
-    say(f"\nNew tasks in tasks/: {len(miner.written)}, from {len(chosen)} candidates.")
-    if miner.written:
-        say("Their prompts are drafts: read them, then run: tribranch audit")
-    elif miner.examples:
-        say(
-            "If the tests need dependencies, give --runtime auto. " * (not env.settings.runtime)
-            + "If they run in another way, give --test-command."
-        )
+    own = env.repositories.unless_own(repo)
+    miner = Miner(env, own, test_command, timeout, limit, endpoint, None if commits else max_size)
+    if why:
+        show_why(miner.why(why))
+        return
+    chosen = miner.choose(Span(since, until, path or (), commits or ()))
+    if dry_run:
+        show_preview(miner, miner.preview(chosen))
+        return
+
+    def advance(status: str) -> None:
+        meter.advance(status, done=len(miner.written) / limit if limit else 0)
+
+    try:
+        with Meter("Mining", len(chosen)) as meter:
+            run_async(miner.run(chosen, max_parallel, advance, max_minutes and 60 * max_minutes))
+    except KeyboardInterrupt:
+        show_mining(miner, len(chosen))
+        raise
+    show_mining(miner, len(chosen))
+
+
+def mutate(
+    repo: str | None = None,
+    /,
+    *,
+    limit: Positive = 100,
+    seed: int = 0,
+    ref: str = "HEAD",
+    kind: list[Literal["fault", "faults", "function"]] | None = None,
+    path: list[str] | None = None,
+    max_minutes: Amount = None,
+    test_command: str | None = None,
+    runtime: str | None = None,
+    timeout: Amount = None,
+    model: str | None = None,
+    max_parallel: MaxParallel = None,
+    sandbox: Sandbox = None,
+) -> None:
+    """Make task files by injecting bugs into a Python repository that has tests.
+
+    Parameters
+    ----------
+    repo
+        A URL or a path. By default, the project's repository.
+    limit
+        How many tasks to make.
+    seed
+        The same seed gives the same tasks.
+    ref
+        The branch, tag or commit to start from.
+    kind
+        One fault, several faults together, or a function to write. By default, all three.
+    path
+        Only source under this path.
+    max_minutes
+        Stop after this long.
+    test_command
+        How to run {test_files}, with pytest or unittest.
+    runtime
+        A file in runtimes/, or auto, in place of the `runtime` setting.
+    timeout
+        Seconds for one test run.
+    model
+        A model to polish the prompts.
+    """
+    from tribranch.agents.providers import Endpoint
+    from tribranch.authoring.mutate.mutator import Mutator
+    from tribranch.cli.display import Meter
+    from tribranch.cli.task_reports import show_mutation
+    from tribranch.project.loader import load
+
+    env = load(Path(), sandbox=sandbox, runtime=runtime)
+    endpoint = Endpoint.of(model, env.settings) if model else None
+    own, kinds = env.repositories.unless_own(repo), kind or Mutator.kinds
+    mutator = Mutator(env, own, ref, seed, limit, kinds, path or (), test_command, timeout, endpoint)
+    try:
+        with Meter("Mutating", limit) as meter:
+            run_async(mutator.run(max_parallel, meter.advance, max_minutes and 60 * max_minutes))
+    except KeyboardInterrupt:
+        show_mutation(mutator)
+        raise
+    show_mutation(mutator)
+
+
+def redraft(
+    *, ids: Ids = None, model: str | None = None, max_parallel: MaxParallel = None, sandbox: Sandbox = None
+) -> int:
+    """Write the prompts of drafts again. A prompt that a person has edited stays as it is.
+
+    Parameters
+    ----------
+    model
+        A model to polish the prompts.
+    """
+    from tribranch.agents.providers import Endpoint
+    from tribranch.authoring import drafts
+    from tribranch.cli.display import Meter, table
+    from tribranch.project.loader import load
+
+    env = load(Path(), sandbox=sandbox)
+    work = partial(drafts.redraft, endpoint=Endpoint.of(model, env.settings) if model else None)
+    with Meter("Drafting", len(calls := env.tasks(ids))) as meter:
+        done = run_async(env.each(work, calls, max_parallel, lambda pair: meter.advance(" ".join(pair))))
+    counts = Counter(outcome.partition(":")[0] for _, outcome in done)
+    table(("tasks", "of which each"), ((count, outcome) for outcome, count in counts.most_common()))
+    return int("failed" in counts)
+
+
+def tasks(
+    folder: Path | None = None, /, *, choice: Choice = None, json: bool = False, dataset: Dataset = None
+) -> None:
+    """List the tasks, with their kind, size, date and audit.
+
+    Parameters
+    ----------
+    folder
+        A project or a dataset. By default, this folder.
+    json
+        Print the list as JSON, with each task's findings.
+    """
+    from json import dumps
+
+    from tribranch.cli.task_reports import show_tasks
+    from tribranch.loading import load
+    from tribranch.project.selection import entries
+
+    found = run_async(entries(load(folder or dataset or "."), choice))
+    if json:
+        print(dumps([entry.model_dump(mode="json") for entry in found], indent=2))
+    else:
+        show_tasks(found)
 
 
 def audit(
@@ -76,18 +215,21 @@ def audit(
     /,
     *,
     ids: Ids = None,
-    repeat: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 3,
+    stale: bool = False,
+    repeat: Positive = 3,
     json: bool = False,
     max_parallel: MaxParallel = None,
     dataset: Dataset = None,
     sandbox: Sandbox = None,
 ) -> int:
-    """Find flaky tests, cheats that work, untested changes, unstated names and leaks.
+    """Find flaky tests, cheats that work, leaks, and what a prompt leaves unsaid. The findings are kept in audits/.
 
     Parameters
     ----------
     folder
         A project or a dataset. By default, this folder.
+    stale
+        Only the tasks that have no audit, or have changed since theirs.
     repeat
         Runs of the baseline and of golden, in the search for flaky tests.
     json
@@ -97,11 +239,15 @@ def audit(
 
     from tribranch.authoring.audit import Audit, audit
     from tribranch.cli.display import Meter
-    from tribranch.cli.reports import show_audits
+    from tribranch.cli.task_reports import show_audits
     from tribranch.loading import load
+    from tribranch.project.inventory import inventory
 
     env = load(folder or dataset or ".", sandbox=sandbox)
     tasks = env.tasks(ids)
+    if stale:
+        due = {entry.id for entry in run_async(inventory(env)) if entry.audit in ("none", "stale")}
+        tasks = [task for task in tasks if task.scenario in due]
 
     def finished(found: Audit) -> None:
         meter.advance(f"{found.task}: {', '.join(dict.fromkeys(f.kind for f in found.findings)) or 'clean'}")
@@ -112,4 +258,4 @@ def audit(
         print(dumps([found.model_dump(mode="json") for found in audits], indent=2))
     else:
         show_audits(audits)
-    return int(any(finding.severity != "warning" for found in audits for finding in found.findings))
+    return int(any(found.errors for found in audits))

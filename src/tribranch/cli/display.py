@@ -1,6 +1,7 @@
 """Tables on stdout, progress on stderr. What tasks and agents wrote is shown as text, never as markup."""
 
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from typing import Self
 
@@ -34,7 +35,7 @@ class Meter:
     """A bar on a terminal, and a line for each item anywhere else."""
 
     def __init__(self, title: str, total: int = 0) -> None:
-        self._title, self._total, self._done = title, total, 0
+        self._title, self._total, self._done, self._began = title, total, 0, time.monotonic()
         columns = (TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
         status = TextColumn("{task.description}", markup=False)
         self._bar = Progress(
@@ -54,8 +55,12 @@ class Meter:
         self._total = total
         self._bar.update(self._task, total=total)
 
-    def advance(self, status: str) -> None:
+    def advance(self, status: str, done: float = 0) -> None:
+        """`done` is the share of the work that is over, if it will end before the last item."""
         self._done += 1
+        done, spent = max(done, self._done / max(self._total, self._done)), time.monotonic() - self._began
+        if spent > 10 and (left := spent / done - spent) > 5:
+            status += f" | about {f'{left / 60:.0f} min' if left > 90 else f'{left:.0f} s'} left"
         self._bar.update(self._task, advance=1, description=printable(status))
         if self._bar.disable:
             print(

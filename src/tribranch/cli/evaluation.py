@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tribranch.cli.app import (
     AgentName,
+    Choice,
     Dataset,
     Ids,
     MaxCost,
@@ -30,6 +31,7 @@ def eval(
     max_cost: MaxCost = None,
     max_parallel: MaxParallel = None,
     ids: Ids = None,
+    choice: Choice = None,
     output: Path | None = None,
     remote: Remote = False,
     dataset: Dataset = None,
@@ -51,6 +53,7 @@ def eval(
     from tribranch.errors import UsageError
     from tribranch.loading import load
     from tribranch.project.discovery import is_project
+    from tribranch.project.selection import among
     from tribranch.project.taskset import read_taskset, select
     from tribranch.runs.evaluate import Plan
 
@@ -62,8 +65,14 @@ def eval(
     beside = taskset.parent if taskset and not is_project(Path()) else Path()
     env = load(dataset or beside, sandbox=sandbox)
     tasks = select(listed or {task.scenario: task for task in env.tasks()}, ids, env.resolve)
+    chosen = run_async(among(env, choice, [task.scenario for task in tasks.values()]))
+    tasks = {name: task for name, task in tasks.items() if task.scenario in chosen}
     config = agent_config(agent, model, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost)
-    default = (dataset or beside) / "runs" / f"{taskset.stem if taskset else 'all'}-{label(config)}"
+    default = (
+        (dataset or beside)
+        / "runs"
+        / f"{taskset.stem if taskset else (choice and choice.split) or 'all'}-{label(config)}"
+    )
     return run_plan(
         env,
         Plan(tasks, config, group, max_parallel, load if remote else None),

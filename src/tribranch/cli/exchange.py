@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from tribranch.cli.app import Dataset, Ids, Positive, Sandbox, run_async
+from tribranch.cli.app import Choice, Dataset, Ids, Positive, Sandbox, run_async
 
 
 def export(
@@ -13,6 +13,7 @@ def export(
     *,
     output: Path,
     ids: Ids = None,
+    choice: Choice = None,
     hints: bool = False,
     base_image: str | None = None,
     image: str | None = None,
@@ -44,16 +45,28 @@ def export(
     from tribranch.cli.display import Meter, say
     from tribranch.formats.export import export_run, export_tasks
     from tribranch.loading import load, source_of
+    from tribranch.project.selection import among
     from tribranch.runs.store import Run
+    from tribranch.task.selection import Selection
 
     check_output(output, folder=format == "harbor")
     folder = source or dataset or Path()
     if format in ("rollouts", "taskset") or (format == "swe-bench" and (folder / "run.json").exists()):
-        done = export_run(format, Run.open(folder), output, ids, attempt)
+        run = Run.open(folder)
+        if choice and choice != Selection():
+            env, tasks = load(dataset or source_of(run)), run.manifest.tasks
+            names = {
+                name: env.find(task.scenario).name for name, task in tasks.items() if not ids or name in ids
+            }
+            chosen = run_async(among(env, choice, list(names.values())))
+            ids = [name for name in names if names[name] in chosen]
+        done = export_run(format, run, output, ids, attempt)
         wanted = done.written
     else:
         env = load(source_of(Run(folder)) if (folder / "run.json").exists() else folder, sandbox=sandbox)
         calls, named = env.tasks(ids, hints=hints), base_image if format == "harbor" else image
+        chosen = run_async(among(env, choice, [call.scenario for call in calls]))
+        calls = [call for call in calls if call.scenario in chosen]
         with Meter("Exporting", wanted := len(calls)) as meter:
             done = run_async(export_tasks(format, env, calls, output, named, meter.advance))
     say(f"Entries written to {output}: {done.written}.")

@@ -3,7 +3,6 @@
 from collections import Counter
 from statistics import fmean
 
-from tribranch.authoring.audit import Audit
 from tribranch.authoring.validate import Validation, validate
 from tribranch.base.text import some, tail
 from tribranch.cli.app import run_async
@@ -64,18 +63,6 @@ def show_validation(env: Environment, tasks: list[ScenarioCall]) -> list[Validat
         say(f"\nPrompts that are still drafts: {drafts}.")
     say(f"\n{sum(not validation.problem for validation in validations)} of {len(tasks)} tasks are valid.")
     return validations
-
-
-def show_audits(audits: list[Audit]) -> None:
-    counts = [Counter(finding.severity for finding in found.findings) for found in audits]
-    table(
-        ("task", "errors", "warnings", "tests with a twin"),
-        ((a.task, n["error"], n["warning"], len(a.twinned)) for a, n in zip(audits, counts, strict=True)),
-    )
-    for found in audits:
-        for finding in found.findings:
-            problem(f"{found.task}, {finding.kind} ({finding.severity})", finding.detail)
-    say(f"\n{sum(not found.findings for found in audits)} of {len(audits)} tasks are clean.")
 
 
 def _validation_row(validation: Validation) -> tuple[object, ...]:

@@ -2,16 +2,20 @@
 
 from pathlib import Path
 
-from tribranch.cli.app import Dataset
+from tribranch.cli.app import Dataset, run_async
 
 
-def view(*runs: Path, dataset: Dataset = None, html: Path | None = None, port: int = 8766) -> None:
+def view(
+    *runs: Path, tasks: bool = False, dataset: Dataset = None, html: Path | None = None, port: int = 8766
+) -> None:
     """Show runs on a local page, which follows them while they go. With several, each is compared with the first.
 
     Parameters
     ----------
     runs
         Run directories. By default, the newest under runs/.
+    tasks
+        Show the project's tasks instead, with pass rates from these runs, or from all under runs/.
     html
         Write one self-contained file instead of serving.
     port
@@ -21,16 +25,26 @@ def view(*runs: Path, dataset: Dataset = None, html: Path | None = None, port: i
 
     from tribranch.base.output import check_output, write
     from tribranch.errors import UsageError
+    from tribranch.loading import load
+    from tribranch.project.inventory import inventory
     from tribranch.runs.store import Run
     from tribranch.viewer.data import Runs
     from tribranch.viewer.page import self_contained
+    from tribranch.viewer.tasks import Tasks
 
-    newest = sorted((dataset or Path()).glob("runs/*/run.json"), key=lambda path: path.stat().st_mtime)[-1:]
-    if not (runs or newest):
+    stored = sorted((dataset or Path()).glob("runs/*/run.json"), key=lambda path: path.stat().st_mtime)
+    shown: Runs | Tasks
+    if tasks:
+        env = load(dataset or ".")
+        shown = Tasks(
+            env, run_async(inventory(env)), [Run.open(path) for path in runs or (p.parent for p in stored)]
+        )
+    elif runs or stored:
+        shown = Runs([Run.open(path) for path in runs or (stored[-1].parent,)])
+    else:
         raise UsageError(
             "There is no run under runs/. Name a run directory, or make one with: tribranch eval"
         )
-    shown = Runs([Run.open(path) for path in runs or (newest[0].parent,)])
     if html:
         check_output(html, folder=False)
         write(html, self_contained(shown).encode())

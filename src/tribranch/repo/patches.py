@@ -25,6 +25,10 @@ def diff(mirror: Mirror, base: str, changes: Changes) -> bytes:
         return git(repository, *_DIFF, base, commit(repository, base, changes, "refs/heads/changed"))
 
 
+def between(mirror: Mirror, old: str, new: str) -> bytes:
+    return git(mirror.path, *_DIFF, mirror.whole(old), mirror.whole(new))
+
+
 def plain_text_diff(mirror: Mirror, base: str, changes: Changes) -> str:
     """A patch that survives a CSV cell: a file with a CR, or that is not UTF-8, goes as a binary hunk."""
     tree = mirror.tree(base)

@@ -23,6 +23,7 @@ from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.search import Twinning, Twins
+from tribranch.verify.twins.written import Written
 
 Side = Literal["golden", "the baseline"]
 R = TypeVar("R", bound=Record)
@@ -40,14 +41,20 @@ class Calibration:
     def report(self, side: Side, number: int = 0) -> Report:
         reports = self._reports[side]
         if side == "golden" and not reports and (lent := _lent.pop(self._trial.key, None)):
-            reports.append(lent)
+            reports.append(self._adopted(lent))
         while len(reports) <= number:
             reports.append(self._run_golden() if side == "golden" else self._run_baseline())
         return reports[number]
 
+    def _adopted(self, lent: Report) -> Report:
+        return lent
+
+    def _orders(self, side: Side) -> Orders:
+        return Orders(observe=side == "golden" and not self._reports[side])
+
     def _run_golden(self) -> Report:
         trial = self._trial
-        report = trial.run(trial.golden.changes, orders=Orders(observe=not self._reports["golden"]))
+        report = trial.run(trial.golden.changes, orders=self._orders("golden"))
         Control(trial).note(report)
         return report
 
@@ -69,7 +76,11 @@ class Calibration:
         return report
 
     def _baseline_with(self, borrowed: tuple[str, ...]) -> Report:
-        return self._trial.run({}, Report(borrowed=borrowed)).model_copy(update={"borrowed": borrowed})
+        report = self._trial.run({}, Report(borrowed=borrowed), self._orders("the baseline"))
+        golden = self.report("golden")
+        unreached = [test for test in golden.having("passed") if test not in report.results]
+        unchanged = tuple(filter(Written(self._trial, golden).is_unchanged, unreached)) if unreached else ()
+        return report.model_copy(update={"borrowed": borrowed, "unchanged": unchanged})
 
     def lend(self) -> Report:
         """Run golden, and leave the report for the calibration that follows inference, which spares it a run."""
@@ -82,10 +93,12 @@ class Calibration:
         """The protected tests that pass on golden and not on the baseline, going by one run of each."""
         golden, baseline = self.report("golden"), self.report("the baseline")
         incidental = of_goldens_source(golden, baseline, self._trial.runner.family)
-        return sorted(
-            {*golden.having("passed")}
-            - {*baseline.having("passed"), *self._trial.unprotected(golden), *incidental}
-        )
+        mended = {*golden.having("passed")} - {
+            *baseline.having("passed"),
+            *self._trial.unprotected(golden),
+            *incidental,
+        }
+        return sorted(mended - {*baseline.unchanged} or mended)
 
     def lacking(self, baseline: Report, tests: list[str]) -> list[str]:
         """The modules that are not installed, if the baseline fails these tests for nothing but their absence."""
@@ -115,14 +128,17 @@ class Calibration:
         golden = self._remembered("golden", Report, self._healthy_golden)
         if problem := golden_problem(trial.suite, golden):
             raise invalid(problem, golden)
-        return self._expect(
+        return self.expectation_from(
             golden, self._remembered("baseline", Report, lambda: self._failing_baseline(golden))
         )
 
     def twins(self, expected: Expectation) -> Twins:
         if not self._trial.suite.twins:
             return Twins()
-        name = f"twins-{cache.key(expected.fail_to_pass, expected.pass_to_pass)}"
+        family = self._trial.runner.family
+        families = set(map(family, expected.fail_to_pass))
+        siblings = [test for test in expected.pass_to_pass if family(test) in families]
+        name = f"twins-{cache.key(sorted(expected.fail_to_pass), sorted(siblings))}"
         return self._remembered(name, Twins, Twinning(self._trial, expected).search)
 
     def forget(self) -> None:
@@ -130,7 +146,7 @@ class Calibration:
         for path in cache.folder("reports").glob(f"{self._trial.key}-*/"):
             cache.discard(path)
 
-    def _expect(self, golden: Report, baseline: Report) -> Expectation:
+    def expectation_from(self, golden: Report, baseline: Report) -> Expectation:
         trial, golden = self._trial, golden.model_copy(update={"borrowed": baseline.borrowed})
         incidental = of_goldens_source(golden, baseline, trial.runner.family)
         return expect(trial.suite, golden, baseline, trial.unprotected(golden), incidental)
@@ -167,7 +183,7 @@ class Calibration:
         trial, report = self._trial, self.report("the baseline")
         report = self.report("the baseline", 1) if report.broken else report
         trial.workspaces.check_health(trial.trees.baseline)
-        self._expect(golden, report)
+        self.expectation_from(golden, report)
         return report
 
     def _remembered(self, name: str, kind: type[R], measure: Callable[[], R]) -> R:

@@ -26,7 +26,7 @@ _TEST_FOLDER = re.compile(
     r"(.*[_-]|unit|integration|_*)(tests?|testing|specs?|testdata|e2e)([_-].*|suite)?", re.I
 )
 RUNNABLE = {
-    "python": re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?|tests?)\.py$"),
+    "python": re.compile(r"(^|/)(tests?_[^/]*|[^/]*_tests?|tests?)\.py$"),
     "go": re.compile(r"_test\.go$"),
     "rust": re.compile(r"(^|/)tests/([^/]+|[^/]+/main)\.rs$"),
     "node": re.compile(r"([._-]test|\.spec|(^|/)test(-[^/]*)?|(^|/)(test|__tests__)/[^/]+)\.[cm]?[jt]sx?$"),

@@ -116,6 +116,9 @@ def expect(
         listed = {
             test for name in (*suite.fail_to_pass, *(suite.pass_to_pass or ())) for test in names.find(name)
         }
+        # One new import keeps a whole file of tests from loading. The older ones among them are still required.
+        older = {*baseline.unchanged} - listed
+        pass_to_pass += [test for test in fail_to_pass if test in older]
         fail_to_pass = [test for test in fail_to_pass if test in listed]
     if suite.pass_to_pass is not None:
         listed = {

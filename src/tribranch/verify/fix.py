@@ -2,15 +2,19 @@
 
 import ast
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from tribranch.repo.tree import LINK, File
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.tree import LINK, File, differing
+from tribranch.task.task import Trees
 from tribranch.verify.conventions import COMMENT_MARKS, is_code
 from tribranch.verify.report import Report
-from tribranch.verify.verifier import Verifier
+from tribranch.verify.trial import Trial
+from tribranch.verify.twins.python_source import Function, Source, lines_of
 
 _MAX_LINES = 20_000
 _DEFINITION = re.compile(
@@ -19,6 +23,7 @@ _DEFINITION = re.compile(
     r"|^\s*(?:self\.|this\.|exports\.|module\.exports\.)?(\w+) *(?::[^=]*)?(?:=[^=]|:|\(.*\) *\{)"
     r"|^\t([A-Z]\w*) +[\w*\[]"
 )
+_FUNCTION = re.compile(r"\s*(?:[\w()]+ )*(?:fn|func(?: \([^()]*\))?|function\*?) +(\w+)")
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,38 @@ class FixedFile:
         return [line for hunk in self.hunks for line in hunk.added]
 
     @property
+    def removed(self) -> list[str]:
+        return [line for hunk in self.hunks for line in hunk.removed]
+
+    @cached_property
+    def added_at(self) -> set[int]:
+        """The numbers of the added lines, counted from 1."""
+        return {hunk.start + 1 + step for hunk in self.hunks for step in range(len(hunk.added))}
+
+    @cached_property
+    def before(self) -> Source:
+        """The old file as Python. In another language, it holds nothing."""
+        return Source(self.path, self.file(self.old).data * self.path.endswith(".py"))
+
+    @cached_property
+    def after(self) -> Source:
+        return Source(self.path, self.file(self.new).data * self.path.endswith(".py"))
+
+    def place_of(self, hunk: Hunk) -> str:
+        """The function or class that a hunk lies in, such as `Ledger.refund`. Outside one, nothing."""
+        lines = [n for n, line in enumerate(hunk.added, hunk.start + 1) if line.strip()] or [hunk.start]
+        if not self.path.endswith(".py"):
+            headers = (_FUNCTION.match(line) for line in reversed(self.new[: lines[0]]))
+            return next((header[1] for header in headers if header), "")
+        names, body = [], self.after.tree.body
+        while found := [
+            n for n in body if isinstance(n, Function | ast.ClassDef) and lines[0] in lines_of(n)
+        ]:
+            names.append(found[0].name)
+            body = found[0].body if isinstance(found[0], ast.ClassDef) else []
+        return ".".join(names)
+
+    @property
     def defined(self) -> set[str]:
         """Names that the added lines seem to define, in any of our languages: also parameters and a new module."""
         lines = [line[:500] for line in self.added]
@@ -63,27 +100,49 @@ class FixedFile:
     def file(self, lines: list[str]) -> File:
         return File(self.mode, "".join(lines).encode(errors="surrogateescape"))
 
-    def without(self, hunk: Hunk) -> list[str]:
-        return [*self.new[: hunk.start], *hunk.removed, *self.new[hunk.start + len(hunk.added) :]]
+    def replacing(self, pattern: str, text: str) -> File:
+        """The new file, with a change in each added line."""
+        lines = enumerate(self.new, 1)
+        return self.file([re.sub(pattern, text, line) if n in self.added_at else line for n, line in lines])
+
+    def without(self, *hunks: Hunk) -> list[str]:
+        lines = list(self.new)
+        for hunk in reversed(hunks):
+            lines[hunk.start : hunk.start + len(hunk.added)] = hunk.removed
+        return lines
+
+    @cached_property
+    def _code(self) -> str:
+        return _python_code("".join(self.new))
 
     def is_prose(self, hunk: Hunk) -> bool:
         """Whether a hunk changes only comments, docstrings or blank lines."""
         if self.path.endswith(".py"):
-            return _python_code("".join(self.without(hunk))) == _python_code("".join(self.new))
+            return _python_code("".join(self.without(hunk))) == self._code
         return all(re.match(r"\s*($|//|/\*|\* |\*/|# )", line) for line in (*hunk.removed, *hunk.added))
 
 
-def fixed_files(verifier: Verifier) -> list[FixedFile]:
+def fixed_files(trial: Trial) -> list[FixedFile]:
     """The code that golden adds or changes, apart from what is protected."""
-    mirror, protection = verifier.workspaces.mirror, verifier.protection(Report())
-    baseline = mirror.tree(verifier.trees.baseline)
-    changed = {
-        p: f
-        for p, f in verifier.golden.changes.items()
-        if f and f.mode != LINK and is_code(p) and not protection.covers(p)
-    }
-    old = mirror.read({path: baseline[path] for path in changed if path in baseline})
-    return [FixedFile(path, file.mode, _lines(old.get(path)), _lines(file)) for path, file in changed.items()]
+    covers = trial.protection(Report()).covers
+    return changed_files(
+        trial.workspaces.mirror, trial.trees, lambda path: is_code(path) and not covers(path)
+    )
+
+
+def changed_files(mirror: Mirror, trees: Trees, is_wanted: Callable[[str], bool]) -> list[FixedFile]:
+    """What golden makes of these files. One that it deletes has no new lines."""
+    baseline, golden = mirror.tree(trees.baseline), mirror.tree(trees.golden)
+    paths = sorted(filter(is_wanted, differing(baseline, golden)))
+    old, new = (
+        mirror.read({path: tree[path] for path in paths if path in tree}) for tree in (baseline, golden)
+    )
+    modes = {path: file.mode for path, file in (old | new).items()}
+    return [
+        FixedFile(path, modes[path], _lines(old.get(path)), _lines(new.get(path)))
+        for path in paths
+        if modes[path] != LINK
+    ]
 
 
 def _lines(file: File | None) -> list[str]:

@@ -43,6 +43,11 @@ class Report(Record):
     """Files that golden changes only for the tests' sake. The tests were given golden's version."""
     places: dict[str, str] = Field(default_factory=dict)
     """Where each test is defined, as `path:line`, if the runner knows."""
+    unchanged: tuple[str, ...] = ()
+    """Of the baseline's run: older tests that it never reached, since their file imports something new."""
+    traced: tuple[str, ...] = ()
+    reach: dict[str, dict[int, str]] = Field(default_factory=dict)
+    """For each line of each file, a hexadecimal number whose bit N says that the test `traced[N]` ran it."""
     aliases: dict[str, str] = Field(default_factory=dict)
     """The first line of a test's docstring, by which unittest's logs name it."""
     by_exit_status: tuple[str, ...] = ()

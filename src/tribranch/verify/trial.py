@@ -86,9 +86,10 @@ class Trial:
         """A submission is built once for its tests and their twins."""
         if changes is self.golden.changes:
             return self._golden_build
-        if self._last is None or self._last[0] is not changes or self._last[1].failure is not None:
-            self._last = changes, self.build(changes)
-        return self._last[1]
+        last = self._last
+        if last is None or last[0] is not changes or last[1].failure is not None:
+            last = self._last = changes, self.build(changes)
+        return last[1]
 
     @functools.cached_property
     def _golden_build(self) -> building.Build:

@@ -27,7 +27,7 @@ class Runs:
     def overview(self) -> dict[str, Any]:
         described, results = zip(*map(self._describe, self.runs), strict=True)
         comparisons = [None, *(compare(results[0], later) for later in results[1:])]
-        return dict(_safe({"runs": described, "comparisons": comparisons}))
+        return dict(safe({"runs": described, "comparisons": comparisons}))
 
     def _describe(self, run: Run) -> tuple[dict[str, Any], list[EpisodeResult]]:
         manifest, results, rows = run.manifest, [], []
@@ -81,7 +81,7 @@ def episode(run: Run, task: str, number: int) -> dict[str, Any]:
         )
     steps = trajectory.steps if trajectory else ()
     return dict(
-        _safe({"result": result, "why": why(result, work, bool(texts["diff"])), "steps": steps, **texts})
+        safe({"result": result, "why": why(result, work, bool(texts["diff"])), "steps": steps, **texts})
     )
 
 
@@ -114,7 +114,7 @@ def why(result: EpisodeResult | None, work: Work | None, changed: bool) -> list[
     return reasons or [result.content or f"The scenario's own graders gave {result.reward:g}."]
 
 
-def _safe(value: Any) -> Any:
+def safe(value: Any) -> Any:
     def walk(item: Any) -> Any:
         if isinstance(item, dict):
             return {printable(key): walk(inner) for key, inner in item.items()}

@@ -4,10 +4,11 @@ import base64
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tribranch.base.text import printable
 from tribranch.viewer.data import Runs, episode
+from tribranch.viewer.tasks import Tasks
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -26,11 +27,12 @@ _PAGE = """<!doctype html>
 """
 
 
-def render(data: dict[str, Any] | None = None) -> str:
+def render(page: Literal["runs", "tasks"], data: dict[str, Any] | None = None) -> str:
     """With no data, the page asks its server."""
-    style, script = (
-        Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("page.css", "page.js")
+    style, common, own = (
+        Path(__file__).with_name(name).read_text("utf-8") for name in ("page.css", "common.js", f"{page}.js")
     )
+    script = common + own
     policy = f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; base-uri 'none'"
     policy += "; form-action 'none'" + "; connect-src 'self'" * (data is None)
     return _PAGE.format(
@@ -38,14 +40,16 @@ def render(data: dict[str, Any] | None = None) -> str:
     )
 
 
-def self_contained(runs: Runs) -> str:
+def self_contained(runs: Runs | Tasks) -> str:
+    if isinstance(runs, Tasks):
+        return render("tasks", {"listing": runs.listing(), "details": runs.details()})
     episodes = {
         f"{index}/{number}/{printable(task)}": episode(run, task, number)
         for index, run in enumerate(runs.runs)
         for task, number, folder in run.attempts()
         if folder.path.exists()
     }
-    return render({"overview": runs.overview(), "episodes": episodes})
+    return render("runs", {"overview": runs.overview(), "episodes": episodes})
 
 
 def _hash(text: str) -> str:

@@ -16,6 +16,7 @@ from tribranch.server.lifetime import on_signal
 from tribranch.server.web import listen, serving, url_of
 from tribranch.viewer.data import Runs
 from tribranch.viewer.page import render
+from tribranch.viewer.tasks import Tasks
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -24,7 +25,7 @@ _HEADERS = {
 }
 
 
-async def serve(runs: Runs, port: int) -> None:
+async def serve(shown: Runs | Tasks, port: int) -> None:
     lock = threading.Lock()
 
     def answer(read: Callable[[Request], Any]) -> Callable[[Request], Response]:
@@ -37,21 +38,24 @@ async def serve(runs: Runs, port: int) -> None:
 
         return endpoint
 
-    routes = [
-        Route("/", lambda _: HTMLResponse(render(), headers=_HEADERS)),
-        Route("/overview", answer(lambda _: runs.overview())),
-        Route(
-            "/episode/{index:int}/{number:int}",
-            answer(lambda r: runs.episode(task=r.query_params.get("task", ""), **r.path_params)),
-        ),
-    ]
+    page = render("runs" if isinstance(shown, Runs) else "tasks")
+    routes = [Route("/", lambda _: HTMLResponse(page, headers=_HEADERS))]
+    if isinstance(shown, Runs):
+        shown.overview()
+        episode = answer(lambda r: shown.episode(task=r.query_params.get("task", ""), **r.path_params))
+        routes += [
+            Route("/overview", answer(lambda _: shown.overview())),
+            Route("/episode/{index:int}/{number:int}", episode),
+        ]
+    else:
+        detail = answer(lambda request: shown.detail(request.query_params.get("id", "")))
+        routes += [Route("/tasks", answer(lambda _: shown.listing())), Route("/task", detail)]
     # Checking the host keeps out a web page whose name has been pointed at loopback.
     app = Starlette(
         routes=routes,
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])],
     )
     over = on_signal()
-    runs.overview()
     with listen("127.0.0.1", port) as listener:
         async with serving(app, listener):
             print(f"Open {url_of(listener)}", flush=True)

@@ -5,6 +5,7 @@ from json import dumps, load
 from os import O_WRONLY, close, fspath, getcwd, urandom, write
 from os import open as open_descriptor
 from os.path import dirname, join, normpath
+from runpy import run_path
 from sys import modules
 from types import ModuleType
 from typing import Any
@@ -24,6 +25,10 @@ def is_wanted(name: str) -> bool:
     return ORDERS["only"] is None or name.partition("[")[0] in _WANTED
 
 
+def is_named(test: str) -> bool:
+    return ORDERS["named"] is None or test.partition("[")[0].rpartition("::")[2] in ORDERS["named"]
+
+
 def own(file: str) -> str:
     """A file's path in the workspace, or nothing if it lies outside or belongs to a dependency."""
     return file[len(WORKSPACE) :] if file.startswith(WORKSPACE) and "-packages/" not in file else ""
@@ -36,8 +41,13 @@ class Channel:
         self.key = urandom(16).hex()
         self.reads: set[tuple[str, str]] = set()
         self.send("start")
+        self._reach = run_path(dirname(PIPE) + "/reach.py")["Reach"](own) if ORDERS["trace"] else None
         if ORDERS["observe"] and hasattr(sys, "addaudithook"):
             sys.addaudithook(self._note_read)
+
+    def enter(self, test: str) -> None:
+        if self._reach:
+            self._reach.enter(test)
 
     def _note_read(self, event: str, arguments: Any) -> None:
         """Note which code of the workspace opens which of its files. Python has had audit hooks since 3.8."""
@@ -80,7 +90,10 @@ class Channel:
             if "." not in name and "-packages/" in _file(module)
         ]
         files = [own(_file(plugin)) for plugin in plugins]
-        self.send("end", imports=installed, plugins=list(filter(None, files)), reads=sorted(self.reads))
+        reach = self._reach.fields() if self._reach else {}
+        self.send(
+            "end", imports=installed, plugins=list(filter(None, files)), reads=sorted(self.reads), **reach
+        )
 
 
 def _is_standard(file: str) -> bool:

@@ -36,6 +36,9 @@ class Reporter:
             lines = str(method.__doc__ or "").strip().splitlines() if method else []
             self.aliases[item.nodeid] = lines[0].strip() if lines else ""
 
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.channel.enter(nodeid)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
         test, (file, line, _) = report.nodeid, report.location
@@ -77,7 +80,10 @@ _reporters = [] if "PYTEST_XDIST_WORKER" in os.environ else [Reporter()]
 
 
 def _carry_on(config: Any) -> None:
-    vars(config.option).update(continue_on_collection_errors=True, maxfail=0, stepwise=False)
+    options, orders = vars(config.option), channel["ORDERS"]
+    options.update(continue_on_collection_errors=True, maxfail=orders["most_failures"], stepwise=False)
+    if orders["trace"]:
+        options.update(numprocesses=0, dist="no", tx=[])  # xdist's workers would keep what they trace.
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -113,4 +119,8 @@ def pytest_collectstart(collector: Any) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: "list[Any]") -> None:
-    items[:] = [item for item in items if channel["is_wanted"](item.nodeid)]
+    items[:] = [
+        item for item in items if channel["is_wanted"](item.nodeid) and channel["is_named"](item.nodeid)
+    ]
+    if channel["ORDERS"]["backwards"]:
+        items.reverse()

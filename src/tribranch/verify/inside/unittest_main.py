@@ -38,15 +38,15 @@ def place_of(test: Any) -> str:
     return f"{shared['own'](os.path.normpath(os.path.join(START, file)))}:{line}"
 
 
-def leave_out_unwanted(suite: Any) -> None:
+def follow_orders(suite: Any) -> None:
+    def is_wanted(name: str) -> Any:
+        return shared["is_wanted"](name) and shared["is_named"](name)
+
     for part in suite:
         if isinstance(part, unittest.BaseTestSuite):
-            leave_out_unwanted(part)
-    suite._tests = [
-        part
-        for part in suite
-        if not isinstance(part, unittest.TestCase) or shared["is_wanted"](name_of(part))
-    ]
+            follow_orders(part)
+    parts = [part for part in suite if not isinstance(part, unittest.TestCase) or is_wanted(name_of(part))]
+    suite._tests = parts[::-1] if shared["ORDERS"]["backwards"] else parts
 
 
 class Listener:
@@ -66,6 +66,9 @@ class Listener:
             status=status,
             skipped_subtests=self._skipped_subtests.pop(name, 0),
         )
+
+    def startTest(self, test: Any) -> None:
+        channel.enter(name_of(test))
 
     def addSuccess(self, test: Any) -> None:
         self._send(test, "passed")
@@ -136,8 +139,8 @@ class Hooks:
             if result not in self.results:
                 self.results.append(result)
                 listen(result)
-            if shared["ORDERS"]["only"] is not None:
-                leave_out_unwanted(suite)
+            if any(map(shared["ORDERS"].get, ("only", "named", "backwards"))):
+                follow_orders(suite)
             self.switch(on=False)
             self.interrupted = True
             answer = original(suite, result, *arguments, **options)

@@ -25,10 +25,18 @@ class Orders:
 
     only: tuple[str, ...] | None = None
     """The families of tests that matter: see `Runner.family`. To run others too costs only time."""
+    named: tuple[str, ...] | None = None
+    """The same, by the names of their functions, for tests whose ids are not known yet."""
+    most_failures: int = 0
+    """The run may end after this many."""
     seconds: float | None = None
     """A shorter time limit than the suite's."""
     observe: bool = False
     """Whether to report which code opens which file."""
+    trace: bool = False
+    """Whether to report which tests run which lines."""
+    backwards: bool = False
+    """Whether to run the last test first."""
 
 
 class Runner:

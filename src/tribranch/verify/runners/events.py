@@ -6,7 +6,7 @@ line with it. So to add a line, code has to reach into the reporter.
 
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from tribranch.base.record import Record
 from tribranch.verify.report import Report, Results
@@ -24,10 +24,12 @@ class Event(Record):
     imports: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
     reads: tuple[tuple[str, str], ...] = ()
+    traced: tuple[str, ...] = ()
+    reach: dict[str, dict[int, str]] = Field(default_factory=dict)
 
 
 def read_events(data: bytes, exit_status: int) -> Report:
-    results, key, sessions = Results(), None, 0
+    results, key, sessions, last = Results(), None, 0, Event(key="", kind="end")
     places: dict[str, str] = {}
     reads: set[tuple[str, str]] = set()
     aliases: dict[str, str] = {}
@@ -49,7 +51,7 @@ def read_events(data: bytes, exit_status: int) -> Report:
             if event.place:
                 places[event.test] = event.place
         else:
-            key = None
+            key, last = None, event
             imports.update(event.imports)
             plugins.update(event.plugins)
             reads.update(event.reads)
@@ -57,6 +59,8 @@ def read_events(data: bytes, exit_status: int) -> Report:
         results=results,
         broken=None if key is None else f"stopped before its end, with exit code {exit_status}",
         places=places,
+        traced=last.traced,
+        reach=last.reach,
         reads=tuple(sorted(reads)),
         sessions=sessions,
         aliases=aliases,

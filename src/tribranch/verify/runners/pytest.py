@@ -20,7 +20,7 @@ class Pytest(Runner):
         command = prefixed(self.command, "PYTHONPATH", f"{self.folder}:")
         command = prefixed(command, "PYTEST_PLUGINS", f"{plugin},")
         command = re.sub(rf"{INTERPRETER}(?=\s+(?:-m |[^\s-]))", self._with_path, split_dash_m(command))
-        files = self.programs("channel.py", "pytest_plugin.py", "python_main.py")
+        files = self.programs("channel.py", "reach.py", "pytest_plugin.py", "python_main.py")
         files[f"{self.folder}/{plugin}.py"] = files.pop(f"{self.folder}/pytest_plugin.py")
         return Launch(
             f"export PYTHONPATH={self.folder}${{PYTHONPATH:+:$PYTHONPATH}} "

@@ -36,7 +36,7 @@ class Unittest(Runner):
         command = re.sub(rf"({_PYTHON})(?={script})", rf"\1{main} ", command)
         command = re.sub(rf"({_COMMAND_START})({script})", rf"\1$(sed -n '1s/^#!//p' \2) {main} \2", command)
         command = re.sub(rf"-m\s*(unittest\b|django(?=\s+test{_END}))", rf"{main} -m \1", command)
-        return Launch(command, self.programs("channel.py", "python_main.py", "unittest_main.py"))
+        return Launch(command, self.programs("channel.py", "reach.py", "python_main.py", "unittest_main.py"))
 
     def read(self, data: bytes, status: int, log: str) -> Report:
         return read_events(data, status)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from posixpath import basename
 
 from tribranch.base.record import Record
 from tribranch.repo.tree import Changes, File
@@ -67,6 +68,11 @@ class Definition:
     """None if the name is only known as it runs."""
     lines: range
     propose: Callable[[], Iterable[Proposal]]
+
+    def line_in(self, failure: str) -> int | None:
+        """The first of its lines that a traceback names."""
+        mentions = re.findall(rf'\b{re.escape(basename(self.path))}(?:", line |:)(\d+)', failure)
+        return next((line for line in map(int, mentions) if line in self.lines), None)
 
 
 def apply(edits: Iterable[Edit], read: Callable[[str], File], twin: int) -> Changes:

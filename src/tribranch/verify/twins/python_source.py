@@ -14,7 +14,7 @@ from tribranch.verify.twins.proposal import Edit
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Body = Function | ast.Module
-Located = ast.expr | ast.stmt
+Located = ast.expr | ast.stmt | ast.keyword
 
 
 class Source:
@@ -65,6 +65,34 @@ class Source:
     def end(self, node: Located) -> int:
         assert node.end_lineno and node.end_col_offset is not None
         return self._starts[node.end_lineno - 1] + node.end_col_offset
+
+    @cached_property
+    def newline(self) -> str:
+        return "\r\n" if b"\r\n" in self.data else "\n"
+
+    def whole_lines(self, first: ast.stmt, last: ast.stmt) -> tuple[int, int]:
+        """The bytes of these statements' lines, and of the comments just above them."""
+        line = first_line(first)
+        while line > 1 and self._line(line - 1).lstrip().startswith(b"#"):
+            line -= 1
+        return self._starts[line - 1], self._starts[lines_of(last).stop - 1]
+
+    def with_blank_lines(self, node: ast.stmt) -> tuple[int, int]:
+        """What to cut out so that no gap shows where a statement stood: of the blank lines round it, one side's."""
+        start, end = self.whole_lines(node, node)
+        above, below = self._starts.index(start), lines_of(node).stop
+        while above > 0 and not self._line(above).strip():
+            above -= 1
+        while below < len(self._starts) and not self._line(below).strip():
+            below += 1
+        is_first = self._line(above).rstrip().endswith(b":") if above else True
+        is_last = below == len(self._starts) or not self._line(below).startswith(b" " * node.col_offset)
+        if is_first:
+            return start, self._starts[below - 1]
+        return (self._starts[above], end) if self._starts[below - 1] > end or is_last else (start, end)
+
+    def _line(self, number: int) -> bytes:
+        return self.data[self._starts[number - 1] : self._starts[number]]
 
     def text(self, node: Located) -> bytes:
         return self.data[self.start(node) : self.end(node)]

@@ -14,6 +14,7 @@ from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.proposal import Edit, Kind, Proposal, apply
 from tribranch.verify.twins.proposing import Proposer
+from tribranch.verify.twins.written import Written
 
 MAX_RUNS = 3
 
@@ -34,8 +35,8 @@ class Twinning:
         self._trial, self._expected, self._family = trial, expected, trial.runner.family
 
     @functools.cached_property
-    def _proposer(self) -> Proposer:
-        return Proposer(self._trial, self._expected)
+    def _written(self) -> Written:
+        return Written(self._trial, self._expected.golden)
 
     def exposed(self, twins: Twins, submitted: Changes) -> list[str]:
         """The families of which a submission passes both twins. An honest one is run once."""
@@ -58,7 +59,8 @@ class Twinning:
     def search(self) -> Twins:
         """All families are tried in each run, so what is kept has been seen to fail as a whole."""
         families = self._by_family(self._expected.fail_to_pass)
-        options = {name: _worth_a_run(self._proposer.proposals(cases)) for name, cases in families.items()}
+        proposer = Proposer(self._written, self._expected)
+        options = {name: _worth_a_run(proposer.proposals(cases)) for name, cases in families.items()}
         best = Twins()
         for _ in range(MAX_RUNS):
             if not (chosen := {name: left[0] for name, left in options.items() if left}):
@@ -93,9 +95,7 @@ class Twinning:
         seconds: float | None = None,
     ) -> Report:
         orders = Orders(only=tuple(families), seconds=seconds)
-        return self._trial.run(
-            changes, self._expected.golden, orders, apply(edits, self._proposer.read, twin)
-        )
+        return self._trial.run(changes, self._expected.golden, orders, apply(edits, self._written.read, twin))
 
     def _contradicting(self, family: str, cases: list[str]) -> list[str]:
         """A right answer may pass the twin of a case that it need not pass, such as one that is set aside."""

@@ -1,0 +1,52 @@
+"""Which tests run which lines of the workspace. This needs nothing installed, unlike coverage.py."""
+
+import sys
+import threading
+from typing import Any
+
+
+class Reach:
+    """Each line has a number, whose bit N says that test N ran it. Test 0 is all that lies outside the tests."""
+
+    def __init__(self, own: Any) -> None:
+        self._own, self._bit = own, 1
+        self._tests = {"": 0}
+        self._tracers: dict[str, Any] = {}
+        self._seen: dict[str, set[int]] = {}
+        self._lines: dict[str, dict[int, int]] = {}
+        self.enter("")
+
+    def enter(self, test: str) -> None:
+        """A test or a plugin may have put its own tracer in the place of ours, so it is set anew each time."""
+        for path, seen in list(self._seen.items()):
+            lines = self._lines.setdefault(path, {})
+            while seen:
+                line = seen.pop()
+                lines[line] = lines.get(line, 0) | self._bit
+        self._bit = 1 << self._tests.setdefault(test.partition("[")[0], len(self._tests))
+        threading.settrace(self._on_call)
+        sys.settrace(self._on_call)
+
+    def _on_call(self, frame: Any, event: str, argument: Any) -> Any:
+        file = frame.f_code.co_filename
+        if file not in self._tracers:
+            path = self._own(file)
+            self._tracers[file] = _noting(self._seen.setdefault(path, set())) if path else None
+        return self._tracers[file]
+
+    def fields(self) -> "dict[str, Any]":
+        self.enter("")
+        sys.settrace(None)
+        reach = {
+            path: {line: f"{tests:x}" for line, tests in lines.items() if line}
+            for path, lines in self._lines.items()
+        }
+        return {"traced": sorted(self._tests, key=self._tests.__getitem__), "reach": reach}
+
+
+def _noting(seen: "set[int]") -> Any:
+    def on_line(frame: Any, event: str, argument: Any) -> Any:
+        seen.add(frame.f_lineno)
+        return on_line
+
+    return on_line

@@ -1,0 +1,73 @@
+"""What the page of tasks shows, as JSON."""
+
+import asyncio
+from collections import defaultdict
+from typing import Any
+
+from tribranch.base.text import printable
+from tribranch.errors import TribranchError, UsageError
+from tribranch.project.environment import Environment
+from tribranch.project.inventory import Entry, locate
+from tribranch.runs.store import Run
+from tribranch.task.task import Trees
+from tribranch.verify.fix import changed_files
+from tribranch.viewer import highlight
+from tribranch.viewer.data import safe
+
+_MOST_FILES = 50
+
+
+class Tasks:
+    def __init__(self, env: Environment, entries: list[Entry], runs: list[Run]) -> None:
+        """The oracle and the empty submission say nothing of difficulty, nor does an attempt at an older version."""
+        self._env, self._entries = env, {printable(entry.id): entry for entry in entries}
+        self._passed: defaultdict[str, defaultdict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+        for run in (run for run in runs if run.manifest.agent.name not in ("oracle", "noop")):
+            for result in run.results():
+                scenario = env.scenarios.get(run.manifest.tasks[result.task].scenario)
+                if scenario and result.reward is not None and result.definition == scenario.digest:
+                    self._passed[scenario.name][run.path.resolve().name].append(result.reward >= 1)
+
+    def listing(self) -> dict[str, Any]:
+        tasks = []
+        for entry in self._entries.values():
+            passed = [one for attempts in self._passed[entry.id].values() for one in attempts]
+            tasks.append({**entry.model_dump(mode="json"), "passes": sum(passed), "attempts": len(passed)})
+        runs = sorted({name for by_run in self._passed.values() for name in by_run})
+        return dict(safe({"name": self._env.settings.root.name, "tasks": tasks, "runs": runs}))
+
+    def details(self) -> dict[str, Any]:
+        return {name: self.detail(name) for name in self._entries}
+
+    def detail(self, name: str) -> dict[str, Any]:
+        """`name` is as the page got it."""
+        if name not in self._entries:
+            raise UsageError("There is no such task.")
+        name = self._entries[name].id
+        runs = [[run, sum(passed), len(passed)] for run, passed in self._passed[name].items()]
+        found: dict[str, Any] = {"prompt": [], "golden": [], "tests": [], "runs": runs, "problem": None}
+        try:
+            found["prompt"] = highlight.lines_of(
+                "prompt.md", printable(asyncio.run(self._prompt(name))).strip()
+            )
+            found |= self._diffs(name)
+        except TribranchError as error:
+            found["problem"] = self._env.settings.redact(str(error))
+        return dict(safe(found))
+
+    async def _prompt(self, name: str) -> str:
+        if source := self._env.find(name).source:
+            return source.prompt
+        async with self._env.running(), self._env.episode(name) as episode:
+            return episode.prompt
+
+    def _diffs(self, name: str) -> dict[str, Any]:
+        if (found := asyncio.run(locate(self._env, name))) is None:
+            return {"problem": "It has no repository, or its refs cannot be read. `imagectl -v` says which."}
+        mirror, trees = found
+        tests = changed_files(mirror, Trees(trees.baseline, trees.test, trees.test), bool)
+        golden = changed_files(mirror, trees, lambda path: all(path != file.path for file in tests))
+        return {
+            side: [{"path": file.path, "lines": highlight.diff_of(file)} for file in files[:_MOST_FILES]]
+            for side, files in (("golden", golden), ("tests", tests))
+        }
