@@ -160,6 +160,7 @@ def test_containers_end_with_their_owner(project, image):
     assert not sh("docker", "ps", "-aq", label)
 
 
+@pytest.mark.slow
 def test_a_missing_image_and_a_failed_pull_say_what_to_do(project, tmp_path):
     base_image()
     assert (

@@ -165,6 +165,7 @@ async def test_an_image_holds_every_repository_and_runtime(project, image, tmp_p
     project.write(files("shapes", runtime, repo=str(other), baseline=baseline) | {"tasks/shapes.py": None})
     with tagged() as name:
         done = project.cli("imagectl", name, "-bv", *building())
+        assert "damaged" not in done.text
         assert "own server gives the same verdicts" in done.stdout
         async with image_client(name) as client:
             assert await in_image(client, FIX + "grep -x then built") == 1

@@ -99,7 +99,8 @@ def discard(path: Path) -> None:
 def retire(path: Path) -> None:
     """Move a folder out of the way. It is deleted once nobody holds it."""
     with locked(folder("scratch")):
-        path.rename(folder("scratch") / f"retired-{uuid.uuid4().hex}")
+        # A folder that came with an image cannot be renamed. There, `mv` copies it.
+        on_host("mv", path, folder("scratch") / f"retired-{uuid.uuid4().hex}")
     sweep()
 
 

@@ -4,6 +4,7 @@ Each is made in a sandbox and copied out, in the same way on every backend.
 """
 
 import json
+import os
 import re
 from collections.abc import Iterable
 from contextlib import closing
@@ -52,7 +53,9 @@ class Layer(Record):
         return cls(**json.loads((folder / "layer.json").read_text()))
 
     def save(self, folder: Path) -> None:
+        """An image keeps times only to the second, and a layer that goes into one must still match its seal."""
         (folder / "layer.json").write_text(json.dumps(dict(self)))
+        os.utime(folder / "layer.json", (0, 0))
 
 
 def matching(paths: Iterable[str], globs: Iterable[str]) -> list[str]:

@@ -224,6 +224,11 @@ def _archives(layout: Layout) -> Iterator[Any]:
             member = tarfile.TarInfo(folder[1:])
             member.type, member.mode = tarfile.DIRTYPE, 0o755
             archive.addfile(_owned(member))
+        if sys.platform == "linux" and layout.python and layout.python.is_relative_to("/root"):
+            # The empty cover of /root takes on the mode of what it covers, and the way to Python leads through it.
+            member = tarfile.TarInfo("root")
+            member.type, member.mode = tarfile.DIRTYPE, 0o755
+            archive.addfile(member)
         member = tarfile.TarInfo(f"{HOME[1:]}/.gitconfig")
         member.size = len(GIT_IDENTITY)
         archive.addfile(_owned(member), io.BytesIO(GIT_IDENTITY.encode()))
