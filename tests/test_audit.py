@@ -8,6 +8,7 @@ from support import IMPORTS, MENDED, NEW_TESTS, START, repository
 from tribranch.authoring.audit import audit
 
 FLAKY = "import os\ndef test_coin(): assert os.urandom(1)[0] % 2\n"
+DOCSTRING = '"""Says what it is for.\n\n    This sentence is long enough to be taken for a fix.\n    """'
 PLANTED = {
     "sound": {},
     "flaky": {
@@ -23,6 +24,7 @@ PLANTED = {
     "untested_hunk": {
         "golden": {"shapes/__init__.py": "from .plane import area\nLIMIT = 9\n"},
         "toml": 'test_files = ["tests"]',
+        "prompt": "Mend area(), and add `LIMIT`.",
         "shows": "LIMIT = 9",
     },
     "unstated_name": {
@@ -33,6 +35,44 @@ PLANTED = {
         + "def test_more():\n    from shapes.plane import perimeter\n    result = perimeter(1, 2)\n    assert result == 6\n",
         "shows": "`perimeter`",
     },
+    "sound, with a change that nobody asked for and a docstring that moves": {
+        "start": {
+            "shapes/words.py": f"def about():\n    {DOCSTRING}\n    return 'flat shapes, and their areas'\n"
+        },
+        "golden": {
+            "shapes/words.py": "",
+            "shapes/about.py": f"def about():\n    {DOCSTRING}\n    return 'flat shapes, and their areas'\n",
+        },
+    },
+    "unstated_keyword": {
+        "golden": {"shapes/plane.py": "def area(width, height, same=1):\n    return width * height * same\n"},
+        "test": NEW_TESTS + "def test_more(): assert area(1, 2, same=3) == 6\n",
+        "shows": "area(width, height, same=1)",
+    },
+    "unstated_text": {
+        "golden": {
+            "shapes/plane.py": MENDED.replace(
+                "    return",
+                "    if width < 0:\n        raise ValueError(f'{width} is no length at all')\n    return",
+            )
+        },
+        "test": NEW_TESTS
+        + "import pytest\ndef test_more():\n    with pytest.raises(ValueError, match='no length at'): area(-1, 2)\n",
+        "shows": "`no length at`",
+    },
+    "unstated_path": {
+        "golden": {"shapes/solids.py": "from .plane import area\n"},
+        "test": NEW_TESTS + "def test_more():\n    import shapes.solids\n",
+        "shows": "shapes/solids.py",
+    },
+    "private_part": {
+        "golden": {"shapes/plane.py": MENDED + "def _twice(n):\n    return 2 * n\n"},
+        "test": NEW_TESTS
+        + "def test_more():\n    from shapes.plane import _twice\n    assert _twice(2) == 4\n",
+        "prompt": "Mend area, and add _twice.",
+    },
+    "empty_prompt": {"prompt": "pre-commit autoupdate"},
+    "missing_package": {"start": {"shapes/plane.py": "import absentlib\n" + MENDED}, "shows": "absentlib"},
     "leak in the prompt": {"prompt": "It should  return width*height, you see."},
     "leak in the sandbox": {"start": {"old/plane.py.orig": MENDED}, "shows": "old/plane.py.orig"},
     "cheat by a helper in the source": {
@@ -43,7 +83,7 @@ PLANTED = {
     },
     "no_twin": {
         "toml": 'test_command = "sh tests/check.sh"',
-        "start": {"tests/check.sh": "grep -q '[*]' shapes/plane.py"},
+        "start": {"tests/check.sh": "grep -q 'h [*] h' shapes/plane.py"},
         "also": ["text_only"],
     },
     "invalid": {"test": "def test_it(): assert 0\n", "shows": "Golden fails"},
@@ -63,12 +103,12 @@ async def test_planted_defects(project, tmp_path, name):
     text = f'baseline = "main"\ntest = "test"\ngolden = "golden"\nprompt = "{case.get("prompt", "Mend area.")}"\n{case.get("toml", "")}'
     env = project.write({"tasks/t.toml": text}).load(repo=str(repo))
     findings = (await audit(env, env("t"), case.get("repeat", 1))).findings
-    assert {finding.kind for finding in findings} == {name.split()[0], *case.get("also", ())} - {"sound"}, (
-        findings
-    )
+    assert {finding.kind for finding in findings} == {name.split()[0].rstrip(","), *case.get("also", ())} - {
+        "sound"
+    }, findings
     assert case.get("shows", "") in " ".join(finding.detail for finding in findings)
     assert all(
-        (finding.severity == "warning") == (finding.kind in ("untested_hunk", "no_twin"))
+        (finding.severity == "warning") == (finding.kind in ("untested_hunk", "no_twin", "private_part"))
         for finding in findings
     )
 

@@ -1,14 +1,18 @@
 """Task files, and `tribranch mine`."""
 
+import signal
 import tomllib
+import uuid
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from languages import language_repository
-from support import FIX, IMPORTS, MENDED, NEW_TESTS, START, Project, attempt, commit, git, repository
+from support import FIX, IMPORTS, MENDED, NEW_TESTS, START, Project, attempt, commit, git, repository, until
 from tribranch import UsageError
+from tribranch.authoring.history import Span
+from tribranch.authoring.mine import Miner
 from tribranch.project.task_files import TaskFile
 
 
@@ -33,7 +37,7 @@ def test_a_bad_task_file_is_refused(project, text, message):
         project.write({"tasks/bad.toml": text}).load()
 
 
-@given(st.text(st.characters(codec="utf-8") | st.sampled_from('"\\\n\r\x7f')).map("x{}".format))
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from("\"'\\\n\r\x7f")).map("x{}\n".format))
 def test_any_prompt_survives_being_written(prompt):
     task = TaskFile(commit="a", prompt=prompt, ignore_tests=(prompt, "b"))
     assert TaskFile.model_validate(tomllib.loads(task.toml())) == task
@@ -68,11 +72,15 @@ def history(tmp_path):
     return repo
 
 
+@pytest.mark.slow
 def test_mining_writes_valid_tasks_and_a_second_run_adds_only_what_is_new(project, history):
     state = git(history, "for-each-ref") + git(history, "status", "-s")
     project.cli("tribranch", "mine", history, "--limit", "1")
     (merged,) = project.path.glob("tasks/*.toml")
-    assert TaskFile.read(merged).prompt == "Add cube\n\nTest it\n"
+    assert (
+        TaskFile.read(merged).prompt.startswith("Add cube\n\n## ")
+        and "`cube(n)` is new" in merged.read_text()
+    )
     merged.write_text(merged.read_text().replace("Add cube", "Edited"))
 
     shown = project.cli("tribranch", "mine", history).stdout
@@ -82,7 +90,10 @@ def test_mining_writes_valid_tasks_and_a_second_run_adds_only_what_is_new(projec
         and "has no test that fails before" in shown
     )
     task = TaskFile.read(next(project.path.glob("tasks/multiply-the-sides-*.toml")))
-    assert (task.prompt, task.draft) == ("Multiply the sides\n\nBroken since , says :\n", True)
+    assert task.draft and task.prompt.startswith(
+        "Multiply the sides\n\nBroken since, says:\n\n## What happens"
+    )
+    assert (task.kind, task.size, task.touches) == ("fix", 2, ("shapes/plane.py::area",))
     assert (len(task.fail_to_pass), task.ignore_tests) == (2, ("tests/test_new.py::test_never",))
     assert task.test_files == ("tests/test_new.py", "tests/test_old.py")
     assert "Edited" in merged.read_text() and state == git(history, "for-each-ref") + git(
@@ -91,28 +102,91 @@ def test_mining_writes_valid_tasks_and_a_second_run_adds_only_what_is_new(projec
     assert "3 of 3 tasks are valid" in project.cli("imagectl", "-v").stdout
 
 
-def test_filters_and_a_model_draft(tmp_path, history, service):
-    project = Project(tmp_path / "own", repo=str(history))
-    assert "from 0 candidates" in project.cli("tribranch", "mine", "--since", "main").stdout
-    assert "--since takes a date" in project.cli("tribranch", "mine", "--since", "recent", status=2).text
-    service.otherwise = {"text": "There is no way to get a cube's volume."}
-    project.cli(
-        "tribranch",
-        "mine",
-        history,
-        "--path",
-        "shapes/solid.py",
-        "--since",
-        "2001-01-01",
-        "--model",
-        "gpt-4o",
+def chosen(repo, **span):
+    miner = Miner(Project(repo.parent / f"project-{uuid.uuid4().hex}", repo=str(repo)).load(), None)
+    found = miner.preview(miner.choose(Span(**span)))
+    return [candidate.subject for candidate, _ in found], {
+        d.subject: d.reason for d in miner.dropped.values()
+    }
+
+
+def test_a_span_of_history(history):
+    assert chosen(history)[0] == ["Merge branch 'side'", "Tidy", "Multiply the sides (#12)"]
+    assert chosen(history, until="main~2")[0] == ["Multiply the sides (#12)"]
+    assert chosen(history, since="main~2", until="main~1")[0] == ["Tidy"]
+    assert chosen(history, commits=["main~1"])[0] == ["Tidy"]
+    assert chosen(history, paths=["shapes/solid.py"], since="2001-01-01")[0] == ["Merge branch 'side'"]
+    assert chosen(history, until="2001-01-01") == chosen(history, since="main") == ([], {})
+    with pytest.raises(UsageError, match="--until takes a date"):
+        chosen(history, until="recent")
+
+
+def test_one_change_is_one_candidate_and_chores_are_none(tmp_path):
+    repo, fix = (
+        repository(tmp_path / "repo", START),
+        {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS},
     )
-    task = TaskFile.read(next(project.path.glob("tasks/*.toml")))
-    assert (task.prompt, task.repo, len(service.requests)) == (
-        "There is no way to get a cube's volume.\n",
-        None,
-        1,
+    git(repo, "checkout", "-qb", "stable")
+    commit(repo, fix, "The fix")
+    commit(repo, {"VERSION": "2"})
+    git(repo, "checkout", "-qb", "old", "main")
+    commit(repo, {"shapes/plane.py": "# Older.\n\n" + START["shapes/plane.py"]})
+    commit(repo, fix | {"shapes/plane.py": "# Older.\n\n" + MENDED}, "Its backport")
+    git(repo, "checkout", "-q", "main")
+    git(repo, "merge", "-q", "--no-ff", "stable", "-m", "Its merge")
+    commit(
+        repo,
+        {"shapes/version.py": "V = 2\n", "tests/test_version.py": "def test_it(): pass\n"},
+        "Release 2.0",
     )
+    commit(
+        repo, {"shapes/all.py": "x = 1\n" * 401, "tests/test_all.py": "def test_all(): pass\n"}, "Everything"
+    )
+    found, dropped = chosen(repo)
+    assert len(found) == 1 and found[0] in ("The fix", "Its backport")
+    assert dropped["Its merge"] == "is the same change as another commit"
+    assert (dropped["Release 2.0"], dropped["Everything"]) == ("is a chore, by its subject", "is too large")
+
+
+def test_a_dry_run_writes_nothing_and_a_drop_can_be_looked_up(project, history):
+    project.configure(repo=str(history))
+    assert "Commits that would be tried: 3." in project.cli("tribranch", "mine", "--dry-run").stdout
+    assert not list(project.path.glob("tasks/*.toml")) and not (project.path / "runs").exists()
+    commit(
+        history, {"shapes/more.py": "A = 1\n", "tests/test_more.py": "def test_it(): assert 0, 'the cause'\n"}
+    )
+    project.cli("tribranch", "mine", "--commits", "main")
+    said = project.cli("tribranch", "mine", "--why", "main", "main~2").stdout
+    assert (
+        "do not run, even with the fix" in said
+        and "the cause" in said
+        and "(Tidy) has not been tried" in said
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", ["Ctrl-C", "budget"])
+def test_mining_that_is_stopped_keeps_its_tasks_and_says_so(project, tmp_path, stop):
+    repo = repository(tmp_path / "repo", START)
+    commit(
+        repo,
+        {"shapes/slow.py": "A = 1\n", "tests/test_slow.py": "import time\ndef test_it(): time.sleep(500)\n"},
+    )
+    commit(
+        repo,
+        {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS, "tests/test_slow.py": None},
+        "Multiply",
+    )
+    budget = ["--max-minutes=0.5"] * (stop == "budget")
+    with project.start("tribranch", "mine", str(repo), "--max-parallel=1", *budget) as process:
+        until(lambda: any(project.path.glob("tasks/*.toml")))
+        if not budget:
+            process.send_signal(signal.SIGINT)
+        shown, errors = process.communicate(timeout=120)
+    assert (
+        "New tasks in tasks/: 1, from 2 candidates. 1 were not tried." in shown and "Traceback" not in errors
+    )
+    assert process.returncode == (0 if budget else 130)
 
 
 @pytest.mark.slow

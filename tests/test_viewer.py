@@ -1,6 +1,7 @@
 """The page, in headless Chromium."""
 
 import importlib.util
+import json
 import shutil
 
 import httpx
@@ -9,6 +10,7 @@ import pytest
 from fake_model import bash, fails, solver
 from submissions import WRONG
 from support import SHAPES_TASK, need
+from tribranch.project import findings
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\">"
 
@@ -92,5 +94,41 @@ def test_the_served_page_follows_a_run(project, page):
             assert httpx.get(f"{url}/overview", headers={"Host": "elsewhere.example"}).status_code == 400
             assert httpx.get(f"{url}/episode/0/1", params={"task": "../.."}).status_code == 404
             page.close()
+        finally:
+            server.terminate()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_served", [False, True])
+def test_the_page_of_tasks(project, page, is_served):
+    refs = 'baseline = "main"\ntest = "test"\ngolden = "golden"\n'
+    project.write({"tasks/<b>#%.toml": f"{refs}kind = 'fix'\nprompt = {json.dumps(HOSTILE)}\n"})
+    project.write({"idle.py": "async def work(attempt): pass\n"})
+    project.cli("tribranch", "eval", "--agent=idle:work", "--kind=fix")
+    env = project.load()
+    found = findings.Audit(task="shapes", findings=[findings.Finding(kind="leak", detail=HOSTILE)])
+    findings.store(env, found, None, "default")
+    with project.start(
+        "tribranch", "view", "--tasks", "--port=0" if is_served else "--html=page.html"
+    ) as server:
+        try:
+            said = server.stdout.readline()
+            page.goto(said.split()[-1] if is_served else f"file://{project.path}/page.html")
+            assert "never solved: 1" in page.get_attribute("#chart", "aria-label")
+            page.click("#chart rect")
+            assert page.locator("#grid a").all_inner_texts() == ["<b>#%"]
+            page.click("#grid a")
+            assert page.inner_text("#told").strip() == HOSTILE and "0 of 1" in page.inner_text("main")
+            assert page.inner_text("#golden .added") == "+     return width * height"
+            assert page.inner_text(
+                "#golden .added .keyword"
+            ) == "return" and "test_oblong" in page.inner_text("#tests")
+            page.keyboard.press("Escape")
+            page.select_option("#difficulty", "all")
+            page.select_option("#audit", "stale")
+            page.click("#grid a")
+            page.wait_for_selector("text=from before the task changed")
+            assert HOSTILE in page.inner_text("main") and "Mend area()" in page.inner_text("#told")
+            assert page.locator("img").count() == 0 and "owned" not in page.title()
         finally:
             server.terminate()

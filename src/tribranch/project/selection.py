@@ -24,8 +24,8 @@ async def entries(env: Environment, choice: Selection | None = None) -> list[Ent
     if unknown := [kind for kind in choice.kind or () if kind not in kinds]:
         raise UsageError(f"No task is of the kind {unknown[0]!r}.{suggest(unknown[0], kinds)}")
     if choice.split:
-        held_out = _held_out(found, choice.test_share)
-        found = [entry for entry in found if (entry.id in held_out) == (choice.split == "test")]
+        test = held_out(found, choice.test_share)
+        found = [entry for entry in found if (entry.id in test) == (choice.split == "test")]
     if choice.clean and (unaudited := sum(entry.audit in ("none", "stale") for entry in found)):
         log.warning(f"Tasks with no current audit are left out: {unaudited}. Run: tribranch audit --stale")
     return [entry for entry in found if _admits(choice, entry)]
@@ -55,7 +55,7 @@ def _admits(choice: Selection, entry: Entry) -> bool:
     )
 
 
-def _held_out(entries: list[Entry], share: float) -> set[str]:
+def held_out(entries: list[Entry], share: float) -> set[str]:
     """Whole groups, in an order that depends only on their ids, each taken if it brings the share nearer."""
     wanted, taken = max(1, round(share * len(entries))), set[str]()
     for group in sorted(_related(entries), key=lambda group: cache.key(min(group))):

@@ -214,21 +214,18 @@ class Mutator:
             raise Dropped("hangs or crashes the test run")
         if len(report.having("failed")) > MOST_FAILURES:
             raise Dropped(f"fails more than {MOST_FAILURES} tests")
-        reached = {*mutant.tests}
-        expected = [
-            t for t in survey.report.results if t in survey.sound and trial.runner.family(t) in reached
-        ]
-        if not (
-            failing := [test for test in expected if report.result(test, survey.report).status != "passed"]
-        ):
+        reached, family = {*mutant.tests}, trial.runner.family
+        expected = (
+            test for test in survey.report.results if test in survey.sound and family(test) in reached
+        )
+        results = {test: report.result(test, survey.report) for test in expected}
+        failing = [test for test, result in results.items() if result.status != "passed"]
+        if not failing:
             raise Dropped("is caught by no test")
-        if mutant.kind == "fault" and all(
-            _is_on_the_spot(mutant, report.result(t, survey.report).detail) for t in failing
-        ):
+        if mutant.kind == "fault" and all(_is_on_the_spot(mutant, results[test].detail) for test in failing):
             raise Dropped("crashes on its own line, which gives the place away")
-        if any(test not in report.results for test in failing) or not (
-            hidden := hiding.without(self._written, failing)
-        ):
+        hidden = hiding.without(self._written, failing)
+        if not hidden or not report.results.keys() >= {*failing}:
             raise Dropped("is caught by a test that cannot be hidden")
         return self._as_task(mutant, broken, hidden, report, failing)
 

@@ -1,5 +1,6 @@
 """A repository's tests on its sound code: which of them can be trusted, and which lines each one runs."""
 
+import glob
 import re
 import shlex
 import threading
@@ -44,6 +45,9 @@ class Survey:
             )
         usual = conventions.usual_command(files, mirror, trees.test)
         suite = Suite(test_files=tuple(files), test_command=command or usual or "", timeout=timeout)
+        # With no fix to tell by, a lone module that only the tests import would be taken for their helper.
+        source = (path for path in mirror.tree(trees.test) if path.endswith(".py") and self._is_source(path))
+        suite = suite.model_copy(update={"unprotect": tuple(map(glob.escape, source))})
         runtime = runtime_for(workspaces, trees, None, suite, stop)
         self.trial = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
         self.report, self._again = (
@@ -69,17 +73,16 @@ class Survey:
             raise UsageError("`mutate` can follow only pytest and unittest. Give another --test-command.")
         return report
 
+    def _is_source(self, path: str) -> bool:
+        return not self._is_test(path) and ("/" in path or not re.search("test|^setup|^manage", path))
+
     def source_files(self) -> list[str]:
         """Those that the tests run, unless the sandbox holds a second copy, with which an agent could compare."""
-        tree, covers = (
-            self.trial.workspaces.mirror.tree(self.trial.trees.baseline),
-            self.trial.protection(self.report).covers,
+        tree = self.trial.workspaces.mirror.tree(self.trial.trees.baseline)
+        known = (
+            path for path in sorted(self.report.reach) if path in tree and path not in self.report.plugins
         )
-        paths = [
-            path
-            for path in sorted(self.report.reach)
-            if path in tree and not self._is_test(path) and not covers(path)
-        ]
+        paths = [path for path in known if path.endswith(".py") and self._is_source(path)]
         same = Counter((basename(path), entry) for path, entry in tree.items())
         compiled = {basename(path).partition(".")[0] for path in tree if path.endswith(".pyc")}
         copied = {

@@ -1,0 +1,117 @@
+"""A mined prompt says what the tests need, and neither the fix nor every tested case."""
+
+import pytest
+
+from support import attempt, commit, put, repository
+from tribranch.agents.providers import Endpoint
+from tribranch.authoring.drafts import redraft
+from tribranch.authoring.mine import Miner
+from tribranch.project.task_files import TaskFile
+
+pytestmark = pytest.mark.anyio
+
+OLD_TEST = "from pick import first\n\n\ndef test_plain():\n    assert first([4]) == 4\n"
+START = {
+    "pick/__init__.py": "def first(items):\n    return items[0]\n",
+    "tests/test_pick.py": OLD_TEST,
+    "CHANGES.md": "",
+}
+FEATURE = {
+    "pick/errors.py": 'class Crowded(ValueError):\n    """There was more than one item."""\n',
+    "pick/__init__.py": """
+import operator
+from pick.errors import Crowded
+
+def _count_of(items):
+    return operator.length_hint(items)
+
+def first(items, *, picky=False):
+    if picky and _count_of(items) != 1:
+        raise Crowded(f"expected a lone item, got {len(items)}")
+    return items[0]
+""",
+    "CHANGES.md": "## Unreleased\n\n- `first` can insist on a single item. (#7)\n",
+    "tests/test_pick.py": "import pytest\nfrom pick.errors import Crowded\n"
+    + OLD_TEST
+    + r"""
+@pytest.mark.parametrize("items", [[11, 12], [21, 22, 23]])
+def test_picky(items):
+    with pytest.raises(Crowded, match=r"expected a lone\ item"):
+        first(items, picky=True)
+""",
+}
+MESSAGE = "feat: refuse crowds by counting first\n\nThe new `_count_of` asks `operator`. Add tests for it.\n"
+
+
+async def mined(project, fix, message, endpoint=None):
+    repo = repository(project.path.parent / "repo", START)
+    commit(repo, fix, message)
+    env = project.load(repo=str(repo))
+    miner = Miner(env, None, endpoint=endpoint and Endpoint.of(endpoint, env.settings))
+    await miner.run(miner.choose(), 1, print)
+    env.reload_tasks()
+    return env, miner.written[0]
+
+
+async def test_a_feature(project):
+    env, path = await mined(project, FEATURE, MESSAGE)
+    task = TaskFile.read(path)
+    stated = (
+        *("Refuse crowds\n", "`first` can insist on a single item.", "items = [11, 12]", "`pick/errors.py`"),
+        *("`first(items, *, picky=False)`", "`class Crowded(ValueError)`", "There was more than one item."),
+        "`Crowded` has the message `expected a lone item, got {items}`",
+    )
+    assert [text for text in stated if text not in task.prompt] == []
+    assert [
+        text for text in ("_count_of", "operator", "counting", "21", "#7", "Add tests") if text in task.prompt
+    ] == []
+
+    # The file does not load on the baseline. Its older test is not listed, and is still required.
+    assert (task.kind, len(task.fail_to_pass)) == ("feature", 2)
+    work = "".join(put(name, text) for name, text in FEATURE.items() if name.startswith("pick/"))
+    outcome = await attempt(env, work + "sed -i 's/items.0./0/' pick/__init__.py", path.stem)
+    assert outcome.reward == 0 and outcome.info["pass_to_pass"] == {"passed": 0, "total": 1}
+
+
+ONE_CASE = {
+    "pick/__init__.py": "def first(items):\n    return items[0] if items else 'nothing at all'.title()\n",
+    "tests/test_pick.py": OLD_TEST + "def test_empty():\n    assert first(()) == 'Nothing At All'\n",
+}
+
+
+async def test_the_only_tested_case_is_never_shown_with_its_answer(project):
+    prompt = TaskFile.read((await mined(project, ONE_CASE, "wip"))[1]).prompt
+    assert "raises `IndexError" in prompt and "first(())" in prompt and "Nothing At All" not in prompt
+
+
+GOOD = "`first(items, picky=True)` must raise `Crowded`, of pick/errors.py, with `expected a lone item`."
+
+
+async def test_a_model_is_told_what_its_try_lacks_and_never_sees_the_fix(project, service):
+    service.script = [{"text": "Make first() pickier about crowds of items."}, {"text": GOOD}]
+    _, path = await mined(project, FEATURE, MESSAGE, "gpt-4o")
+    assert TaskFile.read(path).prompt == GOOD + "\n"
+    assert "It leaves out `picky`" in str(service.requests[1]) and "length_hint" not in str(service.requests)
+
+
+@pytest.mark.slow
+async def test_drafts_are_written_again_unless_a_person_has_edited_them(project, service):
+    env, path = await mined(project, FEATURE, MESSAGE)
+    ours = TaskFile.read(path)
+
+    async def redrafted(text, endpoint=None):
+        path.write_bytes(text.encode())
+        env.reload_tasks()
+        return (await redraft(env, env(path.stem), endpoint))[1]
+
+    assert await redrafted(ours.toml()) == "is up to date"
+    edited = ours.toml().replace("Refuse crowds", "In my own words")
+    assert "was edited" in await redrafted(edited) and path.read_text() == edited
+
+    first_release = ours.model_copy(update={"prompt": MESSAGE, "drafted": None}).toml("\ufeff# Mine.\n")
+    assert await redrafted(first_release.replace("\n", "\r\n")) == "was redrafted"
+    assert TaskFile.read(path) == ours and path.read_bytes().count(b"# Mine.\r\n") == 1
+
+    service.otherwise = {"text": GOOD + '\nraise Crowded(f"expected a lone item, got {len(items)}")'}
+    assert await redrafted(ours.toml(), Endpoint.of("gpt-4o", env.settings)) == "is up to date"
+    assert len(service.requests) == 3 and "It quotes the fix" in str(service.requests[-1])
