@@ -169,9 +169,27 @@ class _Python:
                     shorter.names = aliases
                     yield ast.unparse(shorter)
         yield from map(self._text, helpers)
+        yield from map(self._text, self._members(used))
         columns = {column for columns, _ in Scope(self._source, self._test).tables() for column in columns}
         if fixtures := [name for name in parameters(self._test) if name not in columns]:
             yield f"# With the test suite's {', '.join(fixtures)}:"
+
+    def _members(self, used: set[str]) -> list[ast.stmt]:
+        """What `self.x` stands for, if only the hidden file has it: a member of the test's class, or its set-up."""
+
+        def gives(node: ast.stmt) -> set[str]:
+            set_here = (
+                p for p in ast.walk(node) if isinstance(p, ast.Attribute) and isinstance(p.ctx, ast.Store)
+            )
+            own = [node.name] if isinstance(node, Function | ast.ClassDef) else stored(node)
+            return {*(f"self.{name}" for name in own), *map(ast.unparse, set_here)}
+
+        owner = self._source.parent[self._test]
+        members = owner.body if isinstance(owner, ast.ClassDef) else []
+        new = (node for node in members if node.lineno in self._new and len(lines_of(node)) <= 20)
+        return [
+            node for node in new if not getattr(node, "name", "").startswith("test") and gives(node) & used
+        ]
 
     def _asked(self, check: ast.stmt) -> ast.expr | None:
         match check:

@@ -1,6 +1,8 @@
 """What a commit's authors wrote about its behaviour: in its message, its changelog and its manual."""
 
+import builtins
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tribranch.authoring import leaks
@@ -18,12 +20,13 @@ _POINTER = re.compile(
     r"|\b(?=[0-9a-f]*\d)(?=[0-9a-f]*[a-f])[0-9a-f]{7,64}\b"
 )
 _LEFT_BEHIND = re.compile(
-    r"[:{](issue|pr|user|ghuser|gh)[:}]`[^`]*`|[:{](func|class|meth|attr|exc|data|mod)[:}](?=`)"
-    r"|\[\]\(|`\s*`_*|\(\s*[,.]?\s*\)|(?<=[(\s])(?i:issue|pr|gh-) ?\d+\b"
+    r"""[:{](issue|pr|user|ghuser|gh)[:}]`[^`]*` | [:{](func|class|meth|attr|exc|data|mod)[:}](?=`)
+    | (\ by)?\ \[@[\w-]+\](\ in\ \[\])? | \[\](\(\))? | (?<=[(\s])(?i:issue|pr|gh-)\ ?\d+\b | ^[\s-]*\|$""",
+    re.X | re.M,
 )
 _LABEL = re.compile(r"(?im)^([-*] )?(\[[^\]]*\] *|(fix|feat|bug|bugfix|enh|perf)(\([^()]*\))?!?: *)")
 CHORE = re.compile(
-    r"""\[?pre-commit | (chore|ci|docs?|style|build|refactor)(\([^()]*\))?:
+    r"""\[?pre-commit | (\w+\ )?chores\b | (chore|ci|docs?|style|build|refactor)(\([^()]*\))?:
     | (bump|upgrade|update)\ (the\ )?(version|dependenc|requirements|pre-commit)
     | (prepare(\ for)?\ )?(release|version)\ (version\ )?v?\d | v?\d+(\.\d+)+\W*$ | start\ (version|development)
     | drop\ (support\ for\ )?(eol\ )?python
@@ -38,20 +41,21 @@ _ABOUT_THE_WORK = re.compile(
     | thanks?\b | (patch|contributed|reported)\ by | generated\ with | tests?(\ it)?\W*$ )""",
     re.I | re.X,
 )
-_MEANS = re.compile(
-    r"""^(use|using|replace|switch|call|move|rewrite|change|wrap)\b.*?
-        \ (to\ (?=avoid|fix|prevent|allow|support|handle)|so\ that\ )
-    | \ by\ \w+ing\b.*""",
+_PURPOSE = re.compile(r"(?i).* (?:to (?=avoid|fix|prevent|allow|support|handle)|so (?:that )?)")
+_BY_DOING = re.compile(r" by \w+ing\b.*")
+_ABOUT_THE_MEANS = re.compile(
+    r"""\W*( (the|this)\ (\w+\ )?(fix|patch|solution|commit)\b | fix(ed)?\ (this|it)\b | instead\b | we\ now\b
+    | (use|reuse|replace|refactor|rewrite|switch|call|move|wrap|mark|check|validate|declare|store|cache|compute)\b )
+    | .*( \b(mypy|ruff|the\ tests?|test_\w+)\b | \bself\.\w | \ [=!]=\  )""",
     re.I | re.X,
 )
-"""The first half of "Use a weak reference to avoid a leak", and the second of "Avoid a leak by using one"."""
-_ONLY_MEANS = re.compile(
-    r"""\W*( (the|this)\ (fix|patch|solution)\b | fix(ed)?\ (this|it)\W*$ | instead,?\ (we|use)
-    | (we\ )?(now\ )?(use|refactor|replace)[ds]?\b )""",
-    re.I | re.X,
-)
+_AS_CODE = re.compile(r"`[^`]*`|\w*_\w*|\w+(?=\()|\w+(?:\.\w+)+|\w*[a-z][A-Z]\w*")
 _CHANGELOG = re.compile(
     r"(?i)(^|/)(change|news|history|release|whatsnew)[^/]*(\.(rst|md|txt)$|/)|^(change|news|history)\w*$"
+)
+_HEADING = re.compile(
+    r"(?i)\s*(#|[-=~^*]{3}|\W*(unreleased|version \S+|v?\d[\w.]*( \W.*)?"
+    r"|added|fixe[ds]|features|bug ?fixes)\W*$|\[.*\]: )"
 )
 _MANUAL = re.compile(r"(?i)\.(rst|md)$")
 _FILLER = re.compile(
@@ -62,10 +66,11 @@ _FILLER = re.compile(
 
 @dataclass(frozen=True)
 class Account:
-    message: str
-    notes: str
-    """What the commit adds to the changelog."""
+    title: str
+    description: str
     manual: str
+    behaviour: Callable[[str], str]
+    """Keeps of any other text what these have kept of theirs."""
 
 
 def content_words(text: str) -> list[str]:
@@ -88,76 +93,76 @@ def of_commit(mirror: Mirror, commit: str) -> str:
 
 
 def account(evidence: Evidence, commit: str, stated: set[str]) -> Account:
-    """`stated` are the new names that a prompt may use."""
-    keep = _Behaviour(evidence, stated).of
+    """`stated` are the new names that a prompt may use. A changelog's entry replaces the message's body."""
+    behaviour, trees = _Behaviour(evidence, stated), evidence.trial.trees
     texts = changed_files(
-        evidence.mirror, evidence.trial.trees, lambda p: bool(_CHANGELOG.search(p) or _MANUAL.search(p))
+        evidence.mirror, trees, lambda path: bool(_CHANGELOG.search(path) or _MANUAL.search(path))
     )
-    notes = [line for text in texts if _CHANGELOG.search(text.path) for line in text.added]
-    notes = [
+    entries = [
         line
-        for line in notes
-        if not re.match(
-            r"(?i)\s*(#|[-=~^*]{3}|\W*(unreleased|version \S+|v?\d[\w.]*|added|fixed|bug ?fixes)\W*$|\[.*\]: )",
-            line,
-        )
+        for text in texts
+        if _CHANGELOG.search(text.path)
+        for line in text.added
+        if not _HEADING.match(line)
     ]
-    manual = [line for text in texts if not _CHANGELOG.search(text.path) for line in text.added]
-    shown = (
-        _tidy("".join(manual), keep_spaces=True)
-        if len(manual) <= 50 and len(content_words("".join(manual))) > 12
-        else ""
-    )
+    notes = behaviour.of(_POINTER.sub("", "".join(entries))) if len(entries) <= 20 else ""
+    subject, _, body = _LABEL.sub(r"\1", of_commit(evidence.mirror, commit)).partition("\n")
+    manual = "".join(line for text in texts if not _CHANGELOG.search(text.path) for line in text.added)
+    is_on_topic = not stated.isdisjoint(WORD.findall(manual)) and manual.count("\n") <= 50
     return Account(
-        keep(_LABEL.sub(r"\1", of_commit(evidence.mirror, commit))),
-        keep(_POINTER.sub("", "".join(notes))) if len(notes) <= 20 else "",
-        "" if leaks.in_prompt(leaks.telling_lines(evidence.trial), shown) else shown,
+        behaviour.of(subject, is_subject=True),
+        notes or behaviour.of(body),
+        _tidy(manual, keep_spaces=True) if is_on_topic and not behaviour.quotes_the_fix(manual) else "",
+        behaviour.of,
     )
 
 
 class _Behaviour:
-    """Keeps the sentences that say what, and drops those that say how."""
+    """Keeps the sentences that say what. A cure follows its problem, so it stops at the first that says how."""
 
     def __init__(self, evidence: Evidence, stated: set[str]) -> None:
         self._lines = leaks.telling_lines(evidence.trial)
-        added = {word for lines in self._lines.values() for line in lines for word in WORD.findall(line)}
-        imports = (
-            line
-            for fixed in evidence.fix
-            for line in fixed.added
-            if re.match(r"\s*(import|from \S+ import|use) ", line)
-        )
-        old = {word for fixed in evidence.fix for word in WORD.findall("".join(fixed.old))}
-        self._imported = (
-            {word for line in imports for word in WORD.findall(line)} - old - {"from", "import", "use", "as"}
-        )
-        self._inner = (added | self._imported) - old - evidence.test_words - stated
+        source = {word for fixed in evidence.fix for word in WORD.findall("".join([*fixed.old, *fixed.new]))}
+        tests = b"\n".join(evidence.written.read(path).data for path in evidence.written.hidden)
+        public = {word for word in WORD.findall(tests.decode(errors="replace")) if word[0] != "_"}
+        self._inner = source - public - stated - evidence.test_words - vars(builtins).keys()
+        """The names that a user of the code would not know."""
 
-    def of(self, text: str) -> str:
-        paragraphs = re.split(r"\n\s*\n|\n(?=\s*[-*] )", _LEFT_BEHIND.sub("", text))
-        kept = (
-            " ".join(
-                filter(
-                    None, map(self._sentence, re.split(r"(?<=[.!?])\s+(?=[A-Z`])", " ".join(part.split())))
+    def quotes_the_fix(self, text: str) -> bool:
+        return bool(leaks.in_prompt(self._lines, text))
+
+    def of(self, text: str, *, is_subject: bool = False) -> str:
+        kept: list[list[str]] = []
+        for part in re.split(r"\n\s*\n|\n(?=\s*[-*] )", _LEFT_BEHIND.sub("", text)):
+            is_code = "```" in part or ">>> " in part
+            kept.append([])
+            for sentence in (
+                [part] if is_code else re.split(r"(?<=[.!?])\s+(?=[A-Z`_])", " ".join(part.split()))
+            ):
+                if not is_code:
+                    sentence = _BY_DOING.sub(
+                        "", re.sub(r"^[-*] +| \([\s,]*\)| (?=[.,:](\s|$))", "", sentence)
+                    )
+                if is_subject and self._is_how(sentence):
+                    sentence = _PURPOSE.sub("", sentence)
+                if CHORE.match(sentence) or _ABOUT_THE_WORK.match(sentence) or not content_words(sentence):
+                    continue
+                if self._is_how(sentence):
+                    return _paragraphs(kept)
+                kept[-1].append(
+                    sentence[0].upper() + sentence[1:] if re.match(r"[a-z]+ ", sentence) else sentence
                 )
-            )
-            if "```" not in part and ">>> " not in part
-            else part * (not leaks.in_prompt(self._lines, part))
-            for part in paragraphs
-        )
-        return "\n\n".join(dict.fromkeys(part for part in kept if content_words(part)))[:3000]
+        return _paragraphs(kept)
 
-    def _sentence(self, text: str) -> str:
-        text = _MEANS.sub("", re.sub(r"^[-*] +| (?=[.,:](\s|$))", "", text)).strip()
-        as_code = WORD.findall(" ".join(re.findall(r"`[^`]*`|\w*_\w*|\w+(?=\()|(?<=\w\.)\w+", text)))
-        names_the_means = self._inner & {*as_code, *self._imported.intersection(WORD.findall(text))}
-        if (
-            names_the_means
-            or any(p.match(text) for p in (CHORE, _ABOUT_THE_WORK, _ONLY_MEANS))
-            or leaks.in_prompt(self._lines, text)
-        ):
-            return ""
-        return text[:1].upper() + text[1:] if re.match(r"[a-z]+ ", text) else text
+    def _is_how(self, sentence: str) -> bool:
+        names = WORD.findall(" ".join(_AS_CODE.findall(sentence)))
+        return bool(
+            _ABOUT_THE_MEANS.match(sentence) or self._inner.intersection(names)
+        ) or self.quotes_the_fix(sentence)
+
+
+def _paragraphs(sentences: list[list[str]]) -> str:
+    return "\n\n".join(dict.fromkeys(filter(None, map(" ".join, sentences))))[:3000]
 
 
 def _tidy(text: str, *, keep_spaces: bool = False) -> str:

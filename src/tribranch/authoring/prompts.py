@@ -44,10 +44,11 @@ class Brief:
 
     def of_commit(self, commit: str) -> str:
         told = messages.account(self.evidence, commit, {need.word for need in self.needs})
-        description = "\n\n".join(filter(None, (told.message, told.notes)))
+        description = "\n\n".join(filter(None, (told.title, told.description)))
         shown = self._examples(is_described=len(messages.content_words(description)) > 8)
         listed = dict.fromkeys(need.statement for need in self.needs)
-        others = [_subject(self.evidence, f) for f in self.evidence.failing if f.family not in shown]
+        unshown = (one for one in self.evidence.failing if one.family not in shown)
+        others = [told.behaviour(self.evidence.docstring(one)) or _subject(one) for one in unshown]
         return _joined(
             description or f"Something is {'missing' if self.is_feature else 'wrong'}.",
             told.manual and f"## For the manual\n\n{_fenced(told.manual, 'text')}",
@@ -126,15 +127,11 @@ def _first_line(text: str) -> str:
     return text.partition("\n")[0].replace("`", "'")
 
 
-def _subject(evidence: Evidence, failing: Failing) -> str:
-    """What a test is about, by its docstring or its name. Neither holds its inputs."""
+def _subject(failing: Failing) -> str:
+    """What a test is about, by its name, which holds none of its inputs."""
     name = failing.family.rpartition("::")[2]
-    words = re.sub(r"(?i)^tests?|(?<=[a-z])(?=[A-Z])|_|issue_?\d+", " ", name).split()
-    return (
-        (evidence.docstring(failing) or " ".join(words).capitalize())[:400]
-        if messages.content_words(" ".join(words))
-        else ""
-    )
+    text = " ".join(re.sub(r"^[Tt]ests?|(?<=[a-z])(?=[A-Z])|_|issue_?\d+", " ", name).split())
+    return text.capitalize() if messages.content_words(text) else ""
 
 
 def _fenced(text: str, language: str) -> str:
