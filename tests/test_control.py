@@ -1,6 +1,7 @@
 """A 0 stands only if golden has just passed the same tests."""
 
 import asyncio
+import itertools
 
 import pytest
 
@@ -77,3 +78,25 @@ async def test_a_group_of_failures_shares_one_control_of_the_failed_tests(env, m
     outcomes = await asyncio.gather(*(attempt(env, "true") for _ in range(4)))
     assert [outcome.reward for outcome in outcomes] == [0] * 4
     assert controls == [("tests/test_new.py::test_oblong", "tests/test_new.py::Flat::test_line")]
+
+
+@pytest.mark.parametrize(
+    ("fails_in", "reward"), [({1}, 1), ({1, 2}, 0), ({1, 3}, 0)], ids=["once", "again", "among others"]
+)
+async def test_an_older_test_that_fails_by_chance_gets_a_second_run(
+    project, outside, monkeypatch, fails_in, reward
+):
+    env = load(
+        project,
+        outside,
+        "def test_it(): assert shapes.area(2, 5) == 10\ndef test_quick(): assert TODAY != 'busy'\n",
+    )
+    await attempt(env, FIX)
+    numbers, run = itertools.count(1), Trial.run
+
+    def on_a_busy_machine(self, *arguments):
+        outside.write_text("busy" if next(numbers) in fails_in else "quiet")
+        return run(self, *arguments)
+
+    monkeypatch.setattr(Trial, "run", on_a_busy_machine)
+    assert (await attempt(env, FIX)).reward == reward

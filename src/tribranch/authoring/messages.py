@@ -20,7 +20,7 @@ _POINTER = re.compile(
     r"|\b(?=[0-9a-f]*\d)(?=[0-9a-f]*[a-f])[0-9a-f]{7,64}\b"
 )
 _LEFT_BEHIND = re.compile(
-    r"""[:{](issue|pr|user|ghuser|gh)[:}]`[^`]*` | [:{](func|class|meth|attr|exc|data|mod)[:}](?=`)
+    r"""[:{](issue|pr|user|gh\w*|cve)[:}]`[^`]*` | [:{](func|class|meth|attr|exc|data|mod)[:}](?=`)
     | (\ by)?\ \[@[\w-]+\](\ in\ \[\])? | \[\](\(\))? | (?<=[(\s])(?i:issue|pr|gh-)\ ?\d+\b | ^[\s-]*\|$""",
     re.X | re.M,
 )
@@ -37,8 +37,9 @@ CHORE = re.compile(
 _ABOUT_THE_WORK = re.compile(
     r"""\W*( ((also|and|add|added|adds|adding|update[ds]?|fix(e[ds])?|more|include[ds]?)\ )+(\S+\ ){0,3}
         ((unit\ ?)?tests?|changelog|changes\.\w+|news|docs|documentation|readme|coverage|mypy|typing|typos?)\b
-    | (address|apply|code)\ (\w+\ )?(review|suggestion|comment|feedback) | update\ \S+\.\w+$ | merge\ (branch|pull)
-    | thanks?\b | (patch|contributed|reported)\ by | generated\ with | tests?(\ it)?\W*$ )""",
+    | (address|apply|code)\ (\w+\ )?(review|suggestion|comment|feedback) | update\ \S+\.\w+$
+    | merge\ (branch|pull|commit) | thanks?\b | (patch|contributed|reported)\ by | generated\ with
+    | (tests?(\ it)?|notes|(other\ )?changes(\ for\ users)?)\W*$ )""",
     re.I | re.X,
 )
 _PURPOSE = re.compile(r"(?i).* (?:to (?=avoid|fix|prevent|allow|support|handle)|so (?:that )?)")
@@ -46,7 +47,7 @@ _BY_DOING = re.compile(r" by \w+ing\b.*")
 _ABOUT_THE_MEANS = re.compile(
     r"""\W*( (the|this)\ (\w+\ )?(fix|patch|solution|commit)\b | fix(ed)?\ (this|it)\b | instead\b | we\ now\b
     | (use|reuse|replace|refactor|rewrite|switch|call|move|wrap|mark|check|validate|declare|store|cache|compute)\b )
-    | .*( \b(mypy|ruff|the\ tests?|test_\w+)\b | \bself\.\w | \ [=!]=\  )""",
+    | .*( \b(mypy|ruff|the\ (existing\ )?tests?|test_\w+)\b | \bself\.\w | \ [=!]=\  )""",
     re.I | re.X,
 )
 _AS_CODE = re.compile(r"`[^`]*`|\w*_\w*|\w+(?=\()|\w+(?:\.\w+)+|\w*[a-z][A-Z]\w*")

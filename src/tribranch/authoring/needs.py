@@ -160,7 +160,7 @@ def _texts(evidence: Evidence, names: set[str]) -> Iterator[Need]:
             statement = (
                 f"`{raised}` has the message {shown}"
                 if raised and is_message
-                else f"The exact text {shown} is used in `{path}`."
+                else f"The exact text {shown} is used."
             )
             yield Need(
                 "text", shared, statement.replace("\n", "\\n"), path, is_guessable=_longest_piece(text) in old

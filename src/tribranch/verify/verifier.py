@@ -13,10 +13,13 @@ from tribranch.verify.control import Control
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.flags import flags
 from tribranch.verify.report import Report, Verdict
+from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.search import Twinning, Twins
 from tribranch.workspace.submission import Submission
 from tribranch.workspace.workspaces import Workspaces
+
+_MAX_DOUBTED = 3
 
 
 class Verifier(Trial):
@@ -126,6 +129,7 @@ class Verifier(Trial):
         """A failure counts only if golden passes. One that a machine's fault could explain must also repeat."""
         expected = self.expectation
         report = self.run(changes, expected.golden)
+        report = self._with_second_chance(changes, report)
         if self._failure(report) is None:
             return report
         try:
@@ -141,3 +145,25 @@ class Verifier(Trial):
                 f"The test run {report.broken}, and then passed. Grade it again.\n{tail(report.log)}"
             )
         return again
+
+    def _with_second_chance(self, changes: Changes, report: Report) -> Report:
+        """On a busy machine, an older test that watches the clock fails right work now and then.
+
+        So if all else passes, those few run again. If they pass alone, they must still pass in a whole run.
+        """
+        expected = self.expectation
+        unmet = expected.unmet(report)
+        doubted = {*expected.pass_to_pass} & {*report.having("failed")}
+        if report.broken or not 0 < len(unmet) <= _MAX_DOUBTED or not doubted.issuperset(unmet):
+            return report
+        for only in (tuple(map(self.runner.family, unmet)), None):
+            again = self.run(changes, expected.golden, Orders(only=only))
+            if (
+                again.broken
+                or again.sessions > expected.golden.sessions
+                or {*unmet} & {*expected.unmet(again)}
+            ):
+                return report
+        return report.model_copy(
+            update={"results": report.results | {test: again.results[test] for test in unmet}}
+        )
