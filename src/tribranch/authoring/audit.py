@@ -63,8 +63,7 @@ class _Auditor:
     async def findings(self) -> AsyncIterator[Finding]:
         async with self._episode() as episode:
             self.trees, self.runtime = episode.trees, episode.workspaces.runtime.name
-            before, _, after = self._env.make_prompt("\0").partition("\0")
-            self._prompt = episode.prompt.removeprefix(before).removesuffix(after)
+            self._prompt = self._env.description_in(episode.prompt)
             try:
                 untouched = await episode.grade()
                 self._floor, failure = untouched.reward, None

@@ -81,7 +81,7 @@ class Brief:
     def is_empty(self, prompt: str) -> bool:
         """A short prompt has to share a word with the tests or the fix: "Mend area" does, and "wip" does not."""
         words = messages.content_words(prompt)
-        if len(words) >= 8:
+        if len(words) >= 8 or not prompt.isascii():
             return False
         about = (self.evidence.test_text, *(f"{f.path} {''.join(f.new)}" for f in self.evidence.fix))
         known = {part[:4] for word in WORD.findall(" ".join(about).lower()) for part in word.split("_")}

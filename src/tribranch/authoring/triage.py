@@ -25,11 +25,12 @@ class Triage:
         self._lock = threading.RLock()
 
     @cached_property
-    def _mined(self) -> set[str]:
+    def _mined(self) -> dict[str, str | None]:
+        """The commits that are tasks, each with its repository."""
         files = (
             TaskFile.read(path) for path in self._folder.rglob("*.toml") if "sample-repo" not in path.parts
         )
-        return {file.commit for file in files if file.commit}
+        return {file.commit: file.repo for file in files if file.commit}
 
     def is_task(self, commit: str) -> bool:
         return any(commit[:length] in self._mined for length in range(7, len(commit) + 1))
@@ -59,10 +60,10 @@ class Triage:
     @cached_property
     def _claimed(self) -> dict[str, str]:
         claimed: dict[str, str] = {}
-        for commit in self._mined:
+        for commit in (commit for commit, repo in self._mined.items() if repo == self._workspaces.repo):
             try:
                 self._read(commit)
-            except TaskError:  # It is a task of another repository.
+            except TaskError:  # That task says what is wrong with it when it is validated.
                 continue
             claimed |= dict.fromkeys(self._marks[commit], commit)
         return claimed

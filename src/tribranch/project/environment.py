@@ -97,6 +97,11 @@ class Environment:
         """What the agent is told, by the `make_prompt` of env.py."""
         return str(getattr(self.modules.loaded.get("env"), "make_prompt", str)(description))
 
+    def description_in(self, prompt: str) -> str:
+        """A prompt without what `make_prompt` put round it."""
+        before, _, after = self.make_prompt("\0").partition("\0")
+        return prompt.removeprefix(before).removesuffix(after)
+
     def initialize(self, function: Any = None) -> Any:
         """Run a function once, before the first episode."""
         return self._hook("initialize", function)

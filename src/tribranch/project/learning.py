@@ -52,10 +52,9 @@ async def tasks_of(env: Environment, calls: list[ScenarioCall]) -> list[Task]:
 
 
 def _as_played(env: Environment, episode: Episode) -> Task:
-    before, _, after = env.make_prompt("\0").partition("\0")
     return Task(
         id=episode.scenario.name,
-        prompt=episode.prompt.removeprefix(before).removesuffix(after),
+        prompt=env.description_in(episode.prompt),
         repo=episode.workspaces.repo,
         trees=episode.task(),
         suites=tuple(episode.suites),

@@ -42,8 +42,9 @@ from tribranch.verify.twins.written import Written
 
 Kind = Literal["fault", "faults", "function"]
 MOST_FAILURES = 30
-_ROUND, _COMBINED_PER_ROUND = 24, 6
+_ROUND, _COMBINED_PER_ROUND = 24, 8
 _QUICK_SUITE_SECONDS = 60
+_HANGS, _TOO_MANY = "hangs or crashes the test run", f"fails more than {MOST_FAILURES} tests"
 _HEADER = "# A draft, made by injecting a bug. Golden is the repository as it was.\n"
 
 
@@ -91,9 +92,13 @@ class Mutator:
         """Rounds have a fixed size and are written in order, so the tasks depend on neither timing nor the limit."""
         crew, dice, caught = Crew(), Random(self.seed), list[Mutant]()
         with crew, anyio.move_on_after(seconds):
-            singles = await crew.run(self._prepare, crew, dice)
+            singles = filter(self._is_promising, await crew.run(self._prepare, crew, dice))
             while self._room and (batch := [*islice(singles, _ROUND), *self._combined(caught, dice)]):
                 caught += await self._round(batch, crew, self.env.sandboxes.at_once(max_parallel), advance)
+
+    def _is_promising(self, mutant: Mutant) -> bool:
+        """Nearly every test relies on some functions. After two faults that broke too much, one is left alone."""
+        return self._wrecks[mutant.path, mutant.functions] < 2
 
     @property
     def _room(self) -> int:
@@ -107,6 +112,7 @@ class Mutator:
         self._survey = Survey(workspaces, self._commit, self.test_command, self.timeout, crew.stop)
         self._written = Written(self._survey.trial, self._survey.report)
         self._tried: set[Mutant] = set()
+        self._wrecks: Counter[object] = Counter()
         paths = [
             p
             for p in self._survey.source_files()
@@ -171,6 +177,7 @@ class Mutator:
                 made = None if self._path(mutant).exists() else await crew.run(self._try, mutant)
             except Dropped as why:
                 self.dropped[why.reason] += 1
+                self._wrecks[mutant.path, mutant.functions] += why.reason in (_HANGS, _TOO_MANY)
                 return
             if made and mutant.kind in self.kinds:
                 prompt = await drafts.polished(
@@ -208,12 +215,12 @@ class Mutator:
         broken = apply((edit for fault in mutant.faults for edit in fault.edits), self._written.read, 0)
         if not all(file and Source(path, file.data).tree.body for path, file in broken.items()):
             raise Dropped("is not valid Python")
-        orders = Orders(only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=5 + survey.report.seconds)
+        orders = Orders(only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=3 + 2 * survey.seconds)
         report = trial.run(broken, survey.report, orders)
         if report.broken:
-            raise Dropped("hangs or crashes the test run")
+            raise Dropped(_HANGS)
         if len(report.having("failed")) > MOST_FAILURES:
-            raise Dropped(f"fails more than {MOST_FAILURES} tests")
+            raise Dropped(_TOO_MANY)
         reached, family = {*mutant.tests}, trial.runner.family
         expected = (
             test for test in survey.report.results if test in survey.sound and family(test) in reached
@@ -241,7 +248,7 @@ class Mutator:
             golden,
         )
         files = whole.suite.test_files
-        if survey.report.seconds > _QUICK_SUITE_SECONDS and "{test_files}" in whole.suite.test_command:
+        if survey.seconds > _QUICK_SUITE_SECONDS and "{test_files}" in whole.suite.test_command:
             near = {*hidden, *(test.partition("::")[0] for test in mutant.tests)}
             files = tuple(path for path in files if path in near)
         brief = Brief(

@@ -5,7 +5,7 @@ import re
 import shlex
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from operator import or_
 from posixpath import basename
@@ -26,7 +26,7 @@ from tribranch.workspace.workspaces import Workspaces
 
 
 class Survey:
-    """The tests run twice, the second time backwards. That shows the flaky ones, and the code that runs only once."""
+    """The tests are traced twice, once backwards. That shows the flaky ones, and the code that runs only once."""
 
     def __init__(
         self,
@@ -50,9 +50,11 @@ class Survey:
         suite = suite.model_copy(update={"unprotect": tuple(map(glob.escape, source))})
         runtime = runtime_for(workspaces, trees, None, suite, stop)
         self.trial = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
-        self.report, self._again = (
-            self._run(Orders(trace=True, observe=True, backwards=way)) for way in (False, True)
-        )
+        self.seconds = self._run(Orders()).seconds
+        """How long the tests take when they are not traced."""
+        with ThreadPoolExecutor(2) as threads:
+            ways = (Orders(trace=True, observe=True, backwards=backwards) for backwards in (False, True))
+            self.report, self._again = threads.map(self._run, ways)
         family, reports = self.trial.runner.family, (self.report, self._again)
         passed = [{*report.having("passed")} for report in reports]
         unsteady = {
@@ -62,6 +64,7 @@ class Survey:
         self.aside = tuple(sorted({*unsteady, *self.report.having("failed"), *self._again.having("failed")}))
         self.sound = {test for test in passed[0] & passed[1] if family(test) not in unsteady}
         self._families = {*map(family, self.sound)}
+        self._reaching: dict[tuple[int, int], tuple[str, ...]] = {}
         if self.aside:
             log.warning(f"Set aside, as failing or unsteady before any change: {some(list(self.aside))}.")
 
@@ -69,7 +72,7 @@ class Survey:
         report = self.trial.run(self.trial.golden.changes, orders=orders)
         if report.broken or not report.having("passed"):
             raise TaskError(f"The repository's own tests do not run. {what_failed(report)}")
-        if not report.traced:
+        if orders.trace and not report.traced:
             raise UsageError("`mutate` can follow only pytest and unittest. Give another --test-command.")
         return report
 
@@ -102,18 +105,23 @@ class Survey:
             found = run(workspace.sandbox, ["/bin/bash", "-s"], stdin=script.encode(), timeout=120)
         return {names[name] for name in found.stdout.text().splitlines() if name in names}
 
-    def reaching(self, path: str, lines: Iterable[int]) -> tuple[str, ...]:
+    def reaching(self, path: str, lines: range) -> tuple[str, ...]:
         """The tests that run any of these lines. None, if they also run at import or to fill a cache.
 
         A fault there reaches tests that never run the line, and those would be left failing in plain sight.
         """
-        first, second = (_tests(report, path, [*lines]) for report in (self.report, self._again))
-        if "" in first | second or first & self._families != second & self._families:
-            return ()
-        return tuple(sorted(first & self._families))
+        first, second = (_mask(report, path, lines) for report in (self.report, self._again))
+        if (first, second) not in self._reaching:
+            tests, again = _tests(self.report, first), _tests(self._again, second)
+            is_steady = "" not in tests | again and tests & self._families == again & self._families
+            self._reaching[first, second] = tuple(sorted(tests & self._families)) * is_steady
+        return self._reaching[first, second]
 
 
-def _tests(report: Report, path: str, lines: list[int]) -> set[str]:
+def _mask(report: Report, path: str, lines: range) -> int:
     masks = report.reach.get(path, {})
-    bits = f"{reduce(or_, (int(masks.get(line, '0'), 16) for line in lines), 0):b}"[::-1]
-    return {test for test, bit in zip(report.traced, bits, strict=False) if bit == "1"}
+    return reduce(or_, (int(masks.get(line, "0"), 16) for line in lines), 0)
+
+
+def _tests(report: Report, mask: int) -> set[str]:
+    return {test for test, bit in zip(report.traced, f"{mask:b}"[::-1], strict=False) if bit == "1"}

@@ -82,6 +82,8 @@ _reporters = [] if "PYTEST_XDIST_WORKER" in os.environ else [Reporter()]
 def _carry_on(config: Any) -> None:
     options, orders = vars(config.option), channel["ORDERS"]
     options.update(continue_on_collection_errors=True, maxfail=orders["most_failures"], stepwise=False)
+    if orders["most_failures"]:
+        options.update(tbstyle="short")  # A long traceback takes more time than most tests.
     if orders["trace"]:
         options.update(numprocesses=0, dist="no", tx=[])  # xdist's workers would keep what they trace.
 
