@@ -105,7 +105,10 @@ class Mutator:
         return self.limit - len(self.written) - len(self.existing)
 
     def _prepare(self, crew: Crew, dice: Random) -> Iterator[Mutant]:
-        """Every function gets its first mutant before any gets a second, and every operator likewise."""
+        """Every function gets its first mutant before any gets a second, and every operator likewise.
+
+        Lines that many tests run come last: a fault there is slow to try, and mostly breaks too much.
+        """
         workspaces = self.env.workspaces.of(self.repo)
         workspaces.mirror.refresh()
         self._commit = workspaces.mirror.resolve(self.ref)
@@ -119,7 +122,12 @@ class Mutator:
             if not self.paths or any(under(p, top) for top in self.paths)
         ]
         places = [found for path in paths for found in self._of_file(self._written.source(path), dice)]
-        return _in_turn(places, dice)
+        many = len(self._survey.report.traced) / 4
+        narrow, broad = (
+            [[m for m in place if (len(m.tests) > many) == is_broad] for place in places]
+            for is_broad in (False, True)
+        )
+        return chain(_in_turn(narrow, dice), _in_turn(broad, dice))
 
     def _of_file(self, source: Source, dice: Random) -> Iterator[list[Mutant]]:
         if source.data.decode(errors="replace").encode() != source.data:
