@@ -16,7 +16,7 @@ Step = Callable[[], Awaitable[float | None]]
 """Does the work once. It may return its own time in seconds, to leave set-up out."""
 
 IMAGE = "tribranch-bench"
-TASK = 'baseline = "main"\ntest = "test"\ngolden = "golden"\nprompt = "Mend it."\n'
+TASK = 'baseline = "main"\ntest = "test"\ngolden = "golden"\nprompt = "Mend it."\ntwins = false\n'  # rewards.py times those
 FIX = "echo 'VALUE = 2' > value.py"
 
 

@@ -65,6 +65,7 @@ async def test_solves_through_passing_faults_and_leaks_no_key(project, service, 
     assert not any(KEY in path.read_text() for path in (project.path / "run").rglob("*.*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "model"), PAIRS)
 async def test_a_rejected_key_stops_the_run(project, service, agent, model):
     service.otherwise = fails(401, f"Incorrect API key provided: {KEY}")

@@ -55,6 +55,7 @@ async def test_a_large_file_that_is_discarded_costs_nothing(project):
     assert (await attempt(project.load(max_submission_mb=1), FIX + "truncate -s 2M tests/big")).reward == 1
 
 
+@pytest.mark.slow
 def test_an_oversize_submission_keeps_its_small_files_for_a_regrade(project):
     work = FIX + "truncate -s 2M big"
     project.write(

@@ -36,6 +36,7 @@ async def test_a_fixture_that_expires_is_an_error(project, outside, monkeypatch)
         await attempt(env, FIX)
 
 
+@pytest.mark.slow
 async def test_an_id_that_moves_with_the_date_is_measured_again(project, outside):
     test = "@pytest.mark.parametrize('day', [TODAY])\ndef test_it(day): assert shapes.area(2, 5) == 10\n"
     env = load(project, outside, test)
@@ -47,6 +48,7 @@ async def test_an_id_that_moves_with_the_date_is_measured_again(project, outside
     assert list((await attempt(env, FIX)).verdicts[0].fail_to_pass) == ["tests/test_it.py::test_it[tuesday]"]
 
 
+@pytest.mark.slow
 async def test_a_limit_that_golden_cannot_meet_is_an_error(project, outside):
     env = load(
         project,
@@ -80,6 +82,7 @@ async def test_a_group_of_failures_shares_one_control_of_the_failed_tests(env, m
     assert controls == [("tests/test_new.py::test_oblong", "tests/test_new.py::Flat::test_line")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fails_in", "reward"), [({1}, 1), ({1, 2}, 0), ({1, 3}, 0)], ids=["once", "again", "among others"]
 )

@@ -179,6 +179,7 @@ def test_our_parser_names_every_case(dataset, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_files_as_people_save_them_read_the_same_or_name_their_cause(dataset, run):
     def meaning():
         (found,) = Dataset(dataset).instances()

@@ -47,6 +47,7 @@ async def test_a_package_that_is_named_like_tests_needs_its_half_of_the_fix(proj
     assert await rewards(env, half, half + put(f"{package}/__init__.py", MENDED)) == [0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_new", [True, False], ids=["new", "rewritten"])
 async def test_a_snapshot_outside_the_tests_is_goldens_and_not_the_agents(project, is_new):
     test = "from plane import area\ndef test_it(): assert str(area(2, 5)) == open('recorded/' + 'area' + '.txt').read()\n"

@@ -32,6 +32,7 @@ def start(harness, **arguments):
     return harness.post("/episodes", json={"scenario": "shapes", "args": arguments})
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_episodes_are_private_and_offer_tools_only(project):
     with server(project) as (harness, token):

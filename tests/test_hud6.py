@@ -50,6 +50,7 @@ def test_the_real_client(project, peer):
     assert [json.loads(output.splitlines()[-1]) for output in outputs] == [0, 1]
 
 
+@pytest.mark.slow
 def test_states_codes_and_a_parked_episode(project):
     with server(project) as port:
         with control(port) as call:

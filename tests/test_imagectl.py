@@ -7,6 +7,7 @@ import pytest
 from support import ROOT, SHAPES_TASK, cli, git, read_json, sh
 
 
+@pytest.mark.slow
 def test_the_samples_validate_run_and_export(samples):
     done = samples.cli(
         "imagectl", "reg.example:5000/team/env:1", "-vrj", "--agent", "oracle", "--hints", "--output", "out"

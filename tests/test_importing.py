@@ -69,6 +69,7 @@ def imported(project, fail_to_pass, pass_to_pass, *options):
     return project.load()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -94,6 +95,7 @@ async def test_unittests_names(project, options):
     )
 
 
+@pytest.mark.slow
 async def test_a_listed_doctest_leaves_the_source_to_the_agent(project):
     env = imported(project, ["tests/test_new.py::New::test_oblong"], ["src/shapes.py::shapes.area", "[100%]"])
     work = put("src/times.py", "from operator import mul\n") + (
@@ -103,6 +105,7 @@ async def test_a_listed_doctest_leaves_the_source_to_the_agent(project):
     assert (outcome.reward, list(outcome.verdicts[0].pass_to_pass)) == (1, ["src/shapes.py::shapes.area"])
 
 
+@pytest.mark.slow
 async def test_only_an_imported_task_may_list_what_golden_skips(project):
     skipped = ["tests/test_old.py::Old::test_undecided", "tests/test_absent.py::test_it"]
     env = imported(project, ["tests/test_new.py::New::test_oblong"], skipped)

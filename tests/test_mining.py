@@ -148,6 +148,7 @@ def test_one_change_is_one_candidate_and_chores_are_none(tmp_path):
     assert (dropped["Release 2.0"], dropped["Everything"]) == ("is a chore, by its subject", "is too large")
 
 
+@pytest.mark.slow
 def test_a_dry_run_writes_nothing_and_a_drop_can_be_looked_up(project, history):
     project.configure(repo=str(history))
     assert "Commits that would be tried: 3." in project.cli("tribranch", "mine", "--dry-run").stdout

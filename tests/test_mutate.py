@@ -80,6 +80,7 @@ async def mutated(repo, name="project", at_once=2, **options):
     return env, mutator.written
 
 
+@pytest.mark.slow
 async def test_a_fault_is_a_valid_task_whose_tests_are_hidden(repo):
     env, (path,) = await mutated(repo, limit=1, kinds=["fault"], paths=["stats.py"])
     task = TaskFile.read(path)

@@ -87,6 +87,7 @@ async def test_the_only_tested_case_is_never_shown_with_its_answer(project):
 GOOD = "`first(items, picky=True)` must raise `Crowded`, of pick/errors.py, with `expected a lone item`."
 
 
+@pytest.mark.slow
 async def test_a_model_is_told_what_its_try_lacks_and_never_sees_the_fix(project, service):
     service.script = [{"text": "Make first() pickier about crowds of items."}, {"text": GOOD}]
     _, path = await mined(project, FEATURE, MESSAGE, "gpt-4o")

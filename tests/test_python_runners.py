@@ -76,6 +76,7 @@ async def test_pytest_beside_popular_plugins(project):
     assert (verdict.passed, len(verdict.fail_to_pass), len(verdict.pass_to_pass)) == (True, 10, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("python", ["python -I -m ", "python -W ignore -Em"])
 async def test_the_oldest_pytest_under_a_python_that_ignores_its_variables(project, python):
     tests = {"test_cases.py": CASES, "test_functions.py": FUNCTIONS}
@@ -90,6 +91,7 @@ async def test_a_wide_fixture_that_fails_at_its_end_fails_the_last_test(project)
     assert (verdict.passed, list(verdict.fail_to_pass)) == (True, ["test_it.py::test_it"])
 
 
+@pytest.mark.slow
 async def test_a_session_of_doctests_alone(project):
     env = mendable(project, SOURCE, {"test_area.txt": ">>> from shapes import area\n>>> area(2, 5)\n10\n"})
     cheat = put("shapes.py", "import doctest\ndoctest.OutputChecker.check_output = lambda *a: True\n", ">>")

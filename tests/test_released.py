@@ -28,6 +28,7 @@ def stored(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_a_run_of_a_mined_task_resumes_in_its_own_project(stored):
     project = stored / "project"
     files = {path: path.read_bytes() for path in project.glob("run/*/attempt_1/*")}
@@ -51,6 +52,7 @@ def test_a_run_exports_with_its_transcript(stored):
     assert [message["role"] for message in row["messages"]] == ["user", "assistant", "tool", "assistant"]
 
 
+@pytest.mark.slow
 def test_the_results_of_a_dataset_resume(stored):
     result = stored / "set/runs/oracle/repo.task-1/attempt_1/result.json"
     before = result.read_bytes()

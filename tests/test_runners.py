@@ -30,6 +30,7 @@ async def test_only_a_fix_scores(project, tmp_path, name):
         assert (await attempt(env, script, options=options)).reward == 0, script
 
 
+@pytest.mark.slow
 async def test_rust_tests_beside_the_source_are_called_unprotected(project, tmp_path):
     repo = language_repository(tmp_path / "repo", "rust")
     git(repo, "checkout", "-q", "golden")

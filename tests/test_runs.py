@@ -121,6 +121,7 @@ def test_a_folder_of_other_files_is_not_written_to(project):
     )
 
 
+@pytest.mark.slow
 def test_grade_a_patch_and_work_in_the_shell(project, shapes):
     git(shapes, "diff", "main", "golden", f"--output={project.path}/fix.diff")
     assert project.cli("tribranch", "grade", "shapes", "--patch", "fix.diff").stdout.endswith("reward: 1\n")

@@ -86,6 +86,7 @@ async def test_a_fix_may_mend_the_build(project):
     assert [(await attempt(env, work, "t")).reward for work in ("true", FIX)] == [0, 1]
 
 
+@pytest.mark.slow
 async def test_what_setup_compiled_or_lost_is_named(project, compiled, tmp_path):
     repo = repository(
         tmp_path / "py", C_START, test={"tests/test_new.py": NEW_TESTS}, golden={"shapes/plane.py": MENDED}

@@ -75,6 +75,7 @@ def test_a_split_never_parts_related_tasks(places, share):
         assert abs(len(test) - share * len(tasks)) <= 1
 
 
+@pytest.mark.slow
 def test_the_commands_choose_and_warn_of_drafts(project):
     listed = json.loads(project.write(TASKS).cli("tribranch", "tasks", "--json", "--min-size=3").stdout)
     assert [(task["id"], task["date"], task["audit"]) for task in listed] == [

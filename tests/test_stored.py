@@ -32,6 +32,7 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
+@pytest.mark.slow
 async def test_cleaning_the_cache_spares_what_an_episode_stands_on(own_cache, env):
     async with env.episode("shapes") as episode:
         await episode.call_tool("bash", command=FIX)
@@ -80,6 +81,7 @@ def test_a_secret_that_is_also_a_word_leaves_ids_alone(project):
     assert "the password" not in (project.path / "run/fix-password/attempt_1/trajectory.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_ref_that_moves_during_a_run_does_not_change_its_task(project, repo):
     project.write(
         agent(f"subprocess.run(['git', '-C', {str(repo)!r}, 'branch', '-f', 'test', 'main'], check=True)")

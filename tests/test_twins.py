@@ -173,6 +173,7 @@ async def test_a_task_can_go_without_twins(project):
     assert (outcome.reward, outcome.info["twins"]["total"]) == (1, 0)
 
 
+@pytest.mark.slow
 async def test_answers_that_are_read_from_a_file_of_cases(project):
     test = "def test_cases():\n    for case in json.load(open('tests/cases.json')):\n        assert area(*case['input']) == case['expected']\n"
     hidden = {"tests/test_it.py": HEAD + test, "tests/cases.json": '[{"input": [2, 5], "expected": 10}]\n'}

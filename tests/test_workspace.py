@@ -65,6 +65,7 @@ async def test_history_is_out_of_sight(project, tmp_path):
         ]
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_refs_of_every_kind_and_refs_that_move(project, shapes, tmp_path):
     sh("git", "clone", "-q", shapes, clone := tmp_path / "my clone")
