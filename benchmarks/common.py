@@ -16,7 +16,8 @@ Step = Callable[[], Awaitable[float | None]]
 """Does the work once. It may return its own time in seconds, to leave set-up out."""
 
 IMAGE = "tribranch-bench"
-TASK = 'baseline = "main"\ntest = "test"\ngolden = "golden"\nprompt = "Mend it."\ntwins = false\n'  # rewards.py times those
+# Without twins, so that an episode holds one test run. rewards.py measures what they add.
+TASK = 'baseline = "main"\ntest = "test"\ngolden = "golden"\nprompt = "Mend it."\ntwins = false\n'
 FIX = "echo 'VALUE = 2' > value.py"
 
 
