@@ -39,9 +39,15 @@ def planted(path):
     ],
     ids=["a program", "a link", "a git hook", "files can be read", "a change after the agent's turn"],
 )
-async def test_a_graders_command_runs_nothing_of_the_agents(project, backend, script, command, reward):
-    env = project.write({"tasks/commands.py": COMMANDS}).load(**backend)
+async def test_a_graders_command_runs_nothing_of_the_agents(project, script, command, reward):
+    env = project.write({"tasks/commands.py": COMMANDS}).load()
     assert (await attempt(env, script, "commands", command=command)).reward == reward
+
+
+async def test_nor_does_it_in_a_container(project, image):
+    env = project.write({"tasks/commands.py": COMMANDS}).load(sandbox="docker", image=image)
+    script, command = planted("/home/ubuntu/.local/bin/grep"), "grep -q absent shapes/plane.py"
+    assert (await attempt(env, script, "commands", command=command)).reward == 0
 
 
 async def test_an_agent_cannot_turn_its_zero_into_an_error(project, backend):

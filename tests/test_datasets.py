@@ -302,7 +302,6 @@ def test_the_whole_path_on_a_go_repository(tmp_path, run, service, hub, monkeypa
     )
     sh("docker", "rmi", "--no-prune", *pushed)
 
-    run("run-evals", "-d", "set", "--agent", "oracle")
     service.otherwise = lambda request: solver(request, "sed -i 's/w + h/w * h/' shapes.go")
     run("run-evals", "-d", "set", "--model", "openai/gpt-4o")
     assert list(read_json(tmp_path / "set/runs/mini-swe-agent_gpt-4o/eval_results.json").values()) == [

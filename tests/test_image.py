@@ -18,8 +18,10 @@ from support import FIX, ROOT, SETUP, SHAPES_TASK, Project, attempt, base_image,
 def test_build_validate_run_push_export(samples, image, tmp_path):
     with registry(tmp_path) as address, tagged(f"{address}/") as name:
         samples.configure(image=name).write({".env": "ANTHROPIC_API_KEY=never-in-an-image"})
+        # On Docker, the third sample would show nothing that the other two do not.
+        samples.write({"tasks/refunds.py": None})
         done = samples.cli("imagectl", "-bvrpj", "--agent=oracle", *building())
-        assert "3 of 3 tasks are valid" in done.stdout and "own server gives the same verdicts" in done.stdout
+        assert "2 of 2 tasks are valid" in done.stdout and "own server gives the same verdicts" in done.stdout
         assert httpx.get(f"http://{address}/v2/_catalog").json()["repositories"] == [name.partition("/")[2]]
         assert ".env" not in sh("docker", "run", "--rm", name, "ls", "-a", "/srv/tribranch/project").split()
         assert samples.cli(sys.executable, "local_test.py", "--image", name).stdout.endswith("reward: 1.0\n")
