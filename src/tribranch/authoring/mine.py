@@ -165,12 +165,10 @@ class Miner:
     def _verify(self, task: TaskFile, screening: Screening, own: Verifier) -> tuple[TaskFile, Brief, int]:
         self._triage.check_new(task.commit or "")
         verifier, whole = self._with_older_tests(task, screening, own)
-        golden, baseline = screening.report("golden"), screening.report("the baseline")
-        unsteady = {
-            *screening.unsteady("the baseline").values(),
-            *self._steadiness.doubtful(verifier, whole, golden),
-        }
-        passed = {*whole.having("passed")}
+        # A test may fail on the baseline only when it runs alone, so the baseline too gets one whole run.
+        baseline = verifier.calibration.report("the baseline")
+        unsteady = self._steadiness.doubtful(verifier, whole, screening.report("golden"))
+        passed = {*whole.having("passed")} - {*baseline.having("passed")}
         steady = [
             t for t in screening.mended() if t in passed and unsteady.isdisjoint((t, own.runner.family(t)))
         ]
@@ -184,14 +182,10 @@ class Miner:
             update=verifier.suite.model_dump(include={"test_files", "test_command"}) | lists
         )
 
-        # The older tests have not run on the baseline. They are taken to pass there, as they do on golden.
-        older = {test: result for test, result in whole.results.items() if test not in golden.results}
         verifier = Verifier(
             verifier.workspaces, verifier.trees, verifier.suite.model_copy(update=lists), self._crew.stop
         )
-        expected = verifier.calibration.expectation_from(
-            whole, baseline.model_copy(update={"results": older | baseline.results})
-        )
+        expected = verifier.calibration.expectation_from(whole, baseline)
         twins = verifier.calibration.twins(expected).families
         brief = Brief(Evidence(verifier, expected))
         task = drafts.with_prompt(task, brief.of_commit(task.commit or ""))

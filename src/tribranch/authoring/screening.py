@@ -1,6 +1,6 @@
 """Whether one commit makes a task, in as few test runs as will tell.
 
-Only the tests that the commit changes are run, until it is sure to make one. Then golden runs the older tests, once.
+Only the tests that the commit changes are run, until it is sure to make one. Then each tree runs them all, once.
 """
 
 import ast
