@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from common import fact, interleaved, row, show, timed
-from tribranch.agents.attempt import AgentConfig
+from tribranch.agents.config import AgentConfig
 from tribranch.authoring.history import Span, candidates
 from tribranch.project.taskset import ScenarioCall
 from tribranch.repo.git import git, init

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import agents
 import calls
 import commands
 import episodes
@@ -42,6 +43,7 @@ def main(names: list[str]) -> None:
             "mcp": lambda: asyncio.run(calls.over_mcp(small, docker)),
             "episodes": lambda: asyncio.run(episodes.workspaces(folder, docker)),
             "crowd": lambda: asyncio.run(episodes.crowd(small)),
+            "agents": lambda: asyncio.run(agents.measure(small)),
             "help": lambda: asyncio.run(commands.start_up()),
             "history": lambda: commands.history(folder / "history"),
             "viewer": lambda: commands.viewer(folder / "run"),

@@ -7,11 +7,16 @@ import shutil
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import tribranch
+from tribranch.agents import resolve
+from tribranch.agents.config import AgentConfig
 from tribranch.authoring import scaffold
+from tribranch.runs.evaluate import Plan, evaluate
+from tribranch.runs.store import Run
 
 ROOT = Path(__file__).parent.parent
 OFFLINE = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -214,3 +219,16 @@ async def attempt(env, script, scenario="shapes", **arguments):
 
 def read_json(path):
     return json.loads(path.read_text())
+
+
+QUIET = SimpleNamespace(expect=lambda total: None, finished=lambda result: None)
+
+
+async def play_one(project, group=1, settings=None, **config):
+    """Evaluate an agent on `shapes`, into run/, and return the first result."""
+    env, run = project.load(model_retries=3, **settings or {}), Run(project.path / "run")
+    config = AgentConfig(**config)
+    await evaluate(
+        env, run, Plan({"shapes": env("shapes")}, config, group, 1), resolve(config, env.settings), QUIET
+    )
+    return run.results()[0]

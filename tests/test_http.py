@@ -11,12 +11,23 @@ import httpx
 import pytest
 from fastmcp import Client
 
-from support import FIX, ROOT, until
+from support import FIX, ROOT, read_json, until
+
+HELLO = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "initialize",
+    "params": {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "t", "version": "1"},
+    },
+}
 
 
 @contextmanager
-def server(project, **variables):
-    with project.start("tribranch", "serve", "--http", "--port", "0", **variables) as process:
+def server(project, *flags, **variables):
+    with project.start("tribranch", "serve", "--http", "--port", "0", *flags, **variables) as process:
         try:
             url, token = process.stdout.readline().split()[-1], process.stdout.readline().split()[-1]
             with httpx.Client(
@@ -99,3 +110,33 @@ def test_the_training_example(samples):
         "advantages: [0.5, -0.5, 0.5, -0.5]"
         in samples.cli(sys.executable, ROOT / "docs/examples/rollouts.py").stdout
     )
+
+
+def test_plain_http_gives_tools_and_the_patch_and_keeps_a_run(project):
+    def play(harness, work, **arguments):
+        episode = f"{harness.base_url}/episodes/{start(harness, **arguments).json()['id']}"
+        assert httpx.post(f"{episode}/tools/bash", json={"command": f"{work}echo hi"}).json() == {
+            "output": "hi"
+        }
+        return episode
+
+    with server(project, "--output", "run") as (harness, _):
+        episode = play(harness, FIX + "printf '\\351' >latin;")
+        assert httpx.post(f"{episode}/tools/bahs").json()["output"].startswith("Error: There is no tool")
+        assert httpx.post(f"{episode}/tools/bash", json=[]).status_code == 400
+        assert (
+            "mcp-session-id"
+            not in httpx.post(f"{episode}/mcp", json=HELLO, headers={"Accept": "*/*"})
+            .raise_for_status()
+            .headers
+        )
+        grade = harness.post(f"{episode}/grade", json={"answer": "Done."}).json()
+        assert grade["reward"] == 1 and "+    return width * height" in grade["patch"]
+        harness.delete(play(harness, "", hints_enabled=True))
+        assert httpx.post(f"{harness.base_url}/episodes/none/tools/bash").status_code == 404
+    with server(project, "--output", "run") as (harness, _):
+        assert harness.post(play(harness, "") + "/grade").json()["patch"] == ""
+    summary = read_json(project.path / "run/summary.json")
+    assert (summary["graded"], summary["errored"], summary["mean_reward"]) == (2, 1, 0.5)
+    assert read_json(project.path / "run/shapes/attempt_1/trajectory.json")["steps"][-1]["message"] == "Done."
+    assert "rewards that changed: 0" in project.cli("tribranch", "regrade", "run", status=1).text

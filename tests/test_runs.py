@@ -98,7 +98,7 @@ def test_changes_are_refused_by_name_and_regrade_keeps_the_old_result(project, t
     project.configure(repo=str(repo)).write({"half.py": half})
     command = ("tribranch", "eval", "--agent", "half:work", "--output", "run")
     project.cli(*command)
-    assert "max_steps was 20, and is 5" in project.cli(*command, "--max-steps", "5", status=2).text
+    assert "max_steps was 250, and is 5" in project.cli(*command, "--max-steps", "5", status=2).text
     assert "`network` changed" in project.cli(*command, status=2, TRIBRANCH_NETWORK="true").text
     git(repo, "checkout", "-q", "test")
     commit(repo, {"tests/more.txt": ""})

@@ -26,6 +26,7 @@ HOME = "/home/ubuntu"
 PREFIX = "TRIBRANCH_"
 TEMPLATE_VARIABLES = {"REPO_URL": "repo", "FOLDER_NAME": "folder"}
 SERVER_TOKEN = f"{PREFIX}TOKEN"
+SHORTEST_KEY = 8
 _SECRET = re.compile(r"_(KEY|TOKEN|PASSWORD|SECRET)$")
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -180,7 +181,7 @@ class Settings(BaseSettings):
         keys = {
             value.strip(): name
             for name, value in variables
-            if _SECRET.search(name) and len(value.strip()) >= 8
+            if _SECRET.search(name) and len(value.strip()) >= SHORTEST_KEY
         }
         return dict(sorted(keys.items(), key=lambda item: -len(item[0])))
 

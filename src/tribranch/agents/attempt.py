@@ -1,16 +1,14 @@
 """What an agent is given: the prompt and the tools, within limits, with everything written down."""
 
-import math
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import anyio
-from pydantic import PositiveFloat, PositiveInt
 
 from tribranch import __version__
+from tribranch.agents.config import AgentConfig
 from tribranch.agents.trajectory import (
     AgentInfo,
     Metrics,
@@ -21,46 +19,48 @@ from tribranch.agents.trajectory import (
     Trajectory,
     Usage,
 )
-from tribranch.base.record import Record
+from tribranch.base.concurrency import first_of
 from tribranch.episode.episode import Episode
 from tribranch.episode.toolbox import ToolOutput
 from tribranch.errors import ModelError, TribranchError, origin
 
-StopReason = Literal["done", "steps", "time", "cost", "context"]
-
-
-class AgentConfig(Record):
-    name: str = "model"
-    model: str | None = None
-    max_steps: PositiveInt = 20
-    max_seconds: PositiveFloat = 3600
-    max_cost: PositiveFloat | None = None
-    """Dollars for one episode."""
+StopReason = Literal["done", "steps", "time", "cost", "context", "length", "refusal"]
 
 
 class Attempt:
-    def __init__(self, episode: Episode, config: AgentConfig, save: Callable[[Trajectory], None]) -> None:
-        self.episode, self.config, self.prompt = episode, config, episode.prompt
+    """One agent's turn in one episode. `prompt`, `tools` and `call_tool` are what an agent of your own uses."""
+
+    def __init__(
+        self,
+        episode: Episode,
+        config: AgentConfig,
+        save: Callable[[Trajectory], None],
+        log_call: Callable[[dict[str, Any]], None] = lambda call: None,
+    ) -> None:
+        self.episode, self.config, self.prompt, self.log_call = episode, config, episode.prompt, log_call
         self.stop_reason: StopReason = "done"
         self.usage = Usage()
         self.steps = 0
+        self.served: list[ToolCall] | None = None
+        """For a program with tools of its own: the calls that it made of the project's."""
         self._save = save
         self._session = str(uuid.uuid4())
         self._offered: list[dict[str, Any]] | None = None
         self._steps = [Step(step_id=1, source="user", message=self.prompt)]
         self._scope = anyio.CancelScope()
+        self._error: TribranchError | None = None
 
     @property
     def tools(self) -> list[dict[str, Any]]:
         """Each tool's `name`, `description` and JSON schema of `parameters`."""
-        return self._offered or self.episode.tools
+        return self.episode.tools if self._offered is None else self._offered
 
     async def call_tool(
         self, name: str, arguments: Mapping[str, Any] | None = None, /, **keywords: Any
     ) -> ToolOutput:
         """Call a tool, as one step. An agent that has no step left is cancelled here."""
         if self.exhausted():
-            self._scope.cancel()
+            self.stop()
             await anyio.lowlevel.checkpoint()
         call = ToolCall(
             tool_call_id=f"call_{self.steps + 1}",
@@ -73,6 +73,12 @@ class Attempt:
         self.observe(step, call, output, time.monotonic() - began)
         return output
 
+    # The limits.
+
+    @property
+    def is_overdue(self) -> bool:
+        return anyio.current_time() >= self._scope.deadline
+
     def exhausted(self) -> bool:
         """Whether a limit forbids another step."""
         spent, most = self.usage.cost_usd, self.config.max_cost
@@ -80,18 +86,50 @@ class Attempt:
             self.stop_reason = "steps"
         elif most is not None and spent is not None and spent >= most:
             self.stop_reason = "cost"
-        elif anyio.current_time() >= self._scope.deadline:
+        elif self.is_overdue:
             self.stop_reason = "time"
         return self.stop_reason != "done"
+
+    def excuse(self, seconds: float) -> None:
+        """Take time that an outage cost off the clock."""
+        self._scope.deadline += seconds
+
+    def stop(self, error: TribranchError | None = None) -> None:
+        """Cancel the agent. With an error, its episode gets no reward."""
+        self._error = self._error or error
+        self._scope.cancel()
+
+    async def run(self, agent: Callable[["Attempt"], Awaitable[str | None]]) -> str | None:
+        """Let the agent work until it is done or a limit stops it."""
+        self.write()
+        answer = None
+        self._scope.deadline = anyio.current_time() + self.config.max_seconds
+        try:
+            with self._scope:
+                answer = await agent(self)
+        except Exception as raised:
+            if not isinstance(error := first_of(raised), TribranchError):
+                error = ModelError(f"The agent raised {origin(error, self.episode.settings.root)}")
+                error.__cause__ = raised
+            self._error = self._error or error
+        if self._error:
+            raise self._error
+        if self._scope.cancelled_caught and self.stop_reason == "done":
+            self.stop_reason = "time"
+        return self.conclude(answer)
+
+    # The transcript.
 
     def introduce(
         self, opening: Sequence[tuple[Literal["system", "user"], str]], tools: list[dict[str, Any]]
     ) -> None:
-        """For an agent whose model sees other first messages and tools than the episode's."""
-        self._offered = tools
-        self._steps = [
-            Step(step_id=n, source=source, message=text) for n, (source, text) in enumerate(opening, 1)
-        ]
+        """Note the messages that a model is about to answer. Its first ones take the place of the bare prompt."""
+        if not self.steps:
+            self._steps.clear()
+        if tools or not self.steps:
+            self._offered = self._offered or tools
+        for source, text in opening:
+            self._steps.append(Step(step_id=len(self._steps) + 1, source=source, message=text))
 
     def record(
         self,
@@ -113,7 +151,7 @@ class Attempt:
                 reasoning_content=reasoning or None,
             )
         )
-        self._write()
+        self.write()
         return len(self._steps) - 1
 
     def observe(self, step: int, call: ToolCall, output: str, seconds: float) -> None:
@@ -124,56 +162,25 @@ class Attempt:
         self._steps[step] = self._steps[step].model_copy(
             update={"observation": Observation(results=(*earlier.results, reply))}
         )
-        self._write()
+        self.write()
 
-    @contextmanager
-    def waiting_for_model(self) -> Iterator[None]:
-        """The clock never cuts a request short, and time lost to a failed one is given back."""
-        deadline, began, self._scope.deadline = self._scope.deadline, anyio.current_time(), math.inf
-        try:
-            yield
-        except Exception:
-            deadline += anyio.current_time() - began
-            raise
-        finally:
-            self._scope.deadline = deadline
-
-    async def wait_out(self, seconds: float) -> None:
-        """Sleep through an outage, off the clock."""
-        self._scope.deadline += seconds
-        await anyio.sleep(seconds)
-
-    async def run(self, agent: Callable[["Attempt"], Awaitable[str | None]]) -> str | None:
-        """Let the agent work until it is done or a limit stops it."""
-        self._write()
-        answer = None
-        self._scope.deadline = anyio.current_time() + self.config.max_seconds
-        try:
-            with self._scope:
-                answer = await agent(self)
-        except TribranchError:
-            raise
-        except Exception as error:
-            raise ModelError(f"The agent raised {origin(error, self.episode.settings.root)}") from error
-        if self._scope.cancelled_caught and self.stop_reason == "done":
-            self.stop_reason = "time"
+    def conclude(self, answer: object) -> str | None:
+        """Write down the agent's last words, unless they are its last step."""
         if answer and self._steps[-1].message != answer:
             self._steps.append(Step(step_id=len(self._steps) + 1, source="agent", message=str(answer)))
-            self._write()
+            self.write()
         return None if answer is None else str(answer)
 
-    def _write(self) -> None:
+    def write(self) -> None:
         tools = [{"type": "function", "function": tool} for tool in self.tools] if self.steps else None
         totals = {f"total_{name}": value for name, value in self.usage if value is not None}
+        agent = AgentInfo(
+            name=self.config.name, version=__version__, model_name=self.config.model, tool_definitions=tools
+        )
         self._save(
-            Trajectory(
+            Trajectory.model_construct(
                 session_id=self._session,
-                agent=AgentInfo(
-                    name=self.config.name,
-                    version=__version__,
-                    model_name=self.config.model,
-                    tool_definitions=tools,
-                ),
+                agent=agent,
                 steps=tuple(self._steps),
                 final_metrics={**totals, "total_steps": len(self._steps)},
             )

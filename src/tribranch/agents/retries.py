@@ -1,23 +1,22 @@
-"""Asking a model until it answers. An outage ends as an error, never as a failed task."""
+"""What a failed model request means: whether to try again, to end the episode, or to stop the run."""
 
 import random
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
-from tribranch.agents.attempt import Attempt
-from tribranch.base.logs import log
 from tribranch.errors import ModelError
 
-T = TypeVar("T")
 _LONGEST_WAIT = 900
 _CONTEXT_FULL = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum (model|prompt) length|input token count",
     re.I,
 )
-
-_MODERATED = re.compile(r"moderation|flagged|content[ _](policy|filter)", re.I)
+_THIS_REQUEST = re.compile(r"moderation|flagged|content[ _](policy|filter)|guardrail|request blocked", re.I)
+_OUT_OF_MONEY = re.compile(
+    r"insufficient_quota|credit[ _]balance|spend_limit|usage_limit_exceeded|API usage limits"
+)
+_OTHER_API = "/v1/responses"
 
 
 class Refused(ModelError):
@@ -29,39 +28,34 @@ class RequestFailed(Exception):
     kind: Literal["passing", "context", "refused", "rejected"]
     message: str
     retry_after: float | None = None
+    status: int | None = None
 
     @classmethod
     def of(cls, status: int | None, message: str, retry_after: float | None = None) -> "RequestFailed":
-        """`status` is None where no HTTP answer came."""
-        if status == 403 and _MODERATED.search(message):
-            return cls("rejected", message)
-        if status in (401, 402, 403, 404) or "insufficient_quota" in message or "credit balance" in message:
-            return cls("refused", message)
-        if status is None or status in (408, 409, 429) or status >= 500:
-            return cls("passing", message, retry_after)
-        return cls("context" if status == 413 or _CONTEXT_FULL.search(message) else "rejected", message)
+        """`status` is None where no HTTP answer came, or a stream broke off."""
+        kind: Literal["passing", "context", "refused", "rejected"] = "rejected"
+        if status == 402 and (retry_after or "in_flight_budget" in message):
+            kind = "passing"
+        elif status == 403 and _THIS_REQUEST.search(message):
+            kind = "rejected"
+        elif status in (401, 402, 403, 404) or _OUT_OF_MONEY.search(message):
+            kind = "refused"
+        elif status == 400 and _OTHER_API in message:
+            kind, message = "refused", f"{message} Try --api responses."
+        elif status in (None, 400, 413, 422) and _CONTEXT_FULL.search(message):
+            kind = "context"
+        elif status is None or status in (408, 409, 429) or status >= 500:
+            kind = "passing"
+        return cls(kind, message, retry_after, status)
 
+    def wait(self, failures: int, retries: int) -> float | None:
+        """The seconds until the next try, after this many failures in a row. None if there is to be none."""
+        seconds = self.retry_after or min(2.0 ** (failures - 1), 60) * random.uniform(0.4, 0.6)
+        return (
+            seconds if self.kind == "passing" and failures <= retries and seconds <= _LONGEST_WAIT else None
+        )
 
-async def ask(attempt: Attempt, request: Callable[[], Awaitable[T]]) -> T | None:
-    """The reply, or None if the conversation has outgrown the context window."""
-    settings = attempt.episode.settings
-    failures = 0
-    while True:
-        try:
-            with attempt.waiting_for_model():
-                return await request()
-        except RequestFailed as failure:
-            message = settings.redact(failure.message)[:500]
-            if failure.kind == "context" and attempt.steps:
-                attempt.stop_reason = "context"
-                return None
-            if failure.kind == "refused":
-                raise Refused(
-                    f"The service refused the key, the account or the model's name: {message}"
-                ) from None
-            wait = failure.retry_after or min(2.0**failures, 60) * random.uniform(0.4, 0.6)
-            failures += 1
-            if failure.kind != "passing" or failures > settings.model_retries or wait > _LONGEST_WAIT:
-                raise ModelError(f"The model gave no answer (requests: {failures}): {message}") from None
-        log.warning(f"The model request failed. Trying again in {wait:.1f} s.", reason=message[:150])
-        await attempt.wait_out(wait)
+    def error(self, failures: int) -> ModelError:
+        if self.kind == "refused":
+            return Refused(f"The service refused the key, the account or the model: {self.message[:500]}")
+        return ModelError(f"The model gave no answer (requests: {failures}): {self.message[:500]}")

@@ -1,11 +1,15 @@
 """A transcript, in the Agent Trajectory Interchange Format. Its readers refuse unknown keys."""
 
+import json
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from tribranch.base.record import Record
+
+_OBJECT = TypeAdapter(dict[str, Any])
+_MALFORMED = "INVALID_JSON"
 
 
 class Usage(Record):
@@ -36,10 +40,23 @@ class ToolCall(Record):
     def from_json(cls, call_id: str, name: str, arguments: str) -> Self:
         """Arguments that are no JSON object are kept as the model wrote them."""
         try:
-            parsed = TypeAdapter(dict[str, Any]).validate_json(arguments)
+            parsed = _OBJECT.validate_json(arguments or "{}")
         except ValidationError:
-            parsed = {"INVALID_JSON": arguments}
+            parsed = {_MALFORMED: arguments}
         return cls(tool_call_id=call_id, function_name=name, arguments=parsed)
+
+    @property
+    def is_malformed(self) -> bool:
+        return list(self.arguments) == [_MALFORMED]
+
+    @property
+    def written(self) -> str:
+        """The arguments as text, and malformed ones in the model's own words."""
+        return (
+            str(self.arguments[_MALFORMED])
+            if self.is_malformed
+            else json.dumps(self.arguments, ensure_ascii=False)
+        )
 
 
 class ToolReply(Record):
@@ -76,6 +93,10 @@ class Trajectory(Record):
     agent: AgentInfo
     steps: tuple[Step, ...]
     final_metrics: dict[str, int | float] = Field(default_factory=dict)
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [call for step in self.steps for call in step.tool_calls or ()]
 
     @property
     def usage(self) -> Usage:

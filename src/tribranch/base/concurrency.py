@@ -2,14 +2,30 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 import anyio
+from anyio.abc import TaskGroup
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[TaskGroup]:
+    """A task group whose first exception is raised as itself."""
+    try:
+        async with anyio.create_task_group() as tasks:
+            yield tasks
+    except ExceptionGroup as errors:
+        raise first_of(errors) from None
+
+
+def first_of(error: BaseException) -> BaseException:
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 async def each(items: Sequence[T], work: Callable[[T], Awaitable[R]], limit: int) -> list[R]:
@@ -21,12 +37,9 @@ async def each(items: Sequence[T], work: Callable[[T], Awaitable[R]], limit: int
         for index, item in queue:
             results[index] = await work(item)
 
-    try:
-        async with anyio.create_task_group() as workers:
-            for _ in range(min(limit, len(items))):
-                workers.start_soon(worker)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    async with task_group() as workers:
+        for _ in range(min(limit, len(items))):
+            workers.start_soon(worker)
     return [results[index] for index in range(len(items))]
 
 

@@ -20,9 +20,15 @@ Protocol = Annotated[
     Parameter(help="HUD's wire and task JSON, in place of the `protocol` setting."),
 ]
 Positive = Annotated[int, Parameter(validator=validators.Number(gte=1))]
-AgentName = Annotated[str, Parameter(help="model, oracle, noop, mini-swe-agent, or module:function.")]
+AgentName = Annotated[
+    str,
+    Parameter(
+        help="model (our own loop), claude-code, codex, mini-swe-agent, oracle, noop, "
+        "the name of a file in agents/, or module:function."
+    ),
+]
 Model = Annotated[
-    str | None, Parameter(help="Such as claude-sonnet-4-5 (the default), gpt-4o or openrouter/vendor/model.")
+    str | None, Parameter(help="Such as claude-sonnet-5-5 (the default), gpt-4o or openrouter/vendor/model.")
 ]
 MaxSteps = Annotated[Positive, Parameter(help="Model replies in one episode.")]
 MaxSeconds = Annotated[float | None, Parameter(help="The agent's time in one episode. By default, an hour.")]

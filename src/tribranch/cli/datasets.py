@@ -20,6 +20,7 @@ from tribranch.cli.app import (
     Sandbox,
     run_async,
 )
+from tribranch.cli.flags import Tuned
 
 P = ParamSpec("P")
 DatasetPath = Annotated[Path, Parameter(alias="-d", help="The dataset's folder.")]
@@ -282,6 +283,7 @@ def run_evals(
     max_steps: MaxSteps = 250,
     max_seconds: MaxSeconds = None,
     max_cost: MaxCost = None,
+    tuning: Tuned = None,
     ids: Ids = None,
     no_continue: bool = False,
     remote: Remote = False,
@@ -296,7 +298,7 @@ def run_evals(
     Parameters
     ----------
     agent
-        mini-swe-agent, model (ours), oracle, noop, or module:function.
+        mini-swe-agent, model (ours), claude-code, codex, oracle, noop, or module:function.
     n_attempts
         Attempts at each task.
     no_continue
@@ -320,12 +322,14 @@ def run_evals(
     from tribranch.runs.store import Run
 
     opened = Dataset.open(dataset)
-    if agent in ("mini-swe-agent", "model") and not model:
+    if agent in ("mini-swe-agent", "model") and not (model or (tuning and tuning.agent_command)):
         raise UsageError(f"Give --model for the agent {agent}, or use --agent oracle.")
     instances = opened.instances()
     env = load_dataset(opened, instances, sandbox=sandbox)
     tasks = {task.scenario: task for task in env.tasks(ids or chosen(opened, instances))}
-    config = agent_config(agent, model, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost)
+    config = agent_config(
+        agent, model, tuning, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost
+    )
     player, began = resolve(config, env.settings), time.monotonic()
     run = Run(output or dataset / "runs" / results.eval_id(config.name, config.model))
     if no_continue:

@@ -10,13 +10,13 @@ from tribranch.cli.app import (
     MaxCost,
     MaxParallel,
     MaxSeconds,
-    MaxSteps,
     Model,
     Positive,
     Remote,
     Sandbox,
     run_async,
 )
+from tribranch.cli.flags import Tuned
 
 
 def eval(
@@ -26,9 +26,10 @@ def eval(
     agent: AgentName = "model",
     model: Model = None,
     group: Positive = 1,
-    max_steps: MaxSteps = 20,
+    max_steps: Positive | None = None,
     max_seconds: MaxSeconds = None,
     max_cost: MaxCost = None,
+    tuning: Tuned = None,
     max_parallel: MaxParallel = None,
     ids: Ids = None,
     choice: Choice = None,
@@ -45,6 +46,8 @@ def eval(
         A JSON or JSON Lines taskset, or the folder of a project or dataset. By default, every task here.
     group
         Attempts at each task.
+    max_steps
+        Model replies in one episode. By default, 250.
     output
         The run directory. By default it is runs/<taskset>-<agent>.
     """
@@ -67,7 +70,9 @@ def eval(
     tasks = select(listed or {task.scenario: task for task in env.tasks()}, ids, env.resolve)
     chosen = run_async(among(env, choice, [task.scenario for task in tasks.values()]))
     tasks = {name: task for name, task in tasks.items() if task.scenario in chosen}
-    config = agent_config(agent, model, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost)
+    config = agent_config(
+        agent, model, tuning, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost
+    )
     default = (
         (dataset or beside)
         / "runs"
@@ -99,11 +104,11 @@ def regrade(
 
     stored = Run.open(run)
     env = load(dataset or source_of(stored), sandbox=sandbox)
-    before = {(result.task, result.attempt): result.reward for result in stored.results()}
+    before = {(result.task, result.attempt): result.reward for result in stored.briefs()}
     with RunMeter("Grading") as meter:
         summary = run_async(evaluate.regrade(env, stored, max_parallel, meter))
     show_run(stored, summary)
-    changed = sum(before.get((result.task, result.attempt)) != result.reward for result in stored.results())
+    changed = sum(before.get((result.task, result.attempt)) != result.reward for result in stored.briefs())
     say(f"rewards that changed: {changed}")
     return int(bool(summary.errored))
 
@@ -132,7 +137,7 @@ def grade(
     output
         The run directory for the predictions. By default it is under runs/.
     """
-    from tribranch.agents.attempt import AgentConfig
+    from tribranch.agents.config import AgentConfig
     from tribranch.base import cache
     from tribranch.base.text import read_bytes
     from tribranch.cli.reports import show_outcome

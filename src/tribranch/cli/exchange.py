@@ -7,7 +7,7 @@ from tribranch.cli.app import Choice, Dataset, Ids, Positive, Sandbox, run_async
 
 
 def export(
-    format: Literal["harbor", "swe-bench", "rollouts", "taskset"],
+    format: Literal["harbor", "swe-bench", "rollouts", "tokens", "taskset"],
     source: Path | None = None,
     /,
     *,
@@ -27,7 +27,8 @@ def export(
     ----------
     format
         harbor and swe-bench take tasks. From a run, swe-bench gives predictions, rollouts gives
-        messages for training, and taskset gives the tasks whose rewards were mixed.
+        messages for training, tokens gives token ids with a loss mask, and taskset gives
+        the tasks whose rewards were mixed.
     source
         A project, a dataset or a run. By default, this folder.
     output
@@ -51,7 +52,9 @@ def export(
 
     check_output(output, folder=format == "harbor")
     folder = source or dataset or Path()
-    if format in ("rollouts", "taskset") or (format == "swe-bench" and (folder / "run.json").exists()):
+    if format in ("rollouts", "tokens", "taskset") or (
+        format == "swe-bench" and (folder / "run.json").exists()
+    ):
         run = Run.open(folder)
         if choice and choice != Selection():
             env, tasks = load(dataset or source_of(run)), run.manifest.tasks

@@ -18,6 +18,7 @@ from tribranch.cli.app import (
     make_app,
     run,
 )
+from tribranch.cli.flags import Tuned
 
 app = make_app(
     "imagectl", "Build, validate, run, push and export the project in this folder. Flags combine: -bvr."
@@ -41,6 +42,7 @@ def imagectl(
     max_steps: MaxSteps = 20,
     max_seconds: MaxSeconds = None,
     max_cost: MaxCost = None,
+    tuning: Tuned = None,
     max_parallel: MaxParallel = None,
     output: Path | None = None,
     sandbox: Sandbox = None,
@@ -88,7 +90,9 @@ def imagectl(
     options = BuildOptions.parse(build_arg or [], secret or [], build_network, platform)
     steps = Steps(options, ids, hints, image=image, sandbox=sandbox, protocol=protocol)
     if run:
-        steps.choose_agent(agent, model, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost)
+        steps.choose_agent(
+            agent, model, tuning, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost
+        )
     if build:
         steps.build()
     if validate:

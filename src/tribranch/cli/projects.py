@@ -38,6 +38,7 @@ def serve(
     host: str | None = None,
     port: int = 8765,
     token: str | None = None,
+    output: Path | None = None,
     protocol: Protocol = None,
     dataset: Dataset = None,
     sandbox: Sandbox = None,
@@ -60,7 +61,10 @@ def serve(
         The port to listen on. With 0, a free one is picked.
     token
         What the harness must send. By default TRIBRANCH_TOKEN, or a new one that is printed.
+    output
+        Over HTTP, keep the episodes as a run in this folder.
     """
+    from tribranch.errors import UsageError
     from tribranch.loading import load
     from tribranch.sandbox.backends.uid import reap_as_process_one
 
@@ -68,6 +72,10 @@ def serve(
     env = load(dataset or ".", sandbox=sandbox, protocol=protocol)
     # In the image, only a port that `docker run -p` publishes can be reached from outside.
     address = host or ("0.0.0.0" if env.sandboxes.abilities.in_server else "127.0.0.1")
+    if output and (watch or not (http or scenario)):
+        raise UsageError(
+            "--output needs --http, and cannot go with --watch, since a run's tasks must not change."
+        )
     if not (http or scenario):
         if env.settings.protocol == "hud-0.6":
             return env.run("hud-0.6", host=address, port=port, watch=watch)
@@ -75,7 +83,7 @@ def serve(
     from tribranch.cli.reports import show_outcome
 
     arguments = env.tasks([scenario], hints=hints)[0].args if scenario else None
-    where = {"host": address, "port": port, "token": token}
+    where = {"host": address, "port": port, "token": token, "output": output}
     return env.run("http", **where, watch=watch, scenario=scenario, arguments=arguments, report=show_outcome)
 
 

@@ -1,8 +1,5 @@
 """How validations, grades and runs are shown in a terminal."""
 
-from collections import Counter
-from statistics import fmean
-
 from tribranch.authoring.validate import Validation, validate
 from tribranch.base.text import some, tail
 from tribranch.cli.app import run_async
@@ -11,7 +8,6 @@ from tribranch.episode.outcome import Outcome
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.records import EpisodeResult, Interval, Summary
-from tribranch.runs.stats import passes, rewards_by_task
 from tribranch.runs.store import Run
 
 
@@ -92,19 +88,19 @@ def show_outcome(outcome: Outcome) -> None:
 
 
 def show_run(run: Run, summary: Summary) -> None:
-    results = run.results()
-    rewards, errored = rewards_by_task(results), Counter(result.task for result in results if result.error)
-    weaker = {result.task for result in results if result.info.get("weaker")}
-    rows = []
-    for task in run.manifest.tasks:
-        earned = rewards.get(task, [])
-        mean = f"{fmean(earned):.2f}" if earned else "-"
-        rows.append(
-            (task, mean, passes(earned), len(earned), errored[task], "weaker grading" * (task in weaker))
+    rows = (
+        (
+            name,
+            "-" if t.mean_reward is None else f"{t.mean_reward:.2f}",
+            t.passed,
+            t.graded,
+            t.errored,
+            "weaker grading" * t.weaker,
         )
+        for name, t in summary.by_task.items()
+    )
     table(("task", "mean reward", "passed", "graded", "errored", ""), rows)
-    errors = {result.error: result.task for result in results if result.error}
-    for error, task in list(errors.items())[:10]:
+    for task, error in summary.failures.items():
         problem(f"{task}, {error.boundary} error", error.message)
     pending = f", {summary.pending} pending" * bool(summary.pending)
     counts = f"{summary.graded} graded, {summary.errored} errored{pending}"

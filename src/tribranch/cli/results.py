@@ -71,7 +71,7 @@ def compare(a: Path, b: Path, /) -> None:
     from tribranch.runs import compare
     from tribranch.runs.store import Run
 
-    found = compare.compare(Run.open(a).results(), Run.open(b).results())
+    found = compare.compare(list(Run.open(a).briefs()), list(Run.open(b).briefs()))
     if found is None:
         raise UsageError("No task is graded in both runs.")
     if found.flipped:

@@ -3,16 +3,18 @@
 import re
 import shlex
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from tribranch.agents import Agent
-from tribranch.agents.attempt import AgentConfig
+from tribranch.agents.config import AgentConfig
 from tribranch.agents.providers import DEFAULT_MODEL
 from tribranch.agents.retries import Refused
 from tribranch.base.logs import log
 from tribranch.cli.app import run_async
+from tribranch.cli.flags import Tuning
 from tribranch.cli.reports import RunMeter, show_run
 from tribranch.errors import UsageError, explain
 from tribranch.project.environment import Environment
@@ -20,14 +22,23 @@ from tribranch.runs.evaluate import Plan, evaluate
 from tribranch.runs.store import Run
 
 
-def agent_config(agent: str, model: str | None, **limits: float | None) -> AgentConfig:
+def agent_config(
+    agent: str, model: str | None, tuning: Tuning | None = None, **limits: float | None
+) -> AgentConfig:
+    flags = asdict(tuning or Tuning())
+    if (command := flags.pop("agent_command")) is not None:
+        if agent not in ("model", "mini-swe-agent") or not command.strip():
+            raise UsageError("Give either --agent, or a command after --agent-command.")
+        agent = "command"
+    flags = {name: value for name, value in flags.items() if value is not None and value is not False}
     if agent in ("oracle", "noop"):
-        model = None
-    elif agent in ("model", "mini-swe-agent"):
+        model, flags = None, {}
+    elif agent in ("model", "mini-swe-agent", "claude-code"):
         model = model or DEFAULT_MODEL
+    given = {name: value for name, value in limits.items() if value is not None}
     try:
         return AgentConfig.model_validate(
-            {"name": agent, "model": model, **{k: v for k, v in limits.items() if v is not None}}
+            {"name": agent, "model": model, "command": command, **flags, **given}
         )
     except ValidationError as error:
         raise UsageError(explain(error)) from None
@@ -51,6 +62,11 @@ def run_plan(env: Environment, plan: Plan, agent: Agent, output: Path) -> int:
         log.info(f"Stopped. Finished episodes are kept. To resume: {shlex.join(command)}")
         raise
     show_run(run, summary)
+    if summary.toolless == summary.graded > 0 and plan.agent.name in ("model", "mini-swe-agent"):
+        log.warning(
+            "The model never called a tool, so these rewards may say nothing about it. Check that its server parses "
+            "tool calls: vLLM needs --enable-auto-tool-choice and --tool-call-parser."
+        )
     if summary.errored:
         log.info(f"To try the errored episodes again, repeat the command with --output {output}")
     return int(bool(summary.errored) or (plan.agent.name == "oracle" and (summary.mean_reward or 0) < 1))

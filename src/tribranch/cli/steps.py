@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tribranch.base.logs import log
 from tribranch.cli.app import run_async
 from tribranch.cli.display import problem, say
+from tribranch.cli.flags import Tuning
 from tribranch.errors import SandboxError, TribranchError, UsageError
 from tribranch.image import build
 from tribranch.loading import load
@@ -16,7 +17,7 @@ from tribranch.sandbox.backends.engine import NoEngine, connect
 
 if TYPE_CHECKING:
     from tribranch.agents import Agent
-    from tribranch.agents.attempt import AgentConfig
+    from tribranch.agents.config import AgentConfig
 
 
 class Steps:
@@ -41,12 +42,14 @@ class Steps:
             )
         return self._env.settings.image
 
-    def choose_agent(self, name: str, model: str | None, **limits: float | None) -> None:
+    def choose_agent(
+        self, name: str, model: str | None, tuning: Tuning | None, **limits: float | None
+    ) -> None:
         from tribranch.agents import resolve
         from tribranch.agents.providers import MissingKey
         from tribranch.cli.running import agent_config
 
-        config = agent_config(name, model, **limits)
+        config = agent_config(name, model, tuning, **limits)
         try:
             self._agent = config, resolve(config, self._env.settings)
         except MissingKey as error:

@@ -21,6 +21,7 @@ from tribranch.episode.outcome import Outcome
 from tribranch.episode.scenario import Scenario, prompt_text
 from tribranch.episode.toolbox import Toolbox, ToolOutput, refusal
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError, origin
+from tribranch.repo import patches
 from tribranch.repo.tree import Changes
 from tribranch.sandbox.base import Role, Sandbox
 from tribranch.sandbox.process import Stopped, run
@@ -60,7 +61,9 @@ class Episode:
         """Those that grading has asked for, whether or not they could be run."""
         self.state: dict[Any, Any] = {}
         """For tools and graders to keep what belongs to this episode."""
-        self._toolbox = toolbox
+        self.toolbox = toolbox
+        self.is_lazy = False
+        """Whether `setup_task` leaves the sandbox unstarted until something uses it."""
         self._phase: Literal["new", "working", "grading", "closed"] = "new"
         self._prompt: Future[str] = Future()
         self._answer: Future[str | None] = Future()
@@ -102,7 +105,7 @@ class Episode:
     @property
     def tools(self) -> list[dict[str, Any]]:
         """Each tool's name, description and JSON schema of parameters."""
-        offered = (tool for name, tool in self._toolbox.tools.items() if self.scenario.offers(name))
+        offered = (tool for name, tool in self.toolbox.tools.items() if self.scenario.offers(name))
         return [
             {"name": t.name, "description": t.description or "", "parameters": t.parameters} for t in offered
         ]
@@ -122,7 +125,7 @@ class Episode:
             return refusal(f"The tool {name!r} is not offered in this task.")
         token = CURRENT.set(self)
         try:
-            output = await self._toolbox.call(name, {**(arguments or {}), **keywords})
+            output = await self.toolbox.call(name, {**(arguments or {}), **keywords})
         finally:
             CURRENT.reset(token)
         if self._fault:
@@ -204,7 +207,8 @@ class Episode:
                 else runtime_for(self.workspaces, self.trees, runtime, None, self.stopped)
             )
             self.workspaces = self.workspaces.of(repo, found)
-            self._open()
+            if not self.is_lazy:
+                self._open()
 
         self._queue(begin).result()
 
@@ -235,6 +239,12 @@ class Episode:
     def submission(self) -> Submission:
         """The changes to the baseline. Taking them ends the agent's processes."""
         return self._queue(self._capture).result()
+
+    def patch(self) -> bytes:
+        """The submission as a git diff against the baseline."""
+        if self.trees is None:
+            return b""
+        return patches.diff(self.workspaces.mirror, self.trees.baseline, self.submission().changes)
 
     def verifier(self, suite: Suite) -> Verifier:
         return Verifier(self.workspaces, self.task(), suite, self.stopped)

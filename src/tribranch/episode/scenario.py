@@ -35,6 +35,11 @@ class TaskSource(ABC):
     draft: bool
     """Whether its prompt still waits for a person to read it."""
 
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it names its commits by their hashes, so that no moving branch can change it."""
+        return False
+
     @abstractmethod
     def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
         """The task, with its refs as they are now."""

@@ -14,6 +14,9 @@ from tribranch.errors import TaskError, TribranchError, explain, origin, suggest
 if TYPE_CHECKING:
     from fastmcp.tools import Tool, ToolResult
 
+FILE_TOOLS = ("bash", "editor")
+"""The two that every project starts with. All others are its custom tools."""
+
 
 class ToolOutput(str):
     """What a tool returned, as text. `content` has its MCP blocks, images included."""

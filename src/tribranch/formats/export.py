@@ -1,12 +1,12 @@
 """Exporting tasks and runs. Each export says what it could not carry."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tribranch.base.concurrency import in_thread
-from tribranch.base.output import write
+from tribranch.base.output import replacing
 from tribranch.errors import TribranchError, UsageError
 from tribranch.formats import from_run, harbor, swebench_export
 from tribranch.project.environment import Environment
@@ -23,16 +23,15 @@ class Export(NamedTuple):
 
 
 def export_run(format: str, run: Run, output: Path, ids: list[str] | None = None, attempt: int = 1) -> Export:
-    """`format` is rollouts, taskset, or swe-bench for predictions."""
+    """`format` is rollouts, tokens, taskset, or swe-bench for predictions."""
     tasks = select(run.manifest.tasks, ids, lambda task: task)
     if attempt > run.manifest.group:
         raise UsageError(f"--attempt is at most {run.manifest.group} for this run.")
-    makers = {"rollouts": from_run.rollouts, "taskset": from_run.mixed_tasks}
+    makers = {"rollouts": from_run.rollouts, "tokens": from_run.tokens, "taskset": from_run.mixed_tasks}
     rows, losses = (
         makers[format](run, tasks) if format in makers else from_run.predictions(run, tasks, attempt)
     )
-    _write_rows(output, rows, lines=format == "rollouts")
-    return Export(len(rows), losses)
+    return Export(_write_rows(output, rows, lines=format in ("rollouts", "tokens")), losses)
 
 
 async def export_tasks(
@@ -73,12 +72,10 @@ async def export_tasks(
     return Export(len(rows), losses)
 
 
-def _write_rows(output: Path, rows: list[dict[str, Any]], *, lines: bool = False) -> None:
-    """SWE-bench goes by the file's ending, and its reader of JSON Lines needs plain ASCII."""
-    as_array = output.suffix.lower() == ".json" and not lines
-    write(
-        output,
-        (
-            json.dumps(rows, indent=2) + "\n" if as_array else "".join(json.dumps(row) + "\n" for row in rows)
-        ).encode(),
-    )
+def _write_rows(output: Path, rows: Iterable[dict[str, Any]], *, lines: bool = False) -> int:
+    """SWE-bench goes by the file's ending, and its reader of JSON Lines needs plain ASCII. Returns how many."""
+    with replacing(output) as file:
+        if output.suffix.lower() == ".json" and not lines:
+            file.write(json.dumps(rows := list(rows), indent=2).encode() + b"\n")
+            return len(rows)
+        return sum(bool(file.write(json.dumps(row).encode() + b"\n")) for row in rows)

@@ -1,14 +1,17 @@
 """What a run can be made into. Each function gives rows, and a line for each thing that was left out."""
 
-import json
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tribranch.agents.tokens import Sampled, sequences
 from tribranch.agents.trajectory import Step
+from tribranch.errors import UsageError
 from tribranch.project.taskset import ScenarioCall
+from tribranch.runs.calls import read_calls
 from tribranch.runs.stats import rewards_by_task
 from tribranch.runs.store import Run
 
-Rows = tuple[list[dict[str, Any]], list[str]]
+Rows = tuple[Iterable[dict[str, Any]], list[str]]
 
 
 def rollouts(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
@@ -17,7 +20,7 @@ def rollouts(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
     for task, attempt, folder in run.attempts():
         if task not in tasks:
             continue
-        result, trajectory = folder.result(), folder.trajectory()
+        result, trajectory = folder.brief(), folder.trajectory()
         if result is None or result.reward is None or trajectory is None:
             unscored += 1
             continue
@@ -36,7 +39,7 @@ def rollouts(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
                 "messages": messages,
             }
         )
-    losses = ["Token ids, log probabilities and images are not recorded in a run."]
+    losses = ["Images are left out. For token ids and log probabilities, see `export tokens`."]
     return rows, losses + [f"{unscored} episodes have no reward, and are left out."] * bool(unscored)
 
 
@@ -53,7 +56,7 @@ def _messages(step: Step) -> list[dict[str, Any]]:
         {
             "id": call.tool_call_id,
             "type": "function",
-            "function": {"name": call.function_name, "arguments": json.dumps(call.arguments)},
+            "function": {"name": call.function_name, "arguments": call.written},
         }
         for call in step.tool_calls
     ]
@@ -67,9 +70,39 @@ def _messages(step: Step) -> list[dict[str, Any]]:
     ]
 
 
+def tokens(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
+    """A row for each sequence of tokens. The rows are made as they are written, and so are the losses."""
+    if not run.manifest.agent.tokens:
+        raise UsageError(f"{run.path} holds no token ids. Make a run with: tribranch eval --tokens")
+    losses: list[str] = []
+
+    def rows() -> Iterator[dict[str, Any]]:
+        left_out = split = 0
+        for task, attempt, folder in run.attempts():
+            if task not in tasks:
+                continue
+            result, path = folder.brief(), folder.path / "calls.jsonl"
+            if result is None or result.reward is None or not path.exists():
+                left_out += 1
+                continue
+            replies = (call["response"] for call in read_calls(path) if not call["error"])
+            found = sequences(filter(None, map(Sampled.of, replies)))
+            split += len(found) > 1
+            about = {"reward": result.reward, "group_id": task, "attempt": attempt}
+            yield from (vars(one) | about | {"sequence": number} for number, one in enumerate(found, 1))
+        if left_out:
+            losses.append(f"{left_out} episodes have no reward or no model call, and are left out.")
+        if split:
+            losses.append(
+                f"{split} episodes take several rows, since a prompt did not extend the tokens before it."
+            )
+
+    return rows(), losses
+
+
 def mixed_tasks(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
     """Only where attempts differ in reward is there an advantage to learn from."""
-    manifest, rewards = run.manifest, rewards_by_task(run.results())
+    manifest, rewards = run.manifest, rewards_by_task(run.briefs())
     mixed = {name: task for name, task in tasks.items() if len(set(rewards.get(name, ()))) > 1}
     rows = [
         {

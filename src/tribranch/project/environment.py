@@ -4,7 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, redirect_stdout
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
@@ -17,6 +17,7 @@ from tribranch.episode.episode import CURRENT, Episode
 from tribranch.episode.scenario import Scenario, ScenarioFunction, TaskSource
 from tribranch.episode.toolbox import Toolbox, ToolOutput
 from tribranch.errors import TaskError, TribranchError, UsageError, suggest
+from tribranch.project.blocking import BlockingEnvironment
 from tribranch.project.discovery import discover, is_project
 from tribranch.project.generated import generate
 from tribranch.project.modules import PACKAGES, Modules
@@ -215,6 +216,10 @@ class Environment:
                 with anyio.CancelScope(shield=True):
                     await self.close_outside_episode()
                     await self._fire("shutdown")
+
+    def blocking(self) -> AbstractContextManager[BlockingEnvironment]:
+        """As `running`, for code that is not async. Leaving the block closes the episodes that are still open."""
+        return BlockingEnvironment.of(self)
 
     @contextmanager
     def pinned(self) -> Iterator[None]:

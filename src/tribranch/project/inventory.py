@@ -47,7 +47,7 @@ async def _entry(env: Environment, name: str) -> Entry:
     if isinstance(source, FileSource):
         facts = Facts(**source.file.model_dump(include=set(Facts.model_fields)))
     is_fresh = bool(audit and audit.is_of(env))
-    may_have_moved = is_fresh and not (isinstance(source, FileSource) and source.is_pinned)
+    may_have_moved = is_fresh and not (source and source.is_pinned)
     if facts.size is None or may_have_moved:
         found = await locate(env, name)
         is_fresh = bool(is_fresh and audit and audit.trees == (found[1] if found else None))

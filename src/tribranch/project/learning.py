@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from tribranch.base.concurrency import each, in_thread
 from tribranch.episode import Episode
+from tribranch.episode.toolbox import FILE_TOOLS
 from tribranch.errors import TaskError, TribranchError
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
@@ -15,7 +16,7 @@ _PREPARED = "what its scenario writes into the workspace before the prompt"
 
 async def task_of(env: Environment, call: ScenarioCall) -> tuple[Task, list[str]]:
     """The task, with hints if the call asks for them, and what its scenario does that only we can carry."""
-    losses = [f"the custom tool {name}" for name in env.toolbox.names if name not in ("bash", "editor")]
+    losses = [f"the custom tool {name}" for name in env.toolbox.names if name not in FILE_TOOLS]
     if source := env.find(call.scenario).source:
         task = await in_thread(source.resolve, env.workspaces)
         prompt = task.statement(hints=bool(call.args.get("hints_enabled")))

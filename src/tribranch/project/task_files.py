@@ -115,7 +115,6 @@ class FileSource(TaskSource):
 
     @property
     def is_pinned(self) -> bool:
-        """Whether it names its commits by their hashes, so that only an edit can change it."""
         refs = filter(None, (self.file.commit, self.file.baseline, self.file.test, self.file.golden))
         return all(re.fullmatch(r"[0-9a-f]{40,64}", ref) for ref in refs)
 

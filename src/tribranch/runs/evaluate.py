@@ -1,11 +1,11 @@
 """Filling a run with episodes, and grading a run again."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from tribranch.agents import Agent
-from tribranch.agents.attempt import AgentConfig
+from tribranch.agents.config import AgentConfig
 from tribranch.base.concurrency import each, in_thread
 from tribranch.errors import UsageError
 from tribranch.project.environment import Environment
@@ -15,10 +15,11 @@ from tribranch.runs import sameness
 from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Manifest, Summary
 from tribranch.runs.redaction import Redact, redacted
-from tribranch.runs.stats import summarise
+from tribranch.runs.stats import Tally
 from tribranch.runs.store import AttemptFolder, Run, write_record
 
 Player = Callable[[Job, AttemptFolder], Awaitable[EpisodeResult]]
+_STEPS_OF_EARLY_RUNS = 20
 
 
 class Progress(Protocol):
@@ -42,80 +43,109 @@ async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progres
         env.find(task.scenario).bind(task.args)
     with run.writing(), env.pinned():
         async with env.running():
-            environment = await in_thread(sameness.describe, env)
-            wanted = Manifest(
-                project=str(env.settings.root),
-                environment_name=env.name,
-                agent=plan.agent,
-                environment=environment | sameness.describe_agent(env, plan.agent),
-                tasks=_with_arguments(plan.tasks, env.settings.conceal),
-                group=plan.group,
-            )
-            if (run.path / "run.json").exists():
-                wanted = await _joined(env, run, wanted)
-            write_record(run.path / "run.json", wanted)
-            jobs = []
-            for number in range(1, plan.group + 1):
-                for name, task in plan.tasks.items():
-                    result = run.attempt(name, number).result()
-                    if result is None or result.error:
-                        jobs.append(Job(name, task, number, plan.agent))
-            if plan.remote:
+            jobs, tally = await join(env, run, plan, getattr(agent, "digest", None))
+            if plan.remote and jobs:
                 from tribranch.runs import remote
 
-                tasks = await tasks_of(env, list(plan.tasks.values()))
+                tasks = await tasks_of(env, list({job.name: job.task for job in jobs}.values()))
                 with remote.connect(env, tasks, plan.remote, uses_model=bool(plan.agent.model)) as cluster:
                     return await _play_all(
-                        env, run, jobs, cluster.play, plan.max_parallel or cluster.capacity, progress
+                        env, run, jobs, tally, cluster.play, plan.max_parallel or cluster.capacity, progress
                     )
             limit = env.sandboxes.at_once(plan.max_parallel or (8 if plan.agent.model else None))
             return await _play_all(
-                env, run, jobs, lambda job, folder: play(env, job, agent, folder), limit, progress
+                env, run, jobs, tally, lambda job, folder: play(env, job, agent, folder), limit, progress
             )
+
+
+async def join(env: Environment, run: Run, plan: Plan, program: str | None = None) -> tuple[list[Job], Tally]:
+    """Write the plan into the run, if their episodes may be pooled. Returns what is left to play, and all the rest.
+
+    `program` is a digest of the agent, if that is a program.
+    """
+    stored = run.manifest if (run.path / "run.json").exists() else None
+    if (
+        stored
+        and stored.agent.max_steps == _STEPS_OF_EARLY_RUNS
+        and "max_steps" not in plan.agent.model_fields_set
+    ):
+        plan = replace(plan, agent=plan.agent.model_copy(update={"max_steps": _STEPS_OF_EARLY_RUNS}))
+    wanted = Manifest(
+        project=str(env.settings.root),
+        environment_name=env.name,
+        agent=plan.agent,
+        environment=await in_thread(sameness.describe, env)
+        | sameness.describe_agent(env, plan.agent, program),
+        tasks=with_arguments(plan.tasks, env.settings.conceal),
+        group=plan.group,
+    )
+    tally, earlier, finished = Tally(), sameness.Earlier(), set()
+    for name, number, folder in run.attempts() if stored else ():
+        earlier.add(name, folder.work(), result := folder.brief())
+        if result and not (result.error and name in plan.tasks and number <= plan.group):
+            tally.add(result)
+            finished.add((name, number))
+    jobs = [
+        Job(name, task, number, plan.agent)
+        for number in range(1, plan.group + 1)
+        for name, task in plan.tasks.items()
+        if (name, number) not in finished
+    ]
+    if stored:
+        if differences := await sameness.differences(
+            env, stored, wanted, earlier, {job.name for job in jobs}
+        ):
+            listed = "".join(f"\n  {line}" for line in differences[:20])
+            raise UsageError(
+                f"The results in {run.path} cannot be mixed with new ones:{listed}\n"
+                f"Use another --output. If only the tests or the graders were mended, run: tribranch regrade {run.path}"
+            )
+        wanted = wanted.model_copy(
+            update={"tasks": stored.tasks | wanted.tasks, "group": max(stored.group, wanted.group)}
+        )
+    write_record(run.path / "run.json", wanted)
+    return jobs, tally
 
 
 async def regrade(env: Environment, run: Run, max_parallel: int | None, progress: Progress) -> Summary:
     """Grade each saved submission on the tasks as they now are."""
     with run.writing(), env.pinned():
-        manifest = run.manifest
-        tasks = _with_arguments(manifest.tasks, env.settings.reveal)
-        jobs = [
-            Job(name, tasks[name], n, manifest.agent) for name, n, folder in run.attempts() if folder.work()
-        ]
-        for job in jobs:
-            env.find(job.task.scenario)
+        manifest, jobs, tally = run.manifest, [], Tally()
+        tasks = with_arguments(manifest.tasks, env.settings.reveal)
+        for name, number, folder in run.attempts():
+            if folder.work():
+                env.find(tasks[name].scenario).bind(tasks[name].args)
+                jobs.append(Job(name, tasks[name], number, manifest.agent))
+            elif result := folder.brief():
+                tally.add(result)
         async with env.running():
             environment = await in_thread(sameness.describe, env)
             limit = env.sandboxes.at_once(max_parallel)
             summary = await _play_all(
-                env, run, jobs, lambda job, folder: play(env, job, None, folder), limit, progress
+                env, run, jobs, tally, lambda job, folder: play(env, job, None, folder), limit, progress
             )
         environment |= sameness.beyond_regrading(manifest.environment)
         write_record(run.path / "run.json", manifest.model_copy(update={"environment": environment}))
         return summary
 
 
-def _with_arguments(tasks: dict[str, ScenarioCall], change: Redact) -> dict[str, ScenarioCall]:
+def with_arguments(tasks: dict[str, ScenarioCall], change: Redact) -> dict[str, ScenarioCall]:
     return {
         name: task.model_copy(update={"args": redacted(task.args, change)}) for name, task in tasks.items()
     }
 
 
-async def _joined(env: Environment, run: Run, wanted: Manifest) -> Manifest:
-    if differences := await sameness.differences(env, run, wanted):
-        listed = "".join(f"\n  {line}" for line in differences[:20])
-        raise UsageError(
-            f"The results in {run.path} cannot be mixed with new ones:{listed}\n"
-            f"Use another --output. If only the tests or the graders were mended, run: tribranch regrade {run.path}"
-        )
-    stored = run.manifest
-    return wanted.model_copy(
-        update={"tasks": stored.tasks | wanted.tasks, "group": max(stored.group, wanted.group)}
-    )
+def sum_up(env: Environment, run: Run, tally: Tally) -> Summary:
+    """Write summary.json, and note the runtimes that were inferred on the way."""
+    manifest = run.manifest
+    if (with_inferred := sameness.describe_runtimes(env) | manifest.environment) != manifest.environment:
+        write_record(run.path / "run.json", manifest.model_copy(update={"environment": with_inferred}))
+    write_record(run.path / "summary.json", summary := tally.summary(manifest))
+    return summary
 
 
 async def _play_all(
-    env: Environment, run: Run, jobs: list[Job], player: Player, limit: int, progress: Progress
+    env: Environment, run: Run, jobs: list[Job], tally: Tally, player: Player, limit: int, progress: Progress
 ) -> Summary:
     async def one(job: Job) -> None:
         progress.finished(await player(job, run.attempt(job.name, job.attempt)))
@@ -124,9 +154,8 @@ async def _play_all(
     try:
         await each(jobs, one, limit)
     finally:
-        manifest = run.manifest
-        if (with_inferred := sameness.describe_runtimes(env) | manifest.environment) != manifest.environment:
-            write_record(run.path / "run.json", manifest.model_copy(update={"environment": with_inferred}))
-        summary = summarise(manifest, run.results())
-        write_record(run.path / "summary.json", summary)
+        for job in jobs:
+            if result := run.attempt(job.name, job.attempt).brief():
+                tally.add(result)
+        summary = sum_up(env, run, tally)
     return summary

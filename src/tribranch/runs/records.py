@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from tribranch.agents.attempt import AgentConfig, StopReason
-from tribranch.agents.trajectory import Usage
+from tribranch.agents.attempt import StopReason
+from tribranch.agents.config import AgentConfig
+from tribranch.agents.trajectory import ToolCall, Usage
 from tribranch.base.record import Record
 from tribranch.episode.outcome import Subscore
 from tribranch.project.taskset import ScenarioCall
@@ -54,6 +55,8 @@ class Work(Stored):
     refused: str | None = None
     omitted: dict[str, int] = Field(default_factory=dict)
     """The size of each file that was too large to save."""
+    served: tuple[ToolCall, ...] | None = None
+    """For an agent with tools of its own: its calls of the project's, which are all that can be replayed."""
 
 
 class Failure(Record):
@@ -61,8 +64,8 @@ class Failure(Record):
     message: str
 
 
-class EpisodeResult(Stored):
-    """result.json."""
+class Brief(Stored):
+    """As much of result.json as a summary needs."""
 
     task: str
     attempt: int
@@ -75,16 +78,30 @@ class EpisodeResult(Stored):
     trees: Trees | None = None
     stop_reason: StopReason | None = None
     steps: int = 0
+    tool_calls: int | None = None
     seconds: float = 0
     usage: Usage = Usage()
     """Of this attempt, and of any earlier tries at it that were cut short."""
+    info: dict[str, Any] = Field(default_factory=dict)
+
+
+class EpisodeResult(Brief):
+    """result.json."""
+
     subscores: tuple[Subscore, ...] = ()
     content: str | None = None
-    info: dict[str, Any] = Field(default_factory=dict)
     verdicts: tuple[Verdict, ...] = ()
 
 
 Interval = tuple[float, float]
+
+
+class TaskSummary(Record):
+    mean_reward: float | None
+    passed: int
+    graded: int
+    errored: int
+    weaker: bool
 
 
 class Summary(Stored):
@@ -103,3 +120,8 @@ class Summary(Stored):
     weaker: int
     """Episodes graded by less than a report of each test."""
     usage: Usage
+    toolless: int = 0
+    """Graded episodes in which a model replied and never called a tool."""
+    by_task: dict[str, TaskSummary] = Field(default_factory=dict)
+    failures: dict[str, Failure] = Field(default_factory=dict)
+    """The first few different errors, each by a task that had it."""

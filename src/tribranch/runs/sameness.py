@@ -6,16 +6,15 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from tribranch.agents.attempt import AgentConfig
+from tribranch.agents.config import AgentConfig
 from tribranch.base import cache
 from tribranch.base.concurrency import each
 from tribranch.base.package import PACKAGE
 from tribranch.errors import TribranchError
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
-from tribranch.runs.records import EpisodeResult, Manifest, Work
+from tribranch.runs.records import Brief, Manifest, Work
 from tribranch.runs.redaction import redacted
-from tribranch.runs.store import Run
 from tribranch.task.task import Trees
 
 _AGENTS_LIMITS = ("network", "bash_timeout", "max_memory_mb", "max_processes", "max_file_mb")
@@ -53,9 +52,9 @@ def describe_runtimes(env: Environment) -> dict[str, str]:
     }
 
 
-def describe_agent(env: Environment, agent: AgentConfig) -> dict[str, str]:
+def describe_agent(env: Environment, agent: AgentConfig, program: str | None) -> dict[str, str]:
     """The module of a user's own agent, and those beside it or in the project that it has imported."""
-    found: dict[str, str] = {}
+    found = {f"{_AGENTS_CODE}its program": program[:12]} if program else {}
     pending = [sys.modules.get(agent.name.partition(":")[0])] * (":" in agent.name)
     folders = [env.settings.root, *(Path(m.__file__).parent for m in pending if m and m.__file__)]
     while pending:
@@ -80,32 +79,36 @@ def beyond_regrading(parts: dict[str, str]) -> dict[str, str]:
     return {part: digest for part, digest in parts.items() if part in limits or part.startswith(_AGENTS_CODE)}
 
 
-class _Earlier(NamedTuple):
+class _Graded(NamedTuple):
     """What an attempt was given, and what it was last graded on."""
 
+    prompt: str
     baseline: str | None
     definition: str
     trees: Trees | None
 
-    @classmethod
-    def of(cls, work: Work, result: EpisodeResult | None) -> "_Earlier":
-        graded = result if result and result.definition else work
-        return cls(work.trees.baseline if work.trees else None, graded.definition, graded.trees)
+
+class Earlier:
+    """What the attempts that a run already holds were made on. Attempts that agree are kept as one."""
+
+    def __init__(self) -> None:
+        self.by_task: defaultdict[str, set[_Graded]] = defaultdict(set)
+
+    def add(self, task: str, work: Work | None, result: Brief | None) -> None:
+        if work:
+            graded = result if result and result.definition else work
+            baseline = work.trees.baseline if work.trees else None
+            self.by_task[task].add(_Graded(cache.key(work.prompt), baseline, graded.definition, graded.trees))
 
 
-async def differences(env: Environment, run: Run, wanted: Manifest) -> list[str]:
-    stored = run.manifest
-    attempts: defaultdict[str, set[_Earlier]] = defaultdict(set)
-    prompts: defaultdict[str, set[str]] = defaultdict(set)
-    for name, _, folder in run.attempts():
-        if work := folder.work():
-            attempts[name].add(_Earlier.of(work, folder.result()))
-            prompts[name].add(cache.key(work.prompt))
-    if not attempts:
+async def differences(
+    env: Environment, stored: Manifest, wanted: Manifest, earlier: Earlier, unfinished: set[str]
+) -> list[str]:
+    """Only the wanted tasks are looked at, since no attempt will join the others."""
+    if not earlier.by_task:
         return []
-
     found = [
-        f"the agent's {name} was {old}, and is {new}"
+        f"the agent's {name} was {old!s:.100}, and is {new!s:.100}"
         for (name, old), (_, new) in zip(stored.agent, wanted.agent, strict=True)
         if old != new
     ]
@@ -114,25 +117,31 @@ async def differences(env: Environment, run: Run, wanted: Manifest) -> list[str]
     ]
 
     async def of_task(name: str) -> list[str]:
-        if name in wanted.tasks and wanted.tasks[name] != stored.tasks[name]:
+        if wanted.tasks[name] != stored.tasks[name]:
             return [f"the arguments of task {name} changed"]
-        changed = await _changed(env, stored.tasks[name], attempts[name], prompts[name])
+        changed = await _changed(
+            env, stored.tasks[name], earlier.by_task[name], is_settled=name not in unfinished
+        )
         return [f"{part} of task {name} changed" for part in changed]
 
-    return found + [
-        line for lines in await each(list(attempts), of_task, env.sandboxes.at_once()) for line in lines
-    ]
+    names = [name for name in earlier.by_task if name in wanted.tasks]
+    return found + [line for lines in await each(names, of_task, env.sandboxes.at_once()) for line in lines]
 
 
 async def _changed(
-    env: Environment, task: ScenarioCall, attempts: set[_Earlier], prompts: set[str]
+    env: Environment, task: ScenarioCall, attempts: set[_Graded], *, is_settled: bool
 ) -> list[str]:
     """A regrade mends the tests, golden and the graders. It cannot mend the prompt or the baseline."""
-    if task.scenario not in env.scenarios:
+    scenario = env.find(task.scenario)
+    is_new_scenario = {earlier.definition for earlier in attempts} != {scenario.digest}
+    if is_settled and not is_new_scenario and scenario.source and scenario.source.is_pinned:
         return []
+    prompts, arguments = {earlier.prompt for earlier in attempts}, redacted(task.args, env.settings.reveal)
 
     async def started() -> tuple[Trees | None, str]:
-        async with env.episode(task.scenario, **redacted(task.args, env.settings.reveal)) as episode:
+        episode = env.episode(task.scenario, **arguments)
+        episode.is_lazy = True
+        async with episode:
             return episode.trees, cache.key(env.settings.redact(episode.prompt))
 
     try:
@@ -148,5 +157,4 @@ async def _changed(
         for ref, old in (*vars(earlier.trees).items(), ("baseline", earlier.baseline))
         if getattr(trees, ref, None) != old
     }
-    is_new_scenario = {earlier.definition for earlier in attempts} != {env.find(task.scenario).digest}
     return [*["the scenario"] * is_new_scenario, *sorted(changed), *["the prompt"] * is_new_prompt]

@@ -1,12 +1,12 @@
-"""Statistics, as pure functions. The unit is the task, since attempts at one task are not independent."""
+"""Statistics, and the summary of a run. The unit is the task, since attempts at one task are not independent."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
 from tribranch.agents.trajectory import Usage
-from tribranch.runs.records import EpisodeResult, Interval, Manifest, Summary
+from tribranch.runs.records import Brief, Failure, Interval, Manifest, Summary, TaskSummary
 
 _Z = 1.959964
 
@@ -32,7 +32,7 @@ def interval(values: Sequence[float], low: float = 0, high: float = 1) -> Interv
     return max(low, min(mean, centre - margin)), min(high, max(mean, centre + margin))
 
 
-def rewards_by_task(results: Iterable[EpisodeResult]) -> dict[str, list[float]]:
+def rewards_by_task(results: Iterable[Brief]) -> dict[str, list[float]]:
     """Errored episodes have no reward, and take no part."""
     rewards: dict[str, list[float]] = {}
     for result in results:
@@ -45,27 +45,68 @@ def passes(rewards: Iterable[float]) -> int:
     return sum(reward >= 1 for reward in rewards)
 
 
-def summarise(manifest: Manifest, results: Sequence[EpisodeResult]) -> Summary:
-    rewards = rewards_by_task(results)
-    means = [fmean(earned) for earned in rewards.values()]
-    counts = [(len(rewards.get(task, ())), passes(rewards.get(task, ()))) for task in manifest.tasks]
-    chances: dict[int, list[float]] = {}
-    for k in range(1, manifest.group + 1):
-        each = [
-            chance for attempts, passed in counts if (chance := pass_at_k(attempts, passed, k)) is not None
-        ]
-        chances[k] = each if len(each) == len(counts) else []
-    errors = Counter(result.error.boundary for result in results if result.error)
-    return Summary(
-        tasks=len(manifest.tasks),
-        graded=len(results) - errors.total(),
-        errored=errors.total(),
-        pending=len(manifest.tasks) * manifest.group - len(results),
-        mean_reward=fmean(means) if means else None,
-        mean_reward_interval=interval(means) if means else None,
-        pass_at_k={k: fmean(each) if each else None for k, each in chances.items()},
-        pass_at_k_interval={k: interval(each) if each else None for k, each in chances.items()},
-        errors=dict(errors),
-        weaker=sum(bool(result.info.get("weaker")) for result in results),
-        usage=sum((result.usage for result in results), Usage()),
-    )
+class Tally:
+    """Takes results one at a time, and keeps only their rewards. So memory stays flat however large the run."""
+
+    def __init__(self, results: Iterable[Brief] = ()) -> None:
+        self._rewards: defaultdict[str, list[float]] = defaultdict(list)
+        self._errored, self._weaker, self._errors = Counter[str](), Counter[str](), Counter[str]()
+        self._failures: dict[Failure, str] = {}
+        self._usage, self._toolless = Usage(), 0
+        for result in results:
+            self.add(result)
+
+    def add(self, result: Brief) -> None:
+        if result.reward is not None:
+            self._rewards[result.task].append(result.reward)
+            self._toolless += result.tool_calls == 0 and result.usage.completion_tokens > 0
+        if result.error:
+            self._errored[result.task] += 1
+            self._errors[result.error.boundary] += 1
+            if len(self._failures) < 10:
+                self._failures.setdefault(result.error, result.task)
+        self._weaker[result.task] += bool(result.info.get("weaker"))
+        self._usage += result.usage
+
+    def summary(self, manifest: Manifest) -> Summary:
+        tasks = {task: self._of(task) for task in manifest.tasks}
+        means = [task.mean_reward for task in tasks.values() if task.mean_reward is not None]
+        chances: dict[int, list[float]] = {}
+        for k in range(1, manifest.group + 1):
+            each = [
+                chance
+                for task in tasks.values()
+                if (chance := pass_at_k(task.graded, task.passed, k)) is not None
+            ]
+            chances[k] = each if len(each) == len(tasks) else []
+        graded, errored = sum(task.graded for task in tasks.values()), self._errors.total()
+        return Summary(
+            tasks=len(tasks),
+            graded=graded,
+            errored=errored,
+            pending=len(tasks) * manifest.group - graded - errored,
+            mean_reward=fmean(means) if means else None,
+            mean_reward_interval=interval(means) if means else None,
+            pass_at_k={k: fmean(each) if each else None for k, each in chances.items()},
+            pass_at_k_interval={k: interval(each) if each else None for k, each in chances.items()},
+            errors=dict(self._errors),
+            weaker=self._weaker.total(),
+            usage=self._usage,
+            toolless=self._toolless,
+            by_task=tasks,
+            failures={task: failure for failure, task in self._failures.items()},
+        )
+
+    def _of(self, task: str) -> TaskSummary:
+        earned = self._rewards[task]
+        return TaskSummary(
+            mean_reward=fmean(earned) if earned else None,
+            passed=passes(earned),
+            graded=len(earned),
+            errored=self._errored[task],
+            weaker=bool(self._weaker[task]),
+        )
+
+
+def summarise(manifest: Manifest, results: Iterable[Brief]) -> Summary:
+    return Tally(results).summary(manifest)

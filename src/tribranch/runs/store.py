@@ -17,21 +17,20 @@ from tribranch.base.output import check_output, folder_name, write
 from tribranch.base.record import Record
 from tribranch.base.text import read_bytes
 from tribranch.errors import UsageError, explain
-from tribranch.runs.records import FORMAT, EpisodeResult, Manifest, Work
+from tribranch.runs.records import FORMAT, Brief, EpisodeResult, Manifest, Work
 from tribranch.runs.redaction import Redact, redacted
 
 R = TypeVar("R", bound=Record)
 _ATTEMPT_FILE = re.compile(
-    r"(result|trajectory|submission)(\.\d+)?\.json|tests(\.\d+)?\.log|patch\.diff|\..*\.partial"
+    r"(result|trajectory|submission)(\.\d+)?\.json|calls(\.\d+)?\.jsonl|tests(\.\d+)?\.log|patch\.diff|\..*\.partial"
 )
 
 
 def write_record(path: Path, record: Record, redact: Redact | None = None) -> None:
     record = redacted(record, redact) if redact else record
-    transcript = isinstance(record, Trajectory)
-    text = json.dumps(record.model_dump(mode="json", exclude_none=transcript), indent=1, ensure_ascii=False)
+    text = json.dumps(record.model_dump(mode="json"), indent=1, ensure_ascii=False)
     # A model can send half of a surrogate pair, which no reader of JSON should have to take.
-    write(path, f"{text}\n".encode(errors="replace"), durable=not transcript)
+    write(path, f"{text}\n".encode(errors="replace"))
 
 
 def read_record(path: Path, kind: type[R]) -> R | None:
@@ -52,6 +51,10 @@ class AttemptFolder:
 
     def result(self) -> EpisodeResult | None:
         return read_record(self.path / "result.json", EpisodeResult)
+
+    def brief(self) -> Brief | None:
+        """The result without its tests, of which there may be thousands."""
+        return read_record(self.path / "result.json", Brief)
 
     def work(self) -> Work | None:
         return read_record(self.path / "submission.json", Work)
@@ -131,8 +134,12 @@ class Run:
     def attempts(self) -> Iterator[tuple[str, int, AttemptFolder]]:
         manifest = self.manifest
         for task in manifest.tasks:
+            folder = self.path / folder_name(task)
             for number in range(1, manifest.group + 1):
-                yield task, number, self.attempt(task, number)
+                yield task, number, AttemptFolder(folder / f"attempt_{number}")
+
+    def briefs(self) -> Iterator[Brief]:
+        return (brief for _, _, folder in self.attempts() if (brief := folder.brief()))
 
     def results(self) -> list[EpisodeResult]:
         return [result for _, _, folder in self.attempts() if (result := folder.result())]

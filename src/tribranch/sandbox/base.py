@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,9 +46,16 @@ class Layout:
     """Host folders, each with a `home/` and a `workspace/`. A later one covers an earlier, and `tree` covers all."""
     python: Path | None = None
     """An installation of Python on the host, to show read-only in the same place."""
+    mounts: Mapping[str, Path] = field(default_factory=dict)
+    """An agent's program: files and folders of the host to show read-only, by their places inside."""
     role: Role = "agent"
     stop: threading.Event = field(default_factory=threading.Event)
     """Once set, whatever waits on the sandbox raises Stopped. This is how a deadline reaches a thread."""
+
+    @property
+    def shown(self) -> dict[str, Path]:
+        """All that is shown of the host on top of the backend's own."""
+        return {**({str(self.python): self.python} if self.python else {}), **self.mounts}
 
 
 class Sandbox(Protocol):
@@ -125,4 +132,7 @@ def network_variables() -> dict[str, str]:
 
 def site_packages(python: Path) -> list[Path]:
     """What to cover of a host's Python, for it may hold a later release of the package under test."""
-    return sorted({path.resolve() for path in python.glob("lib/python3*/site-packages")})
+    is_an_agents = (python / "pyvenv.cfg").exists()
+    return (
+        [] if is_an_agents else sorted({path.resolve() for path in python.glob("lib/python3*/site-packages")})
+    )

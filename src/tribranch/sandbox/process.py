@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, Self
 
+import anyio
+
 from tribranch.base.command import CommandResult, Exit, Printed
 from tribranch.base.text import tail
 from tribranch.errors import SandboxError
@@ -65,7 +67,7 @@ class Process:
         self.status: int | None = None
         self._stdin: int | None = stdin
         self._streams = {stdout: Stream.STDOUT, stderr: Stream.STDERR}
-        self._status_pipe = status
+        self._stdout, self._status_pipe = stdout, status
         self._descriptors = [stdout, stderr, status]
         self._stop = stop
         self._unsent = bytearray()
@@ -115,6 +117,20 @@ class Process:
             if chunk := self._take(descriptor, 1 << 20):
                 yield stream, chunk
 
+    async def receive(self) -> bytes:
+        """The next of stdout, for a caller on the event loop. Raises EndOfStream once it has closed."""
+        await anyio.wait_readable(self._stdout)
+        if chunk := os.read(self._stdout, CHUNK):
+            return chunk
+        raise anyio.EndOfStream
+
+    async def transmit(self, data: bytes) -> None:
+        """As `send`, for such a caller. It waits until all has gone out."""
+        self.send(data)
+        while self._unsent and self._stdin is not None:
+            await anyio.wait_writable(self._stdin)
+            self._write()
+
     def _take(self, descriptor: int, size: int = CHUNK) -> bytes:
         try:
             chunk = os.read(descriptor, size)
@@ -154,13 +170,14 @@ def run(
     stdin: bytes = b"",
     limit: int = 1 << 20,
     stdout: Sink | None = None,
+    cancel: threading.Event | None = None,
 ) -> CommandResult:
     """Run a command to its end. After a timeout it is the caller's to end the command or the sandbox."""
     out, err = Output(limit), Output(limit)
     sinks = {Stream.STDOUT: stdout or out, Stream.STDERR: err}
     with sandbox.spawn(argv) as process:
         process.send(stdin, last=True)
-        for stream, chunk in process.read(timeout):
+        for stream, chunk in process.read(timeout, cancel):
             sinks[stream].write(chunk)
     if process.status != 0:
         sandbox.control(":")

@@ -7,6 +7,7 @@ import anyio
 
 from tribranch.episode.episode import Episode
 from tribranch.episode.outcome import Outcome
+from tribranch.episode.toolbox import ToolOutput
 from tribranch.errors import UsageError
 from tribranch.project.environment import Environment
 
@@ -30,12 +31,12 @@ class Harness:
                 self._episode = None
                 raise
 
-    async def current(self) -> Episode:
-        """The episode that a tool call belongs to, once any setup has finished."""
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolOutput:
+        """A call waits until any setup has finished."""
         if self._starting.locked():
             async with self._starting:
                 pass
-        return self._episode or await self.env.outside_episode()
+        return await (self._episode or await self.env.outside_episode()).call_tool(name, arguments)
 
     def running(self, scenario: str | None = None) -> Episode:
         if self._episode is None:

@@ -6,18 +6,21 @@ import secrets
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 from tribranch.base.logs import log
 from tribranch.base.text import printable
+from tribranch.base.web import listen, serving, url_of
 from tribranch.episode.outcome import Outcome
 from tribranch.project.environment import Environment
+from tribranch.runs.store import Run
 from tribranch.server.harness import Harness
 from tribranch.server.hud5 import HudServer
 from tribranch.server.lifetime import on_signal, watch_tasks
 from tribranch.server.pool import Live, Pool
+from tribranch.server.recorder import recorder
 from tribranch.server.routes import Routes
-from tribranch.server.web import listen, serving, url_of
 from tribranch.settings import SERVER_TOKEN
 
 
@@ -31,8 +34,12 @@ async def serve(
     scenario: str | None = None,
     arguments: Mapping[str, Any] | None = None,
     report: Callable[[Outcome], None] = print,
+    output: Path | None = None,
 ) -> None:
-    """With a `scenario`, one episode starts at once, and its grade goes to `report` at the end."""
+    """With a `scenario`, one episode starts at once, and its grade goes to `report` at the end.
+
+    With `output`, the episodes are kept there as a run.
+    """
     pool, harness, over = Pool(env), Harness(env), on_signal()
     hud = HudServer(harness)
     given = token or env.settings.secret(SERVER_TOKEN)
@@ -41,7 +48,10 @@ async def serve(
     with listen(host, port) as listener:
         url = url_of(listener)
         async with AsyncExitStack() as stack:
-            for part in (env.running(), routes.running(), serving(routes, listener), pool.running()):
+            await stack.enter_async_context(env.running())
+            if output:
+                pool.recorder = await stack.enter_async_context(recorder(env, Run(output)))
+            for part in (routes.running(), serving(routes, listener), pool.running()):
                 await stack.enter_async_context(part)
             stack.push_async_callback(harness.close)
             if watch:

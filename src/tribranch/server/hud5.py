@@ -13,11 +13,11 @@ from pydantic import AnyUrl, Field, InstanceOf
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import to_jsonable_python
 
+from tribranch.episode.mcp import describe, tool_server
 from tribranch.episode.outcome import Outcome
 from tribranch.episode.scenario import Scenario
 from tribranch.errors import TribranchError
 from tribranch.server.harness import Harness
-from tribranch.server.tools import describe, tool_server
 
 SUBMIT = "_hud_submit"
 
@@ -56,7 +56,9 @@ class HudServer:
     def __init__(self, harness: Harness) -> None:
         self._harness = harness
         self._published: list[tuple[Setup, Evaluate]] = []
-        self.mcp = tool_server(harness.env, harness.current, HidingSubmit)
+        self.mcp = tool_server(
+            harness.env.name, harness.env.toolbox.tools.values(), harness.call_tool, HidingSubmit
+        )
         self.mcp.tool(self._submit, name=SUBMIT)
         self.publish()
 

@@ -14,14 +14,14 @@ from typing import Any
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from tribranch import __version__
+from tribranch.base.web import listen, serving, url_of
+from tribranch.episode.mcp import describe
 from tribranch.errors import TribranchError, UsageError
 from tribranch.project.environment import Environment
 from tribranch.server.hud5 import grade_json
 from tribranch.server.lifetime import on_signal, watch_tasks
 from tribranch.server.pool import Full, Live, Pool, new_id
 from tribranch.server.routes import Routes
-from tribranch.server.tools import describe
-from tribranch.server.web import listen, serving, url_of
 
 MAX_FRAME_BYTES = 16 << 20
 PARSE_ERROR, WRONG_STATE, UNKNOWN_METHOD, BAD_PARAMS, TASK_FAILED = -32700, -32600, -32601, -32602, -32000

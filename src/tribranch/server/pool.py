@@ -4,15 +4,19 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from tribranch.agents.attempt import Attempt
 from tribranch.base.logs import log
 from tribranch.episode.episode import Episode
 from tribranch.episode.outcome import Outcome
-from tribranch.errors import TaskError, UsageError
+from tribranch.episode.toolbox import ToolOutput
+from tribranch.errors import ModelError, TaskError, TribranchError, UsageError
 from tribranch.project.environment import Environment
+from tribranch.runs.recording import Recording
+from tribranch.server.recorder import CLIENT, Recorder
 
 
 class Full(Exception):
@@ -30,6 +34,8 @@ class Live:
     expires: bool = True
     last_used: float = field(default_factory=time.monotonic)
     users: int = 0
+    recorded: tuple[Recording, Attempt] | None = None
+    """Until its result is written."""
 
     @contextmanager
     def in_use(self) -> Iterator[Episode]:
@@ -40,16 +46,39 @@ class Live:
         finally:
             self.users, self.last_used = self.users - 1, time.monotonic()
 
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolOutput:
+        with self.in_use() as episode:
+            return await (self.recorded[1] if self.recorded else episode).call_tool(name, arguments)
+
     async def grade(self, answer: str | None) -> Outcome:
         """Asking again gives the same grade, so a client may repeat a request whose reply it lost."""
         with self.in_use() as episode:
-            return await episode.grade(answer)
+            if not self.recorded:
+                return await episode.grade(answer)
+            (recording, attempt), self.recorded = self.recorded, None
+            with closing(recording):
+                try:
+                    await recording.submit(attempt, attempt.conclude(answer))
+                    outcome = await episode.grade(answer)
+                except TribranchError as error:
+                    await recording.conclude(error)
+                    raise
+                await recording.conclude(outcome)
+            return outcome
+
+    async def close(self) -> None:
+        await self.episode.close()
+        if self.recorded:
+            (recording, _), self.recorded = self.recorded, None
+            with closing(recording):
+                await recording.conclude(ModelError("The episode was closed before its grade was asked for."))
 
 
 class Pool:
     def __init__(self, env: Environment) -> None:
         self.env = env
         self.live: dict[str, Live] = {}
+        self.recorder: Recorder | None = None
 
     def check(self, scenario: str, arguments: Mapping[str, Any]) -> None:
         """Wrong arguments are the caller's mistake, and no fault of the task."""
@@ -71,11 +100,14 @@ class Pool:
         except BaseException:
             self.live.pop(live.id, None)
             raise
+        if self.recorder:
+            recording = self.recorder.record(live.episode, self.env(scenario, **arguments))
+            live.recorded = recording, recording.begin(CLIENT)
         return live
 
     async def close(self, live: Live) -> None:
         """An episode counts as live until its last process has gone."""
-        await live.episode.close()
+        await live.close()
         if self.live.get(live.id) is live:
             del self.live[live.id]
 

@@ -1,7 +1,8 @@
 """The HTTP routes. An episode's URL offers its tools and nothing else; all the rest needs the token."""
 
+import base64
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -9,8 +10,8 @@ from urllib.parse import urlsplit
 from fastmcp import FastMCP
 from fastmcp.server.dependencies import get_http_request
 from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
-from fastmcp.tools import Tool, ToolResult
-from pydantic import ValidationError
+from fastmcp.tools import Tool
+from pydantic import BaseModel, RootModel, ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -18,17 +19,21 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tribranch.base.concurrency import in_thread
 from tribranch.base.record import Record
-from tribranch.episode.episode import Episode
+from tribranch.base.web import body_of
+from tribranch.episode.mcp import mcp_app, tool_server
+from tribranch.episode.toolbox import ToolOutput
 from tribranch.errors import TribranchError, UsageError, explain
 from tribranch.project.taskset import ScenarioCall
 from tribranch.server.hud5 import grade_json
 from tribranch.server.pool import Full, Live, Pool
-from tribranch.server.tools import tool_server
 
-R = TypeVar("R", bound=Record)
-MAX_BODY_BYTES = 32 << 20
+R = TypeVar("R", bound=BaseModel)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+Arguments = RootModel[dict[str, Any]]
 
 
 class Answer(Record):
@@ -39,13 +44,14 @@ class Routes:
     def __init__(self, pool: Pool, harness: FastMCP | None, token: str) -> None:
         """`harness` is the HUD 0.5 wire, at /mcp."""
         self._pool, self._token = pool, token
-        tools = tool_server(pool.env, _episode_of_request)
+        tools = tool_server(pool.env.name, pool.env.toolbox.tools.values(), _call_of_request)
         tools.add_middleware(_OfThisEpisode())
-        self._tools, self._harness = (mcp_app(server) for server in (tools, harness or FastMCP()))
+        self._tools, self._harness = mcp_app(tools), mcp_app(harness or FastMCP(), sessions=True)
         self._router = Starlette(
             routes=[
                 Route("/scenarios", self._scenarios),
                 Route("/episodes", self._start, methods=["POST"]),
+                Route("/episodes/{id}/tools/{name}", self._call, methods=["POST"]),
                 Route("/episodes/{id}/grade", self._grade, methods=["POST"]),
                 Route("/episodes/{id}", self._close, methods=["DELETE"]),
                 Route("/mcp", self._harness),
@@ -68,6 +74,8 @@ class Routes:
                 app, scope = self._tools, {**scope, "path": "/mcp", "live": self._pool.live[name]}
             case ["episodes", _, "mcp"]:
                 app = _refusal(404, "There is no such episode. It was closed, or it expired.")
+            case ["episodes", _, "tools", _]:
+                pass
             case _ if not self._has_token(request):
                 app = _refusal(401, "Send the server's token, as `Authorization: Bearer TOKEN`.")
         await app(scope, receive, send)
@@ -98,9 +106,15 @@ class Routes:
             {"id": live.id, "mcp_url": url, "prompt": live.episode.prompt, "tools": live.episode.tools}, 201
         )
 
+    async def _call(self, request: Request) -> Response:
+        live, arguments = self._find(request), await _body(request, Arguments)
+        return JSONResponse({"output": await live.call_tool(request.path_params["name"], arguments.root)})
+
     async def _grade(self, request: Request) -> Response:
         live, body = self._find(request), await _body(request, Answer)
-        return JSONResponse(grade_json(await live.grade(body.answer)))
+        grade = grade_json(await live.grade(body.answer))
+        with live.in_use() as episode:
+            return JSONResponse(grade | _as_json(await in_thread(episode.patch)))
 
     async def _close(self, request: Request) -> Response:
         await self._pool.close(self._find(request))
@@ -116,20 +130,8 @@ class _OfThisEpisode(Middleware):
     async def on_list_tools(
         self, context: MiddlewareContext[Any], call_next: CallNext[Any, Sequence[Tool]]
     ) -> Sequence[Tool]:
-        episode = await _episode_of_request()
+        episode = _live_of_request().episode
         return [tool for tool in await call_next(context) if episode.scenario.offers(tool.name)]
-
-    async def on_call_tool(
-        self, context: MiddlewareContext[Any], call_next: CallNext[Any, ToolResult]
-    ) -> ToolResult:
-        with _live_of_request().in_use():
-            return await call_next(context)
-
-
-def mcp_app(server: FastMCP) -> Any:
-    return server.http_app(
-        "/mcp", json_response=True, host_origin_protection=False, max_request_body_size=MAX_BODY_BYTES
-    )
 
 
 def _live_of_request() -> Live:
@@ -137,8 +139,16 @@ def _live_of_request() -> Live:
     return live
 
 
-async def _episode_of_request() -> Episode:
-    return _live_of_request().episode
+async def _call_of_request(name: str, arguments: Mapping[str, Any]) -> ToolOutput:
+    return await _live_of_request().call_tool(name, arguments)
+
+
+def _as_json(patch: bytes) -> dict[str, str]:
+    """JSON holds only text. A patch that is not UTF-8 comes in Base64 too, which keeps its bytes."""
+    text = patch.decode(errors="replace")
+    return {"patch": text} | (
+        {} if text.encode() == patch else {"patch_base64": base64.b64encode(patch).decode()}
+    )
 
 
 def _is_local(origin: str | None) -> bool:
@@ -149,13 +159,8 @@ def _is_local(origin: str | None) -> bool:
 
 
 async def _body(request: Request, kind: type[R]) -> R:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise HTTPException(413, f"The body is over {MAX_BODY_BYTES >> 20} MB.")
     try:
-        return kind.model_validate_json(body or b"{}")
+        return kind.model_validate_json(await body_of(request) or b"{}")
     except ValidationError as error:
         raise UsageError(explain(error, kind.model_fields)) from None
 

@@ -14,7 +14,13 @@ from tribranch.runs.stats import summarise
 from tribranch.runs.store import Run
 
 _MOST_BYTES = 500_000
-_LIMITS = {"steps": "its steps", "time": "its time", "cost": "its budget", "context": "its context window"}
+_LIMITS = {
+    "steps": "its steps",
+    "time": "its time",
+    "cost": "its budget",
+    "context": "its context window",
+    "length": "the length of a reply",
+}
 
 
 class Runs:
@@ -44,7 +50,7 @@ class Runs:
         about = {
             "name": run.path.resolve().name,
             "agent": manifest.agent,
-            "summary": summarise(manifest, results),
+            "summary": summarise(manifest, results).model_copy(update={"by_task": {}}),
         }
         return {**about, "rows": rows}, results
 
@@ -103,6 +109,8 @@ def why(result: EpisodeResult | None, work: Work | None, changed: bool) -> list[
         reasons.append(
             f"The agent had used up {_LIMITS[result.stop_reason]}, and was graded on what it left."
         )
+    if result.stop_reason == "refusal":
+        reasons.append("The model refused to go on, and was graded on what it left.")
     if discarded := sorted({path for verdict in result.verdicts for path in verdict.discarded}):
         reasons.append(f"Its changes to {some(discarded)} were discarded, since those paths are protected.")
     if len(result.subscores) > 1 or not reasons:

@@ -11,9 +11,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
+from tribranch.base.web import listen, serving, url_of
 from tribranch.errors import UsageError
 from tribranch.server.lifetime import on_signal
-from tribranch.server.web import listen, serving, url_of
 from tribranch.viewer.data import Runs
 from tribranch.viewer.page import render
 from tribranch.viewer.tasks import Tasks

@@ -4,7 +4,7 @@ import copy
 import shutil
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -38,11 +38,18 @@ class Workspaces:
         self.catalog = Catalog(settings)
         self.repo: str | None = None
         self.runtime = Runtime.of(settings)
+        self._mounts: Mapping[str, Path] = {}
 
     def of(self, repo: str | None, runtime: Runtime | None = None) -> Self:
         """The same for another repository or runtime. Mirrors and the backend are shared."""
         other = copy.copy(self)
         other.repo, other.runtime = repo, runtime or Runtime.of(self.settings)
+        return other
+
+    def showing(self, mounts: Mapping[str, Path]) -> Self:
+        """The same, with an agent's program in the agent's sandbox."""
+        other = copy.copy(self)
+        other._mounts = mounts
         return other
 
     @property
@@ -81,7 +88,9 @@ class Workspaces:
     @contextmanager
     def open(self, baseline: str | None, role: Role, stop: threading.Event) -> Iterator[Workspace]:
         """A new workspace that holds the baseline, or nothing."""
-        layout = replace(self.layout(baseline, stop), role=role)
+        layout = replace(
+            self.layout(baseline, stop), role=role, mounts=self._mounts if role == "agent" else {}
+        )
         with ExitStack() as stack:
             held = [stack.enter_context(closing(cache.Held(entry))) for entry in _entries(layout)]
             sandbox = stack.enter_context(self.backend.open(layout))

@@ -193,7 +193,7 @@ class Bubblewrap:
         }
         for target, name in writable.items():
             argv += [*parents(target), "--bind", str(scratch / name), target]
-        argv += self._host.arguments(layout.python, network=network, setup=installing)
+        argv += self._host.arguments(layout.shown, network=network, setup=installing)
         argv += [*parents(_PIPES), "--ro-bind", str(scratch / "pipes"), _PIPES]
         argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
         environment = variables(layout, self._host.path)

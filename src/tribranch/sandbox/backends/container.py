@@ -89,10 +89,10 @@ class Containers:
         # fills faster than a container's own layer.
         mounts = [_volume(layout.workdir, fill=False), *self._kept(layout)]
         covered = {PRIVATE: "ro,mode=0"}
-        if (python := layout.python) and sys.platform == "linux":
-            mounts.append({"Type": "bind", "Source": str(python), "Target": str(python), "ReadOnly": True})
-            covered |= dict.fromkeys(map(str, site_packages(python)), "ro")
-            covered |= {"/root": "mode=755"} if python.is_relative_to("/root") else {}
+        for target, source in layout.shown.items() if sys.platform == "linux" else ():
+            mounts.append({"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": True})
+            covered |= dict.fromkeys(map(str, site_packages(source)), "ro")
+        covered |= {"/root": "mode=755"} if _leads_through_root(layout) else {}
         with talking("create a container") as engine:
             created = engine.create_container(
                 self._image["Id"],
@@ -174,6 +174,10 @@ class Container(Supervised):
         return Process(stdin[1], stdout[0], stderr[0], status[0], self.layout.stop)
 
 
+def _leads_through_root(layout: Layout) -> bool:
+    return sys.platform == "linux" and any(target.startswith("/root/") for target in layout.shown)
+
+
 def _volume(path: str, *, fill: bool) -> Any:
     return {"Type": "volume", "Target": path, "VolumeOptions": {"NoCopy": not fill}}
 
@@ -224,8 +228,8 @@ def _archives(layout: Layout) -> Iterator[Any]:
             member = tarfile.TarInfo(folder[1:])
             member.type, member.mode = tarfile.DIRTYPE, 0o755
             archive.addfile(_owned(member))
-        if sys.platform == "linux" and layout.python and layout.python.is_relative_to("/root"):
-            # The empty cover of /root takes on the mode of what it covers, and the way to Python leads through it.
+        if _leads_through_root(layout):
+            # The empty cover of /root takes on the mode of what it covers.
             member = tarfile.TarInfo("root")
             member.type, member.mode = tarfile.DIRTYPE, 0o755
             archive.addfile(member)

@@ -46,13 +46,14 @@ class HostView:
         self.path = ":".join([*(f"{path}/bin" for path in self.toolchains), f"{TOOLS}/bin", SYSTEM_PATH])
         self._arguments = self._system()
 
-    def arguments(self, interpreter: Path | None, *, network: bool, setup: bool) -> list[str]:
+    def arguments(self, shown: dict[str, Path], *, network: bool, setup: bool) -> list[str]:
         """bubblewrap's arguments for everything but the writable folders."""
         etc = cache.entry("etc", cache.key(_OWN_FILES), _write_own_files)
         arguments = [*self._arguments, *_show(python.cached(), TOOLS)]
-        if interpreter and not any(map(interpreter.is_relative_to, self._shown)):
-            arguments += _show(interpreter, str(interpreter))
-        for packages in site_packages(interpreter) if interpreter else ():
+        for target, source in shown.items():
+            if not any(map(Path(target).is_relative_to, self._shown)):
+                arguments += _show(source, target)
+        for packages in (found for source in shown.values() for found in site_packages(source)):
             arguments += ["--tmpfs", str(packages), "--remount-ro", str(packages)]
         for name in _OWN_FILES:
             arguments += ["--ro-bind", str(etc / name), f"/etc/{name}"]

@@ -5,10 +5,15 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+import anyio
 import uvicorn
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.types import ASGIApp
 
 from tribranch.errors import UsageError
+
+MAX_BODY_BYTES = 32 << 20
 
 
 class _Server(uvicorn.Server):
@@ -46,6 +51,7 @@ async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
         lifespan="off",
         ws="none",
         log_level="critical",
+        log_config=None,
         timeout_graceful_shutdown=1,
         timeout_keep_alive=600,
     )
@@ -55,4 +61,14 @@ async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
         yield
     finally:
         server.should_exit = True
-        await task
+        with anyio.CancelScope(shield=True):
+            await task
+
+
+async def body_of(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise HTTPException(413, f"The body is over {MAX_BODY_BYTES >> 20} MB.")
+    return bytes(body)

@@ -1,0 +1,160 @@
+"""One request to a model's service. Only a reply that the model finished comes back: all else is a failure."""
+
+import functools
+import json
+import re
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+
+import anyio
+import httpx
+
+from tribranch.agents.providers import Endpoint
+from tribranch.agents.retries import RequestFailed
+from tribranch.agents.wires import Json, Reply, Wire
+
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What reading JSON of another shape than its API's raises."""
+SILENCE_SECONDS = 900
+_END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
+_DATA = re.compile(rb"^data: ?(.*?)\r?$", re.M)
+
+
+@dataclass
+class Exchange:
+    """A request, and as much of its reply as has come."""
+
+    wire: Wire
+    request: Json
+    headers: Mapping[str, str] = field(default_factory=dict)
+    query: str = ""
+    forward: Callable[[bytes], Awaitable[None]] | None = None
+    """Is given each event of a stream as it comes, until the model's words are over."""
+    status: int | None = None
+    content_type: str = ""
+    body: Json = field(default_factory=dict)
+    """The reply. The events of a stream are joined into the one that the API sends unstreamed."""
+    rest: bytes = b""
+    """What was not forwarded. It says that the reply is whole, so it waits until we know that."""
+    is_forwarded: bool = False
+    heard: float = field(default_factory=anyio.current_time)
+
+
+class Upstream:
+    """Each has connections of its own, since the cost of httpx's pool grows with the square of its size."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._client = httpx.AsyncClient(
+            verify=_certificates(), timeout=httpx.Timeout(SILENCE_SECONDS, connect=30)
+        )
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._client.aclose()
+
+    async def ask(self, exchange: Exchange) -> Reply:
+        try:
+            await self._send(exchange)
+            if error := exchange.body.get("error"):
+                raise _failure(error)
+            reply = exchange.wire.read(exchange.body)
+        except httpx.HTTPError as error:
+            raise RequestFailed(
+                "passing", f"{type(error).__name__} at {httpx.URL(self._endpoint.url).host}: {error}"
+            ) from None
+        except MALFORMED as error:
+            sample = (json.dumps(exchange.body) if exchange.body else exchange.rest.decode(errors="replace"))[
+                :200
+            ]
+            raise RequestFailed("passing", f"the reply is malformed ({error!r:.100}): {sample}") from None
+        if reply.ending is None:
+            raise RequestFailed("passing", f"the server broke the reply off, after: {reply.text[-100:]!r}")
+        if reply.ending == "filtered":
+            raise RequestFailed(
+                "rejected", f"the service's content filter cut the reply off: {reply.text[-100:]!r}"
+            )
+        return reply
+
+    async def _send(self, exchange: Exchange) -> None:
+        key = self._endpoint.key
+        headers = {"content-type": "application/json"}
+        headers |= {"anthropic-version": "2023-06-01"} if exchange.wire.name == "messages" else {}
+        access = (
+            {"x-api-key": key}
+            if self._endpoint.provider == "anthropic"
+            else {"authorization": f"Bearer {key}"}
+        )
+        async with self._client.stream(
+            "POST",
+            self._endpoint.url + exchange.wire.route + exchange.query,
+            content=json.dumps(exchange.request).encode(),
+            headers={**headers, **exchange.headers, **access},
+        ) as response:
+            exchange.status, exchange.content_type = (
+                response.status_code,
+                response.headers.get("content-type", ""),
+            )
+            if response.is_success and "text/event-stream" in exchange.content_type:
+                await _follow(exchange, response)
+                return
+            exchange.rest = await response.aread()
+        if not response.is_success:
+            wait = response.headers.get("retry-after", "")
+            seconds = float(wait) if re.fullmatch(r"\d+(\.\d+)?", wait) else None
+            raise RequestFailed.of(
+                response.status_code,
+                exchange.rest.decode(errors="replace") or response.reason_phrase,
+                seconds,
+            )
+        exchange.body = _mended(json.loads(exchange.rest))
+
+
+async def _follow(exchange: Exchange, response: httpx.Response) -> None:
+    is_over = has_begun = False
+    async for raw in _events(response):
+        exchange.heard = anyio.current_time()
+        data = b"\n".join(_DATA.findall(raw))
+        if data == b"[DONE]":
+            is_over = True
+        elif data:
+            event = json.loads(data)
+            if error := event.get("error") or (event.get("type") == "error" and event):
+                raise _failure(error)
+            has_begun, is_over = True, exchange.wire.absorb(exchange.body, event) or is_over
+        # A comment that only keeps the line open is not passed on yet, so the request can still be repeated.
+        if exchange.forward and (is_over or not has_begun):
+            exchange.rest += raw
+        elif exchange.forward:
+            exchange.is_forwarded, held, exchange.rest = True, exchange.rest, b""
+            await exchange.forward(held + raw)
+    exchange.body = _mended(exchange.body)
+
+
+async def _events(response: httpx.Response) -> AsyncIterator[bytes]:
+    """Not by `aiter_lines`, which also breaks at characters that JSON text may hold."""
+    pending = b""
+    async for chunk in response.aiter_bytes():
+        *whole, pending = _END_OF_EVENT.split(pending + chunk)
+        for event in whole:
+            yield event + b"\n\n"
+    if pending.strip():
+        yield pending + b"\n\n"
+
+
+def _failure(error: Json | str) -> RequestFailed:
+    """An error that came with status 200."""
+    code = error.get("code") if isinstance(error, dict) else None
+    return RequestFailed.of(code if isinstance(code, int) else None, json.dumps(error))
+
+
+def _mended(body: Json) -> Json:
+    """A model can send half of a surrogate pair, which no service would take back."""
+    text = json.dumps(body, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return dict(json.loads(text))
+
+
+@functools.cache
+def _certificates() -> ssl.SSLContext:
+    return httpx.create_ssl_context()

@@ -1,0 +1,130 @@
+"""What the gateway and our own loop need to know of an API."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from tribranch.agents.config import AgentConfig, Api
+from tribranch.agents.trajectory import Metrics, ToolCall
+from tribranch.episode.toolbox import ToolOutput
+
+Json = dict[str, Any]
+Ending = Literal["done", "length", "context", "refusal", "filtered"]
+
+
+@dataclass(frozen=True)
+class Reply:
+    body: Json
+    text: str
+    reasoning: str
+    calls: list[ToolCall]
+    ending: Ending | None
+    """None if the server did not say that the model had finished."""
+    metrics: Metrics
+    cache_writes: int = 0
+
+
+class Said(NamedTuple):
+    """A part of a request's conversation."""
+
+    source: Literal["system", "user", "agent", "tool"]
+    text: str = ""
+    call_id: str = ""
+
+
+class Wire(ABC):
+    name: Api
+    route: str
+    """Below /v1."""
+    history: str
+    """The key under which a request holds its conversation."""
+    system: str
+    """The key of its system prompt, if that is not in the conversation."""
+    hosted_keys: tuple[str, ...]
+    """Keys of a request that make the service act for the model."""
+
+    # Reading a request.
+
+    def conversation(self, request: Json) -> list[Json]:
+        items = request[self.history]
+        return [{"role": "user", "content": items}] if isinstance(items, str) else items
+
+    @abstractmethod
+    def said(self, item: Json) -> list[Said]:
+        """What one item of a conversation holds."""
+
+    @abstractmethod
+    def offered(self, tool: Json) -> list[Json]:
+        """One entry of `tools`, as the `name`, `description` and `parameters` of each tool in it."""
+
+    @abstractmethod
+    def is_local(self, tool: Json) -> bool:
+        """Whether a tool reaches nothing but the agent itself."""
+
+    def hosted(self, request: Json) -> Iterator[str]:
+        """All that would let the model reach the network by way of the service."""
+        yield from (key for key in self.hosted_keys if request.get(key) not in (None, False, []))
+        parts = [request, *self.conversation(request)]
+        for part in parts:
+            yield from (str(tool.get("type")) for tool in part.get("tools") or () if not self.is_local(tool))
+            source = part.get("source") or part.get("image_url") or part.get("file") or part
+            for link in [source] if isinstance(source, str) else map(source.get, _LINKS):
+                if isinstance(link, str) and link.lstrip().lower().startswith("http"):
+                    yield "a file given by its URL"
+            for key in ("content", "output"):
+                parts += part[key] if isinstance(part.get(key), list) else ()
+
+    @abstractmethod
+    def tuned(self, request: Json, config: AgentConfig) -> Json:
+        """The request with the run's sampling flags and system prompt."""
+
+    # Reading a reply.
+
+    @abstractmethod
+    def absorb(self, body: Json, event: Json) -> bool:
+        """Add an event of a stream to the reply so far. Returns whether the model's words are over."""
+
+    @abstractmethod
+    def read(self, body: Json) -> Reply: ...
+
+    # Holding a conversation.
+
+    @abstractmethod
+    def opening(self, prompt: str, tools: Sequence[Json]) -> Json:
+        """The first request."""
+
+    @abstractmethod
+    def continuation(self, reply: Reply, outputs: Sequence[ToolOutput]) -> list[Json]:
+        """What the conversation grows by. The reply goes back as it came, signatures and all."""
+
+
+_LINKS = ("url", "file_url", "file_data")
+
+
+def text_of(content: Any) -> str:
+    """A message's content is text, or a list of parts of which some are."""
+    if isinstance(content, list):
+        return "\n".join(text for part in content if (text := part.get("text") or part.get("refusal")))
+    return content or ""
+
+
+def given(**values: Any) -> Json:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def after(first: Any, system_prompt: str) -> str:
+    return "\n\n".join(filter(None, (text_of(first), system_prompt)))
+
+
+def images(output: ToolOutput) -> list[Any]:
+    return [block for block in output.content if block.type == "image"]
+
+
+def data_url(image: Any) -> str:
+    return f"data:{image.mime_type};base64,{image.data}"
+
+
+def shown(output: ToolOutput) -> str:
+    """Services refuse an empty result."""
+    return str(output) or "(no output)"

@@ -1,0 +1,163 @@
+"""OpenAI's chat completions, which vLLM, SGLang, Ollama and OpenRouter speak too."""
+
+import json
+from collections.abc import Sequence
+
+from tribranch.agents.config import AgentConfig
+from tribranch.agents.trajectory import Metrics, ToolCall
+from tribranch.agents.wires.base import (
+    Ending,
+    Json,
+    Reply,
+    Said,
+    Wire,
+    after,
+    data_url,
+    given,
+    images,
+    shown,
+    text_of,
+)
+from tribranch.episode.toolbox import ToolOutput
+
+_ENDINGS: dict[str | None, Ending] = {
+    **dict.fromkeys(
+        ("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence"), "done"
+    ),
+    **dict.fromkeys(("length", "repetition"), "length"),
+    "content_filter": "filtered",
+}
+_FOR_TOKENS = {"return_token_ids": True, "logprobs": True, "top_logprobs": 0, "top_p": 1.0, "top_k": -1}
+"""Top-p and top-k are off, since a trainer cannot correct for the tokens that they rule out."""
+_THOUGHTS = ("reasoning_content", "reasoning", "reasoning_details")
+_GROWING = {"content", "refusal", "arguments", "text", "summary", *_THOUGHTS}
+
+
+class Chat(Wire):
+    name = "chat"
+    route = "/chat/completions"
+    history = "messages"
+    system = ""
+    hosted_keys = ("web_search_options", "search_parameters", "plugins", "models", "preset")
+
+    def said(self, item: Json) -> list[Said]:
+        text = text_of(item.get("content"))
+        match item["role"]:
+            case "assistant":
+                return [Said("agent")]
+            case "tool":
+                return [Said("tool", text, item["tool_call_id"])]
+        return [Said("user" if item["role"] == "user" else "system", text)]
+
+    def offered(self, tool: Json) -> list[Json]:
+        return [tool.get("function") or tool["custom"]]
+
+    def is_local(self, tool: Json) -> bool:
+        return tool.get("type") in ("function", "custom")
+
+    def tuned(self, request: Json, config: AgentConfig) -> Json:
+        length = "max_tokens" if "max_tokens" in request else "max_completion_tokens"
+        request = request | given(
+            temperature=config.temperature,
+            seed=config.seed,
+            reasoning_effort=config.reasoning_effort,
+            **{length: config.max_tokens},
+        )
+        if request.get("stream"):
+            request["stream_options"] = (request.get("stream_options") or {}) | {"include_usage": True}
+        if config.system_prompt:
+            # Many chat templates take one system message, and only at the start.
+            first, *rest = messages = request["messages"]
+            own, rest = (first["content"], rest) if first["role"] == "system" else ("", messages)
+            request["messages"] = [{"role": "system", "content": after(own, config.system_prompt)}, *rest]
+        return request | _FOR_TOKENS if config.tokens else request
+
+    def absorb(self, body: Json, event: Json) -> bool:
+        for choice in event.get("choices") or ():
+            choice["message"] = choice.pop("delta", None)
+        _merge(body, event)
+        return any(choice.get("finish_reason") for choice in body.get("choices") or ())
+
+    def read(self, body: Json) -> Reply:
+        choice, usage = body["choices"][0], body.get("usage") or {}
+        message, details = choice["message"] or {}, usage.get("prompt_tokens_details") or {}
+        ending = _ENDINGS.get(choice.get("finish_reason"))
+        return Reply(
+            body,
+            text_of(message.get("content")) or message.get("refusal") or "",
+            message.get("reasoning_content") or message.get("reasoning") or "",
+            [_call(number, call) for number, call in enumerate(message.get("tool_calls") or ())],
+            "refusal" if ending and message.get("refusal") else ending,
+            Metrics(
+                prompt_tokens=usage.get("prompt_tokens") or 0,
+                completion_tokens=usage.get("completion_tokens") or 0,
+                cached_tokens=details.get("cached_tokens") or 0,
+                cost_usd=usage.get("cost"),
+            ),
+            details.get("cache_write_tokens") or 0,
+        )
+
+    def opening(self, prompt: str, tools: Sequence[Json]) -> Json:
+        described = [{"type": "function", "function": tool} for tool in tools]
+        return given(messages=[{"role": "user", "content": prompt}], tools=described or None)
+
+    def continuation(self, reply: Reply, outputs: Sequence[ToolOutput]) -> list[Json]:
+        message = reply.body["choices"][0]["message"]
+        own = {"role": "assistant", "content": message.get("content")}
+        own |= {key: message[key] for key in _THOUGHTS if message.get(key)}
+        own["tool_calls"] = list(map(_echo, reply.calls, message["tool_calls"]))
+        results = [
+            {"role": "tool", "tool_call_id": call.tool_call_id, "content": shown(output)}
+            for call, output in zip(reply.calls, outputs, strict=True)
+        ]
+        # Only a user's message can hold a picture here.
+        pictures = [
+            {"type": "image_url", "image_url": {"url": data_url(image)}}
+            for out in outputs
+            for image in images(out)
+        ]
+        return [own, *results, *([{"role": "user", "content": pictures}] if pictures else [])]
+
+
+def _call(number: int, call: Json) -> ToolCall:
+    written = call["function"].get("arguments") or ""
+    return ToolCall.from_json(
+        call.get("id") or f"call_{number}",
+        call["function"]["name"],
+        written if isinstance(written, str) else json.dumps(written),
+    )
+
+
+def _echo(call: ToolCall, sent: Json) -> Json:
+    """Servers parse the arguments of earlier calls, so those must be JSON text whatever the model wrote."""
+    written = sent["function"].get("arguments")
+    if call.is_malformed or not (written and isinstance(written, str)):
+        written = json.dumps(call.arguments)
+    function = {"name": call.function_name, "arguments": written}
+    rest = {key: value for key, value in sent.items() if key != "index"}
+    return rest | {"id": call.tool_call_id, "type": "function", "function": function}
+
+
+def _merge(whole: Json, part: Json) -> None:
+    """Text grows and lists extend, but an item with the `index` and `type` of an earlier one continues it."""
+    for key, new in part.items():
+        old = whole.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            _merge(old, new)
+        elif isinstance(old, list) and isinstance(new, list):
+            for item in new:
+                if (earlier := _continued(old, item)) is None:
+                    old.append(item)
+                else:
+                    _merge(earlier, item)
+        elif key in _GROWING and isinstance(old, str) and isinstance(new, str):
+            whole[key] = old + new
+        elif new or old is None:
+            whole[key] = new
+
+
+def _continued(items: list[Json], item: object) -> Json | None:
+    if not isinstance(item, dict) or "index" not in item:
+        return None
+    same = (old for old in items if old.get("index") == item["index"])
+    return next((old for old in same if item.get("type") in (None, old.get("type"))), None)

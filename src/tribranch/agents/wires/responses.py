@@ -1,0 +1,117 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Sequence
+
+from tribranch.agents.config import AgentConfig
+from tribranch.agents.trajectory import Metrics, ToolCall
+from tribranch.agents.wires.base import (
+    Ending,
+    Json,
+    Reply,
+    Said,
+    Wire,
+    after,
+    data_url,
+    given,
+    images,
+    shown,
+    text_of,
+)
+from tribranch.episode.toolbox import ToolOutput
+
+_LOCAL_TOOLS = ("function", "custom", "local_shell", "apply_patch", "tool_search", "namespace")
+_CUT_SHORT: dict[str | None, Ending] = {"max_output_tokens": "length", "content_filter": "filtered"}
+
+
+class Responses(Wire):
+    name = "responses"
+    route = "/responses"
+    history = "input"
+    system = "instructions"
+    hosted_keys = ("prompt", "background", "plugins")
+
+    def said(self, item: Json) -> list[Said]:
+        if item.get("type", "").endswith("_output"):
+            return [Said("tool", text_of(item.get("output")), item.get("call_id") or "")]
+        if item.get("role") in ("user", "system", "developer"):
+            return [Said("user" if item["role"] == "user" else "system", text_of(item.get("content")))]
+        return [Said("agent")]
+
+    def offered(self, tool: Json) -> list[Json]:
+        if tool["type"] == "namespace":
+            return [found for inner in tool["tools"] for found in self.offered(inner)]
+        name = tool.get("name", tool["type"])
+        return [given(name=name, description=tool.get("description"), parameters=tool.get("parameters"))]
+
+    def is_local(self, tool: Json) -> bool:
+        return tool.get("type") in _LOCAL_TOOLS and all(map(self.is_local, tool.get("tools") or ()))
+
+    def tuned(self, request: Json, config: AgentConfig) -> Json:
+        request = request | given(temperature=config.temperature, max_output_tokens=config.max_tokens)
+        if config.reasoning_effort:
+            request["reasoning"] = (request.get("reasoning") or {}) | {"effort": config.reasoning_effort}
+        if config.system_prompt:
+            request["instructions"] = after(request.get("instructions"), config.system_prompt)
+        return request
+
+    def absorb(self, body: Json, event: Json) -> bool:
+        if event["type"] == "response.output_item.done":
+            body.setdefault("output", []).append(event["item"])
+        elif event["type"] in ("response.completed", "response.incomplete", "response.failed"):
+            body |= {"status": event["type"].removeprefix("response."), **event["response"]} | {
+                "output": event["response"].get("output") or body.get("output", [])
+            }
+            return True
+        return False
+
+    def read(self, body: Json) -> Reply:
+        items, usage = body["output"], body.get("usage") or {}
+        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        thoughts = (
+            item.get("content") or item.get("summary") for item in items if item["type"] == "reasoning"
+        )
+        ending = _CUT_SHORT.get((body.get("incomplete_details") or {}).get("reason"))
+        if body.get("status") == "completed":
+            ending = "refusal" if any(part["type"] == "refusal" for part in parts) else "done"
+        return Reply(
+            body,
+            text_of(parts),
+            "\n".join(map(text_of, thoughts)),
+            [_call(item) for item in items if item["type"].endswith("_call") and item.get("call_id")],
+            ending,
+            Metrics(
+                prompt_tokens=usage.get("input_tokens") or 0,
+                completion_tokens=usage.get("output_tokens") or 0,
+                cached_tokens=(usage.get("input_tokens_details") or {}).get("cached_tokens") or 0,
+                cost_usd=usage.get("cost"),
+            ),
+        )
+
+    def opening(self, prompt: str, tools: Sequence[Json]) -> Json:
+        return {
+            "input": [{"role": "user", "content": prompt}],
+            "tools": [{"type": "function", **tool, "strict": False} for tool in tools],
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+        }
+
+    def continuation(self, reply: Reply, outputs: Sequence[ToolOutput]) -> list[Json]:
+        results = [
+            {"type": "function_call_output", "call_id": call.tool_call_id, "output": _content(output)}
+            for call, output in zip(reply.calls, outputs, strict=True)
+        ]
+        return [*(given(**item) for item in reply.body["output"]), *results]
+
+
+def _call(item: Json) -> ToolCall:
+    """A function's arguments are JSON text. The other kinds of call have free text or an object."""
+    name = item.get("name") or item["type"].removesuffix("_call")
+    if isinstance(written := item.get("arguments"), str):
+        return ToolCall.from_json(item["call_id"], name, written)
+    arguments = written or item.get("action") or item.get("operation") or given(input=item.get("input"))
+    return ToolCall(tool_call_id=item["call_id"], function_name=name, arguments=arguments)
+
+
+def _content(output: ToolOutput) -> str | list[Json]:
+    pictures = [{"type": "input_image", "image_url": data_url(image)} for image in images(output)]
+    return [{"type": "input_text", "text": shown(output)}, *pictures] if pictures else shown(output)

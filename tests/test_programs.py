@@ -1,0 +1,234 @@
+"""Agents that run inside the sandbox: the gateway as they see it, and the real Claude Code and Codex."""
+
+import importlib.util
+import json
+import shlex
+import sys
+import threading
+from itertools import islice
+
+import pytest
+
+from fake_model import KEY, bash, fails, has_replied
+from support import FIX, need, play_one, read_json, sh
+from tribranch import UsageError
+from tribranch.agents.providers import DEFAULT_MODEL
+
+pytestmark = pytest.mark.anyio
+CLIENT = """
+import json, os, sys, urllib.request as web
+def post(route="/chat/completions", **more):
+    body = {"model": "another", "messages": [{"role": "user", "content": "Hi"}], **more}
+    try:
+        return web.urlopen(os.environ["OPENAI_BASE_URL"] + route, json.dumps(body).encode())
+    except web.HTTPError as error:
+        return error
+"""
+COUNTER = """
+from env import env
+from tribranch import current_episode
+@env.tool()
+def count(by: int) -> int:
+    "Adds to the count."
+    state = current_episode().state
+    state["count"] = state.get("count", 0) + by
+    return 41 + state["count"]
+"""
+
+
+async def run_script(project, script, **config):
+    command = f"python -c {shlex.quote(CLIENT + script)}"
+    return await play_one(project, **{"name": "command", "command": command, "model": "local"} | config)
+
+
+def saved(project, name):
+    return read_json(project.path / "run/shapes/attempt_1" / name)
+
+
+def test_a_command_needs_no_model_and_reads_its_prompt(project):
+    (project.path / "agent.sh").write_text(
+        f"#!/bin/sh\ngrep -q 'Mend area' && {FIX}echo $1; ! touch $0 2>/dev/null"
+    )
+    (project.path / "agent.sh").chmod(0o777)
+    project.cli("tribranch", "eval", "--agent-command", "./agent.sh 'All done.'", "--output", "run")
+    assert (saved(project, "result.json")["reward"], saved(project, "submission.json")["answer"]) == (
+        1,
+        "All done.",
+    )
+    project.write({"agent.sh": "#!/bin/sh\n"})
+    again = project.cli(
+        "tribranch", "eval", "--agent-command", "./agent.sh 'All done.'", "--output", "run", status=2
+    )
+    assert "its program changed" in again.text
+
+
+@pytest.mark.parametrize("ending", ["echo oops >&2; exit 3", "kill -SEGV $$", "no-such-program"])
+async def test_a_crash_is_an_error(project, ending):
+    result = await play_one(project, name="command", command=f"{FIX}{ending}")
+    assert (result.reward, result.error.boundary) == (None, "model") and "exit code" in result.error.message
+
+
+async def test_the_gateway_reaches_only_the_model(project, service):
+    service.otherwise = {"text": f"Hello {KEY}"}
+    script = """
+picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "https://example.invalid/a"}}]}]
+page = [{"role": "user", "content": [{"type": "document", "source": {"type": "url", "url": "https://example.invalid"}}]}]
+statuses = [
+    post("/files").status, post("/../../v1/chat/completions").status, post(web_search_options={}).status,
+    post(messages=picture).status, post(messages=7).status, post("/messages", messages=page).status,
+    post("/messages", tools=[{"type": "web_search_20250305", "name": "web_search"}]).status,
+    post("/responses", input="Hi", tools=[{"type": "namespace", "tools": [{"type": "mcp"}]}]).status,
+]
+assert statuses == [404, 404, 400, 400, 400, 400, 400, 400], statuses
+open("seen", "w").write(post().read().decode() + str(os.environ))
+"""
+    result = await run_script(project, script, temperature=0.5)
+    assert (result.error, result.steps) == (None, 1)
+    assert [(request["model"], request["temperature"]) for request in service.requests] == [("local", 0.5)]
+    seen = (project.path / "run/shapes/attempt_1/patch.diff").read_text()
+    assert "Hello" in seen and KEY not in seen and str(service.server_port) not in seen
+
+
+async def test_a_stream_is_passed_on_as_it_comes(project, service):
+    heard = threading.Event()
+
+    def only_once_it_is_heard(stream):
+        yield next(stream)
+        yield from stream if heard.wait(60) else ()
+
+    service.script = [
+        {"text": "One", "through": only_once_it_is_heard},
+        lambda _: heard.set() or {"text": "Two"},
+    ]
+    script = """
+stream = post(stream=True)
+assert stream.readline().startswith(b"data:")
+post().read()
+rest = stream.read()
+assert b"[DONE]" in rest and b"usage" not in rest
+"""
+    result = await run_script(project, script)
+    assert (result.error, result.steps, result.usage.prompt_tokens) == (None, 2, 2000)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        fails(503, retry_after=0.01),
+        fails(400),
+        {"text": "I", "finish": "abort"},
+        {"text": "I will", "through": lambda s: islice(s, 2)},
+    ],
+)
+async def test_a_failure_that_the_program_swallows_is_still_an_error(project, service, reply):
+    service.otherwise = reply
+    script = "try:\n    assert b'abort' not in post(stream=True).read()\nexcept Exception as error:\n    print(error)"
+    result = await run_script(project, script)
+    assert (result.reward, result.error.boundary) == (None, "model") and "no answer" in result.error.message
+
+
+async def test_calls_at_once_do_not_pass_the_limit(project, service):
+    service.otherwise = {"text": "More."}
+    script = (
+        f"import threading\nos.system({FIX!r})\nfor _ in range(20): threading.Thread(target=post).start()"
+    )
+    result = await run_script(project, script, max_steps=3)
+    assert (result.reward, result.stop_reason, len(service.requests)) == (1, "steps", 3)
+
+
+async def test_the_model_is_still_there_after_the_agent_kills_the_relay(project, service):
+    service.otherwise = {"text": "Here."}
+    script = """
+import glob, time
+for path in glob.glob("/proc/[0-9]*/cmdline"):
+    if open(path).read().startswith("python3\\0-IS"):
+        os.kill(int(path.split("/")[2]), 9)
+        open("killed", "w")
+for _ in range(600):
+    try:
+        sys.exit(post().status - 200)
+    except OSError:
+        time.sleep(0.1)
+"""
+    assert (await run_script(project, script)).steps == 1
+    assert "killed" in (project.path / "run/shapes/attempt_1/patch.diff").read_text()
+
+
+async def test_an_agent_file_brings_its_environment_and_not_the_engines(project, tmp_path):
+    sh(sys.executable, "-m", "venv", "--without-pip", tmp_path / "own")
+    (next(tmp_path.glob("own/lib/*/site-packages")) / "fixer.py").write_text(f"import os; os.system({FIX!r})")
+    (tmp_path / "own/bin/fixer").write_text(
+        f"#!{tmp_path}/own/bin/python\nimport fixer, os; print(os.environ['MOOD'])"
+    )
+    (tmp_path / "own/bin/fixer").chmod(0o755)
+    project.write(
+        {
+            "agents/fixer.toml": f'\ufeffcommand = "{tmp_path}/own/bin/fixer"\r\nvariables = {{MOOD = "glad"}}\r\n'
+        }
+    )
+    assert (await play_one(project, name="fixer")).reward == 1 and saved(project, "submission.json")[
+        "answer"
+    ] == "glad"
+    project.write({"agents/ours.toml": 'command = "tribranch --help"', "agents/typo.toml": 'comand = "x"'})
+    for name, words in {"ours": "installed beside Tribranch", "typo": "Did you mean 'command'"}.items():
+        with pytest.raises(UsageError, match=words):
+            await play_one(project, name=name)
+
+
+REAL = {"claude-code": ("claude_agent_sdk", DEFAULT_MODEL), "codex": ("codex_cli_bin", "local")}
+
+
+@pytest.fixture(params=REAL)
+def real(request):
+    package, model = REAL[request.param]
+    need(importlib.util.find_spec(package), f"the {request.param} extra is not installed")
+    return {"name": request.param, "model": model}
+
+
+@pytest.mark.slow
+async def test_the_real_program_solves_a_task_with_its_own_tools_and_ours(project, service, real, backend):
+    graded = "    yield Grade.from_subscores"
+    task = (project.path / "tasks/shapes.py").read_text()
+    task = task.replace(
+        graded,
+        "    from tribranch import current_episode\n    assert current_episode().state['count'] == 1\n"
+        + graded,
+    )
+    project.write({"tasks/count.py": COUNTER, "tasks/shapes.py": task})
+    call = (
+        ("mcp__project__count", '{"by": 1}')
+        if real["name"] == "claude-code"
+        else ("count", '{"by": 1}', "mcp__project")
+    )
+    look = "env; cat /proc/net/dev"
+    service.script = [fails(529, retry_after=0.1), bash(look), {"call": call}, bash(FIX), {"text": "Done."}]
+    result = await play_one(project, settings=backend, **real)
+    assert (result.error, result.reward, result.steps, result.stop_reason) == (None, 1, 4, "done")
+    transcript = saved(project, "trajectory.json")
+    seen, counted, _ = (
+        step["observation"]["results"][0]["content"] for step in transcript["steps"] if "observation" in step
+    )
+    assert "HOME=/home/ubuntu" in seen and "eth0" not in seen and KEY not in seen and "42" in counted
+    assert any("Mend area()" in step["message"] for step in transcript["steps"] if step["source"] == "user")
+    assert saved(project, "submission.json")["answer"] == "Done." and "web_search" not in json.dumps(
+        service.requests[-1]["tools"]
+    )
+    if backend["sandbox"] == "bwrap":
+        assert "rewards that changed: 0" in project.cli("tribranch", "regrade", "run").text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("then", "limits", "ending"),
+    [
+        (fails(503, retry_after=0.01), {}, (None, None)),
+        ({"text": "I will now", "through": lambda stream: islice(stream, 1)}, {}, (None, None)),
+        (bash("true"), {"max_steps": 3}, (1, "steps")),
+    ],
+)
+async def test_the_real_program_meets_an_outage_or_a_limit(project, service, real, then, limits, ending):
+    service.otherwise = lambda request: (
+        bash(FIX) if not has_replied(request) else then if request.get("stream") else fails(500)
+    )
+    result = await play_one(project, **real, **limits)
+    assert (result.reward, result.stop_reason) == ending
