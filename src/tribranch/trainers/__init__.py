@@ -1,0 +1,1 @@
+"""Adapters for other people's trainers. In each, a fault drops the rollout and never becomes a 0."""
