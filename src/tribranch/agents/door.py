@@ -19,7 +19,7 @@ from tribranch.agents.attempt import Attempt
 from tribranch.agents.gateway import Gateway
 from tribranch.agents.retries import RequestFailed
 from tribranch.agents.trajectory import ToolCall
-from tribranch.agents.upstream import MALFORMED, Exchange
+from tribranch.agents.upstream import MALFORMED, Exchange, mended
 from tribranch.agents.wires import WIRES, Wire
 from tribranch.base.web import body_of, listen, serving
 from tribranch.episode.mcp import mcp_app, tool_server
@@ -126,7 +126,7 @@ class _Call:
     async def _answer(self, request: Request, body: bytes) -> Response | None:
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         try:
-            asked = json.loads(body)
+            asked = mended(json.loads(body))
             if hosted := next(self._wire.hosted(asked), None):
                 return _refusal(
                     400, f"The gateway refuses {hosted}: the service would reach the network for you."

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import anyio
 import httpx
+from pydantic_core import to_json
 
 from tribranch.agents.providers import Endpoint
 from tribranch.agents.retries import RequestFailed
@@ -89,7 +90,7 @@ class Upstream:
         async with self._client.stream(
             "POST",
             self._endpoint.url + exchange.wire.route + exchange.query,
-            content=json.dumps(exchange.request).encode(),
+            content=to_json(exchange.request),
             headers={**headers, **exchange.headers, **access},
         ) as response:
             exchange.status, exchange.content_type = (
@@ -108,7 +109,7 @@ class Upstream:
                 exchange.rest.decode(errors="replace") or response.reason_phrase,
                 seconds,
             )
-        exchange.body = _mended(json.loads(exchange.rest))
+        exchange.body = mended(json.loads(exchange.rest))
 
 
 async def _follow(exchange: Exchange, response: httpx.Response) -> None:
@@ -129,7 +130,7 @@ async def _follow(exchange: Exchange, response: httpx.Response) -> None:
         elif exchange.forward:
             exchange.is_forwarded, held, exchange.rest = True, exchange.rest, b""
             await exchange.forward(held + raw)
-    exchange.body = _mended(exchange.body)
+    exchange.body = mended(exchange.body)
 
 
 async def _events(response: httpx.Response) -> AsyncIterator[bytes]:
@@ -149,8 +150,8 @@ def _failure(error: Json | str) -> RequestFailed:
     return RequestFailed.of(code if isinstance(code, int) else None, json.dumps(error))
 
 
-def _mended(body: Json) -> Json:
-    """A model can send half of a surrogate pair, which no service would take back."""
+def mended(body: Json) -> Json:
+    """A model or a program can send half of a surrogate pair, which no service would take back."""
     text = json.dumps(body, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return dict(json.loads(text))
 

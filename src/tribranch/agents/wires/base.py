@@ -126,5 +126,5 @@ def data_url(image: Any) -> str:
 
 
 def shown(output: ToolOutput) -> str:
-    """Services refuse an empty result."""
-    return str(output) or "(no output)"
+    """Services refuse an empty result, and half of a surrogate pair."""
+    return output.encode(errors="replace").decode() or "(no output)"
