@@ -12,6 +12,7 @@ import agents
 import calls
 import commands
 import episodes
+import scale
 from common import IMAGE, project, repository
 
 BASE_IMAGE = "tribranch-base:bookworm"
@@ -44,6 +45,11 @@ def main(names: list[str]) -> None:
             "episodes": lambda: asyncio.run(episodes.workspaces(folder, docker)),
             "crowd": lambda: asyncio.run(episodes.crowd(small)),
             "agents": lambda: asyncio.run(agents.measure(small)),
+            "starts": lambda: docker and asyncio.run(scale.starts(folder / "starts")),
+            "disk": lambda: asyncio.run(scale.disk(folder / "disk")),
+            "warm": lambda: scale.warm(folder / "warm"),
+            "resume": lambda: scale.resume(folder / "resume"),
+            "export": lambda: scale.export(folder / "export"),
             "help": lambda: asyncio.run(commands.start_up()),
             "history": lambda: commands.history(folder / "history"),
             "viewer": lambda: commands.viewer(folder / "run"),

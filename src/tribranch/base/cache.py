@@ -10,13 +10,15 @@ import fcntl
 import functools
 import hashlib
 import os
+import shutil
 import tempfile
 import time
 import uuid
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 
@@ -24,15 +26,26 @@ from tribranch.base.command import on_host
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
 
+_BLOCK = 4096
+_GRACE_SECONDS = 60
 _checked: set[Path] = set()
+
+
+def root() -> Path:
+    return _root(os.environ.get("XDG_CACHE_HOME"), os.environ.get("HOME"))
+
+
+@functools.cache
+def _root(*_variables: str | None) -> Path:
+    return platformdirs.user_cache_path("tribranch")
 
 
 def folder(kind: str) -> Path:
     """A part of the cache. It holds golden trees, so nobody else may enter."""
-    root = platformdirs.user_cache_path("tribranch")
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (root / kind).mkdir(exist_ok=True)
-    return root / kind
+    if not (path := root() / kind).is_dir():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.mkdir(exist_ok=True)
+    return path
 
 
 def key(*parts: object) -> str:
@@ -40,17 +53,23 @@ def key(*parts: object) -> str:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
     """Exclude other threads and processes from `path`."""
-    with path.with_name(f"{path.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    while True:
+        with open(f"{path}.lock", "w" if wait else "a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            # If the entry was evicted while we waited, this file excludes nobody any more.
+            if os.fstat(lock.fileno()).st_nlink:
+                yield
+                return
 
 
 def entry(kind: str, name: str, build: Callable[[Path], None], *, few_files: bool = False) -> Path:
     """The folder that `build` fills. Its seal is checked once in a process, or each time if that is cheap."""
     path = folder(kind) / name
     if path in _checked and path.exists() and not few_files:
+        with suppress(OSError):
+            os.utime(f"{path}.lock")
         return path
     with locked(path):
         if not intact(path):
@@ -60,8 +79,10 @@ def entry(kind: str, name: str, build: Callable[[Path], None], *, few_files: boo
             with scratch() as work:
                 (work / "entry").mkdir()
                 build(work / "entry")
-                _seal(path).write_text(_digest(work / "entry"))
+                digest, size = _measure(work / "entry")
+                _seal(path).write_text(f"{digest} {size}")
                 (work / "entry").rename(path)
+            _budget.grew(size)
         _checked.add(path)
     return path
 
@@ -107,7 +128,7 @@ def retire(path: Path) -> None:
 def intact(path: Path) -> bool:
     """Whether an entry is as it was built. If not, the next request builds it again."""
     try:
-        if _seal(path).read_bytes() == _digest(path).encode():
+        if _seal(path).read_bytes().partition(b" ")[0] == _measure(path)[0].encode():
             return True
     except OSError:
         pass
@@ -119,16 +140,19 @@ def _seal(path: Path) -> Path:
     return path.with_name(f"{path.name}.seal")
 
 
-def _digest(path: Path) -> str:
-    lines, folders, start = [], [str(path)], len(str(path))
+def _measure(path: Path) -> tuple[str, int]:
+    """A digest of every file's size and time, and the bytes that only this folder takes."""
+    lines, folders, start, size = [], [str(path)], len(str(path)), 0
     while folders:
         for item in os.scandir(folders.pop()):
             if item.is_dir(follow_symlinks=False):
                 folders.append(item.path)
+                size += _BLOCK
             else:
                 stat = item.stat(follow_symlinks=False)
                 lines.append(f"{item.path[start:]} {stat.st_mode} {stat.st_size} {stat.st_mtime_ns}")
-    return key(sorted(lines))
+                size += stat.st_blocks * 512 * (stat.st_nlink == 1)
+    return key(sorted(lines)), size
 
 
 @contextmanager
@@ -160,17 +184,77 @@ def sweep() -> int:
         return sum(map(_remove_unless_held, list(parent.iterdir())))
 
 
+class Use(NamedTuple):
+    time: float
+    path: Path
+    size: int
+    """As it was when the entry was built. A mirror has no seal, and counts for nothing."""
+
+
+def uses(pattern: str = "*/*") -> list[Use]:
+    """Entries and mirrors, the one that was asked for longest ago first. Asking touches the lock file."""
+    found = []
+    for lock in root().glob(f"{pattern}.lock"):
+        path = lock.with_suffix("")
+        with suppress(OSError, ValueError):
+            size = int(_seal(path).read_bytes().partition(b" ")[2] or 0) if _seal(path).exists() else 0
+            found.append(Use(lock.stat().st_mtime, path, size))
+    return sorted(found)
+
+
+def evict(path: Path) -> bool:
+    """Remove an entry, unless it is held or somebody is asking for it now."""
+    with suppress(BlockingIOError), locked(path, wait=False):
+        removed = _remove_unless_held(path)
+        if not path.exists():
+            _seal(path).unlink(missing_ok=True)
+            Path(f"{path}.lock").unlink(missing_ok=True)
+        return removed
+    return False
+
+
 def remove_unused(days: float) -> int:
-    """Remove entries and mirrors that nobody holds, or has asked for in a while. Asking rewrites the lock file."""
-    removed = 0
-    for lock in list(folder("scratch").parent.glob("*/*.lock")):
-        if time.time() - lock.stat().st_mtime >= days * 86_400:
-            with locked(path := lock.with_suffix("")):
-                removed += _remove_unless_held(path)
-                if not path.exists():
-                    _seal(path).unlink(missing_ok=True)
-                    lock.unlink()
-    return removed
+    """Remove entries and mirrors that nobody holds, or has asked for in a while."""
+    return sum(evict(use.path) for use in uses() if time.time() - use.time >= days * 86_400)
+
+
+def shrink(among: list[Use], most: int, spared: Callable[[Use], bool] = lambda use: False) -> None:
+    """Evict the oldest of these until they take at most so many bytes."""
+    excess = sum(use.size for use in among) - most
+    for use in among:
+        if excess > 0 and use.size and not spared(use) and evict(use.path):
+            excess -= use.size
+
+
+class _Budget:
+    """The cache is measured again each time it has grown by a twentieth of its limit, and when the process ends."""
+
+    def __init__(self) -> None:
+        self.most: int | None = None
+        self._added = self._unmeasured = 0
+        atexit.register(self._finish)
+
+    def grew(self, size: int) -> None:
+        self._added, self._unmeasured = self._added + size, self._unmeasured + size
+        if self.most and self._unmeasured > self.most // 20:
+            self._unmeasured = 0
+            shrink(uses(), self.most, _is_recent)
+
+    def _finish(self) -> None:
+        if self.most and self._added > 1 << 20:
+            shrink(uses(), self.most, lambda use: _is_recent(use) and use.path not in _checked)
+
+
+def _is_recent(use: Use) -> bool:
+    """Whoever has just asked for an entry may be about to hold it."""
+    return time.time() - use.time < _GRACE_SECONDS
+
+
+_budget = _Budget()
+
+
+def limit_to(megabytes: int) -> None:
+    _budget.most = megabytes << 20
 
 
 def _remove_unless_held(path: Path) -> bool:
@@ -190,5 +274,8 @@ def _remove_unless_held(path: Path) -> bool:
 
 def remove(path: Path) -> None:
     """Delete a folder that untrusted code may have locked or nested without end. No link is followed."""
+    with suppress(OSError, RecursionError):
+        return shutil.rmtree(path)
     script = 'rm -rf -- "$1" || { chmod -R u+rwX "$1"; rm -rf -- "$1"; }'
     on_host("sh", "-c", script, "sh", path, check=False)
+    return None

@@ -25,6 +25,7 @@ class Mirror(Clone):
         self.committed = functools.lru_cache(32)(self._committed)
         """A commit's tree as its author left it, with pins and pointers."""
         self.tree = functools.lru_cache(32)(self._files)
+        self._changes = functools.lru_cache(32)(self._read_changes)
         self._whole: dict[str, str] = {}
         self._made: dict[str, str] = {}
         self._originals: dict[str, str] = {}
@@ -82,8 +83,11 @@ class Mirror(Clone):
             return objects.read_files(self.path, entries)
 
     def changes(self, old: str, new: str) -> Changes:
+        return dict(self._changes(self.whole(old), self.whole(new)))
+
+    def _read_changes(self, old: str, new: str) -> Changes:
         with self.reading():
-            return objects.read_changes(self.path, self.whole(old), self.whole(new))
+            return objects.read_changes(self.path, old, new)
 
     def content(self, commit: str, path: str) -> bytes:
         """A file's content, or nothing where there is no such file."""

@@ -1,4 +1,4 @@
-"""The one way in which a repository leaves its mirror: for a workspace, an image, a cluster or an export.
+"""The one way in which a repository leaves its mirror: for an image, a cluster or an export.
 
 The copy is built from the objects that its refs reach, so it holds nothing else.
 """
@@ -16,10 +16,10 @@ from tribranch.repo.objects import also_reading, lines
 
 
 def pack(mirror: Mirror, folder: Path, only: Mapping[str, str] | None = None) -> None:
-    """Write a mirror that can be used where it lies. `only` is as for `copy_trees`."""
+    """Write a mirror that can be used where it lies. `only` names branches of one commit each."""
     listing = _start(mirror, folder, next(iter(only or ["main"])))
     if only:
-        copy_trees(mirror, folder, only)
+        _copy_trees(mirror, folder, only)
     else:
         refs = _source_refs(mirror)
         _copy_history(mirror, folder, refs | mirror.parts.gather(list(refs.values())))
@@ -46,7 +46,7 @@ def _start(mirror: Mirror, git_folder: Path, branch: str) -> bytes:
     return listing
 
 
-def copy_trees(mirror: Mirror, git_folder: Path, commits: Mapping[str, str]) -> None:
+def _copy_trees(mirror: Mirror, git_folder: Path, commits: Mapping[str, str]) -> None:
     """Give each named branch one commit, with the files of a commit of the mirror and none of its history."""
     names = (f"{mirror.whole(commit)}^{{tree}}" for commit in commits.values())
     roots = git(mirror.path, "rev-parse", *names).decode().split()

@@ -92,7 +92,7 @@ def frozen_builds(layout: Layout) -> list[str]:
     """What `setup` compiled and `keep` preserves, though no `build` renews it. Dependencies do not count."""
     if layout.runtime.build or not layout.layers:
         return []
-    folder = layout.layers[0] / "workspace"
+    folder = layout.layers[-1] / "workspace"
     kept = (
         folder / name
         for name in layout.runtime.keep

@@ -198,7 +198,8 @@ class _Search:
         if recipe.resolve is None:
             return None
         workspaces = self._workspaces.of(self._workspaces.repo, self._catalog.completed(recipe.runtime))
-        tree = workspaces.snapshot(self._trees.golden).tree if recipe.runtime.setup_inputs != () else None
+        golden = workspaces.snapshot(self._trees.golden)
+        tree = golden.tree if recipe.runtime.setup_inputs != () else None
         layout = replace(workspaces.layout(None, self._stop), role="setup", tree=tree)
         with workspaces.backend.open(layout) as sandbox, closing(Files(sandbox)) as files:
             install.online(sandbox, recipe.resolve)

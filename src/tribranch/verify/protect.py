@@ -23,6 +23,7 @@ from tribranch.verify.runners import npm_script
 from tribranch.verify.runners.base import Runner
 from tribranch.verify.split import Split, importing
 
+_translated = functools.lru_cache(1024)(translate)
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 _FOLDER_CHANGE = re.compile(r"""(?:\bcd|\bpushd|\s-C|--prefix|--directory)[\s=]+["']?([\w./+-]+)""")
 _IMPORTABLE = re.compile(r"(\w+)(\.py[cow]?|(\.[\w-]+)?\.so)?")
@@ -210,7 +211,7 @@ class Protection:
 
 
 def _any_of(globs: Iterable[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, globs)) or "(?!)")
+    return re.compile("|".join(map(_translated, globs)) or "(?!)")
 
 
 def _same(file: File | None, path: str, tree: Tree) -> bool:

@@ -1,81 +1,154 @@
 """A baseline as files, with a new repository of one commit: what every workspace starts from.
 
-The repository is built, not pruned, so it holds no object that the baseline's tree does not reach.
+The repository is built, not pruned, so it holds no object that the baseline's tree does not reach. Baselines of
+one repository share their files and their packs, by hard links.
 """
 
 import os
 import shutil
+import time
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.errors import SandboxError
 from tribranch.repo.git import git, init, join, split
 from tribranch.repo.mirror import Mirror
-from tribranch.repo.pack import copy_trees
-from tribranch.repo.tree import LINK, REGULAR, Changes, Entry, File, Tree, as_glob
-from tribranch.sandbox.base import AGENT_UID
+from tribranch.repo.tree import LINK, REGULAR, Changes, Entry, File, as_glob, differing
+from tribranch.settings import DEFAULT_KEEP
+from tribranch.workspace.checkout import check_out
 
-_FORMAT = 1
+_FORMAT = 2
 _ALWAYS_IGNORED = ("__pycache__/", "*.py[co]", ".pytest_cache/")
-# Only sizes and whole seconds are compared, so the index stays valid in a copy or an overlay.
-_CONFIG = "[core]\ncheckStat = minimal\ntrustctime = false\n[user]\nname = Agent\nemail = agent@localhost\n"
+_LONG_AGO = 1_577_836_800
+"""Every file has this time, or the newest would stand out."""
+_LEAST_ROOM = 32 << 20
 
 
-@dataclass(frozen=True)
 class Snapshot:
-    path: Path
-    entries: Tree
-    keep: tuple[str, ...]
+    """Nothing is written until `tree` is asked for. From then on, this keeps those files in the cache."""
 
-    @classmethod
-    def of(cls, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> "Snapshot":
-        commit = mirror.whole(commit)
-        path = cache.entry(
-            "snapshots", cache.key(_FORMAT, commit, keep), lambda at: _build(at, mirror, commit, keep)
-        )
-        return cls(path, mirror.tree(commit), keep)
+    def __init__(self, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> None:
+        self._mirror, self._commit, self.keep = mirror, mirror.whole(commit), keep
+        self.entries = mirror.tree(self._commit)
+
+    @cached_property
+    def held(self) -> cache.Held:
+        name = f"{self._family}-{self._commit}"
+        while True:
+            path = cache.entry("snapshots", name, self._build)
+            with cache.locked(path):
+                if path.exists():
+                    return cache.Held(path)
 
     @property
     def tree(self) -> Path:
-        return self.path / "tree"
+        return self.held.path / "tree"
 
-    @property
+    @cached_property
     def uncaptured(self) -> tuple[str, ...]:
         """The kept paths, unless the baseline tracks something there."""
         return tuple(path for path in self.keep if not (self.tree / path).exists())
 
     def ignored(self, paths: Iterable[str], changes: Changes) -> set[str]:
         """Which of these paths are new, and ignored both by the baseline's rules and by those that `changes` leave."""
-        found = _ignored_by(self.path / "rules", [path for path in paths if path not in self.entries])
+        if not (new := [path for path in paths if path not in self.entries]):
+            return set()
+        found = _ignored_by(self._rules(), new)
         rules = {path: file for path, file in changes.items() if is_ignore_file(path)}
         if not (found and rules):
             return found
         with cache.scratch() as scratch:
-            shutil.copytree(self.path / "rules", scratch, dirs_exist_ok=True)
-            for path, file in rules.items():
-                # No link is made here, so none is followed. Where a folder is in the way, git finds no rules either.
-                with suppress(OSError):
-                    (scratch / path).parent.mkdir(parents=True, exist_ok=True)
-                    (scratch / path).write_bytes(file.data if file and file.mode != LINK else b"")
+            shutil.copytree(self._rules(), scratch, dirs_exist_ok=True)
+            _write_rules(scratch, rules)
             return _ignored_by(scratch, list(found))
 
     def check(self, changes: Changes) -> None:
         """An overlay shows damage to the cached tree as the agent's work. So look at each changed file there."""
         for path in changes:
             if not _is_as_committed(self.tree / path, self.entries.get(path)):
-                cache.discard(self.path)
-                raise cache.damaged(self.path)
+                cache.discard(self.held.path)
+                raise cache.damaged(self.held.path)
+
+    def _rules(self) -> Path:
+        """A repository with nothing but the baseline's ignore rules."""
+        files = {path: e for path, e in self.entries.items() if is_ignore_file(path) and e.mode == REGULAR}
+
+        def build(folder: Path) -> None:
+            self._init(folder)
+            _write_rules(folder, {**self._mirror.read(files)})
+
+        return cache.entry("rules", cache.key(_FORMAT, files, self._excluded), build, few_files=True)
+
+    @property
+    def _excluded(self) -> list[str]:
+        return [
+            *_ALWAYS_IGNORED,
+            *("/" + as_glob(name) for name in self.keep),
+            *["/target/"] * ("Cargo.toml" in self.entries),
+        ]
+
+    def _init(self, folder: Path) -> None:
+        init(folder, "--initial-branch=main", like=self._commit)
+        (folder / ".git/info/exclude").write_text("\n".join([*self._excluded, ""]))
+
+    @cached_property
+    def _family(self) -> str:
+        """Snapshots of one family share their files, unless they are private."""
+        return cache.key(_FORMAT, self._mirror.name, self.keep, self._is_private)[:16]
+
+    @cached_property
+    def _keeps_builds(self) -> bool:
+        """What `setup` compiled on one baseline must look older than the files of the next, or it is not rebuilt."""
+        return not set(self.keep) <= set(DEFAULT_KEEP)
+
+    @cached_property
+    def _is_private(self) -> bool:
+        """In a baseline with an injected bug, the one file with no second link would give the place away."""
+        original = self._mirror.original(self._commit)
+        if self._keeps_builds or original == self._commit:
+            return self._keeps_builds
+        before = self._mirror.tree(original)
+        return any(path in before for path in differing(before, self.entries))
+
+    def _build(self, path: Path) -> None:
+        (tree := path / "tree").mkdir()
+        self._init(tree)
+        family = [use for use in cache.uses(f"snapshots/{self._family}-*") if use.size]
+        with ExitStack() as stack:
+            sibling = None
+            if family and not self._is_private:
+                with suppress(SandboxError):
+                    held = stack.enter_context(closing(cache.Held(family[-1].path)))
+                    sibling = held.path / "tree" if cache.intact(held.path) else None
+            size = check_out(
+                self._mirror,
+                self._commit,
+                tree,
+                sibling,
+                time.time() - 2 if self._keeps_builds else _LONG_AGO,
+            )
+        # The largest has paid for the files that all share. The others may together take half as much as a tree.
+        largest = None if self._is_private else max(family, key=lambda use: use.size, default=None)
+        if not self._keeps_builds:
+            cache.shrink([use for use in family if use is not largest], max(size // 2, _LEAST_ROOM))
 
 
 def is_ignore_file(path: str) -> bool:
     return path.rpartition("/")[2] == ".gitignore"
 
 
+def _write_rules(folder: Path, rules: Changes) -> None:
+    for path, file in rules.items():
+        # No link is made here, so none is followed. Where a folder is in the way, git finds no rules either.
+        with suppress(OSError):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(file.data if file and file.mode != LINK else b"")
+
+
 def _ignored_by(rules: Path, paths: list[str]) -> set[str]:
-    if not paths:
-        return set()
     request = join([f"./{path}" for path in paths])
     found = git(rules, "check-ignore", "--no-index", "-z", "--stdin", stdin=request, allow=1)
     return {path.removeprefix("./") for path in split(found)}
@@ -90,31 +163,3 @@ def _is_as_committed(path: Path, entry: Entry | None) -> bool:
     except OSError:
         return False
     return File(entry.mode, data).matches(entry)
-
-
-def _build(path: Path, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> None:
-    tree, rules = path / "tree", path / "rules"
-    kept = ["/" + as_glob(name) for name in keep]
-    kept += ["/target/"] * ("Cargo.toml" in mirror.tree(commit))
-    for folder in (tree, rules):
-        folder.mkdir()
-        init(folder, "--initial-branch=main", like=commit)
-        (folder / ".git/info/exclude").write_text("\n".join([*_ALWAYS_IGNORED, *kept, ""]))
-
-    with mirror.reading():
-        copy_trees(mirror, tree / ".git", {"main": commit})
-    git(tree, "read-tree", "--reset", "-u", "HEAD")
-    with (tree / ".git/config").open("a") as config:
-        config.write(_CONFIG)
-
-    for name, entry in mirror.tree(commit).items():
-        # An index no newer than its files makes git read them all again, in every episode.
-        written = (tree / name).lstat().st_mtime - 2
-        os.utime(tree / name, (written, written), follow_symlinks=False)
-        if is_ignore_file(name) and entry.mode == REGULAR:
-            (rules / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(tree / name, rules / name)
-    git(tree, "update-index", "-q", "--refresh")
-    if os.geteuid() == 0:
-        for item in (tree, *tree.rglob("*")):
-            os.lchown(item, AGENT_UID, AGENT_UID)

@@ -1,5 +1,7 @@
 """What an agent leaves: its changes to the baseline, whatever its own `.git` now says."""
 
+import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -53,6 +55,11 @@ def capture(sandbox: Sandbox, snapshot: Snapshot, before: Listing) -> Submission
     except TooLarge as error:
         return Submission(refused=str(error))
     touched, was = dict(map(Listed.parse, after - before)), dict(map(Listed.parse, before - after))
+    if sandbox.written:
+        # A file's ctime also moves when another snapshot links it. If the overlay has no copy of it, that is why.
+        for line in _but_for_ctime(after - before) & _but_for_ctime(before - after):
+            if not os.path.lexists(f"{sandbox.written}/{(name := Listed.parse(line).path)}"):
+                del touched[name], was[name]
     changes: Changes = dict.fromkeys(sorted((was.keys() - touched.keys()) & baseline.keys()))
 
     rules = _fitting({path: size for path, size in touched.items() if is_ignore_file(path)}, _MAX_RULES_BYTES)
@@ -67,6 +74,10 @@ def capture(sandbox: Sandbox, snapshot: Snapshot, before: Listing) -> Submission
     omitted = {path: resized[path] for path in resized.keys() - set(fitting)}
     shown = tuple(sorted(path for path in ignored if not _is_bytecode_or_cache(path)))
     return Submission(changes, shown, omitted=_summed_up(omitted))
+
+
+def _but_for_ctime(lines: Listing) -> set[bytes]:
+    return {re.sub(rb"/[\d.]+ ", b" ", line, count=1) for line in lines}
 
 
 def _fitting(sizes: dict[str, int], room: int, first: Mapping[str, object] | None = None) -> list[str]:

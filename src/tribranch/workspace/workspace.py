@@ -25,7 +25,7 @@ class Workspace:
     def watched(self) -> Self:
         """Note the files as they are now, so that `capture` can tell what changed."""
         snapshot = self._snapshot
-        if snapshot and self.sandbox.copy_on_write and snapshot.uncaptured == snapshot.keep:
+        if snapshot and self.sandbox.written and snapshot.uncaptured == snapshot.keep:
             folders = [snapshot.tree, *(layer / "workspace" for layer in self.sandbox.layout.layers)]
             self._before = frozenset().union(
                 *(transfer.host_listing(folder, snapshot.uncaptured) for folder in folders)

@@ -15,7 +15,7 @@ from tribranch.errors import SandboxError
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.repositories import Repositories
 from tribranch.repo.tree import Tree
-from tribranch.runtime import install, interpreters
+from tribranch.runtime import copies, install, interpreters
 from tribranch.runtime.catalog import Catalog
 from tribranch.runtime.recipes.base import has_src_layout
 from tribranch.sandbox.base import Backend, Layout, Role
@@ -36,6 +36,7 @@ class Workspaces:
         self.settings, self.limits = settings, Limits.of(settings)
         self.repositories, self.sandboxes = Repositories(settings), Sandboxes(settings)
         self.catalog = Catalog(settings)
+        cache.limit_to(settings.max_cache_mb)
         self.repo: str | None = None
         self.runtime = Runtime.of(settings)
         self._mounts: Mapping[str, Path] = {}
@@ -64,53 +65,52 @@ class Workspaces:
         return Trees(*self.mirror.pin(baseline, test, golden))
 
     def snapshot(self, baseline: str) -> Snapshot:
-        return Snapshot.of(self.mirror, baseline, self.runtime.keep)
+        return Snapshot(self.mirror, baseline, self.runtime.keep)
 
     def layout(self, baseline: str | None, stop: threading.Event | None = None) -> Layout:
-        """What a sandbox on this baseline holds. This is the step that fills the cache."""
+        """What a sandbox on this baseline holds, but for the tree. This is the step that installs and builds."""
         python = interpreters.home_of(self.runtime.python)
         layout = Layout(
             self.settings.workdir, self.runtime, self.limits, python=python, stop=stop or threading.Event()
         )
         if baseline is None:
             return layout
-        snapshot = self.snapshot(baseline)
-        layout = replace(layout, tree=snapshot.tree)
-        is_bare = not (self.runtime.setup or self.runtime.build or self.backend.abilities.preinstalled)
+        snapshot, backend = self.snapshot(baseline), self.backend
+        is_bare = not (self.runtime.setup or self.runtime.build or backend.abilities.preinstalled)
         if is_bare and _src_can_go_on_path(snapshot.entries):
             variables = {"PYTHONPATH": f"{layout.workdir}/src"} | self.runtime.variables
             layout = replace(layout, runtime=self.runtime.model_copy(update={"variables": variables}))
+        if backend.abilities.preinstalled or backend.abilities.uses_image:
+            layout = copies.covered(backend, layout, baseline, snapshot.entries)
         # Inside an image the mirror has another name than where the image's runtimes were installed.
-        repository = self.repo if self.backend.abilities.in_server else self.mirror.name
-        layout = install.set_up(self.backend, layout, repository, snapshot.entries)
-        return install.built(self.backend, layout, baseline, snapshot.entries)
+        repository = self.repo if backend.abilities.in_server else self.mirror.name
+        layout = install.set_up(backend, layout, repository, snapshot.entries, lambda: snapshot.tree)
+        return install.built(backend, layout, baseline, snapshot.entries, lambda: snapshot.tree)
 
     @contextmanager
     def open(self, baseline: str | None, role: Role, stop: threading.Event) -> Iterator[Workspace]:
         """A new workspace that holds the baseline, or nothing."""
-        layout = replace(
-            self.layout(baseline, stop), role=role, mounts=self._mounts if role == "agent" else {}
-        )
+        snapshot, is_agents = self.snapshot(baseline) if baseline else None, role == "agent"
+        layout = replace(self.layout(baseline, stop), role=role, mounts=self._mounts if is_agents else {})
         with ExitStack() as stack:
-            held = [stack.enter_context(closing(cache.Held(entry))) for entry in _entries(layout)]
-            sandbox = stack.enter_context(self.backend.open(layout))
-            workspace = Workspace(sandbox, self.snapshot(baseline) if baseline else None, held)
+            held = [stack.enter_context(closing(cache.Held(layer))) for layer in layout.layers]
+            if snapshot:
+                held.append(stack.enter_context(closing(snapshot.held)))
+                layout = replace(layout, tree=snapshot.tree)
+            if not is_agents:
+                stack.enter_context(self.sandboxes.turn(stop))
+            workspace = Workspace(stack.enter_context(self.backend.open(layout)), snapshot, held)
             stack.callback(workspace.close)
-            yield workspace.watched() if role == "agent" else workspace
+            yield workspace.watched() if is_agents else workspace
 
     def check_health(self, baseline: str) -> None:
         """Raise if the machine is in a state that makes right work fail."""
-        if shutil.disk_usage(cache.folder("scratch")).free < _MIN_FREE_BYTES:
-            raise SandboxError(
-                f"The disk that holds {cache.folder('scratch').parent} is full. Make room on it."
-            )
-        for entry in _entries(self.layout(baseline)):
+        if shutil.disk_usage(cache.root()).free < _MIN_FREE_BYTES:
+            raise SandboxError(f"The disk that holds {cache.root()} is full. Make room on it.")
+        snapshot = self.snapshot(baseline)
+        for entry in (snapshot.held.path, *self.layout(baseline).layers):
             if not cache.intact(entry):
                 raise cache.damaged(entry)
-
-
-def _entries(layout: Layout) -> list[Path]:
-    return [*([layout.tree.parent] if layout.tree else []), *layout.layers]
 
 
 def _src_can_go_on_path(tree: Tree) -> bool:
