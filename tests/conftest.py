@@ -1,5 +1,6 @@
 import base64
 import http.server
+import importlib.util
 import os
 import shutil
 import sys
@@ -9,9 +10,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import fake_modal
 from fake_model import model_service
 from support import ROOT, SHAPES_TASK, Project, base_image, git, need, sh, shapes_repository
 from tribranch.base import cache
+from tribranch.sandbox.backends.images import Image
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -86,6 +89,19 @@ def image(shared, own_machine):
     return name
 
 
+@pytest.fixture
+def modal_on(image, monkeypatch, tmp_path_factory):
+    """Puts a stand-in on runc or runsc in the place of Modal's service, and gives the sandboxes that it creates."""
+
+    def install(runtime):
+        need(importlib.util.find_spec("modal"), "the modal extra is not installed")
+        need(os.geteuid() == 0 and shutil.which(runtime), f"the stand-in for Modal needs root and {runtime}")
+        rootfs = Image.find(image, ROOT).unpacked() / "rootfs"
+        return fake_modal.install(monkeypatch, runtime, rootfs, tmp_path_factory.mktemp("modal"))
+
+    return install
+
+
 @pytest.fixture(params=["bwrap", "docker"])
 def backend(request):
     """Settings that select each backend that a host can drive."""
@@ -147,6 +163,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     """A test that needs Docker or another project's client is slow too. Each is reported as skipped."""
     for item in items if not config.getoption("--slow") else ():
-        on_docker = "docker" in getattr(getattr(item, "callspec", None), "params", {}).values()
+        values = getattr(getattr(item, "callspec", None), "params", {}).values()
+        on_docker = any(value in ("docker", "image", "modal-runc", "modal-runsc") for value in values)
         if on_docker or item.get_closest_marker("slow") or {"image", "peer"} & set(item.fixturenames):
             item.add_marker(pytest.mark.skip("slow: run it with `make test ARGS=--slow`"))

@@ -20,11 +20,22 @@ WORKDIR = "/home/ubuntu/project"
 IN_IMAGE = Path("/srv/tribranch").exists()
 
 
-@pytest.fixture(params=["uid"] if IN_IMAGE else ["bwrap", "docker"])
+@pytest.fixture(params=["uid"] if IN_IMAGE else ["bwrap", "docker", "image", "modal-runc", "modal-runsc"])
 def kind(request, monkeypatch):
     monkeypatch.setenv("HOST_SECRET", "never-inside")
-    image = request.getfixturevalue("image") if request.param == "docker" else None
-    return choose(Settings(sandbox=request.param, image=image))
+    name, _, runtime = request.param.partition("-")
+    if runtime:
+        request.getfixturevalue("modal_on")(runtime)
+    image = request.getfixturevalue("image") if name in ("docker", "image") else None
+    if name == "image":
+        return choose(Settings(sandbox="bwrap"), find_root=lambda: image)
+    return choose(Settings(sandbox=name, image=image))
+
+
+@pytest.fixture
+def on_gvisor(request):
+    """Its /proc shows less than Linux's, and only Modal's own service can limit it."""
+    return request.node.callspec.params["kind"] == "modal-runsc"
 
 
 @pytest.fixture
@@ -59,12 +70,11 @@ def test_bytes_status_and_streams(sandbox):
     assert bash(sandbox, "kill -INT $$; echo ignored") == (130, "")
 
 
-def test_the_user_is_confined(sandbox, tmp_path):
+def test_the_user_is_confined(sandbox, tmp_path, on_gvisor):
     assert bash(sandbox, "id -u; pwd; echo $HOME") == (0, f"1000\n{WORKDIR}\n/home/ubuntu")
     assert "never-inside" not in bash(sandbox, "env; cat /proc/*/environ /proc/*/cmdline")[1]
-    assert (
-        bash(sandbox, "grep -E 'CapEff|NoNewPrivs' /proc/self/status | cut -f2")[1] == "0000000000000000\n1"
-    )
+    powers = bash(sandbox, "grep -E 'CapEff|NoNewPrivs' /proc/self/status | cut -f2")[1].split()
+    assert powers == ["0000000000000000", "1"][: 1 if on_gvisor else 2]
     for forbidden in (
         "touch /usr/x",
         "touch /opt/tribranch/x",
@@ -98,15 +108,15 @@ def test_nothing_carries_over(kind, layout):
             bash(first, "echo two >> start.txt && touch new ~/new /tmp/new /dev/shm/new && chmod 0 .")[0] == 0
         )
     with kind.open(layout) as second:
-        assert bash(second, "cat start.txt; ls new ~/new /tmp/new /dev/shm/new")[1] == "one"
+        assert bash(second, "cat start.txt; find new ~/new /tmp/new /dev/shm/new")[1] == "one"
     assert (layout.tree / "start.txt").read_text() == "one\n"
 
 
 def test_a_test_run_and_the_agent_do_not_see_each_other(kind, layout, sandbox):
     bash(sandbox, "echo agent > start.txt; touch /tmp/agents")
     with kind.open(replace(layout, role="tests")) as tests:
-        assert bash(tests, "cat start.txt; ls /tmp/agents; touch hidden /tmp/hidden")[1] == "one"
-    assert bash(sandbox, "cat start.txt; ls /tmp/agents hidden /tmp/hidden")[1] == "agent\n/tmp/agents"
+        assert bash(tests, "cat start.txt; find /tmp/agents; touch hidden /tmp/hidden")[1] == "one"
+    assert bash(sandbox, "cat start.txt; find /tmp/agents hidden /tmp/hidden")[1] == "agent\n/tmp/agents"
 
 
 def test_processes_can_be_ended_and_the_sandbox_cannot(sandbox):
@@ -145,9 +155,15 @@ def test_files_resolve_inside(sandbox, tmp_path):
     files.close()
 
 
-def test_limits(sandbox):
-    assert bash(sandbox, "python -c 'b\"x\" * (400 << 20)'")[0] != 0
-    assert bash(sandbox, "head -c 9M /dev/zero > big; stat -c %s big")[1] == str(8 << 20)
+def test_limits(sandbox, on_gvisor):
+    assert bash(sandbox, "head -c 9M /dev/zero > big; wc -c <big")[1] == str(8 << 20)
+    if on_gvisor:
+        return
+    hog = "python -c 'import time; kept = b\"x\" * (130 << 20); time.sleep(3)'"
+    assert bash(sandbox, f"{hog} & a=$!; {hog} & b=$!; {hog} && wait $a && wait $b")[0] != 0
+    sandbox.end_processes()
+    if "processes" not in sandbox.quotas.held:
+        return
     forks = "import os, time\nfor n in range(200):\n  if not os.fork(): time.sleep(60); os._exit(0)"
     shell = Shell(sandbox)
     assert shell.run(f"python -c '{forks}'", 60, 1000).status == 1

@@ -29,7 +29,8 @@ SERVER_TOKEN = f"{PREFIX}TOKEN"
 SHORTEST_KEY = 8
 _SECRET = re.compile(r"_(KEY|TOKEN|PASSWORD|SECRET)$")
 
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seconds = Positive
 DEFAULT_KEEP = (".venv", "node_modules")
 
 
@@ -54,7 +55,7 @@ class Settings(BaseSettings):
     """The workspace is /home/ubuntu/<folder>."""
     workspace: str | None = None
     """Another absolute path for the workspace. A dataset's is /app."""
-    sandbox: Literal["auto", "bwrap", "docker", "uid"] = "auto"
+    sandbox: Literal["auto", "bwrap", "docker", "modal", "uid"] = "auto"
     """The backend that runs untrusted code."""
     protocol: Literal["hud-0.5", "hud-0.6"] = "hud-0.5"
     """The wire that `tribranch serve` and the image speak, and the task JSON that `imagectl -j` writes."""
@@ -81,13 +82,22 @@ class Settings(BaseSettings):
     setup_timeout: Seconds = 3600
     """The limit on `setup`."""
     max_memory_mb: PositiveInt = 4096
-    """Memory for a container, or for each process of the other backends."""
+    """Memory for a whole sandbox."""
+    max_processors: Positive | None = None
+    """Processors for a whole sandbox, such as 1.5. Unset, sandboxes share them all, evenly where that can be held."""
+    max_disk_mb: PositiveInt = 20_480
+    """What one sandbox may write to disk. An agent that passes it is graded on what it left."""
     max_processes: PositiveInt = 1024
     """Processes and threads in one sandbox."""
     max_file_mb: PositiveInt = 4096
     """The size of any one file that a sandbox writes."""
     max_submission_mb: PositiveInt = 100
     """The size of all files that a submission adds or changes."""
+
+    max_test_runs: PositiveInt | None = None
+    """Test runs at once in one process. More wait their turn, off the clock. Unset, one for each processor."""
+    max_cache_mb: PositiveInt = 102_400
+    """The size of the cache. Past it, what was used longest ago is removed."""
 
     mirrors: str | None = None
     """A folder of repositories that were shipped with the project. An image and a Ray worker set it."""

@@ -24,7 +24,7 @@ from tribranch.episode.episode import Episode
 from tribranch.episode.toolbox import ToolOutput
 from tribranch.errors import ModelError, TribranchError, origin
 
-StopReason = Literal["done", "steps", "time", "cost", "context", "length", "refusal"]
+StopReason = Literal["done", "steps", "time", "cost", "context", "length", "refusal", "disk", "memory"]
 
 
 class Attempt:
@@ -82,7 +82,9 @@ class Attempt:
     def exhausted(self) -> bool:
         """Whether a limit forbids another step."""
         spent, most = self.usage.cost_usd, self.config.max_cost
-        if self.steps >= self.config.max_steps:
+        if self.episode.quotas.is_disk_full:
+            self.stop_reason = "disk"
+        elif self.steps >= self.config.max_steps:
             self.stop_reason = "steps"
         elif most is not None and spent is not None and spent >= most:
             self.stop_reason = "cost"
@@ -114,7 +116,9 @@ class Attempt:
             self._error = self._error or error
         if self._error:
             raise self._error
-        if self._scope.cancelled_caught and self.stop_reason == "done":
+        if self.episode.quotas.is_disk_full:
+            self.stop_reason = "disk"
+        elif self._scope.cancelled_caught and self.stop_reason == "done":
             self.stop_reason = "time"
         return self.conclude(answer)
 

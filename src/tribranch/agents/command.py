@@ -11,7 +11,7 @@ from tribranch.agents.door import Address, door
 from tribranch.agents.gateway import Gateway
 from tribranch.agents.programs import Installed, Program
 from tribranch.agents.providers import Endpoint
-from tribranch.base.command import CommandResult
+from tribranch.base.command import CommandResult, Exit
 from tribranch.base.concurrency import in_thread
 from tribranch.base.text import tail
 from tribranch.errors import ModelError
@@ -38,7 +38,11 @@ class CommandAgent:
             address = await stack.enter_async_context(door(attempt, gateway, tools=True))
             port = await stack.enter_async_context(tunnel(sandbox, address.port))
             done = await self._run(sandbox, self._variables(address, port), attempt.prompt)
-        if gateway:
+        if sandbox.quotas.is_disk_full:
+            attempt.stop_reason = "disk"
+        elif done.exit_code == Exit.KILLED and await in_thread(sandbox.quotas.ran_out_of_memory):
+            attempt.stop_reason = "memory"
+        elif gateway:
             gateway.conclude()
         if done.exit_code and attempt.stop_reason == "done":
             said = tail(f"{done.stdout}\n{done.stderr}".strip(), 12)

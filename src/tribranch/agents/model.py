@@ -59,7 +59,11 @@ def _opening(endpoint: Endpoint, wire: Wire, prompt: str, tools: Sequence[Json])
     """Claude's prompts are cached only on request. The other services do it unasked."""
     is_claude = wire.name == "messages" or (endpoint.provider == "openrouter" and "claude" in endpoint.model)
     caching = {"cache_control": {"type": "ephemeral"}} if is_claude else {}
-    return {"model": endpoint.model, **wire.opening(prompt.encode(errors="replace").decode(), tools), **caching}
+    return {
+        "model": endpoint.model,
+        **wire.opening(prompt.encode(errors="replace").decode(), tools),
+        **caching,
+    }
 
 
 async def _run(attempt: Attempt, call: ToolCall) -> ToolOutput:

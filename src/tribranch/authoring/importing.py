@@ -9,7 +9,13 @@ from tribranch.project.environment import Environment
 
 
 def import_rows(
-    env: Environment, file: Path, repo: str | None, ids: list[str] | None, test_command: str | None
+    env: Environment,
+    file: Path,
+    repo: str | None,
+    ids: list[str] | None,
+    test_command: str | None,
+    *,
+    images: bool = True,
 ) -> tuple[int, dict[str, list[str]]]:
     """How many tasks were written, and the skipped ids by reason. With one bad row, nothing is written."""
     rows = swebench.read_rows(file)
@@ -20,6 +26,7 @@ def import_rows(
     mirror.refresh()
     tasks: dict[str, dict[str, bytes]] = {}
     skipped: dict[str, list[str]] = {}
+    runtimes = []
     for name, row in zip(known, rows, strict=True):
         if ids and name not in ids:
             continue
@@ -29,14 +36,18 @@ def import_rows(
             tree = mirror.tree(mirror.resolve(row["base_commit"].strip()))
         except TaskError:
             tree = None
-        files = swebench.to_task_files(row, name, repo, test_command, tree)
+        runtime = swebench.runtime_of(row, f"image-{name}") if images else None
+        files = swebench.to_task_files(row, name, repo, test_command, tree, runtime.name if runtime else None)
         if tree is None:
             skipped.setdefault(f"the base commit is not in {mirror.name}", []).append(name)
         elif name in env.scenarios or any((folder / path).exists() for path in files):
             skipped.setdefault("the task exists", []).append(name)
         else:
             tasks[name] = files
+            runtimes += [runtime] if runtime else []
     folder.mkdir(exist_ok=True)
+    for runtime in runtimes:
+        env.workspaces.catalog.save(runtime, "The image that the imported row names.")
     for files in tasks.values():
         for path, data in files.items():
             (folder / path).write_bytes(data)

@@ -76,12 +76,11 @@ class Miner:
         found = []
         for candidate in chosen:
             try:
-                found.append((candidate, self._triage.admit(candidate.commit)))
-                self._triage.claim(candidate.commit)
-            except (Dropped, TaskError) as why:
-                self._drop(
-                    candidate, why if isinstance(why, Dropped) else Dropped("cannot be set up", str(why))
-                )
+                with _faults_as_drops():
+                    found.append((candidate, self._triage.admit(candidate.commit)))
+                    self._triage.claim(candidate.commit)
+            except Dropped as why:
+                self._drop(candidate, why)
             if len(found) == self.limit:
                 break
         return found
@@ -172,6 +171,8 @@ class Miner:
         steady = [
             t for t in screening.mended() if t in passed and unsteady.isdisjoint((t, own.runner.family(t)))
         ]
+        if passed.isdisjoint(screening.mended()):
+            raise Dropped("has tests that fail before the fix only when they run alone")
         if not steady:
             raise Dropped("has only flaky fail-to-pass tests")
         lists = {

@@ -33,7 +33,10 @@ _GROUPS: dict[str, tuple[Callable[..., object], ...]] = {
         datasets.publish_images,
         datasets.run_evals,
     ),
-    "Housekeeping": (projects.clean,),
+    "Housekeeping": (
+        projects.doctor,
+        projects.clean,
+    ),
 }
 for title, commands in _GROUPS.items():
     group = Group.create_ordered(title)

@@ -12,7 +12,7 @@ from tribranch.task.selection import Selection
 
 Ids = Annotated[list[str] | None, Parameter(consume_multiple=True, help="Only the tasks with these ids.")]
 Sandbox = Annotated[
-    Literal["auto", "bwrap", "docker", "uid"] | None,
+    Literal["auto", "bwrap", "docker", "modal", "uid"] | None,
     Parameter(help="The backend, in place of the `sandbox` setting."),
 ]
 Protocol = Annotated[

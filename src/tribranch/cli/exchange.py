@@ -86,6 +86,7 @@ def import_(
     repo: str | None = None,
     ids: Ids = None,
     test_command: str | None = None,
+    no_images: bool = False,
 ) -> int:
     """Make task files from SWE-bench or SWE-bench Pro rows, in this project's tasks/.
 
@@ -99,6 +100,8 @@ def import_(
         The rows' repository, as a path or a URL. By default, the project's.
     test_command
         How to run {test_files}. By default it follows from their language.
+    no_images
+        Pass over the images that the rows name, and use the project's runtime.
     """
     from tribranch.authoring.importing import import_rows
     from tribranch.base.text import some
@@ -106,7 +109,9 @@ def import_(
     from tribranch.project.loader import load
 
     env = load(Path())
-    written, skipped = import_rows(env, file, env.repositories.unless_own(repo), ids, test_command)
+    written, skipped = import_rows(
+        env, file, env.repositories.unless_own(repo), ids, test_command, images=not no_images
+    )
     for reason, names in skipped.items():
         say(f"Skipped, since {reason}: {some(names)}")
     say(f"Tasks written to tasks/: {written}." + " Check them with: imagectl -v" * bool(written))

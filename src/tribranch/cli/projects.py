@@ -87,6 +87,29 @@ def serve(
     return env.run("http", **where, watch=watch, scenario=scenario, arguments=arguments, report=show_outcome)
 
 
+def doctor(*, dataset: Dataset = None, sandbox: Sandbox = None) -> int:
+    """Check that the sandbox starts, isolates and grades, and show which limits hold. It works in any folder."""
+    from tribranch.authoring.doctor import examine
+    from tribranch.cli.display import problem, table
+    from tribranch.loading import load
+    from tribranch.settings import Settings
+    from tribranch.workspace.workspaces import Workspaces
+
+    workspaces = (
+        load(dataset, sandbox=sandbox).workspaces
+        if dataset
+        else Workspaces(Settings.load(Path(), sandbox=sandbox))
+    )
+    checks = list(examine(workspaces))
+    table(
+        ("the sandbox", "result", "by"), ((c.what, c.result, c.detail * (c.result == "ok")) for c in checks)
+    )
+    for check in checks:
+        if check.result != "ok":
+            problem(check.what, check.detail)
+    return int(any(check.result == "FAILED" for check in checks))
+
+
 def clean(*, days: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 14) -> None:
     """Remove leftover containers and scratch folders, and caches that are no longer used.
 

@@ -1,5 +1,6 @@
 """A dataset's base image: the context that it is built from, and a local build for the Docker sandbox."""
 
+import os
 import re
 from pathlib import Path
 
@@ -7,11 +8,13 @@ from tribranch.base import cache
 from tribranch.base.logs import log
 from tribranch.base.text import read_bytes, read_text
 from tribranch.datasets import writing
+from tribranch.errors import SandboxError
 from tribranch.formats.anvil import Dataset
 from tribranch.image import build
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.pack import check_out
 from tribranch.sandbox.backends import engine
+from tribranch.sandbox.backends.images import Image
 from tribranch.settings import Settings
 
 
@@ -45,13 +48,11 @@ def prepare_local_image(dataset: Dataset, settings: Settings) -> str:
     with cache.locked(cache.folder("images") / cache.key(image)):
         if engine.inspect_image(image):
             return image
-        dockerfile = dataset.path / "Dockerfile"
-        if not dockerfile.exists():
+        if not (dataset.path / "Dockerfile").exists():
             raise engine.NoImage(
                 f"{dataset.path} has no Dockerfile. Write one with: tribranch validate-dataset --fix"
             )
-        base = re.search(r"(?im)^\s*FROM\s+(?:--\S+\s+)*([\w./:@-]+)", read_text(dockerfile))
-        if settings.sandbox == "auto" and not (base and engine.inspect_image(base[1])):
+        if settings.sandbox == "auto" and not ((base := base_of(dataset)) and engine.inspect_image(base)):
             log.info("To build the dataset's Dockerfile and grade in it, add --sandbox docker.")
             raise engine.NoImage("The dataset's image is not built.")
         log.info("Building the dataset's image, once.", image=image)
@@ -61,3 +62,33 @@ def prepare_local_image(dataset: Dataset, settings: Settings) -> str:
                 image, scratch / "context", scratch / "context/Dockerfile", build.network_flags(settings)
             )
     return image
+
+
+def base_of(dataset: Dataset) -> str | None:
+    """The image that the dataset's Dockerfile starts from."""
+    dockerfile = dataset.path / "Dockerfile"
+    found = dockerfile.exists() and re.search(
+        r"(?im)^\s*FROM\s+(?:--\S+\s+)*([\w./:@-]+)", read_text(dockerfile)
+    )
+    return found[1] if found else None
+
+
+def embedded_root(dataset: Dataset, settings: Settings) -> str | None:
+    """The base image, as the embedded sandbox's root. Nothing can be built there, so it must bring its own Python.
+
+    A bare name such as `ubuntu:24.04` asks for no download. With its registry before it, it does.
+    """
+    base = base_of(dataset)
+    if settings.sandbox == "modal" or not base or not re.match(r"(localhost|[^/]*[.:][^/]*)/", base):
+        return None
+    try:
+        image = Image.find(base, dataset.path)
+        folders = image.variables["PATH"].split(":")
+        if any(os.path.lexists(f"{image.unpacked()}/rootfs{folder}/python3") for folder in folders):
+            log.info("The Dockerfile's steps are not run here. For them, add --sandbox docker.")
+            return base
+        reason = f"{base} has no python3."
+    except SandboxError as error:
+        reason = str(error)
+    log.warning("This machine's programs stand in for the dataset's base image.", why=reason)
+    return None

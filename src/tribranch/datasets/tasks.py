@@ -11,7 +11,7 @@ from typing import Any
 from tribranch.base import cache
 from tribranch.base.package import TEMPLATE
 from tribranch.base.text import read_text
-from tribranch.datasets.images import prepare_local_image
+from tribranch.datasets.images import embedded_root, prepare_local_image
 from tribranch.episode.scenario import TaskSource
 from tribranch.errors import TaskError, UsageError
 from tribranch.formats.anvil import Dataset, Instance
@@ -39,29 +39,48 @@ def load_dataset(dataset: Dataset, instances: list[Instance], **overrides: Any) 
     folder = re.sub(r"[^\w.+ -]|^\W", "_", Path(repo).name)
     implied = {"repo": repo, "folder": folder, "workspace": WORKDIR, "setup": own.setup or _setup(dataset)}
     env = loader.import_env(TEMPLATE, Settings.load(dataset.path, **overrides | implied))
+    env.sandboxes.find_root = lambda: own.image or embedded_root(dataset, env.settings)
     if not own.image:
         env.sandboxes.find_image = partial(prepare_local_image, dataset, env.settings)
+    on_base = None if own.image else own.setup or _with_pip(dataset)
     for instance in instances:
         facts = (instance.row, instance.tests, instance.scripts, instance.fail_to_pass, instance.pass_to_pass)
-        env.add_task(InstanceSource(instance.id, instance.problem, cache.key(facts), False, instance))
+        env.add_task(
+            InstanceSource(instance.id, instance.problem, cache.key(facts), False, instance, on_base)
+        )
     return env
 
 
-def _setup(dataset: Dataset) -> str | None:
-    """The embedded sandbox has pytest. Anything more in requirements.txt is installed on first use."""
+def _requirements(dataset: Dataset) -> list[str]:
     path = dataset.path / "requirements.txt"
     lines = (
         [line.partition(" #")[0].strip() for line in read_text(path).splitlines()] if path.exists() else []
     )
-    wanted = [line for line in lines if line and not line.startswith("#")]
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def _setup(dataset: Dataset) -> str | None:
+    """The embedded sandbox has pytest. Anything more in requirements.txt is installed on first use."""
+    wanted = _requirements(dataset)
     if all(re.match(r"pytest(-timeout)?\s*($|[<>=~!])", line, re.I) for line in wanted):
         return None
     return f"uv venv -q && printf '%s\\n' pytest {shlex.join(wanted)} | uv pip install -q -r -"
 
 
+def _with_pip(dataset: Dataset) -> str:
+    """The same on a base image, which has no uv, and may or may not have pytest."""
+    install = (
+        f"printf '%s\\n' pytest {shlex.join(_requirements(dataset))} | "
+        "PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install -q --user -r /dev/stdin"
+    )
+    return install if _setup(dataset) else f"python3 -c 'import pytest' || {install}"
+
+
 @dataclass(frozen=True)
 class InstanceSource(TaskSource):
     instance: Instance
+    setup_on_base: str | None
+    """What installs the requirements where the root is the Dockerfile's base, and not what it builds."""
 
     def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
         instance, mirror, name = self.instance, workspaces.mirror, workspaces.settings.folder
@@ -82,6 +101,9 @@ class InstanceSource(TaskSource):
             baseline, patches.keep(mirror, baseline, hidden), patches.keep(mirror, baseline, fix)
         )
         runtime = runtime_for(workspaces, trees, None, suite, stop)
+        abilities = workspaces.backend.abilities
+        if self.setup_on_base and abilities.preinstalled and not (abilities.uses_image or runtime.image):
+            runtime = runtime.model_copy(update={"name": "requirements", "setup": self.setup_on_base})
         before = "\n".join(line for line in _commands(instance) if not line.startswith("git "))
         return Task(
             id=self.id,

@@ -6,9 +6,9 @@ episode in a ContextVar. A second thread owns the workspace, which makes calls o
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, aclosing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, aclosing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from tribranch.episode.toolbox import Toolbox, ToolOutput, refusal
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError, origin
 from tribranch.repo import patches
 from tribranch.repo.tree import Changes
-from tribranch.sandbox.base import Role, Sandbox
+from tribranch.sandbox.base import Quotas, Role, Sandbox
 from tribranch.sandbox.process import Stopped, run
 from tribranch.task.runtime import Runtime
 from tribranch.task.suite import Suite
@@ -39,6 +39,9 @@ from tribranch.workspace.workspaces import Workspaces
 T = TypeVar("T")
 CURRENT: ContextVar["Episode"] = ContextVar("episode")
 _CLOSING_SECONDS = 30
+_CALIBRATING_AFTER = 1
+"""Seconds. An episode that is over sooner calibrates when it is graded."""
+_DISK_FULL = "The sandbox has written more to disk than it may. Your work will be graded as it is now."
 
 
 def current_episode() -> "Episode":
@@ -78,6 +81,7 @@ class Episode:
         self._resources = ExitStack()
         self._workspace: Workspace | None = None
         self._submission: Submission | None = None
+        self._calibrating: threading.Timer | None = None
         self._frozen = False
         """Whether the agent's turn is over and its work is taken. Nothing in the sandbox changes a grade after that."""
         self._has_agents_programs = False
@@ -115,12 +119,19 @@ class Episode:
         """The backend, if the episode has used one."""
         return self.workspaces.backend.name if self._workspace else None
 
+    @property
+    def quotas(self) -> Quotas:
+        """The limits of the agent's sandbox: which of them hold, and whether it has passed one."""
+        return self._workspace.sandbox.quotas if self._workspace else Quotas()
+
     async def call_tool(
         self, name: str, arguments: Mapping[str, Any] | None = None, /, **keywords: Any
     ) -> ToolOutput:
         """Call a tool as the agent. Raises only for a fault, such as a dead sandbox."""
         if self._phase != "working":
             return refusal("The episode is over.")
+        if self.quotas.is_disk_full:
+            return refusal(_DISK_FULL)
         if not self.scenario.offers(name):
             return refusal(f"The tool {name!r} is not offered in this task.")
         token = CURRENT.set(self)
@@ -130,7 +141,7 @@ class Episode:
             CURRENT.reset(token)
         if self._fault:
             raise self._fault
-        return output
+        return refusal(_DISK_FULL) if self.quotas.is_disk_full else output
 
     async def finish(self) -> Submission:
         """End the agent's turn, and take what it left."""
@@ -249,9 +260,31 @@ class Episode:
     def verifier(self, suite: Suite) -> Verifier:
         return Verifier(self.workspaces, self.task(), suite, self.stopped)
 
+    def prepare_grading(self, suites: Sequence[Suite]) -> None:
+        """Measure golden and the baseline while the agent works, so that its grade comes sooner."""
+        if self.workspaces.sandboxes.abilities.in_server or self.is_lazy:
+            return
+
+        def calibrate() -> None:
+            # A task that is broken says so when it is graded.
+            with suppress(TribranchError, OSError):
+                for suite in suites:
+                    _ = self.verifier(suite).twins
+
+        later = self._calibrating = threading.Timer(_CALIBRATING_AFTER, calibrate)
+
+        def start() -> None:
+            later.start()
+            self._resources.callback(later.join)
+            self._resources.callback(later.cancel)
+
+        self._queue(start).result()
+
     def run_tests(self, suite: Suite) -> Verdict:
         """Grade the submission on hidden tests, in a new sandbox."""
         self.suites.append(suite)
+        if self._calibrating:
+            self._calibrating.cancel()
         with self._noting_faults():
             verdict = self.verifier(suite).grade(self.submission())
         self._verdicts.append(verdict)

@@ -22,6 +22,7 @@ def generate(source: TaskSource, make_prompt: Callable[[str], str]) -> Scenario:
             )
         if validate_mode == "golden_pass":
             episode.apply()
+        episode.prepare_grading(task.suites)
         yield make_prompt(task.statement(hints=hints_enabled))
         verdicts = [episode.run_tests(suite) for suite in task.suites]
         yield float(all(verdict.passed for verdict in verdicts) != (validate_mode == "baseline_fail"))

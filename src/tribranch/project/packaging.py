@@ -18,6 +18,7 @@ ENGINE = ".tribranch"
 _ENVIRONMENT = (
     "env.py",
     "imagectl.py",
+    "imagectl4.py",
     "local_test.py",
     "Dockerfile.hud",
     ".dockerignore",

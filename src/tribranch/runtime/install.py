@@ -6,7 +6,7 @@ Each is made in a sandbox and copied out, in the same way on every backend.
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -81,8 +81,10 @@ def setup_key(runtime: Runtime, repository: str | None, baseline: Tree) -> str |
     )
 
 
-def set_up(backend: Backend, layout: Layout, repository: str | None, baseline: Tree) -> Layout:
-    """The layout with what `setup` left. It is run on this baseline if none like it was seen before."""
+def set_up(
+    backend: Backend, layout: Layout, repository: str | None, baseline: Tree, tree: Callable[[], Path]
+) -> Layout:
+    """The layout with what `setup` left. It is run on this baseline's `tree` if none like it was seen before."""
     runtime = layout.runtime
     key = setup_key(runtime, repository, baseline)
     if key is None or (backend.abilities.preinstalled and runtime.name == DEFAULT):
@@ -91,12 +93,12 @@ def set_up(backend: Backend, layout: Layout, repository: str | None, baseline: T
     def install(folder: Path) -> None:
         log.info("Installing the repository's dependencies, once.", runtime=runtime.name)
         with backend.open(
-            replace(layout, role="setup", tree=layout.tree if runtime.setup_inputs != () else None)
+            replace(layout, role="setup", tree=tree() if runtime.setup_inputs != () else None)
         ) as box:
             _set_up(box, folder)
 
     name = cache.key(backend.identity, layout.python, layout.workdir, key)
-    return replace(layout, layers=(cache.entry("dependencies", name, install),))
+    return replace(layout, layers=(*layout.layers, cache.entry("dependencies", name, install)))
 
 
 def _set_up(sandbox: Sandbox, folder: Path) -> None:
@@ -113,7 +115,9 @@ def _set_up(sandbox: Sandbox, folder: Path) -> None:
         online(sandbox, runtime.setup or ":")
     sandbox.end_processes()
     dropped, _ = transfer.changed(before, transfer.listing(sandbox, runtime.keep))
-    in_home = run(sandbox, ["/bin/ls", "-A", HOME], timeout=60).stdout.splitlines()
+    in_home = run(
+        sandbox, ["/usr/bin/find", HOME, "-mindepth", "1", "-maxdepth", "1", "-printf", "%P\\n"], timeout=60
+    ).stdout.splitlines()
     transfer.download(
         sandbox, HOME, set(in_home) - {".cache", workdir.removeprefix(f"{HOME}/")}, folder / "home"
     )
@@ -151,7 +155,7 @@ def _script(sandbox: Sandbox, script: str) -> CommandResult:
     return run(sandbox, ["/bin/bash", "-ec", f"exec 2>&1\n{script}"], timeout=timeout, limit=16 << 20)
 
 
-def built(backend: Backend, layout: Layout, commit: str, baseline: Tree) -> Layout:
+def built(backend: Backend, layout: Layout, commit: str, baseline: Tree, tree: Callable[[], Path]) -> Layout:
     """The layout with what `build` makes of the baseline. The baseline's own files stay as they were committed."""
     if not layout.runtime.build:
         return layout
@@ -159,7 +163,7 @@ def built(backend: Backend, layout: Layout, commit: str, baseline: Tree) -> Layo
     def make(folder: Path) -> None:
         tracked = set(baseline)
         others = [".cache", layout.workdir.removeprefix(f"{HOME}/")]
-        with backend.open(replace(layout, role="tests")) as sandbox:
+        with backend.open(replace(layout, role="tests", tree=tree())) as sandbox:
             home, workspace = transfer.listing(sandbox, others, HOME), transfer.listing(sandbox, ())
             failure = build(sandbox)
             in_home, _ = transfer.changed(home, transfer.listing(sandbox, others, HOME))

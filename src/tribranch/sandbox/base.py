@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,6 +48,8 @@ class Layout:
     """An installation of Python on the host, to show read-only in the same place."""
     mounts: Mapping[str, Path] = field(default_factory=dict)
     """An agent's program: files and folders of the host to show read-only, by their places inside."""
+    copies: Mapping[str, str | None] = field(default_factory=dict)
+    """Folders of an image that hold the repository, each with the folder of the workspace to show there, or None."""
     role: Role = "agent"
     stop: threading.Event = field(default_factory=threading.Event)
     """Once set, whatever waits on the sandbox raises Stopped. This is how a deadline reaches a thread."""
@@ -58,10 +60,21 @@ class Layout:
         return {**({str(self.python): self.python} if self.python else {}), **self.mounts}
 
 
+@dataclass
+class Quotas:
+    held: dict[str, str] = field(default_factory=dict)
+    """Each of "memory", "processors", "processes" and "disk" that is limited, with the means."""
+    is_disk_full: bool = False
+    """Whether the sandbox wrote more than it may. Its processes were ended then."""
+    ran_out_of_memory: Callable[[], bool] = lambda: False
+    """Whether a process was ended for the memory that the sandbox used."""
+
+
 class Sandbox(Protocol):
     layout: Layout
-    copy_on_write: bool
-    """Whether untouched files are the very files of `layout.tree`, inode and times included."""
+    written: Path | None
+    """If the workspace is an overlay on `layout.tree`: the host's folder of all that was written to it."""
+    quotas: Quotas
 
     def spawn(self, argv: Sequence[str]) -> Process:
         """Start a process in the workspace, as the sandbox's user."""
@@ -81,6 +94,8 @@ class Abilities:
     """Whether its sandboxes start from the project's Docker image."""
     preinstalled: bool = False
     """Whether that image was built elsewhere. It is then trusted to hold the default runtime."""
+    is_remote: bool = False
+    """Whether its sandboxes run on other machines, and so take none of this one's processors."""
     in_server: bool = False
     """Whether its sandboxes share the server's container. It then has one workspace, and the server's network."""
 
@@ -100,10 +115,8 @@ def variables(layout: Layout, path: str) -> dict[str, str]:
     programs = {"node_modules": ".bin"}
     kept = [f"{layout.workdir}/{name}/{programs.get(name, 'bin')}" for name in layout.runtime.keep]
     installed = {} if layout.role == "setup" else {"UV_NO_SYNC": "1"}
+    path = ":".join([*kept, f"{HOME}/.local/bin", path, *([f"{layout.python}/bin"] if layout.python else [])])
     return {
-        "PATH": ":".join(
-            [*kept, f"{HOME}/.local/bin", path, *([f"{layout.python}/bin"] if layout.python else [])]
-        ),
         "HOME": HOME,
         "USER": "ubuntu",
         "SHELL": "/bin/bash",
@@ -115,7 +128,13 @@ def variables(layout: Layout, path: str) -> dict[str, str]:
         "GIT_TERMINAL_PROMPT": "0",
         **installed,
         **layout.runtime.variables,
+        "PATH": layout.runtime.variables.get("PATH", "$PATH").replace("$PATH", path),
     }
+
+
+def image_variables(entries: Sequence[str] | None) -> dict[str, str]:
+    """An image's `Env`, which always gives a PATH."""
+    return {"PATH": SYSTEM_PATH} | dict(entry.partition("=")[::2] for entry in entries or ())
 
 
 def bounds(limits: Limits, *, processes: bool = True) -> str:

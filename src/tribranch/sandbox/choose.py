@@ -2,8 +2,11 @@
 
 import os
 import resource
+import sys
 import threading
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tribranch.base.logs import log
@@ -12,16 +15,20 @@ from tribranch.sandbox.backends import engine
 from tribranch.sandbox.backends.bwrap import Bubblewrap
 from tribranch.sandbox.backends.container import Containers
 from tribranch.sandbox.backends.engine import FOLDER_LABEL
+from tribranch.sandbox.backends.images import Image
 from tribranch.sandbox.backends.uid import SeparateUsers
-from tribranch.sandbox.base import Backend
+from tribranch.sandbox.base import Abilities, Backend
+from tribranch.sandbox.process import Stopped
 from tribranch.settings import Settings
 
-_FIRST_CHOICE: dict[str, type[Backend]] = {
-    "auto": Containers,
-    "docker": Containers,
-    "bwrap": Bubblewrap,
-    "uid": SeparateUsers,
+_ASKED_FOR = {
+    "auto": Containers.abilities,
+    "docker": Containers.abilities,
+    "bwrap": Bubblewrap.abilities,
+    "modal": Abilities(is_remote=True),
+    "uid": SeparateUsers.abilities,
 }
+_REMOTE_AT_ONCE = 32
 
 
 class Sandboxes:
@@ -29,10 +36,15 @@ class Sandboxes:
 
     def __init__(self, settings: Settings) -> None:
         self.find_image: Callable[[], str | None] = lambda: settings.image
-        self.abilities = _FIRST_CHOICE[settings.sandbox].abilities
+        self.find_root: Callable[[], str | None] = lambda: None
+        """The image that the embedded sandbox or Modal starts from, for a runtime that names none."""
+        self.abilities = _ASKED_FOR[settings.sandbox]
         """Those of the backend that the settings ask for. Reading them starts nothing."""
-        self._settings, self._lock = settings, threading.Lock()
+        self._settings = settings
+        self._locks: defaultdict[str | None, threading.Lock] = defaultdict(threading.Lock)
         self._backends: dict[str | None, Backend] = {}
+        most = settings.max_test_runs or (sys.maxsize if self.abilities.is_remote else processors())
+        self._turns = threading.Semaphore(most)
 
     @property
     def backend(self) -> Backend:
@@ -40,12 +52,12 @@ class Sandboxes:
 
     def on(self, image: str | None) -> Backend:
         """The backend for a runtime with an image of its own. With None, the project's."""
-        if image and not self.abilities.uses_image:
-            raise SandboxError(f"This task's runtime has the image {image!r}, which needs --sandbox docker.")
-        with self._lock:
+        with self._locks[image]:
             if image not in self._backends:
-                own = image and Containers(self._settings, _image(image))
-                self._backends[image] = own or choose(self._settings, self.find_image)
+                settings = self._settings
+                self._backends[image] = (
+                    _on_image(settings, image) if image else choose(settings, self.find_image, self.find_root)
+                )
             return self._backends[image]
 
     def forget(self) -> None:
@@ -54,15 +66,39 @@ class Sandboxes:
 
     def at_once(self, wanted: int | None = None) -> int:
         """How many episodes to run together: by default one for each processor."""
-        return 1 if self.backend.abilities.in_server else wanted or max(2, os.cpu_count() or 1)
+        if self.backend.abilities.in_server:
+            return 1
+        return wanted or (_REMOTE_AT_ONCE if self.abilities.is_remote else processors())
+
+    @contextmanager
+    def turn(self, stop: threading.Event) -> Iterator[None]:
+        """Wait until a test run may start. Too many at once would starve one another into timing out."""
+        while not self._turns.acquire(timeout=0.2):
+            if stop.is_set():
+                raise Stopped("The episode was closed.")
+        try:
+            yield
+        finally:
+            self._turns.release()
 
 
-def choose(settings: Settings, find_image: Callable[[], str | None] | None = None) -> Backend:
+def processors() -> int:
+    return max(2, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
+
+
+def choose(
+    settings: Settings,
+    find_image: Callable[[], str | None] | None = None,
+    find_root: Callable[[], str | None] = lambda: None,
+) -> Backend:
     # A live episode holds about a dozen descriptors, and the usual soft limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
     if settings.sandbox == "uid":
         return SeparateUsers(settings)
+    if settings.sandbox == "modal":
+        log.info("Using Modal.", sandbox="modal")
+        return _modal(settings, find_root())
     why = {}
     if settings.sandbox != "bwrap":
         try:
@@ -79,9 +115,31 @@ def choose(settings: Settings, find_image: Callable[[], str | None] | None = Non
         else:
             log.info("Using Docker.", sandbox="docker", image=name)
             return _containers(settings, image)
-    backend = Bubblewrap(settings)
-    log.info("Using the embedded sandbox.", sandbox=backend.name, **why)
+    backend = _embedded(settings, root := find_root())
+    log.info("Using the embedded sandbox.", sandbox=backend.name, **why | ({"image": root} if root else {}))
     return backend
+
+
+def _on_image(settings: Settings, name: str) -> Backend:
+    """`auto` takes Docker for an image that Docker has."""
+    if settings.sandbox == "uid":
+        raise SandboxError(f"This task's runtime has the image {name!r}, which cannot run inside another.")
+    if settings.sandbox == "modal":
+        return _modal(settings, name)
+    if settings.sandbox == "docker" or (settings.sandbox == "auto" and engine.local_image(name)):
+        return Containers(settings, _image(name))
+    return _embedded(settings, name)
+
+
+def _embedded(settings: Settings, image: str | None) -> Backend:
+    Bubblewrap.check_installed()
+    return Bubblewrap(settings, Image.find(image, settings.root) if image else None)
+
+
+def _modal(settings: Settings, image: str | None) -> Backend:
+    from tribranch.sandbox.backends.modal import Modal
+
+    return Modal(settings, image)
 
 
 def _image(name: str | None) -> dict[str, Any]:

@@ -27,12 +27,14 @@ done
 """
 
 # A request is a length of 9 digits, the escaped command, and a marker of 12 characters. Reading by
-# length takes one system call, where bash reads a line from a pipe a byte at a time.
+# length takes one system call, where bash reads a line from a pipe a byte at a time. The newest
+# process id is in /proc/loadavg, but gVisor gives 0 there, so a fork must tell.
 _LOOP = r"""
 __tb_next() {
   builtin local __tb_status=$? __tb_word __tb_pid
   if [[ ${__tb_command+ran} ]]; then
     builtin read -rN 12 __tb_word && IFS=' ' builtin read -r _ _ _ _ __tb_pid </proc/loadavg &&
+    { ((__tb_pid)) || __tb_pid=$(builtin echo "$BASHPID"); } &&
     builtin printf '\0%s %s %s %s %s\0' "$__tb_word" "$__tb_status" "$$" "$__tb_pid" "${PWD-}" >&19 || return
   fi
   builtin read -rN 9 __tb_word && builtin read -rN "$__tb_word" __tb_word &&
@@ -58,7 +60,7 @@ while __tb_next; do builtin eval -- "$__tb_command" </dev/null >&19 2>&1 19>&-; 
 # Process ids grow and wrap, hence the arithmetic modulo 2**32.
 _END_COMMAND = r"""
 for ((pass = 0; pass < 20; pass++)); do
-  read -r _ _ _ _ last </proc/loadavg; parents=(); doomed=()
+  read -r _ _ _ _ last </proc/loadavg; ((last)) || last=$(echo "$BASHPID"); parents=(); doomed=()
   for file in /proc/[0-9]*/stat; do
     stat=; read -rd '' stat <"$file"; set -- ${stat##*) }
     [[ $stat && $1 != Z ]] && parents[${stat%% *}]=$2
@@ -66,7 +68,7 @@ for ((pass = 0; pass < 20; pass++)); do
   for pid in "${!parents[@]}"; do
     up=$pid
     while ((up > 1 && (up - first - 1 & 0xffffffff) < (last - first & 0xffffffff))); do up=${parents[up]:-1}; done
-    ((up != pid && (up <= 1 || up == shell))) && kill -KILL "$pid" && doomed+=("$pid")
+    ((up != pid && pid != $$ && (up <= 1 || up == shell))) && kill -KILL "$pid" && doomed+=("$pid")
   done
   ((${#doomed[@]})) || break
 done

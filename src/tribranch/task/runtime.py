@@ -15,7 +15,7 @@ class RuntimeFile(Record):
 
     format: Literal[1] = 1
     image: str | None = None
-    """A Docker image to start from, in place of the project's."""
+    """An image to start from: a name that a registry or Docker knows, or the path of an archive."""
     python: Annotated[str, Field(pattern=r"^3\.\d+(\.\d+)?$")] | None = None
     """A version, such as "3.9". It is in `.venv` before `setup` starts."""
     setup: str | None = None
@@ -53,6 +53,8 @@ class Limits(Record):
     test_timeout: float
     setup_timeout: float
     max_memory_mb: int
+    max_processors: float | None
+    max_disk_mb: int
     max_processes: int
     max_file_mb: int
     max_submission_mb: int

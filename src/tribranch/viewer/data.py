@@ -20,6 +20,8 @@ _LIMITS = {
     "cost": "its budget",
     "context": "its context window",
     "length": "the length of a reply",
+    "disk": "its disk space",
+    "memory": "its memory",
 }
 
 

@@ -1,9 +1,10 @@
-"""The embedded backend: bubblewrap, with no daemon and no image.
+"""The embedded backend: bubblewrap, with no daemon. Its root is the host's own, or an image.
 
 As root, the sandbox drops to a real unprivileged user, since bubblewrap's `--uid` only relabels.
 The workspace is an overlay on the cached tree where the system can mount one, and a copy elsewhere.
 """
 
+import functools
 import itertools
 import os
 import select
@@ -22,12 +23,14 @@ from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
-from tribranch.sandbox.backends import memory, python, shield
+from tribranch.sandbox.backends import shield
+from tribranch.sandbox.backends.folders import Folders
 from tribranch.sandbox.backends.host import HostView, parents
+from tribranch.sandbox.backends.image_view import ImageView
+from tribranch.sandbox.backends.images import Image
 from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.sandbox.base import (
     AGENT_UID,
-    GIT_IDENTITY,
     Abilities,
     Layout,
     bounds,
@@ -35,11 +38,18 @@ from tribranch.sandbox.base import (
     variables,
 )
 from tribranch.sandbox.process import Process
-from tribranch.settings import HOME, Settings
+from tribranch.sandbox.quotas import cgroups, memory
+from tribranch.settings import Settings
+from tribranch.task.runtime import Limits, Runtime
 
 _PIPES = "/run/tribranch"
-_AFRESH = ("env", "--default-signal")
-"""A server that was started in the background ignores SIGINT, and would pass that on to every test."""
+_AS_AGENT = [
+    f"--reuid={AGENT_UID}",
+    f"--regid={AGENT_UID}",
+    "--clear-groups",
+    "--inh-caps=-all",
+    "--bounding-set=-all",
+]
 _MISSING = (
     "bubblewrap is not installed. Install it with `sudo apt-get install bubblewrap` (Debian, Ubuntu), "
     "`sudo dnf install bubblewrap` (Fedora) or `sudo pacman -S bubblewrap` (Arch)."
@@ -51,41 +61,63 @@ On Ubuntu 24.04 and later, allow it in AppArmor:
   sudo apparmor_parser -r /etc/apparmor.d/bwrap
 Elsewhere, allow user namespaces: sudo sysctl kernel.unprivileged_userns_clone=1 user.max_user_namespaces=15000
 Inside a container, start that container with --privileged."""
+_NO_OVERLAY = """Each sandbox gets a copy of its workspace, which is slower, since no overlay can be mounted here.
+That needs Linux 5.11, and a cache on a file system such as ext4. On Ubuntu 24.04 and later, also allow `unshare`:
+  echo 'abi <abi/4.0>, profile unshare /usr/bin/unshare flags=(unconfined) { userns, }' |
+    sudo tee /etc/apparmor.d/unshare
+  sudo apparmor_parser -r /etc/apparmor.d/unshare"""
 
 
 class Bubblewrap:
     name = "bwrap"
     abilities = Abilities()
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, image: Image | None = None) -> None:
+        """Without an image, the root is the host's own."""
+        self._program, self._root = self.check_installed(), os.geteuid() == 0
+        self._view = ImageView(image) if image else HostView(settings)
+        self.identity, self.abilities = self._view.identity, self._view.abilities
+
+    @staticmethod
+    def check_installed() -> str:
         if not sys.platform.startswith("linux"):
             raise SandboxError(_NOT_LINUX)
         if not (program := shutil.which("bwrap")):
             raise SandboxError(_MISSING)
-        self._program, self._root = program, os.geteuid() == 0
-        self._host = HostView(settings)
-        self.identity = cache.key(self.name, python.software(), python.PREFIX, self._host.toolchains)
-        self._drop = self._dropping_privileges()
-        self._overlay = self._can_overlay()
+        return program
 
     @contextmanager
     def open(self, layout: Layout) -> Iterator["BubblewrapSandbox"]:
-        overlay = self._overlay and layout.role != "setup" and layout.tree is not None
-        overlay = overlay and (self._root or not _is_small(layout))
-        with (
-            closing(cache.Held(python.cached())),
-            cache.scratch() as scratch,
-            self._start(layout, scratch, overlay=overlay) as sandbox,
-        ):
+        overlay = layout.role != "setup" and layout.tree is not None
+        overlay = overlay and (self._root or not _is_small(layout)) and _can_overlay(cache.root())
+        with ExitStack() as stack:
+            for entry in self._view.entries():
+                stack.enter_context(closing(cache.Held(entry)))
+            scratch = stack.enter_context(cache.scratch())
+            folders = Folders(layout, scratch, overlay=overlay, home=self._view.home())
+            group = stack.enter_context(cgroups.group(layout.limits))
+            process, supervisor = stack.enter_context(self._start(layout, scratch, folders, group))
+            counts_apart = not self._root or _counts_processes_apart()
+            sandbox = BubblewrapSandbox(
+                layout, supervisor, scratch / "pipes", bounds(layout.limits, processes=counts_apart)
+            )
+            sandbox.written = folders.written
+            sandbox.quotas.held |= {"processes": "rlimit"} if counts_apart else {}
+            _hold(stack, sandbox, group, process)
+            stack.enter_context(sandbox.within_its_disk(list(folders.tops.values())))
             yield sandbox
 
     @contextmanager
-    def _start(self, layout: Layout, scratch: Path, *, overlay: bool) -> Iterator["BubblewrapSandbox"]:
-        mounts = self._lay_out(layout, scratch, overlay=overlay)
+    def _start(
+        self, layout: Layout, scratch: Path, folders: Folders, group: cgroups.Group
+    ) -> Iterator[tuple[int, Supervisor]]:
+        (scratch / "empty").mkdir()
+        (scratch / "pipes").mkdir()
+        (scratch / "pipes").chmod(0o711)
         (scratch / "filter").write_bytes(shield.seccomp_filter())
         rules = (scratch / "filter").open("rb")
-        arguments = [*self._arguments(layout, scratch), "--seccomp", str(rules.fileno())]
-        argv = [*self._mounting(mounts), *arguments, *self._drop, *_AFRESH, *SUPERVISOR]
+        arguments = [*self._arguments(layout, scratch, folders), "--seccomp", str(rules.fileno())]
+        argv = [*_preparing(folders, group.joining), *arguments, *self._dropping_privileges(), *SUPERVISOR]
         ours, theirs = socket.socketpair()
         with ours, (scratch / "errors").open("wb") as errors:
             with theirs, rules:
@@ -101,17 +133,14 @@ class Bubblewrap:
                     start_new_session=True,
                 )
             try:
-                bounded = bounds(layout.limits, processes=not self._root or "unshare" in self._drop)
-                sandbox = BubblewrapSandbox(layout, Supervisor(ours), scratch / "pipes", bounded, overlay)
                 try:
-                    sandbox.control(":")
+                    (supervisor := Supervisor(ours)).control(":")
                 except SandboxError:
                     reason = (scratch / "errors").read_text(errors="replace").strip()
                     blocked = any(word in reason for word in ("namespace", "not permitted", "uid map"))
                     advice = _BLOCKED if blocked else "The sandbox did not start: {reason}"
                     raise SandboxError(advice.format(reason=reason, program=self._program)) from None
-                with memory.limited(partial(memory.descends_from, process.pid), layout.limits.max_memory_mb):
-                    yield sandbox
+                yield process.pid, supervisor
             finally:
                 # bubblewrap holds the other end too, so wait for its exit and not for the socket's end.
                 ours.close()
@@ -120,61 +149,7 @@ class Bubblewrap:
                 process.wait()
                 deadline.cancel()
 
-    def _lay_out(self, layout: Layout, scratch: Path, *, overlay: bool) -> list[str]:
-        """Make the writable folders, and return the overlay mounts that they need."""
-        top_first = layout.layers[::-1]
-        layers = {
-            "home": [layer / "home" for layer in top_first],
-            "workspace": [*filter(None, [layout.tree]), *(layer / "workspace" for layer in top_first)],
-            "tmp": [],
-            "shm": [],
-        }
-        (scratch / "empty").mkdir()
-        (scratch / "pipes").mkdir()
-        (scratch / "pipes").chmod(0o711)
-        mounts = []
-        for name, sources in layers.items():
-            top = scratch / name
-            top.mkdir()
-            if overlay and sources:
-                top = scratch / f"{name}.upper"
-                mounts.append(self._overlay_mount(scratch, name, sources))
-            else:
-                for source in reversed(sources):
-                    on_host("cp", "-aT", "--reflink=auto", source, top)
-            top.chmod(0o1777 if name in ("tmp", "shm") else 0o755)
-            if self._root:
-                os.chown(top, AGENT_UID, AGENT_UID)
-        if not layout.layers:
-            (scratch / "home/.gitconfig").write_text(GIT_IDENTITY)
-            os.chown(scratch / "home/.gitconfig", AGENT_UID if self._root else -1, -1)
-        return mounts
-
-    def _overlay_mount(self, scratch: Path, name: str, sources: list[Path]) -> str:
-        # Short links keep commas and colons of the cache's path out of the options. `volatile`
-        # spares a sync of the whole disk at unmount.
-        links = [f"{name}.lower{number}" for number in range(len(sources))]
-        for link, source in zip(links, sources, strict=True):
-            (scratch / link).symlink_to(source)
-        (scratch / f"{name}.upper").mkdir()
-        (scratch / f"{name}.work").mkdir()
-        options = f"lowerdir={':'.join(links)},upperdir={name}.upper,workdir={name}.work,volatile"
-        return f"mount -nt overlay -o {options},{'redirect_dir=on' if self._root else 'userxattr'} overlay {name}"
-
-    def _mounting(self, mounts: list[str]) -> list[str]:
-        """Mounts live in a namespace of their own, so they end with the sandbox."""
-        if not mounts:
-            return []
-        return [
-            "unshare",
-            "-m" if self._root else "-Urm",
-            "sh",
-            "-c",
-            " && ".join([*mounts, 'exec "$@"']),
-            "sh",
-        ]
-
-    def _arguments(self, layout: Layout, scratch: Path) -> list[str]:
+    def _arguments(self, layout: Layout, scratch: Path, folders: Folders) -> list[str]:
         installing = layout.role == "setup"
         network = installing or layout.limits.network
         argv = [self._program, "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--hostname", "sandbox"]
@@ -183,54 +158,81 @@ class Bubblewrap:
             argv += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP"]
         else:
             argv += ["--unshare-user", "--uid", str(AGENT_UID), "--gid", str(AGENT_UID)]
+        argv += self._view.below(layout, network=network)
         argv += ["--proc", "/proc", *shield.covers(scratch / "empty"), "--dev", "/dev"]
-        writable = {
-            "/tmp": "tmp",
-            "/var/tmp": "tmp",
-            "/dev/shm": "shm",
-            HOME: "home",
-            layout.workdir: "workspace",
-        }
-        for target, name in writable.items():
+        for target, name in folders.places.items():
             argv += [*parents(target), "--bind", str(scratch / name), target]
-        argv += self._host.arguments(layout.shown, network=network, setup=installing)
+        argv += self._view.above(layout, scratch / "workspace", network=network)
         argv += [*parents(_PIPES), "--ro-bind", str(scratch / "pipes"), _PIPES]
         argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
-        environment = variables(layout, self._host.path)
+        environment = self._view.variables | variables(layout, self._view.variables["PATH"])
         for name, value in (environment | (network_variables() if installing else {})).items():
             argv += ["--setenv", name, value]
         return argv
 
     def _dropping_privileges(self) -> list[str]:
         """The commands between bubblewrap and the supervisor."""
-        drop = ["setpriv", "--pdeathsig", "KILL"]
-        if not self._root:
-            return drop
-        drop += [f"--reuid={AGENT_UID}", f"--regid={AGENT_UID}", "--clear-groups"]
-        drop += ["--inh-caps=-all", "--bounding-set=-all"]
-        # The kernel counts processes by user namespace. Without one each, sandboxes would share a limit.
-        counted_apart = [*drop, "unshare", "--map-current-user"]
-        if _succeeds([*counted_apart, "true"], Path("/")):
-            return counted_apart
-        log.warning("`max_processes` is not enforced: this system allows no user namespaces.")
-        return drop
+        program = self._view.program
+        drop = [*program("setpriv"), "--pdeathsig", "KILL", *_AS_AGENT * self._root]
+        if self._root and _counts_processes_apart():
+            drop += [*program("unshare"), "--map-current-user"]
+        # A server that was started in the background ignores SIGINT, and would pass that on to every test.
+        return [*drop, *program("env"), "--default-signal"]
 
-    def _can_overlay(self) -> bool:
-        with cache.scratch() as scratch:
-            for name in ("probe", "lower"):
-                (scratch / name).mkdir()
-            mount = self._overlay_mount(scratch, "probe", [scratch / "lower"])
-            return _succeeds([*self._mounting([mount]), "true"], scratch)
+
+def _hold(stack: ExitStack, sandbox: Supervised, group: cgroups.Group, process: int) -> None:
+    """Hold the sandbox to its memory and its processors, by the best means that there are."""
+    quotas, limits = sandbox.quotas, sandbox.layout.limits
+    if "memory" in group.folders:
+        quotas.held["memory"], quotas.ran_out_of_memory = "cgroup", group.ran_out_of_memory
+    else:
+        watched = stack.enter_context(
+            memory.limited(memory.Memory(partial(memory.below, process), limits.max_memory_mb))
+        )
+        quotas.held["memory"], quotas.ran_out_of_memory = "watched", lambda: watched.ran_out
+    if "cpu" in group.folders:
+        quotas.held["processors"] = "cgroup" if limits.max_processors else "an even share"
+
+
+def _preparing(folders: Folders, first: list[str]) -> list[str]:
+    """Mounts live in a namespace of their own, so they end with the sandbox."""
+    is_root = os.geteuid() == 0
+    # `volatile` spares a sync of the whole disk at unmount.
+    extra = "volatile,redirect_dir=on" if is_root else "volatile,userxattr"
+    mounts = [
+        f"mount -nt overlay -o {folders.options(name)},{extra} overlay {name}" for name in folders.overlays
+    ]
+    script = ["sh", "-c", " && ".join([*first, *mounts, 'exec "$@"']), "sh"] if first or mounts else []
+    return ["unshare", "-m" if is_root else "-Urm", *script] if mounts else script
+
+
+@functools.cache
+def _counts_processes_apart() -> bool:
+    """The kernel counts processes by user namespace. Without one each, root's sandboxes would share a limit."""
+    if not (found := _succeeds(["setpriv", *_AS_AGENT, "unshare", "--map-current-user", "true"], Path("/"))):
+        log.warning("`max_processes` is not enforced: this system allows no user namespaces.")
+    return found
+
+
+@functools.cache
+def _can_overlay(cache_root: Path) -> bool:
+    settings = Settings()
+    with cache.scratch() as scratch:
+        (scratch / "lower").mkdir()
+        probe = Layout("/probe", Runtime.of(settings), Limits.of(settings), scratch / "lower")
+        if not (
+            found := _succeeds([*_preparing(Folders(probe, scratch, overlay=True), []), "true"], scratch)
+        ):
+            log.warning(_NO_OVERLAY)
+    return found
 
 
 class BubblewrapSandbox(Supervised):
     """The supervisor starts each process, on named pipes in a folder that only the host can change."""
 
-    def __init__(
-        self, layout: Layout, supervisor: Supervisor, pipes: Path, bounds: str, overlay: bool
-    ) -> None:
+    def __init__(self, layout: Layout, supervisor: Supervisor, pipes: Path, bounds: str) -> None:
         super().__init__(layout, supervisor, bounds)
-        self.copy_on_write, self._pipes = overlay, pipes
+        self._pipes = pipes
         self._numbers = itertools.count()
 
     def spawn(self, argv: Sequence[str]) -> Process:

@@ -4,40 +4,46 @@ The image needs only bash and the GNU file tools. Trees come from the host, and 
 the image has in the workspace.
 """
 
-import io
 import os
 import shlex
 import socket
 import struct
 import sys
-import tarfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from tribranch.base import cache
 from tribranch.base.command import Exit
 from tribranch.errors import SandboxError
-from tribranch.sandbox.backends.engine import FOLDER_LABEL, OWNER_LABEL, PRIVATE, labels, owner, talking
+from tribranch.sandbox.backends.archives import archives, open_folder
+from tribranch.sandbox.backends.engine import (
+    FOLDER_LABEL,
+    OWNER_LABEL,
+    PRIVATE,
+    identity,
+    labels,
+    owner,
+    talking,
+)
+from tribranch.sandbox.backends.folders import Folders
 from tribranch.sandbox.backends.supervisor import SUPERVISOR, Supervised, Supervisor
 from tribranch.sandbox.base import (
     AGENT_UID,
     CERTIFICATES,
-    GIT_IDENTITY,
-    SYSTEM_PATH,
     TOOLS,
     Abilities,
     Layout,
     bounds,
+    image_variables,
     network_variables,
     site_packages,
     variables,
 )
-from tribranch.sandbox.process import CHUNK, Process
+from tribranch.sandbox.process import CHUNK, Process, run
 from tribranch.settings import HOME, Settings
 
 # With another group than the agent's, process 1 can kill its processes, and they cannot open its pipes.
@@ -51,30 +57,65 @@ class Containers:
     def __init__(self, settings: Settings, image: dict[str, Any]) -> None:
         self._image, self._setup_network = image, settings.build_network or "default"
         self.identity = cache.key(image["RootFS"], image["Config"].get("Env"))
-        pairs = (entry.partition("=") for entry in image["Config"].get("Env") or ())
-        self._path = next((value for name, _, value in pairs if name == "PATH"), SYSTEM_PATH)
+        self._path = image_variables(image["Config"].get("Env"))["PATH"]
         self._ours = FOLDER_LABEL in labels(image)
         self.abilities = Abilities(uses_image=True, preinstalled=not self._ours)
 
     @contextmanager
     def open(self, layout: Layout) -> Iterator["Container"]:
-        container = self._create(layout)
-        try:
-            with talking("start a container") as engine:
-                for files in _archives(layout):
-                    engine.put_archive(container, "/", files)
-                channel = _raw(engine.attach_socket(container, {"stdin": 1, "stdout": 1, "stream": 1}))
-            with channel:
-                with talking("start a container (the image needs /bin/bash)") as engine:
-                    engine.start(container)
-                yield Container(
-                    layout, Supervisor(channel), container, bounds(layout.limits, processes=False)
-                )
-        finally:
-            with suppress(SandboxError), talking("remove a container") as engine:
-                engine.remove_container(container, v=True, force=True)
+        with self._open(layout, shares=self._shares_folders(layout)) as container:
+            yield container
 
-    def _create(self, layout: Layout) -> str:
+    def _shares_folders(self, layout: Layout) -> bool:
+        """Whether the engine can mount overlays on the cache, whose files the agent then owns. That is tried once."""
+        if sys.platform != "linux" or os.geteuid() not in (0, AGENT_UID):
+            return False
+
+        def probe(folder: Path) -> None:
+            with cache.scratch() as tree, suppress(SandboxError):
+                (tree / "file").touch(0o600)
+                os.chown(tree / "file", AGENT_UID, -1)
+                trial = Layout(layout.workdir, layout.runtime, layout.limits, tree)
+                with self._open(trial, shares=True) as box:
+                    if run(box, ["/bin/bash", "-c", "echo >>file"], timeout=60).status == 0 and box.written:
+                        (folder / "shares").write_bytes((box.written / "file").read_bytes())
+
+        return (cache.entry("engines", cache.key(identity(), self.identity), probe) / "shares").exists()
+
+    @contextmanager
+    def _open(self, layout: Layout, *, shares: bool) -> Iterator["Container"]:
+        with ExitStack() as stack:
+            # An empty volume covers what an image has in the workspace, which may be the whole history, and
+            # fills faster than a container's own layer.
+            mounts, folders = (
+                [{"Type": "volume", "Target": layout.workdir, "VolumeOptions": {"NoCopy": True}}],
+                None,
+            )
+            if shares:
+                scratch = stack.enter_context(cache.scratch())
+                folders = Folders(layout, scratch, overlay=layout.role != "setup")
+                mounts = _shared(folders, scratch, volatile=not _leads_through_root(layout))
+            container = self._create(layout, mounts)
+            stack.callback(_remove, container)
+            # Docker mounts the volumes for each copy, and a volatile overlay can be mounted only once. So files go
+            # in after the start. But the cover of /root takes on the mode that /root has before it.
+            with talking("start a container (the image needs /bin/bash)") as engine:
+                if _leads_through_root(layout):
+                    engine.put_archive(container, "/", open_folder("/root"))
+                attached = engine.attach_socket(container, {"stdin": 1, "stdout": 1, "stream": 1})
+                channel = stack.enter_context(_raw(attached))
+                engine.start(container)
+                for files in archives(layout, {layout.workdir} if shares else set()):
+                    engine.put_archive(container, "/", files)
+            sandbox = Container(
+                layout, Supervisor(channel), container, bounds(layout.limits, processes=False)
+            )
+            if folders:
+                sandbox.written = folders.written
+                stack.enter_context(sandbox.within_its_disk(list(folders.tops.values())))
+            yield sandbox
+
+    def _create(self, layout: Layout, mounts: list[Any]) -> str:
         from docker.types import LogConfig
 
         limits = layout.limits
@@ -85,14 +126,12 @@ class Containers:
                 name: value for name, value in network_variables().items() if name not in CERTIFICATES
             }
             network = self._setup_network
-        # An empty volume covers what an image has in the workspace, which may be the whole history, and
-        # fills faster than a container's own layer.
-        mounts = [_volume(layout.workdir, fill=False), *self._kept(layout)]
-        covered = {PRIVATE: "ro,mode=0"}
+        covered = {PRIVATE: "ro,mode=0", **{path: "ro" for path, to in layout.copies.items() if to is None}}
         for target, source in layout.shown.items() if sys.platform == "linux" else ():
             mounts.append({"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": True})
             covered |= dict.fromkeys(map(str, site_packages(source)), "ro")
         covered |= {"/root": "mode=755"} if _leads_through_root(layout) else {}
+        processors = min(limits.max_processors or 0, os.cpu_count() or 1)
         with talking("create a container") as engine:
             created = engine.create_container(
                 self._image["Id"],
@@ -114,6 +153,7 @@ class Containers:
                     security_opt=["no-new-privileges"],
                     mem_limit=limits.max_memory_mb << 20,
                     memswap_limit=limits.max_memory_mb << 20,
+                    nano_cpus=round(processors * 1e9) or None,
                     pids_limit=limits.max_processes,
                     mounts=mounts,
                     tmpfs=covered,
@@ -122,39 +162,18 @@ class Containers:
             )
         return str(created["Id"])
 
-    def _kept(self, layout: Layout) -> list[Any]:
-        """Docker fills a new volume from the image, which brings the kept folders through the cover."""
-        if layout.layers or layout.role == "setup":
-            return []
-        name = cache.key(self.identity, layout.workdir, layout.runtime.keep)
-        found = cache.entry("images", name, lambda folder: self._find_kept(layout, folder)) / "kept"
-        names = found.read_text().splitlines()
-        return [
-            _volume(f"{layout.workdir}/{n}", fill=True)
-            for n in names
-            if not (layout.tree and (layout.tree / n).exists())
-        ]
-
-    def _find_kept(self, layout: Layout, folder: Path) -> None:
-        with talking("look into the image") as engine:
-            probe = engine.create_container(
-                self._image["Id"], entrypoint=["true"], labels={OWNER_LABEL: owner()}
-            )
-            found = []
-            for name in layout.runtime.keep:
-                with suppress(OSError):
-                    engine.get_archive(probe, f"{layout.workdir}/{name}")
-                    found.append(name)
-            engine.remove_container(probe, v=True, force=True)
-        (folder / "kept").write_text("\n".join(found))
-
 
 class Container(Supervised):
-    copy_on_write = False
-
     def __init__(self, layout: Layout, supervisor: Supervisor, container: str, bounds: str) -> None:
         super().__init__(layout, supervisor, bounds)
         self._container = container
+        share = "cgroup" if layout.limits.max_processors else "an even share"
+        self.quotas.held |= {"memory": "cgroup", "processes": "cgroup", "processors": share}
+        self.quotas.ran_out_of_memory = self._ran_out_of_memory
+
+    def _ran_out_of_memory(self) -> bool:
+        counts = "/sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control"
+        return run(self, ["/bin/bash", "-c", f"grep -qs '^oom_kill [1-9]' {counts}"], timeout=60).status == 0
 
     def spawn(self, argv: Sequence[str]) -> Process:
         # The process waits for a first line, or its output could vanish into the HTTP client's buffer.
@@ -178,8 +197,32 @@ def _leads_through_root(layout: Layout) -> bool:
     return sys.platform == "linux" and any(target.startswith("/root/") for target in layout.shown)
 
 
-def _volume(path: str, *, fill: bool) -> Any:
-    return {"Type": "volume", "Target": path, "VolumeOptions": {"NoCopy": not fill}}
+def _shared(folders: Folders, scratch: Path, *, volatile: bool) -> list[Any]:
+    """Docker fills a new volume from the image. HOME is one, since an image may have installed things there."""
+
+    def volume(target: str, *, fill: bool, **options: str) -> Any:
+        driver = {"Name": "local", "Options": options}
+        return {
+            "Type": "volume",
+            "Target": target,
+            "VolumeOptions": {"NoCopy": not fill, "DriverConfig": driver},
+        }
+
+    (scratch / "filled").mkdir()
+    folders.tops["home"] = scratch / "filled"
+    mounts = [volume(HOME, fill=True, type="none", o="bind", device=str(scratch / "filled"))]
+    for target, name in folders.places.items():
+        if name == "workspace" and folders.written:
+            options = f"{folders.options(name, f'{scratch}/')},redirect_dir=on" + ",volatile" * volatile
+            mounts.append(volume(target, fill=False, type="overlay", device="overlay", o=options))
+        elif name != "home":
+            mounts.append({"Type": "bind", "Source": str(scratch / name), "Target": target})
+    return mounts
+
+
+def _remove(container: str) -> None:
+    with suppress(SandboxError), talking("remove a container") as engine:
+        engine.remove_container(container, v=True, force=True)
 
 
 def _raw(stream: Any) -> socket.socket:
@@ -219,41 +262,3 @@ def _exit_status(execution: Any) -> int:
                 return int(state["ExitCode"])
             time.sleep(0.01)
     return Exit.KILLED
-
-
-def _archives(layout: Layout) -> Iterator[Any]:
-    """Tar files to unpack at the root, in order. All in them is the agent's."""
-    with tarfile.open(fileobj=(start := io.BytesIO()), mode="w") as archive:
-        for folder in (HOME, layout.workdir):
-            member = tarfile.TarInfo(folder[1:])
-            member.type, member.mode = tarfile.DIRTYPE, 0o755
-            archive.addfile(_owned(member))
-        if _leads_through_root(layout):
-            # The empty cover of /root takes on the mode of what it covers.
-            member = tarfile.TarInfo("root")
-            member.type, member.mode = tarfile.DIRTYPE, 0o755
-            archive.addfile(member)
-        member = tarfile.TarInfo(f"{HOME[1:]}/.gitconfig")
-        member.size = len(GIT_IDENTITY)
-        archive.addfile(_owned(member), io.BytesIO(GIT_IDENTITY.encode()))
-    yield start.getvalue()
-    parts = [{layer / "home": HOME, layer / "workspace": layout.workdir} for layer in layout.layers]
-    for places in [*parts, *([{layout.tree: layout.workdir}] if layout.tree else [])]:
-        name = cache.key(places, [source.stat().st_ctime_ns for source in places])
-        with (cache.entry("archives", name, partial(_pack, places), few_files=True) / "tree.tar").open(
-            "rb"
-        ) as file:
-            yield file
-
-
-def _pack(places: dict[Path, str], folder: Path) -> None:
-    with tarfile.open(folder / "tree.tar", "w") as archive:
-        for source, target in places.items():
-            archive.add(source, target, filter=_owned)
-
-
-def _owned(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    member.uid = member.gid = AGENT_UID
-    member.uname = member.gname = ""
-    member.mtime = int(member.mtime)
-    return member

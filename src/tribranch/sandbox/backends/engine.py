@@ -72,8 +72,22 @@ def inspect_image(name: str) -> dict[str, Any] | None:
     return None
 
 
+def local_image(name: str) -> dict[str, Any] | None:
+    """None also where there is no engine to ask, or the name is none that it could have."""
+    with suppress(SandboxError):
+        return inspect_image(name)
+    return None
+
+
 def labels(image: dict[str, Any]) -> dict[str, str]:
     return dict((image.get("Config") or {}).get("Labels") or {})
+
+
+@functools.cache
+def identity() -> str:
+    with talking("describe itself") as engine:
+        about = engine.info()
+    return f"{about.get('ID')} {about.get('ServerVersion')} {about.get('SecurityOptions')}"
 
 
 def owner() -> str:

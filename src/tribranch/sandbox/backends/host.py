@@ -11,7 +11,15 @@ from tribranch.base.command import on_host
 from tribranch.base.package import PACKAGE
 from tribranch.errors import UsageError
 from tribranch.sandbox.backends import python
-from tribranch.sandbox.base import AGENT_UID, CERTIFICATES, SYSTEM_PATH, TOOLS, site_packages
+from tribranch.sandbox.base import (
+    AGENT_UID,
+    CERTIFICATES,
+    SYSTEM_PATH,
+    TOOLS,
+    Abilities,
+    Layout,
+    site_packages,
+)
 from tribranch.settings import HOME, Settings
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32")
@@ -25,7 +33,7 @@ _TOOLCHAINS = {
     "go": (["env", "GOROOT"], "src/runtime"),
     "node": (["-p", "path.resolve(process.execPath, '../..')"], "include/node"),
 }
-_OWN_FILES = {
+OWN_FILES = {
     "passwd": f"root:x:0:0::/root:/bin/bash\nubuntu:x:{AGENT_UID}:{AGENT_UID}::{HOME}:/bin/bash\n"
     "nobody:x:65534:65534::/nonexistent:/bin/false\n",
     "group": f"root:x:0:\nubuntu:x:{AGENT_UID}:\nnogroup:x:65534:\n",
@@ -43,48 +51,63 @@ class HostView:
         if missing := [path for path in self.toolchains if not path.is_dir()]:
             raise UsageError(f"The `toolchains` setting names {missing[0]}, which is not a folder.")
         self.toolchains += [path for path in _installed_toolchains() if path not in self.toolchains]
-        self.path = ":".join([*(f"{path}/bin" for path in self.toolchains), f"{TOOLS}/bin", SYSTEM_PATH])
+        path = ":".join([*(f"{path}/bin" for path in self.toolchains), f"{TOOLS}/bin", SYSTEM_PATH])
+        self.variables, self.abilities = {"PATH": path}, Abilities()
+        self.identity = cache.key("bwrap", python.software(), python.PREFIX, self.toolchains)
+        self._etc = [path for pattern in _ETC for path in sorted(Path("/etc").glob(pattern)) if path.exists()]
+        self._etc_name = cache.key(OWN_FILES, [(path, path.stat().st_mtime_ns) for path in self._etc])
         self._arguments = self._system()
 
-    def arguments(self, shown: dict[str, Path], *, network: bool, setup: bool) -> list[str]:
-        """bubblewrap's arguments for everything but the writable folders."""
-        etc = cache.entry("etc", cache.key(_OWN_FILES), _write_own_files)
-        arguments = [*self._arguments, *_show(python.cached(), TOOLS)]
+    def entries(self) -> list[Path]:
+        """Those of the cache that a sandbox stands on."""
+        return [python.cached(), cache.entry("etc", self._etc_name, self._copy_etc)]
+
+    def home(self) -> Path | None:
+        return None
+
+    def program(self, name: str) -> list[str]:
+        return [name]
+
+    def below(self, layout: Layout, *, network: bool) -> list[str]:
+        return []
+
+    def above(self, layout: Layout, workspace: Path, *, network: bool) -> list[str]:
+        """bubblewrap's arguments that go after the writable folders."""
+        tools, etc = self.entries()
+        shown = layout.shown | network_files(network=network, setup=layout.role == "setup")
+        arguments = all_but(etc, "", set(shown))
+        arguments += [*self._arguments, *show(tools, TOOLS)]
         for target, source in shown.items():
             if not any(map(Path(target).is_relative_to, self._shown)):
-                arguments += _show(source, target)
-        for packages in (found for source in shown.values() for found in site_packages(source)):
-            arguments += ["--tmpfs", str(packages), "--remount-ro", str(packages)]
-        for name in _OWN_FILES:
-            arguments += ["--ro-bind", str(etc / name), f"/etc/{name}"]
-        extra = ["/etc/resolv.conf"] * network
-        if setup:
-            extra += [
-                "/etc/pip.conf",
-                "/etc/uv/uv.toml",
-                *(os.environ.get(name, "") for name in CERTIFICATES),
-            ]
-        for path in dict.fromkeys(map(Path, extra)):
-            if path.is_file() and not any(path.is_relative_to(shown) for shown in self._shown):
-                arguments += _show(path.resolve(), str(path))
+                arguments += show(source, target)
+        for packages in (found for source in layout.shown.values() for found in site_packages(source)):
+            arguments += covering(packages)
         return arguments
+
+    def _copy_etc(self, folder: Path) -> None:
+        """One mount costs far less than one for each of its entries."""
+        (etc := folder / "etc").mkdir()
+        on_host("cp", "-RH", "--preserve=mode", "--parents", *self._etc, folder, check=False)
+        etc.chmod(0o755)
+        for name, text in OWN_FILES.items():
+            (etc / name).write_text(text)
+            (etc / name).chmod(0o644)
 
     def _system(self) -> list[str]:
         arguments: list[str] = []
         self._shown: list[Path] = []
         system = [Path("/", name) for name in _SYSTEM]
-        etc = [path for pattern in _ETC for path in sorted(Path("/etc").glob(pattern))]
-        for path in [*system, *etc, python.PREFIX, *self.toolchains]:
+        for path in [*system, python.PREFIX, *self.toolchains]:
             if path in system and path.is_symlink():
                 arguments += ["--symlink", os.readlink(path), str(path)]
             elif path.exists() and not any(path.is_relative_to(shown) for shown in self._shown):
-                arguments += _show(path, str(path))
+                arguments += show(path, str(path))
                 self._shown.append(path)
         covered: list[Path] = []
         for secret in self._secrets():
             inside = any(secret.is_relative_to(shown) for shown in self._shown)
             if inside and not any(map(secret.is_relative_to, covered)):
-                arguments += ["--tmpfs", str(secret), "--remount-ro", str(secret)]
+                arguments += covering(secret)
                 covered.append(secret)
         return arguments
 
@@ -119,11 +142,35 @@ def parents(target: str) -> list[str]:
     return [word for folder in reversed(Path(target).parents[:-1]) for word in ("--dir", str(folder))]
 
 
-def _show(source: Path, target: str) -> list[str]:
+def show(source: Path, target: str) -> list[str]:
     return [*parents(target), "--ro-bind", str(source), target]
 
 
-def _write_own_files(folder: Path) -> None:
-    for name, text in _OWN_FILES.items():
-        (folder / name).write_text(text)
-        (folder / name).chmod(0o644)
+def covering(folder: Path | str) -> list[str]:
+    return ["--tmpfs", str(folder), "--remount-ro", str(folder)]
+
+
+def network_files(*, network: bool, setup: bool) -> dict[str, Path]:
+    """How this machine finds names, and for `setup` how it reaches its package indexes."""
+    indexes = ["/etc/pip.conf", "/etc/uv/uv.toml", *(os.environ.get(name, "") for name in CERTIFICATES)]
+    paths = ["/etc/resolv.conf"] * network + indexes * setup
+    return {os.path.abspath(path): Path(path).resolve() for path in paths if os.path.isfile(path)}
+
+
+def all_but(root: Path, folder: str, holes: set[str]) -> list[str]:
+    """A read-only folder can get no new mount point. So one that is to have some is shown entry by entry."""
+    arguments = []
+    for item in os.scandir(f"{root}{folder}"):
+        if (path := f"{folder}/{item.name}") in holes:
+            continue
+        if any(hole.startswith(f"{path}/") for hole in holes):
+            arguments += [
+                "--dir",
+                path,
+                *(all_but(root, path, holes) if item.is_dir(follow_symlinks=False) else ()),
+            ]
+        elif item.is_symlink():
+            arguments += ["--symlink", os.readlink(item.path), path]
+        else:
+            arguments += ["--ro-bind", item.path, path]
+    return arguments

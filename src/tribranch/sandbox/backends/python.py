@@ -27,7 +27,12 @@ PREFIX = Path(sys.base_prefix).resolve()
 
 def cached() -> Path:
     """A folder to show at TOOLS."""
-    return cache.entry("python", cache.key(_LAYOUT, PREFIX, software(), metadata.version("uv")), assemble)
+    return cache.entry("python", _name(), assemble)
+
+
+@functools.cache
+def _name() -> str:
+    return cache.key(_LAYOUT, PREFIX, software(), metadata.version("uv"))
 
 
 @functools.cache

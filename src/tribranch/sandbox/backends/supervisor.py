@@ -7,9 +7,12 @@ It ends when its input closes, which happens however its owner dies, and takes t
 import os
 import socket
 import threading
+from contextlib import AbstractContextManager
+from pathlib import Path
 
 from tribranch.errors import SandboxError
-from tribranch.sandbox.base import Layout
+from tribranch.sandbox.base import Layout, Quotas
+from tribranch.sandbox.quotas import disk
 
 # Job control, or bash would make its children ignore SIGINT. Traps, since a signal that bash
 # handles is delivered even to process 1.
@@ -20,6 +23,8 @@ SUPERVISOR = (
     "while IFS= read -rd '' job || (($? > 128)); do eval \"$job\"; echo; done",
     "init",
 )
+# Dying takes a moment, in which a process still holds its files and its place in the limit.
+END_PROCESSES = "kill -KILL -1; for ((n = 0; n < 200000; n++)); do kill -0 -1 || break; done"
 
 
 class Supervisor:
@@ -45,10 +50,18 @@ class Supervised:
 
     def __init__(self, layout: Layout, supervisor: Supervisor, bounds: str) -> None:
         self.layout, self.bounds, self._supervisor = layout, bounds, supervisor
+        self.written: Path | None = None
+        self.quotas = Quotas()
+
+    def within_its_disk(self, folders: list[Path]) -> AbstractContextManager[object]:
+        """`folders` are those of the host that it can write to."""
+        self.quotas.held["disk"] = "watched"
+        return disk.limited(
+            disk.Disk(folders, self.layout.limits.max_disk_mb, self.quotas, self.end_processes)
+        )
 
     def control(self, script: str) -> None:
         self._supervisor.control(script)
 
     def end_processes(self) -> None:
-        # Dying takes a moment, in which a process still holds its files and its place in the limit.
-        self.control("kill -KILL -1; for ((n = 0; n < 200000; n++)); do kill -0 -1 || break; done")
+        self.control(END_PROCESSES)

@@ -17,7 +17,6 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.errors import SandboxError
-from tribranch.sandbox.backends import memory
 from tribranch.sandbox.backends.engine import PRIVATE
 from tribranch.sandbox.base import (
     AGENT_UID,
@@ -26,11 +25,13 @@ from tribranch.sandbox.base import (
     TOOLS,
     Abilities,
     Layout,
+    Quotas,
     bounds,
     network_variables,
     variables,
 )
 from tribranch.sandbox.process import Process
+from tribranch.sandbox.quotas import memory
 from tribranch.settings import HOME, Settings
 
 TESTS_UID = 1001
@@ -52,8 +53,9 @@ class SeparateUsers:
             )
         self._image: dict[str, str] = json.loads(IMAGE_VARIABLES.read_text())
         self._in_use = {AGENT_UID: threading.Lock(), TESTS_UID: threading.Lock()}
-        self._places = [Path(place) for place in (HOME, settings.workspace) if place]
-        for place in self._places:
+        self._tops = [Path(place) for place in (HOME, settings.workspace) if place]
+        self._places = [Path(HOME), Path(settings.workdir)]
+        for place in self._tops:
             if not (_PRISTINE / place.name).exists():
                 _PRISTINE.mkdir(exist_ok=True)
                 place.mkdir(parents=True, exist_ok=True)
@@ -70,25 +72,29 @@ class SeparateUsers:
                 undo.enter_context(_parked(AGENT_UID, self._places))
             undo.callback(_erase, uid, self._places)
             self.furnish(layout, uid)
-            undo.enter_context(
-                memory.limited(lambda pid: pid in _processes(uid), layout.limits.max_memory_mb)
+            watched = memory.Memory(lambda _: _processes(uid), layout.limits.max_memory_mb)
+            undo.enter_context(memory.limited(watched))
+            sandbox = self._sandbox(layout, uid)
+            sandbox.quotas = Quotas(
+                {"memory": "watched", "processes": "rlimit"}, ran_out_of_memory=lambda: watched.ran_out
             )
-            yield self._sandbox(layout, uid)
+            yield sandbox
 
     @contextmanager
     def adopt(self, layout: Layout) -> Iterator["UserSandbox"]:
         """The agent's sandbox as another harness left it."""
         with self._in_use[AGENT_UID]:
             _end_processes(AGENT_UID)
-            on_host("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", *self._places)
+            on_host("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", *self._tops)
             yield self._sandbox(layout, AGENT_UID)
 
     def furnish(self, layout: Layout, uid: int) -> None:
         """Make HOME and the workspace anew, for one user."""
         _erase(uid, self._places)
-        for place in self._places:
+        for place in self._tops:
             on_host("cp", "-aT", _PRISTINE / place.name, place)
         Path(layout.workdir).mkdir(parents=True, exist_ok=True)
+        Path(layout.workdir).chmod(0o755)
         if not Path(HOME, ".gitconfig").exists():
             Path(HOME, ".gitconfig").write_text(GIT_IDENTITY)
         for layer in layout.layers:
@@ -96,7 +102,7 @@ class SeparateUsers:
             on_host("cp", "-aT", "--remove-destination", layer / "workspace", layout.workdir)
         if layout.tree:
             on_host("cp", "-aT", "--remove-destination", layout.tree, layout.workdir)
-        on_host("chown", "-hR", f"{uid}:{uid}", *self._places)
+        on_host("chown", "-hR", f"{uid}:{uid}", *self._tops)
 
     def _sandbox(self, layout: Layout, uid: int) -> "UserSandbox":
         path = f"{TOOLS}/bin:{self._image.get('PATH', SYSTEM_PATH)}"
@@ -106,10 +112,11 @@ class SeparateUsers:
 
 
 class UserSandbox:
-    copy_on_write = False
+    written: Path | None = None
 
     def __init__(self, layout: Layout, uid: int, environment: dict[str, str], bounds: str) -> None:
         self.layout, self._uid, self._environment, self._bounds = layout, uid, environment, bounds
+        self.quotas = Quotas()
 
     def spawn(self, argv: Sequence[str]) -> Process:
         stdin, stdout, stderr, status = (os.pipe() for _ in range(4))
@@ -177,8 +184,10 @@ def _processes(uid: int) -> Iterator[int]:
 
 
 def _belongings(uid: int, places: list[Path]) -> list[Path]:
+    """The places themselves stay. On fuse-overlayfs, one that is made anew while a process is in it goes wrong."""
     shared = (path for folder in _SHARED for path in Path(folder).glob("*") if path.lstat().st_uid == uid)
-    return [*(path for place in places for path in place.glob("*")), *shared]
+    folders = [place for place in places if place.is_dir() and not place.is_symlink()]
+    return [*(path for folder in folders for path in folder.glob("*") if path not in folders), *shared]
 
 
 def _erase(uid: int, places: list[Path]) -> None:
@@ -198,9 +207,14 @@ def _parked(uid: int, own: list[Path]) -> Iterator[None]:
         try:
             yield
         finally:
+            for folder in own:
+                folder.mkdir(exist_ok=True)
+                folder.chmod(0o755)
+                os.chown(folder, uid, uid)
             for path, place in places.items():
+                if path in own:
+                    path.rmdir()
                 _move(place, path)
-            on_host("chown", f"{uid}:{uid}", *own)
 
 
 def _move(source: Path, target: Path) -> None:

@@ -1,0 +1,64 @@
+"""A sandbox's files as tar archives to unpack at its root, for a backend that cannot be shown the host's folders."""
+
+import io
+import tarfile
+from collections.abc import Iterator, Set
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from tribranch.base import cache
+from tribranch.sandbox.base import AGENT_UID, GIT_IDENTITY, Layout
+from tribranch.settings import HOME
+
+
+def archives(layout: Layout, filled: Set[str] = frozenset()) -> Iterator[BinaryIO]:
+    """In order. `filled` names the places that have their files already."""
+    places = [place for place in (HOME, layout.workdir) if place not in filled]
+    links = {path: f"{layout.workdir}/{to}" for path, to in layout.copies.items() if to}
+    if places or links:
+        with tarfile.open(fileobj=(start := io.BytesIO()), mode="w") as archive:
+            for folder in places:
+                archive.addfile(_owned(_member(folder, tarfile.DIRTYPE)))
+            for path, to in links.items():
+                archive.addfile(_member(path, tarfile.SYMTYPE, to))
+            if HOME in places:
+                member = _owned(tarfile.TarInfo(f"{HOME[1:]}/.gitconfig"))
+                member.size = len(GIT_IDENTITY)
+                archive.addfile(member, io.BytesIO(GIT_IDENTITY.encode()))
+        yield io.BytesIO(start.getvalue())
+    parts = [{layer / "home": HOME, layer / "workspace": layout.workdir} for layer in layout.layers]
+    for part in [*parts, *([{layout.tree: layout.workdir}] if layout.tree else [])]:
+        if wanted := {source: target for source, target in part.items() if target in places}:
+            with packed(wanted).open("rb") as file:
+                yield file
+
+
+def open_folder(path: str) -> bytes:
+    """An archive that lets everyone enter a folder."""
+    return _member(path, tarfile.DIRTYPE).tobuf() + bytes(2 * tarfile.BLOCKSIZE)
+
+
+def packed(places: dict[Path, str]) -> Path:
+    """An archive in the cache, with each of these at its place. All in it is the agent's."""
+    name = cache.key(places, [source.stat().st_ctime_ns for source in places])
+    return cache.entry("archives", name, partial(_pack, places), few_files=True) / "tree.tar"
+
+
+def _pack(places: dict[Path, str], folder: Path) -> None:
+    with tarfile.open(folder / "tree.tar", "w") as archive:
+        for source, target in places.items():
+            archive.add(source, target, filter=_owned)
+
+
+def _member(path: str, kind: bytes, link: str = "") -> tarfile.TarInfo:
+    member = tarfile.TarInfo(path[1:])
+    member.type, member.mode, member.linkname = kind, 0o755, link
+    return member
+
+
+def _owned(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = AGENT_UID
+    member.uname = member.gname = ""
+    member.mtime = int(member.mtime)
+    return member

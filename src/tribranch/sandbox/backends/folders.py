@@ -1,0 +1,69 @@
+"""A sandbox's writable folders on the host: overlays on the cached layers where those can be mounted, else copies."""
+
+import os
+from pathlib import Path
+
+from tribranch.base.command import on_host
+from tribranch.sandbox.base import AGENT_UID, GIT_IDENTITY, Layout
+from tribranch.settings import HOME
+
+
+class Folders:
+    def __init__(self, layout: Layout, scratch: Path, *, overlay: bool, home: Path | None = None) -> None:
+        """`home` is what an image has there, which goes below the layers."""
+        self._scratch, top_first = scratch, layout.layers[::-1]
+        self.places = {
+            "/tmp": "tmp",
+            "/var/tmp": "tmp",
+            "/dev/shm": "shm",
+            HOME: "home",
+            layout.workdir: "workspace",
+        }
+        """The name of the folder that each place inside shows."""
+        self.overlays: dict[str, list[str]] = {}
+        """For each folder that is one, the names of its lower folders."""
+        self.tops: dict[str, Path] = {}
+        """Where what is written to each folder lands."""
+        self._make("home", [*(layer / "home" for layer in top_first), *filter(None, [home])], overlay)
+        self._make(
+            "workspace",
+            [*filter(None, [layout.tree]), *(layer / "workspace" for layer in top_first)],
+            overlay,
+        )
+        for name in ("tmp", "shm"):
+            self._make(name, [], overlay).chmod(0o1777)
+        if not any((layer / "home/.gitconfig").exists() for layer in layout.layers):
+            (self.tops["home"] / ".gitconfig").write_text(GIT_IDENTITY)
+            _give(self.tops["home"] / ".gitconfig")
+
+    @property
+    def written(self) -> Path | None:
+        return self.tops["workspace"] if "workspace" in self.overlays else None
+
+    def options(self, name: str, base: str = "") -> str:
+        """For mounting an overlay, from the scratch folder or with `base` before each path."""
+        lower = ":".join(base + link for link in self.overlays[name])
+        return f"lowerdir={lower},upperdir={base}{name}.upper,workdir={base}{name}.work"
+
+    def _make(self, name: str, sources: list[Path], overlay: bool) -> Path:
+        top = self._scratch / name
+        top.mkdir()
+        if overlay and sources:
+            # Short links keep commas and colons of the cache's path out of the options.
+            self.overlays[name] = [f"{name}.lower{number}" for number in range(len(sources))]
+            for link, source in zip(self.overlays[name], sources, strict=True):
+                (self._scratch / link).symlink_to(source)
+            (self._scratch / f"{name}.work").mkdir()
+            (top := self._scratch / f"{name}.upper").mkdir()
+        else:
+            for source in reversed(sources):
+                on_host("cp", "-aT", "--reflink=auto", source, top)
+        top.chmod(0o755)
+        _give(top)
+        self.tops[name] = top
+        return top
+
+
+def _give(path: Path) -> None:
+    if os.geteuid() == 0:
+        os.chown(path, AGENT_UID, AGENT_UID)

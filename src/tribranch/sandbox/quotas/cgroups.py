@@ -1,0 +1,106 @@
+"""A cgroup for each sandbox, where this process may make one: as root, or where systemd has delegated them."""
+
+import functools
+import itertools
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tribranch.task.runtime import Limits
+
+MOUNT, OWN = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_PERIOD = 100_000
+_numbers = itertools.count()
+
+
+@dataclass
+class Group:
+    folders: dict[str, Path] = field(default_factory=dict)
+    """By controller. With cgroups of version 2, they are all one."""
+
+    @property
+    def joining(self) -> list[str]:
+        """Shell commands with which a process enters. Moving one thread spares the kernel a wait of 10 ms."""
+        files = (
+            f / ("tasks" if (f / "tasks").exists() else "cgroup.procs") for f in set(self.folders.values())
+        )
+        return [f"echo 0 >{shlex.quote(str(file))}" for file in files]
+
+    def ran_out_of_memory(self) -> bool:
+        counts = (self.folders["memory"] / name for name in ("memory.events", "memory.oom_control"))
+        return any(re.search(r"(?m)^oom_kill [1-9]", file.read_text()) for file in counts if file.exists())
+
+
+@contextmanager
+def group(limits: Limits) -> Iterator[Group]:
+    """It has only the controllers that could be had. Leave it once its processes have ended."""
+    made, name = Group(), f"tribranch-{_namespace()}-{os.getpid()}-{next(_numbers)}"
+    try:
+        for controller, parent in parents().items():
+            with suppress(OSError):
+                (parent / name).mkdir(exist_ok=True)
+                _limit(controller, parent / name, limits)
+                made.folders[controller] = parent / name
+        yield made
+    finally:
+        for parent in parents().values():
+            with suppress(OSError):
+                (parent / name).rmdir()
+
+
+def _limit(controller: str, folder: Path, limits: Limits) -> None:
+    is_first_version, memory = (folder / "tasks").exists(), str(limits.max_memory_mb << 20)
+    if controller == "memory":
+        (folder / ("memory.limit_in_bytes" if is_first_version else "memory.max")).write_text(memory)
+        swap, most = ("memory.memsw.limit_in_bytes", memory) if is_first_version else ("memory.swap.max", "0")
+        if (folder / swap).exists():
+            (folder / swap).write_text(most)
+    elif limits.max_processors:
+        quota = max(1000, round(limits.max_processors * _PERIOD))
+        file, text = (
+            ("cpu.cfs_quota_us", f"{quota}") if is_first_version else ("cpu.max", f"{quota} {_PERIOD}")
+        )
+        (folder / file).write_text(text)
+
+
+@functools.cache
+def parents() -> dict[str, Path]:
+    """Where our cgroups go, for each controller. Those that a killed process left there are removed."""
+    found: dict[str, Path] = {}
+    with suppress(OSError):
+        for line in OWN.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers:
+                found |= {name: MOUNT / name / path[1:] for name in controllers.split(",")}
+            elif (MOUNT / "cgroup.controllers").exists():
+                found |= _unified(MOUNT / path[1:])
+    found = {
+        name: path for name, path in found.items() if name in ("memory", "cpu") and os.access(path, os.W_OK)
+    }
+    for leftover in (
+        path for parent in found.values() for path in parent.glob(f"tribranch-{_namespace()}-*")
+    ):
+        if not Path("/proc", leftover.name.split("-")[2]).exists():
+            with suppress(OSError):
+                leftover.rmdir()
+    return found
+
+
+def _unified(own: Path) -> dict[str, Path]:
+    """A cgroup that holds processes cannot limit children, so ours go beside it, unless that escapes a limit."""
+    limits = (own / name for name in ("memory.max", "cpu.max"))
+    if own != MOUNT and any(not file.read_text().startswith("max") for file in limits if file.exists()):
+        return {}
+    parent = own if own == MOUNT else own.parent
+    is_ours = os.access(parent / "cgroup.procs", os.W_OK)
+    return dict.fromkeys((parent / "cgroup.subtree_control").read_text().split() if is_ours else (), parent)
+
+
+@functools.cache
+def _namespace() -> int:
+    """A process id means something only in its namespace."""
+    return os.stat("/proc/self/ns/pid").st_ino

@@ -1,0 +1,47 @@
+"""The Modal backend, on a stand-in. tests/test_sandbox_contract.py runs on that too."""
+
+import threading
+
+import pytest
+
+from support import FIX, play_one, until
+from tribranch.authoring.doctor import examine
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_program_solves_a_task_under_gvisor_and_nothing_is_left(project, modal_on):
+    created = modal_on("runsc")
+    (project.path / "agent").write_text(f"#!/bin/sh\n{FIX}")
+    (project.path / "agent").chmod(0o755)
+    settings = {"sandbox": "modal", "max_processors": 2}
+    result = await play_one(project, settings=settings, name="command", command="./agent")
+    assert (result.error, result.reward, result.sandbox) == (None, 1, "modal")
+    assert result.limits == {"memory": "Modal", "processors": "Modal"}
+    for box in created:
+        options = box.options
+        assert (options.block_network, options.memory[1], options.cpu[1], options.timeout) == (
+            True,
+            4096,
+            1,
+            86_400,
+        )
+        assert box.poll() is not None
+
+
+def test_a_sandbox_ends_when_its_heartbeat_does(project, modal_on, monkeypatch):
+    created = modal_on("runc")
+    monkeypatch.setattr("tribranch.sandbox.backends.modal.HEARTBEAT_SECONDS", 0.3)
+    with project.load(sandbox="modal").workspaces.open(None, "agent", threading.Event()) as workspace:
+        assert workspace.shell.run("sleep 3", 60, 1000).status == 0
+        monkeypatch.setattr(created[-1].stdin, "drain", lambda: None)
+        until(lambda: created[-1].poll() is not None)
+
+
+def test_doctor_passes_on_it(project, modal_on):
+    modal_on("runc")
+    results = {check.what: check.result for check in examine(project.load(sandbox="modal").workspaces)}
+    assert "FAILED" not in results.values() and (results["grades"], results["limits disk"]) == (
+        "ok",
+        "not held",
+    )
