@@ -87,6 +87,7 @@ class Recording:
             **self._about | fields,
             trees=episode.trees,
             sandbox=episode.sandbox_name,
+            limits=episode.quotas.held,
             stop_reason=work.stop_reason if work else None,
             steps=work.steps if work else steps,
             tool_calls=len(trajectory.calls) if trajectory else None,

@@ -73,6 +73,8 @@ class Brief(Stored):
     """None if the episode erred."""
     error: Failure | None = None
     sandbox: str | None = None
+    limits: dict[str, str] = Field(default_factory=dict)
+    """Those that held on the agent's sandbox, each with the means."""
     definition: str = ""
     """A digest of the scenario that graded it."""
     trees: Trees | None = None

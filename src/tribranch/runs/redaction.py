@@ -8,7 +8,7 @@ from pydantic import BaseModel
 Redact = Callable[[str], str]
 _IDENTIFYING = {
     *("task", "scenario", "project", "environment_name", "environment"),
-    *("definition", "trees", "sandbox", "runner"),
+    *("definition", "trees", "sandbox", "limits", "runner"),
     *("name", "model", "model_name", "version", "schema_version", "session_id", "timestamp", "source"),
     *("function_name", "tool_call_id", "source_call_id", "boundary", "status", "stop_reason"),
     *("test_files", "fail_to_pass", "pass_to_pass", "ignore_tests", "protect", "unprotect"),

@@ -6,13 +6,12 @@ has to run twice is still recorded once.
 """
 
 import asyncio
-import atexit
 import io
 import logging
 import os
 import tarfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,26 +62,33 @@ class Shipment:
 
 
 class Cluster:
+    """A worker takes one processor, and has a seat for each episode that it can hold.
+
+    A worker is asked for whenever episodes wait. One for which there is no room yet is what an autoscaler sees.
+    """
+
     def __init__(self, shipment: Shipment, mirrors: bytes, uses_model: bool, redact: Redact) -> None:
         self._redact = redact
         # The mirrors are wrapped in a list, so that Ray fetches them only when a worker asks for them.
         self._sent = ray.put(shipment), [ray.put(mirrors)]
         # An episode with a model mostly waits.
-        self._share = 0.25 if uses_model else 1
-        self._episode = ray.remote(num_cpus=self._share, max_retries=3)(_work)
+        self._seats_each = 16 if uses_model else 2
+        self._free: asyncio.Queue[Any] = asyncio.Queue()
+        self._workers: set[Any] = set()
+        self._hiring: set[asyncio.Task[None]] = set()
+        self._started: set[Any] = set()
+        self._episodes = 0
 
     @property
     def capacity(self) -> int:
-        return max(1, int(ray.cluster_resources().get("CPU", 1) / self._share))
+        """How many episodes to offer at once: more than there are seats for, so that the cluster can grow."""
+        return max(256, 2 * self._seats_each * int(ray.cluster_resources().get("CPU", 1)))
 
     async def play(self, job: Job, folder: AttemptFolder) -> EpisodeResult:
         folder.path.mkdir(parents=True, exist_ok=True)
-        pending = self._episode.remote(*self._sent, job, _files(folder))
+        self._episodes += 1
         try:
-            files, refusal = await pending
-        except asyncio.CancelledError:
-            ray.cancel(pending, force=True)
-            raise
+            files, refusal = await self._on_a_worker(job, folder)
         except ray.exceptions.RayError as error:
             cause = self._redact(str(getattr(error, "cause", error)))
             failure = Failure(boundary=SandboxError.boundary, message=f"On the cluster: {cause}"[:2000])
@@ -95,9 +101,52 @@ class Cluster:
             await in_thread(_save, folder, files)
             if refusal:
                 raise Refused(refusal)
+        finally:
+            self._episodes -= 1
         result = folder.result()
         assert result
         return result
+
+    def close(self) -> None:
+        """Let each worker run the project's `shutdown` hook. Ray ends them when the driver leaves."""
+        for task in self._hiring:
+            task.cancel()
+        if closes := [worker.close.remote() for worker in self._workers & self._started]:
+            ray.wait(closes, num_returns=len(closes), timeout=60)
+
+    async def _on_a_worker(self, job: Job, folder: AttemptFolder, tries: int = 4) -> tuple[Files, str | None]:
+        """An episode whose worker dies starts again on another."""
+        worker = await self._seat()
+        try:
+            played: tuple[Files, str | None] = await worker.play.remote(*self._sent, job, _files(folder))
+        except ray.exceptions.RayActorError:
+            self._workers.discard(worker)
+            self._hire()
+            if tries == 1:
+                raise
+            return await self._on_a_worker(job, folder, tries - 1)
+        finally:
+            self._free.put_nowait(worker)
+        return played
+
+    async def _seat(self) -> Any:
+        self._hire()
+        while (worker := await self._free.get()) not in self._workers:
+            pass
+        return worker
+
+    def _hire(self) -> None:
+        async def seat(worker: Any) -> None:
+            # One that cannot start is seated too, so that its episodes learn why.
+            with suppress(ray.exceptions.RayError):
+                await worker.ready.remote()
+            self._started.add(worker)
+            for _ in range(self._seats_each):
+                self._free.put_nowait(worker)
+
+        while len(self._workers) * self._seats_each < self._episodes:
+            self._workers.add(worker := ray.remote(num_cpus=1)(_Worker).remote())
+            self._hiring.add(asyncio.create_task(seat(worker)))
 
 
 @contextmanager
@@ -112,7 +161,10 @@ def connect(env: Environment, tasks: list[Task], load: Loader, uses_model: bool)
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise SandboxError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:
-        yield Cluster(*_pack(env, tasks, load, uses_model), uses_model, env.settings.redact)
+        with closing(
+            Cluster(*_pack(env, tasks, load, uses_model), uses_model, env.settings.redact)
+        ) as cluster:
+            yield cluster
     finally:
         ray.shutdown()
 
@@ -157,32 +209,46 @@ def _save(folder: AttemptFolder, files: Files) -> None:
 
 # On a worker.
 
-_loaded: dict[str, tuple[asyncio.Runner, Environment, Agent]] = {}
-"""Ray gives each run worker processes of its own, and each loads the project once."""
+
+class _Worker:
+    """It loads the project once, for all the episodes that it holds."""
+
+    def __init__(self) -> None:
+        self._lifetime, self._loading = AsyncExitStack(), asyncio.Lock()
+        self._loaded: tuple[Environment, Agent] | None = None
+
+    async def ready(self) -> None:
+        """Answers once Ray has found room for this worker."""
+
+    async def play(
+        self, shipment: Shipment, mirrors: list[Any], job: Job, earlier: Files
+    ) -> tuple[Files, str | None]:
+        if shipment.version != __version__:
+            raise TribranchError(
+                f"A node has Tribranch {__version__}, and the driver {shipment.version}. Install the same."
+            )
+        async with self._loading:
+            if self._loaded is None:
+                env = await in_thread(
+                    _unpack, shipment, mirrors[0], self._lifetime.enter_context(cache.scratch())
+                )
+                await self._lifetime.enter_async_context(env.running())
+                self._loaded = env, resolve(job.config, env.settings)
+        with cache.scratch() as path:
+            folder, refusal = AttemptFolder(path), None
+            _save(folder, earlier)
+            try:
+                await play(self._loaded[0], job, self._loaded[1], folder)
+            except Refused as error:
+                refusal = str(error)
+            return _files(folder), refusal
+
+    async def close(self) -> None:
+        await self._lifetime.aclose()
 
 
-def _work(shipment: Shipment, mirrors: list[Any], job: Job, earlier: Files) -> tuple[Files, str | None]:
-    if shipment.version != __version__:
-        raise TribranchError(
-            f"A node has Tribranch {__version__}, and the driver {shipment.version}. Install the same."
-        )
-    if not _loaded:
-        _loaded["project"] = _unpack(shipment, mirrors[0], job)
-    runner, env, agent = _loaded["project"]
-    with cache.scratch() as path:
-        folder, refusal = AttemptFolder(path), None
-        _save(folder, earlier)
-        try:
-            runner.run(play(env, job, agent, folder))
-        except Refused as error:
-            refusal = str(error)
-        return _files(folder), refusal
-
-
-def _unpack(shipment: Shipment, mirrors: Any, job: Job) -> tuple[asyncio.Runner, Environment, Agent]:
-    lifetime = ExitStack()
-    atexit.register(lifetime.close)
-    root, settings = lifetime.enter_context(cache.scratch()), dict(shipment.settings)
+def _unpack(shipment: Shipment, mirrors: Any, root: Path) -> Environment:
+    settings = dict(shipment.settings)
     _extract(shipment.project, root)
     settings["mirrors"] = str(_received(shipment.mirrors_key, mirrors))
     if (name := shipment.repository) and not is_project(root):
@@ -191,10 +257,7 @@ def _unpack(shipment: Shipment, mirrors: Any, job: Job) -> tuple[asyncio.Runner,
         (root / name / ".git").symlink_to(Path(settings["mirrors"], cache.key(None)))
     env = shipment.load(root, **settings)
     env.settings.add_secrets(shipment.keys)
-    runner, running = lifetime.enter_context(asyncio.Runner()), env.running()
-    runner.run(running.__aenter__())
-    lifetime.callback(lambda: runner.run(running.__aexit__(None, None, None)))
-    return runner, env, resolve(job.config, env.settings)
+    return env
 
 
 def _received(name: str, mirrors: Any) -> Path:

@@ -17,7 +17,15 @@ from tribranch.runs.records import Brief, Manifest, Work
 from tribranch.runs.redaction import redacted
 from tribranch.task.task import Trees
 
-_AGENTS_LIMITS = ("network", "bash_timeout", "max_memory_mb", "max_processes", "max_file_mb")
+_AGENTS_LIMITS = (
+    "network",
+    "bash_timeout",
+    "max_memory_mb",
+    "max_processors",
+    "max_disk_mb",
+    "max_processes",
+    "max_file_mb",
+)
 _SETTINGS = (
     *("workdir", "runtime", "setup", "build", "keep", "toolchains", "variables"),
     *("test_timeout", "max_submission_mb", *_AGENTS_LIMITS),
