@@ -230,11 +230,15 @@ def hub():
             self.wfile.write(json.dumps(body).encode())
 
         def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.reply(200, {"token": "owner"})
+            asked = self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            assert asked == ("/v2/auth/token", {"identifier": "me", "secret": "secret"})
+            self.reply(200, {"access_token": "owner"})
 
         def do_GET(self):
-            name, owner = self.path.split("/")[-2], self.headers.get("Authorization") == "Bearer owner"
+            name, owner = (
+                self.path.removeprefix("/v2/namespaces/me/repositories/"),
+                self.headers.get("Authorization") == "Bearer owner",
+            )
             status = {"open": 200, "closed": 200 if owner else 404, "busy": 429}.get(name, 404)
             self.reply(status, {"is_private": name == "closed"})
 

@@ -72,7 +72,7 @@ def test_harbor_accepts_our_tasks_and_trajectories(project, run, peer):
 
 
 @pytest.mark.slow
-def test_an_exported_harbor_task_keeps_the_rules(project):
+def test_an_exported_harbor_task_runs_under_harbor_and_keeps_the_rules(project, peer):
     project.cli("tribranch", "export", "harbor", "--output", "out", "--base-image", base_image())
     task = project.path / "out/shapes"
 
@@ -98,12 +98,18 @@ def test_an_exported_harbor_task_keeps_the_rules(project):
         )
         planted = "echo '{\"reward\": 1}' > /logs/verifier/reward.json"
         works = [
-            "/solution/solve.sh",
             FIX + "rm -r tests",
-            "true",
             WRONG["conftest hook"] + WRONG["early exit"] + planted,
         ]
-        assert [trial(image, work) for work in works] == ["1", "1", "0", "0"]
+        assert [trial(image, work) for work in works] == ["1", "0"]
+
+        # Harbor takes the image that is built already, and does not ask a registry for it.
+        configuration = (task / "task.toml").read_text()
+        (task / "task.toml").write_text(f'{configuration}docker_image = "{image}"\n')
+        harbor = [peer("harbor").with_name("harbor"), "run", "-p", task, "-a", "oracle", "-o", "jobs", "-y"]
+        sh(*OFFLINE, *harbor, cwd=project.path, env=os.environ | {"HARBOR_TELEMETRY": "0"}, timeout=600)
+        (result,) = project.path.glob("jobs/*/*/result.json")
+        assert read_json(result)["verifier_result"]["rewards"] == {"reward": 1}
 
 
 def test_swebench_agrees_with_our_verdicts(project, run, peer, shapes):

@@ -107,6 +107,14 @@ async def test_in_the_image_nobody_reads_golden_or_the_tasks(image):
         assert await in_image(client, honest + in_source(spy)) == 1
 
 
+def test_the_image_starts_as_huds_runtimes_start_it(image):
+    start = "hud serve env.py --host 0.0.0.0 --port 8123 | { grep -m1 PORT; kill 1; }"
+    assert (
+        sh("docker", "run", "--rm", "--init", "--network=none", image, "sh", "-c", start, check=False)
+        == "HUD_SERVE_PORT=8123"
+    )
+
+
 def test_the_contract_holds_inside_the_image(image):
     run = "PYTHONPATH=/srv/tribranch/engine/src /srv/tribranch/venv/bin/python -m pytest -q -p no:cacheprovider /contract.py"
     output = sh(

@@ -64,6 +64,10 @@ def test_with_no_engine_build_prepares_the_embedded_sandbox(project, tmp_path):
     )
 
 
+def test_the_templates_name_for_imagectl_works(project):
+    assert "Flags combine" in project.cli("python", "imagectl4.py", "--help").stdout
+
+
 def test_init_overwrites_nothing(tmp_path, shapes):
     (tmp_path / "env.py").write_text("mine")
     assert "already has env.py" in cli("tribranch", "init", ".", cwd=tmp_path, status=2).text

@@ -5,7 +5,6 @@ which Harbor uploads only after the agent has finished.
 """
 
 import json
-import re
 import shlex
 import shutil
 import tarfile
@@ -15,16 +14,16 @@ import tomli_w
 
 from tribranch.base import cache
 from tribranch.base.output import folder_name
-from tribranch.base.package import TEMPLATE
 from tribranch.base.text import read_text
 from tribranch.errors import UsageError
 from tribranch.image import runtimes
-from tribranch.image.build import DOCKERFILE, image_settings
+from tribranch.image.build import image_settings
 from tribranch.project.environment import Environment
 from tribranch.project.packaging import write_engine
 from tribranch.repo import patches
 from tribranch.repo.pack import pack
 from tribranch.sandbox.base import AGENT_UID, TOOLS
+from tribranch.sandbox.toolchain import toolchain
 from tribranch.task.task import Task
 from tribranch.verify.verifier import Verifier
 
@@ -33,7 +32,6 @@ LOSSES = (
     "The verifier shares the agent's container. Its rules hold only while the agent is not root, as task.toml asks.",
 )
 _MARK = "# Exported by Tribranch.\n"
-_PRIVATE_PART = "RUN mkdir -m 700 /srv/tribranch"
 _DOCKERFILE = """
 RUN mkdir -m 700 /srv/tribranch
 WORKDIR /srv/tribranch
@@ -41,8 +39,9 @@ COPY engine/pyproject.toml engine/constraints.txt engine/
 RUN python3 -m venv venv && venv/bin/pip install -q --no-cache-dir -c engine/constraints.txt uv \\
     && venv/bin/uv pip install -qn -p venv -c engine/constraints.txt -r engine/pyproject.toml
 COPY engine/src engine/src
-ADD baseline.tar repo/
-RUN PYTHONPATH=engine/src venv/bin/python -m tribranch.formats.harbor_inside prepare
+COPY baseline.tar ./
+RUN mkdir repo && tar -xf baseline.tar -C repo && rm baseline.tar \\
+    && PYTHONPATH=engine/src venv/bin/python -m tribranch.formats.harbor_inside prepare
 ENV PATH={path}:$PATH UV_NO_SYNC=1{variables}
 WORKDIR {workdir}
 """
@@ -72,14 +71,14 @@ def write_task(env: Environment, task: Task, output: Path, base_image: str | Non
     configuration = {
         "schema_version": "1.4",
         "metadata": {"tribranch_id": task.id},
-        "agent": {"user": str(AGENT_UID), "timeout_sec": 3600},
+        "agent": {"user": AGENT_UID, "timeout_sec": 3600},
         "verifier": {"user": "root", "timeout_sec": seconds},
         "environment": {"build_timeout_sec": settings.setup_timeout, "workdir": settings.workdir},
     }
     texts = {
         "instruction.md": env.make_prompt(task.prompt),
         "task.toml": _MARK + tomli_w.dumps(configuration),
-        "environment/Dockerfile": _toolchain(settings.root, task.runtime.image or base_image)
+        "environment/Dockerfile": toolchain(settings.root, task.runtime.image or base_image)
         + _DOCKERFILE.format(path=json.dumps(path), variables=variables, workdir=settings.workdir),
         "tests/test.sh": _TEST,
         "tests/suites.json": json.dumps([suite.model_dump(mode="json") for suite in task.suites], indent=2),
@@ -100,31 +99,6 @@ def write_task(env: Environment, task: Task, output: Path, base_image: str | Non
         output.mkdir(parents=True, exist_ok=True)
         cache.remove(target)
         shutil.move(draft / "task", target)
-
-
-def _toolchain(root: Path, base_image: str | None) -> str:
-    """The project's Dockerfile up to where the engine begins, or a dataset's less its own files."""
-    if (root / DOCKERFILE).exists() or not (root / "Dockerfile").exists():
-        source = root / DOCKERFILE if (root / DOCKERFILE).exists() else TEMPLATE / DOCKERFILE
-        head, found, _ = read_text(source).partition(_PRIVATE_PART)
-        if not found:
-            raise UsageError(f"{source} has lost the line `{_PRIVATE_PART}`, which ends its toolchain.")
-        return re.sub(
-            r"(?m)^(ARG BASE_IMAGE=).*", lambda line: line[1] + base_image if base_image else line[0], head
-        )
-    own = re.split(r"(?im)^\s*(?:COPY|ADD)\s+\./?\s", read_text(root / "Dockerfile"))[0]
-    steps = [
-        step for step in re.split(r"(?<!\\)\n", own.replace("\r\n", "\n")) if "requirements.txt" not in step
-    ]
-    if base_image:
-        steps = [f"FROM {base_image}" if step.upper().startswith("FROM ") else step for step in steps]
-    return "\n".join(
-        [
-            *steps,
-            "RUN python3 -c 'import ensurepip' || (apt-get update && apt-get install -y python3-venv)",
-            "",
-        ]
-    )
 
 
 def _pack(env: Environment, task: Task, commits: dict[str, str], archive: Path) -> None:

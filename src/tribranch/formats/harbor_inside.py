@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tribranch.base import cache
@@ -35,9 +36,9 @@ def _workspaces(repository: Path) -> Workspaces:
 def prepare() -> None:
     bake.bake()
     workspaces = _workspaces(bake.REPOSITORY)
-    SeparateUsers(workspaces.settings).furnish(
-        workspaces.layout(workspaces.mirror.pin("baseline")[0]), AGENT_UID
-    )
+    (baseline,) = workspaces.mirror.pin("baseline")
+    layout = replace(workspaces.layout(baseline), tree=workspaces.snapshot(baseline).tree)
+    SeparateUsers(workspaces.settings).furnish(layout, AGENT_UID)
     bake.tidy_cache()
 
 

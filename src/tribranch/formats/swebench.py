@@ -1,5 +1,6 @@
 """Reading SWE-bench's rows and predictions."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from tribranch.formats.swebench_tests import suite_of
 from tribranch.formats.tables import key_of, read_csv
 from tribranch.project.task_files import TaskFile
 from tribranch.repo.tree import Tree
+from tribranch.task.runtime import Runtime
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
@@ -27,8 +29,25 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
     return rows
 
 
+def runtime_of(row: dict[str, Any], name: str) -> Runtime | None:
+    """The row's image. A row that we exported names one that nobody has built yet."""
+    image = next((row[key] for key in ("image", "image_name", "docker_image") if row.get(key)), None)
+    if not isinstance(image, str) or not image.strip() or row.get("tribranch"):
+        return None
+    # SWE-bench's images have their Python in a conda environment, which only their own script activates.
+    script = re.search(r"conda activate ([\w.-]+)", str(row.get("eval_script") or ""))
+    conda = script[1] if script else "testbed" * ("sweb.eval" in image)
+    variables = {"PATH": f"/opt/miniconda3/envs/{conda}/bin:$PATH"} if conda else {}
+    return Runtime(name=name, image=image.strip(), variables=variables)
+
+
 def to_task_files(
-    row: dict[str, Any], name: str, repo: str | None, test_command: str | None, tree: Tree | None = None
+    row: dict[str, Any],
+    name: str,
+    repo: str | None,
+    test_command: str | None,
+    tree: Tree | None = None,
+    runtime: str | None = None,
 ) -> dict[str, bytes]:
     """A task file and its patches, by file name. `tree` is the base commit's."""
     own = row.get("tribranch") if isinstance(row.get("tribranch"), dict) else None
@@ -43,6 +62,7 @@ def to_task_files(
     patched = {f"{name}.golden.patch": row["patch"], f"{name}.test.patch": str(row.get("test_patch") or "")}
     fields = {
         "repo": repo,
+        "runtime": runtime,
         "baseline": row["base_commit"].strip(),
         "prompt": "\n\n".join(sections).replace("\r\n", "\n"),
     }

@@ -94,18 +94,19 @@ def _eval_script(verifier: Verifier, base: str, test_patch: str) -> str:
         lines.append(
             f"echo {base64.b64encode(test_patch.encode()).decode()} | base64 -d | git apply --whitespace=nowarn"
         )
-    command = re.sub(r"\{(junit|results)_path\}", "/tmp/report", verifier.suite.command).replace(
-        "go test", "go test -v"
-    )
+    command = re.sub(r"\{(junit|results)_path\}", "/tmp/report", verifier.suite.command)
     if build := verifier.workspaces.runtime.build:
         command = f"(set -e\n{build}\n) >&2 || exit\n{command}"
     command = f'bash -c "$(printf %b {shlex.quote(escape(command.encode()))})"'
+    if runner == "cargo":
+        # Their parser takes only a name of one word, and Cargo writes `test name - should panic ... ok`.
+        command = f"{command} 2>&1 | sed 's/ - should panic [.][.][.]/ .../'"
     if runner not in _PARSERS:
         command = (
             f"{{ {command}; }} >/dev/null 2>&1 && echo PASSED {_WHOLE} || {{ echo FAILED {_WHOLE}; false; }}"
         )
     lines += [
-        "export PYTEST_ADDOPTS='-rA --continue-on-collection-errors'",
+        "export PYTEST_ADDOPTS='-rA --continue-on-collection-errors' GOFLAGS=\"${GOFLAGS-} -v\"",
         ": '>>>>> Start Test Output'",
         command,
     ]

@@ -26,6 +26,12 @@ REPOSITORY = Path(PRIVATE, "repo")
 MIRRORS = "mirrors"
 """The folder of REPOSITORY that holds the repositories which single tasks name."""
 _SECRET = Path("/run/secrets", TOKEN)
+_AS_HUD = """#!/bin/sh
+# HUD's runtimes on Modal and Daytona start an image with `hud serve env.py --host H --port P`.
+[ "$1" = serve ] || { echo "This image has only 'hud serve'." >&2; exit 2; }
+shift; case $1 in -*|"") ;; *) shift ;; esac
+exec /usr/local/bin/tribranch serve --protocol hud-0.6 "$@"
+"""
 _OF_THE_BUILD = {
     "REPO_URL",
     "FOLDER_NAME",
@@ -115,6 +121,8 @@ def _write_launcher(settings: Settings, has_repository: bool) -> None:
     launcher.write_text("\n".join([*lines, f'exec {sys.executable} -P -m tribranch "$@"', ""]))
     launcher.chmod(0o700)
     Path("/usr/local/bin/tribranch").symlink_to(launcher)
+    Path("/usr/local/bin/hud").write_text(_AS_HUD)
+    Path("/usr/local/bin/hud").chmod(0o700)
 
 
 if __name__ == "__main__":

@@ -23,12 +23,12 @@ from tribranch.project.packaging import ENGINE, write_engine
 from tribranch.repo.mirror import TOKEN
 from tribranch.repo.pack import pack
 from tribranch.sandbox.backends.engine import FOLDER_LABEL, inspect_image, labels
+from tribranch.sandbox.toolchain import DOCKERFILE
 from tribranch.settings import TEMPLATE_VARIABLES, Settings
 from tribranch.task.task import Task
 
-DOCKERFILE = "Dockerfile.hud"
 REPOSITORY = ".repo"
-_HOST_ONLY = {"repo", "mirrors", "sandbox", "image", "toolchains", "build_network"}
+_HOST_ONLY = {"repo", "mirrors", "sandbox", "image", "toolchains", "build_network", "max_cache_mb"}
 _NEVER_SENT = ("**/.env", "**/.env.*", ENGINE, REPOSITORY)
 
 

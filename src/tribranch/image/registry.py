@@ -69,13 +69,16 @@ def require_private(repository: str, login: Login, hub_api: str) -> None:
 
 def _on_docker_hub(client: httpx.Client, api: str, name: str, login: Login) -> bool | None:
     """To a stranger, a private repository looks like none at all, and a push to none makes a public one."""
-    url = f"{api.rstrip('/')}/v2/repositories/{name}/"
+    api, (namespace, _, repository) = (
+        api.rstrip("/"),
+        (name if "/" in name else f"library/{name}").partition("/"),
+    )
+    url = f"{api}/v2/namespaces/{namespace}/repositories/{repository}"
     reply = client.get(url)
-    account = {key.lower(): value for key, value in login.items() if key.lower() in ("username", "password")}
-    if reply.status_code in (401, 403, 404) and account:
-        token = (
-            client.post(f"{api.rstrip('/')}/v2/users/login", json=account).raise_for_status().json()["token"]
-        )
+    account = {key.lower(): value for key, value in login.items()}
+    if reply.status_code in (401, 403, 404) and "password" in account:
+        asking = {"identifier": account["username"], "secret": account["password"]}
+        token = client.post(f"{api}/v2/auth/token", json=asking).raise_for_status().json()["access_token"]
         reply = client.get(url, headers={"Authorization": f"Bearer {token}"})
     return None if reply.status_code == 404 else reply.raise_for_status().json()["is_private"] is True
 

@@ -2,7 +2,7 @@
 
 import json
 import tarfile
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from tribranch.base.command import on_host
@@ -64,5 +64,9 @@ def install_sent(settings: Settings, folder: Path) -> None:
         )
         snapshot = workspaces.snapshot(workspaces.mirror.pin("baseline")[0])
         install.set_up(
-            workspaces.backend, replace(workspaces.layout(None), tree=snapshot.tree), repo, snapshot.entries
+            workspaces.backend,
+            workspaces.layout(None),
+            repo,
+            snapshot.entries,
+            partial(getattr, snapshot, "tree"),
         )
