@@ -138,7 +138,7 @@ def cut_after(events):
     [
         *(
             ("chat", {"text": "I will now", "finish": why})
-            for why in ("abort", "error", None, "content_filter")
+            for why in ("abort", "error", None, "content_filter", "tool_calls")
         ),
         *((api, cut_after(2)) for api in APIS),
         *(
@@ -197,7 +197,7 @@ async def test_the_clock_cuts_a_request_short(project, service, is_silent):
     def endless(stream):
         first = next(stream)
         while not over.wait(0.05):
-            yield from [first] * (not is_silent)
+            yield {"type": "ping"} if is_silent else first
 
     service.script = [bash(FIX), {"text": "Hm", "through": endless}]
     result = await run_one(project, max_seconds=3)

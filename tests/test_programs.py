@@ -73,6 +73,9 @@ async def test_the_gateway_reaches_only_the_model(project, service):
     script = """
 picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "https://example.invalid/a"}}]}]
 page = [{"role": "user", "content": [{"type": "document", "source": {"type": "url", "url": "https://example.invalid"}}]}]
+film = [{"role": "user", "content": [{"type": "video_url", "video_url": {"url": "https://example.invalid/a"}}]}]
+nested = [{"role": "user", "content": [{"type": "document", "source": {"type": "content", "content": page[0]["content"]}}]}]
+assert post(messages=film).status == post("/messages", messages=nested).status == 400
 statuses = [
     post("/files").status, post("/../../v1/chat/completions").status, post(web_search_options={}).status,
     post(messages=picture).status, post(messages=7).status, post("/messages", messages=page).status,
@@ -127,6 +130,12 @@ async def test_a_failure_that_the_program_swallows_is_still_an_error(project, se
     assert (result.reward, result.error.boundary) == (None, "model") and "no answer" in result.error.message
 
 
+async def test_a_program_that_hangs_after_a_failed_call_is_an_error(project, service):
+    service.otherwise = fails(400)
+    result = await run_script(project, "post(); os.system('sleep 600')", max_seconds=4)
+    assert (result.reward, result.error.boundary) == (None, "model")
+
+
 async def test_calls_at_once_do_not_pass_the_limit(project, service):
     service.otherwise = {"text": "More."}
     script = (
@@ -169,8 +178,18 @@ async def test_an_agent_file_brings_its_environment_and_not_the_engines(project,
     assert (await play_one(project, name="fixer")).reward == 1 and saved(project, "submission.json")[
         "answer"
     ] == "glad"
-    project.write({"agents/ours.toml": 'command = "tribranch --help"', "agents/typo.toml": 'comand = "x"'})
-    for name, words in {"ours": "installed beside Tribranch", "typo": "Did you mean 'command'"}.items():
+    project.write(
+        {
+            "agents/ours.toml": 'command = "tribranch --help"',
+            "agents/nosy.toml": 'command = "true"\nmounts = [".."]',
+            "agents/typo.toml": 'comand = "x"',
+        }
+    )
+    for name, words in {
+        "nosy": "No sandbox may see",
+        "ours": "installed beside Tribranch",
+        "typo": "Did you mean 'command'",
+    }.items():
         with pytest.raises(UsageError, match=words):
             await play_one(project, name=name)
 

@@ -67,6 +67,8 @@ def _program(config: AgentConfig, program: programs.Program, settings: Settings)
     from tribranch.agents.command import CommandAgent
 
     endpoint = Endpoint.of(config.model, settings) if config.model else None
+    if config.api and not program.api:
+        raise UsageError("--api is for our own loop. A program chooses its API itself.")
     if program.api and not endpoint:
         raise UsageError(f"Give --model for the agent {config.name}.")
     if program.api and endpoint:

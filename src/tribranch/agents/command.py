@@ -37,16 +37,25 @@ class CommandAgent:
             )
             address = await stack.enter_async_context(door(attempt, gateway, tools=True))
             port = await stack.enter_async_context(tunnel(sandbox, address.port))
-            done = await self._run(sandbox, self._variables(address, port), attempt.prompt)
+            try:
+                done = await self._run(sandbox, self._variables(address, port), attempt.prompt)
+            finally:
+                if self._program.api and attempt.is_overdue and not attempt.steps:
+                    attempt.stop(
+                        ModelError("The agent's program used up its time before the model had replied once.")
+                    )
         if sandbox.quotas.is_disk_full:
             attempt.stop_reason = "disk"
         elif done.exit_code == Exit.KILLED and await in_thread(sandbox.quotas.ran_out_of_memory):
             attempt.stop_reason = "memory"
         elif gateway:
             gateway.conclude()
-        if done.exit_code and attempt.stop_reason == "done":
+        is_idle = self._program.api and not attempt.steps
+        if (done.exit_code or is_idle) and attempt.stop_reason == "done":
             said = tail(f"{done.stdout}\n{done.stderr}".strip(), 12)
-            raise ModelError(f"The agent's program ended with exit code {done.exit_code}:\n{said}")
+            raise ModelError(
+                f"The agent's program ended with exit code {done.exit_code}, after {attempt.steps} steps:\n{said}"
+            )
         return gateway.last.text if gateway and gateway.last else done.stdout.text(30_000).strip() or None
 
     def _variables(self, address: Address, port: int) -> dict[str, str]:

@@ -24,7 +24,7 @@ from tribranch.agents.wires import WIRES, Wire
 from tribranch.base.web import body_of, listen, serving
 from tribranch.episode.mcp import mcp_app, tool_server
 from tribranch.episode.toolbox import FILE_TOOLS, ToolOutput
-from tribranch.errors import ModelError, TribranchError
+from tribranch.errors import ModelError, SandboxError, TribranchError
 from tribranch.settings import SHORTEST_KEY
 
 _ROUTES = {f"/v1{wire.route}": wire for wire in WIRES.values()}
@@ -61,7 +61,7 @@ async def door(attempt: Attempt, gateway: Gateway | None, *, tools: bool = False
             if path == "mcp" and mcp:
                 answer, scope = mcp, {**scope, "path": "/mcp"}
             elif wire and gateway:
-                answer = _Call(gateway, wire)
+                answer = _Call(gateway, wire) if gateway.endpoint.speaks(wire.name) else answer
             elif wire:
                 attempt.stop(ModelError("The agent called a model, and none was chosen. Give --model."))
         await answer(scope, receive, send)
@@ -139,6 +139,9 @@ class _Call:
             await self._gateway.call(exchange)
         except MALFORMED as error:
             return _refusal(400, f"This is no request of that API: {error!r:.200}")
+        except OSError as error:
+            self._gateway.attempt.stop(SandboxError(f"The machine failed the gateway: {error}"))
+            return None
         except RequestFailed as failure:
             if failure.status and failure.status >= 400:
                 return Response(failure.message, failure.status, media_type="application/json")

@@ -24,6 +24,13 @@ from tribranch.agents.wires.base import Said, text_of
 from tribranch.base.logs import log
 from tribranch.errors import ModelError
 
+_NO_TOKENS = (
+    "--tokens needs token ids, and a log probability for each, and the server sent none, or not all. "
+    "Use chat completions on vLLM, or on an SGLang later than 0.5.16."
+)
+_PATIENCE = 30
+"""Seconds. A program that drops a call sooner had no more use for it."""
+
 
 class Gateway:
     def __init__(self, attempt: Attempt, endpoint: Endpoint) -> None:
@@ -39,6 +46,8 @@ class Gateway:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self.attempt.is_overdue and self._trouble and self._trouble.kind != "context":
+            self.attempt.stop(self._trouble.error(self._failures))
         await self._upstream.aclose()
 
     async def call(self, exchange: Exchange) -> Reply:
@@ -122,6 +131,9 @@ class Gateway:
                 raise RequestFailed("passing", "the reply was empty")
         except RequestFailed as failure:
             error = failure.message = attempt.episode.settings.redact(failure.message)
+            # The model's name has worked, so only this route is missing. That must not stop the run.
+            if failure.status == 404 and attempt.steps:
+                failure.kind = "rejected"
             raise
         except anyio.get_cancelled_exc_class():
             error, silence = "the call was given up", anyio.current_time() - exchange.heard
@@ -129,6 +141,8 @@ class Gateway:
                 attempt.stop(
                     ModelError(f"The model sent nothing for {silence:.0f} s, most of the agent's time.")
                 )
+            elif not attempt.is_overdue and (silence > _PATIENCE or not attempt.steps):
+                self._trouble = RequestFailed("passing", f"the agent gave up waiting, after {silence:.0f} s")
             raise
         finally:
             timing = {"time": round(began, 3), "seconds": round(time.time() - began, 3)}
@@ -163,12 +177,6 @@ class Gateway:
             return metrics.model_copy(update={"cost_usd": price(usage)})
         except ValueError:  # the counts contradict one another
             return metrics
-
-
-_NO_TOKENS = (
-    "--tokens needs token ids, and a log probability for each, and the server sent none. "
-    "Use chat completions on vLLM, or on an SGLang later than 0.5.16."
-)
 
 
 def _news(wire: Wire, request: Json, *, first: bool) -> list[Said]:

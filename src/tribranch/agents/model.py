@@ -30,7 +30,7 @@ class ModelAgent:
     async def _converse(self, attempt: Attempt, gateway: Gateway) -> None:
         wire = WIRES[attempt.config.api or self._endpoint.api]
         request = _opening(self._endpoint, wire, attempt.prompt, attempt.tools)
-        # Some servers leave tokens out of a stream while they parse a tool call.
+        # A stream may lack some of the tokens.
         request["stream"] = not attempt.config.tokens
         while (reply := await gateway.call(Exchange(wire, request))).calls and reply.ending != "refusal":
             outputs = []

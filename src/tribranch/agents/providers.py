@@ -1,5 +1,6 @@
 """From a model's name, as people type it, to the service that answers for it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -40,8 +41,10 @@ class Endpoint:
             )
         if not (key := key.strip()).isascii() or not key.isprintable():
             raise UsageError(f"{variable} holds a character that no key has. Copy it again.")
-        if base_url and not base_url.strip().startswith(("http://", "https://")):
-            raise UsageError(f"{provider.upper()}_BASE_URL must start with http:// or https://.")
+        if base_url and not re.fullmatch(
+            r"https?://([^/@]+@)?(\[[\da-fA-F:]+]|[\w.-]+)(:\d+)?(/\S*)?", base_url.strip()
+        ):
+            raise UsageError(f"{provider.upper()}_BASE_URL must be a URL, such as http://localhost:8000/v1.")
         return cls(provider, model, base_url and base_url.strip().rstrip("/"), key)
 
     @property

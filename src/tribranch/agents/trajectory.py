@@ -99,5 +99,16 @@ class Trajectory(Record):
         return [call for step in self.steps for call in step.tool_calls or ()]
 
     @property
+    def answered(self) -> list[ToolCall]:
+        """The calls that were run. A step is written down first, and a limit may end the episode before its calls."""
+        return [
+            call
+            for step in self.steps
+            for call in step.tool_calls or ()
+            if step.observation
+            and any(reply.source_call_id == call.tool_call_id for reply in step.observation.results)
+        ]
+
+    @property
     def usage(self) -> Usage:
         return sum((step.metrics for step in self.steps if step.metrics), Usage())

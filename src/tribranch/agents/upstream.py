@@ -40,6 +40,7 @@ class Exchange:
     """What was not forwarded. It says that the reply is whole, so it waits until we know that."""
     is_forwarded: bool = False
     heard: float = field(default_factory=anyio.current_time)
+    """When the model last sent something. What only keeps the line open does not count."""
 
 
 class Upstream:
@@ -115,7 +116,6 @@ class Upstream:
 async def _follow(exchange: Exchange, response: httpx.Response) -> None:
     is_over = has_begun = False
     async for raw in _events(response):
-        exchange.heard = anyio.current_time()
         data = b"\n".join(_DATA.findall(raw))
         if data == b"[DONE]":
             is_over = True
@@ -123,6 +123,8 @@ async def _follow(exchange: Exchange, response: httpx.Response) -> None:
             event = json.loads(data)
             if error := event.get("error") or (event.get("type") == "error" and event):
                 raise _failure(error)
+            if event.get("type") not in ("ping", "keepalive"):
+                exchange.heard = anyio.current_time()
             has_begun, is_over = True, exchange.wire.absorb(exchange.body, event) or is_over
         # A comment that only keeps the line open is not passed on yet, so the request can still be repeated.
         if exchange.forward and (is_over or not has_begun):

@@ -73,7 +73,7 @@ def _can_replay(episode: Episode, work: Work) -> bool:
 async def _restore(episode: Episode, work: Work, folder: AttemptFolder) -> None:
     """Bring a new episode to where the saved one ended. What no patch holds is replayed from the transcript."""
     trajectory = folder.trajectory()
-    for call in work.served if work.served is not None else trajectory.calls if trajectory else ():
+    for call in work.served if work.served is not None else trajectory.answered if trajectory else ():
         if episode.trees is None or call.function_name not in FILE_TOOLS:
             await episode.call_tool(call.function_name, call.arguments)
     if episode.trees:

@@ -60,7 +60,7 @@ class Live:
                 try:
                     await recording.submit(attempt, attempt.conclude(answer))
                     outcome = await episode.grade(answer)
-                except TribranchError as error:
+                except (TribranchError, OSError) as error:
                     await recording.conclude(error)
                     raise
                 await recording.conclude(outcome)
@@ -70,8 +70,13 @@ class Live:
         await self.episode.close()
         if self.recorded:
             (recording, _), self.recorded = self.recorded, None
-            with closing(recording):
-                await recording.conclude(ModelError("The episode was closed before its grade was asked for."))
+            try:
+                with closing(recording):
+                    await recording.conclude(
+                        ModelError("The episode was closed before its grade was asked for.")
+                    )
+            except OSError as error:
+                log.error(f"An episode could not be recorded: {error}")
 
 
 class Pool:
@@ -97,12 +102,13 @@ class Pool:
         try:
             with live.in_use() as episode:
                 await episode.start()
+            if self.recorder:
+                recording = self.recorder.record(live.episode, self.env(scenario, **arguments))
+                live.recorded = recording, recording.begin(CLIENT)
         except BaseException:
             self.live.pop(live.id, None)
+            await live.episode.close()
             raise
-        if self.recorder:
-            recording = self.recorder.record(live.episode, self.env(scenario, **arguments))
-            live.recorded = recording, recording.begin(CLIENT)
         return live
 
     async def close(self, live: Live) -> None:

@@ -10,6 +10,7 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolDef, ToolParams
 
 from tribranch.base.concurrency import in_thread
+from tribranch.errors import ModelError
 from tribranch.project.blocking import BlockingEnvironment, BlockingEpisode
 
 
@@ -33,6 +34,8 @@ def inspect_task(session: BlockingEnvironment, ids: Sequence[str] | None = None,
     @scorer(metrics=[mean(), stderr()])
     def hidden_tests() -> Scorer:
         async def score(state: TaskState, target: Target) -> Score:
+            if state.output.choices and state.output.stop_reason in ("unknown", "content_filter"):
+                raise ModelError(f"The model's server broke its reply off: {state.output.stop_reason}.")
             episode = episodes[state.uuid]
             outcome = await in_thread(episode.grade, state.output.completion or None)
             patch = (await in_thread(episode.patch)).decode(errors="replace")

@@ -21,6 +21,7 @@ from tribranch.base.text import read_toml
 from tribranch.errors import UsageError, explain
 from tribranch.sandbox.base import SYSTEM_PATH
 
+_SYSTEM = [folder for folder in SYSTEM_PATH.split(":") if "local" not in folder]
 _INSIDE = Path("/opt/agent")
 _FIRST_WORD = re.compile(r"""\s*("[^"$`]+"|'[^']+'|[\w./~+@-]+)(?=\s|$)""")
 
@@ -66,14 +67,25 @@ class Installed:
         }
         if missing := [path for path in mounts.values() if not path.exists()]:
             raise UsageError(f"The agent {name} mounts {missing[0]}, which does not exist.")
+        _check_harmless(name, mounts, root)
         first = _FIRST_WORD.match(program.command)
         found = first and _find(name, shlex.split(first[1])[0], program, root)
         if not (first and found):
             return cls(program.command, mounts, cache.key(program))
         inside, needed = _installation(found)
+        _check_harmless(name, needed, root)
         with found.open("rb") as file:
             digest = cache.key(program, hashlib.file_digest(file, "sha256").hexdigest())
         return cls(shlex.quote(str(inside)) + program.command[first.end() :], mounts | needed, digest)
+
+
+def _check_harmless(name: str, mounts: dict[str, Path], root: Path) -> None:
+    for source in mounts.values():
+        for secret in (root, cache.root(), PACKAGE, Path.home()):
+            if secret.resolve().is_relative_to(source.resolve()):
+                raise UsageError(
+                    f"The agent {name} would be shown {source}, which holds {secret}. No sandbox may see that."
+                )
 
 
 def _find(name: str, word: str, program: Program, root: Path) -> Path | None:
@@ -92,9 +104,6 @@ def _find(name: str, word: str, program: Program, root: Path) -> Path | None:
     return None if found is None or is_systems else Path(found).resolve()
 
 
-_SYSTEM = [folder for folder in SYSTEM_PATH.split(":") if "local" not in folder]
-
-
 def _installation(program: Path) -> tuple[Path, dict[str, Path]]:
     """The program's path inside the sandbox, and all that must be shown for it to run."""
     above = program.parent.parent
@@ -106,11 +115,9 @@ def _installation(program: Path) -> tuple[Path, dict[str, Path]]:
             )
         # A virtual environment holds absolute paths, so it stays where it is, and so does its Python.
         python = above / "bin/python"
-        homes = (
-            {python.resolve().parents[1], (python.parent / os.readlink(python)).parents[1]}
-            if python.is_symlink()
-            else set()
-        )
+        home = python.resolve().parents[1]
+        linked = (python.parent / os.readlink(python)).parents[1] if python.is_symlink() else home
+        homes = {home, linked if linked.resolve() == home else home}
         return program, {str(path): path for path in (above, *sorted(homes - {Path("/usr"), Path("/")}))}
     packages = [
         folder

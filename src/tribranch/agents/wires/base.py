@@ -68,12 +68,14 @@ class Wire(ABC):
         parts = [request, *self.conversation(request)]
         for part in parts:
             yield from (str(tool.get("type")) for tool in part.get("tools") or () if not self.is_local(tool))
-            source = part.get("source") or part.get("image_url") or part.get("file") or part
-            for link in [source] if isinstance(source, str) else map(source.get, _LINKS):
-                if isinstance(link, str) and link.lstrip().lower().startswith("http"):
-                    yield "a file given by its URL"
-            for key in ("content", "output"):
-                parts += part[key] if isinstance(part.get(key), list) else ()
+            links = (value for key, value in part.items() if key.endswith("url") or key == "file_data")
+            if any(
+                isinstance(link, str) and not link.startswith("data:") and "://" in link for link in links
+            ):
+                yield "a file given by its URL"
+            for key, inner in part.items():
+                if key in ("content", "output", "source", "file") or key.endswith("_url"):
+                    parts += inner if isinstance(inner, list) else [inner] * isinstance(inner, dict)
 
     @abstractmethod
     def tuned(self, request: Json, config: AgentConfig) -> Json:
@@ -97,9 +99,6 @@ class Wire(ABC):
     @abstractmethod
     def continuation(self, reply: Reply, outputs: Sequence[ToolOutput]) -> list[Json]:
         """What the conversation grows by. The reply goes back as it came, signatures and all."""
-
-
-_LINKS = ("url", "file_url", "file_data")
 
 
 def text_of(content: Any) -> str:

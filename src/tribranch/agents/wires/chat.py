@@ -81,7 +81,8 @@ class Chat(Wire):
     def read(self, body: Json) -> Reply:
         choice, usage = body["choices"][0], body.get("usage") or {}
         message, details = choice["message"] or {}, usage.get("prompt_tokens_details") or {}
-        ending = _ENDINGS.get(choice.get("finish_reason"))
+        is_call_lost = choice.get("finish_reason") == "tool_calls" and not message.get("tool_calls")
+        ending = None if is_call_lost else _ENDINGS.get(choice.get("finish_reason"))
         return Reply(
             body,
             text_of(message.get("content")) or message.get("refusal") or "",

@@ -84,6 +84,7 @@ class Messages(Wire):
     def read(self, body: Json) -> Reply:
         blocks, usage = body["content"], body.get("usage") or {}
         cached, written = (usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
+        is_call_lost = body.get("stop_reason") == "tool_use" and all(b["type"] != "tool_use" for b in blocks)
         return Reply(
             body,
             text_of(blocks) or (body.get("stop_details") or {}).get("explanation") or "",
@@ -93,7 +94,7 @@ class Messages(Wire):
                 for block in blocks
                 if block["type"] == "tool_use"
             ],
-            _ENDINGS.get(body.get("stop_reason")),
+            None if is_call_lost else _ENDINGS.get(body.get("stop_reason")),
             Metrics(
                 prompt_tokens=(usage.get("input_tokens") or 0) + cached + written,
                 completion_tokens=usage.get("output_tokens") or 0,
