@@ -275,6 +275,13 @@ def test_an_old_commit_gets_an_old_python_on_every_backend(index, mined, backend
     assert "1 of 1 tasks are valid" in project.cli("imagectl", "-v", f"--sandbox={backend['sandbox']}").stdout
 
 
+def test_a_python_that_cannot_be_had_gives_way_to_one_at_hand(tmp_path, monkeypatch):
+    monkeypatch.setattr(interpreters, "installed", lambda: {"3.6": tmp_path})
+    recipes = ecosystem(Python, tmp_path / "repo", {"pyproject.toml": PROJECT}).recipes()
+    assert next(recipes).runtime.python != "3.6"
+    assert recipes.send(Evidence("resolve", "error: No interpreter found for Python")).runtime.python == "3.6"
+
+
 @pytest.mark.slow
 def test_when_all_fail_it_says_what_was_tried_and_what_to_edit(index, mined):
     start = {"pyproject.toml": PROJECT.replace("idna>=2", "idna>=9999")}

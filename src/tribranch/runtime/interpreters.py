@@ -2,6 +2,7 @@
 
 import functools
 import os
+from glob import escape, glob
 from pathlib import Path
 
 IN_IMAGE = Path("/opt/pythons")
@@ -23,12 +24,17 @@ def installed() -> dict[str, Path]:
         *home.glob("micromamba/envs"),
         IN_IMAGE,
     ]
-    folders = [folder for manager in managers for folder in sorted(manager.glob("*/bin"), reverse=True)]
+    # Unlike a Path's own, these pass over a folder that the user may not enter.
+    folders = [
+        folder
+        for manager in managers
+        for folder in sorted(glob(f"{escape(str(manager))}/*/bin"), reverse=True)
+    ]
     found: dict[str, Path] = {}
-    for folder in (*folders, *map(Path, os.get_exec_path())):
-        for program in folder.glob("python3.*"):
+    for folder in (*folders, *os.get_exec_path()):
+        for program in map(Path, glob(f"{escape(folder)}/python3.*")):
             prefix, version = program.resolve().parent.parent, program.name.removeprefix("python")
-            if (prefix / "lib" / program.name / "os.py").exists() and version[2:].isdigit():
+            if os.path.exists(prefix / "lib" / program.name / "os.py") and version[2:].isdigit():
                 found.setdefault(version, prefix)
     return found
 

@@ -24,6 +24,7 @@ from tribranch.runtime.recipes.python_manifests import Declared
 from tribranch.runtime.recipes.python_repairs import lacking
 from tribranch.task.runtime import Runtime
 
+_NO_PYTHON = re.compile(r"No interpreter found|Failed to download\s+\S*python")
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 _COMPILED = (
     "*.[ch]",
@@ -203,29 +204,36 @@ class Python(Ecosystem):
     def recipes(self) -> Recipes:
         """What one try is seen to lack is kept for the later ones, unless it cannot be installed."""
         tried, added = set(), tuple[str, ...]()
-        for first in self._plans():
+        absent: set[str] = set()
+        for first in self._plans(absent):
             plan: Plan | None = replace(first, added=added)
             while (
                 plan
                 and (recipe := self._recipe(plan))
-                and (recipe.resolve, recipe.runtime.build) not in tried
+                and (plan.python, recipe.resolve, recipe.runtime.build) not in tried
             ):
-                tried.add((recipe.resolve, recipe.runtime.build))
+                tried.add((plan.python, recipe.resolve, recipe.runtime.build))
                 evidence = yield replace(recipe, is_repair=plan != replace(first, added=added))
                 last, plan = plan, self._repaired(plan, evidence)
+                if evidence.stage == "resolve" and _NO_PYTHON.search(evidence.text):
+                    absent.add(last.python)
                 added = added if plan or evidence.stage in ("resolve", "setup") else last.added
 
-    def _plans(self) -> Iterator[Plan]:
-        best, *others = self._pythons
+    def _plans(self, absent: set[str]) -> Iterator[Plan]:
+        """`absent` gains each Python that turns out to be neither here nor to be had."""
         tests = tuple(map(str, self._for_tests))
-        plan = Plan(best, tests, install="editable" if self._is_package else "path")
+        plan = Plan(self._pythons[0], tests, install="editable" if self._is_package else "path")
         yield plan
+        best, *others = pythons = [
+            python for python in self._pythons if python not in absent
+        ] or self._pythons
+        yield (plan := replace(plan, python=best))
         yield replace(plan, locked=False)
         for python in others[:1]:
             yield replace(plan, python=python)
         yield replace(plan, tests=(), locked=False)
         yield replace(
-            plan, python=max(self._pythons, key=lambda v: int(v[2:])), tests=(), locked=False, dated=False
+            plan, python=max(pythons, key=lambda v: int(v[2:])), tests=(), locked=False, dated=False
         )
 
     def _repaired(self, plan: Plan, evidence: Evidence) -> Plan | None:
