@@ -247,7 +247,7 @@ def test_a_missing_submodule_gives_another_hash_which_keeps_its_meaning(app, tmp
 @pytest.mark.slow
 async def test_a_silent_host_costs_one_wait(project, shapes, tmp_path, monkeypatch, elsewhere):
     elsewhere()
-    monkeypatch.setattr(source, "PATIENCE", 0.5)
+    monkeypatch.setattr(source, "PATIENCE", 3)
     repo = shutil.copytree(shapes, tmp_path / "r")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"

@@ -19,11 +19,12 @@ COPY repo /testbed
 RUN mkdir /answers /opt/miniconda3/envs/testbed/bin && ln -s /usr/bin/python3 /opt/miniconda3/envs/testbed/bin/python \\
     && cp -r /testbed/shapes {PACKAGES}/ && cp /testbed/shapes/plane.py /answers/deleted.py && touch /testbed/shapes/fast.so \\
     && git clone -q --bare /testbed /srv/old.git && echo key > /root/.netrc && install -m 600 /testbed/shapes/plane.py /answers/private
+RUN install -dm750 /home/ubuntu && ln -s /answers/nowhere /home/ubuntu/.gitconfig && touch /home/ubuntu/tool && chown -R 1000 /home/ubuntu
 RUN rm /answers/deleted.py /usr/bin/setpriv /usr/bin/unshare
 ENV PYTHONPATH={PACKAGES} GREETING=hello
 """
 LOOK = f"""
-echo $GREETING $(ls shapes/fast.so); cat /answers/* /root/.netrc /testbed/shapes/plane.py {PACKAGES}/shapes/plane.py
+echo $GREETING $(ls shapes/fast.so ~/tool); cat /answers/* /root/.netrc /testbed/shapes/plane.py {PACKAGES}/shapes/plane.py
 for repo in /testbed /srv/old.git; do git -c safe.directory='*' -C $repo cat-file --batch-all-objects --batch; done
 """
 
@@ -63,7 +64,7 @@ async def test_a_swebench_row_and_a_dataset_run_on_their_image_with_no_daemon(tm
                 async with project.load(sandbox=sandbox).episode("a__shapes-1") as episode:
                     seen = await episode.call_tool("bash", command=LOOK)
                     assert (
-                        seen.startswith("hello shapes/fast.so\n")
+                        seen.startswith("hello /home/ubuntu/tool shapes/fast.so\n")
                         and "width + height" in seen
                         and "width * height" not in seen
                         and "key\n" not in seen

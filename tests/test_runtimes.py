@@ -129,7 +129,7 @@ async def test_tests_can_commit_and_the_agent_can_import_from_src(project, backe
         ("python = 3.10", UsageError, "python: Input should be a valid string"),
         ("keep = ['../x']", UsageError, "inside the workspace"),
         ("format = 2", UsageError, "format"),
-        ("image = 'other'", SandboxError, "needs --sandbox docker"),
+        ("image = 'other.tar'", SandboxError, "no image archive"),
         (None, TaskError, "There is no runtime 'mine'"),
     ],
 )

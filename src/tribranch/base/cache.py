@@ -15,6 +15,7 @@ import tempfile
 import time
 import uuid
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -143,6 +144,7 @@ def _seal(path: Path) -> Path:
 def _measure(path: Path) -> tuple[str, int]:
     """A digest of every file's size and time, and the bytes that only this folder takes."""
     lines, folders, start, size = [], [str(path)], len(str(path)), 0
+    links = Counter[int]()
     while folders:
         for item in os.scandir(folders.pop()):
             if item.is_dir(follow_symlinks=False):
@@ -151,7 +153,8 @@ def _measure(path: Path) -> tuple[str, int]:
             else:
                 stat = item.stat(follow_symlinks=False)
                 lines.append(f"{item.path[start:]} {stat.st_mode} {stat.st_size} {stat.st_mtime_ns}")
-                size += stat.st_blocks * 512 * (stat.st_nlink == 1)
+                links[stat.st_ino] += 1
+                size += stat.st_blocks * 512 * (links[stat.st_ino] == stat.st_nlink)
     return key(sorted(lines)), size
 
 

@@ -249,6 +249,8 @@ class _Worker:
 
 def _unpack(shipment: Shipment, mirrors: Any, root: Path) -> Environment:
     settings = dict(shipment.settings)
+    if settings.get("sandbox") != "modal":
+        settings.setdefault("max_test_runs", 1)
     _extract(shipment.project, root)
     settings["mirrors"] = str(_received(shipment.mirrors_key, mirrors))
     if (name := shipment.repository) and not is_project(root):

@@ -20,18 +20,9 @@ from tribranch.sandbox.base import TOOLS, Backend, Layout, Sandbox
 from tribranch.sandbox.process import Output, housekeep
 
 _NOWHERE = "/tmp/workspace"
-_MADE = ("*.so", "*.egg-info/*", "*version.py")
+_MADE = ("*.so", "*.egg-info/*", "version.py", "_version.py", "__version__.py")
 _NOT_SEARCHED = ("/proc", "/sys", "/dev", TOOLS)
-_SYSTEMS = (
-    "/bin",
-    "/etc",
-    "/lib",
-    "/usr/bin",
-    "/usr/lib",
-    "/usr/local/bin",
-    "/usr/local/lib/python",
-    "/usr/share",
-)
+_SYSTEMS = ("/bin", "/etc", "/lib", "/usr/bin", "/usr/lib", "/usr/local/bin", "/usr/local/lib", "/usr/share")
 _LANDMARKS = 24
 _COMMON = (
     "readme*",
@@ -49,13 +40,13 @@ _COMMON = (
 
 def covered(backend: Backend, layout: Layout, commit: str, baseline: Tree) -> Layout:
     """An image of ours has no copy to find. But its Dockerfile too may have filled the kept folders."""
-    is_foreign = backend.abilities.preinstalled
+    is_foreign = backend.abilities.preinstalled or backend.abilities.is_remote
 
     def search(folder: Path) -> None:
         landmarks = {top: _landmarks(baseline, top) for top in (".", *_packages(baseline))}
         # The workspace lies elsewhere for now, since the image may have its copy in that very place.
         with backend.open(replace(layout, workdir=_NOWHERE, python=None, role="tests")) as sandbox:
-            copies = _find(sandbox, landmarks) if is_foreign else {}
+            copies = _find(sandbox, landmarks, layout.workdir) if is_foreign else {}
             whole = sorted((path for path, to in copies.items() if to == "."), key=len)
             places = _listed(sandbox, [layout.workdir, "-maxdepth", "0", "-type", "d", "-print0"]) + whole
             made = [*layout.runtime.keep, *_made(sandbox, places[0], baseline)] if places else []
@@ -71,7 +62,6 @@ def covered(backend: Backend, layout: Layout, commit: str, baseline: Tree) -> La
     )
     copies = json.loads((layer / "copies.json").read_text())
     outside = {path: to for path, to in copies.items() if not Path(path).is_relative_to(layout.workdir)}
-    outside = {path: to for path, to in outside.items() if not Path(layout.workdir).is_relative_to(path)}
     return replace(layout, copies=outside, layers=(layer,) if any((layer / "workspace").iterdir()) else ())
 
 
@@ -84,7 +74,7 @@ def _packages(baseline: Tree) -> Iterator[str]:
             name == "__init__.py"
             and folder
             and is_at_top
-            and not folder.rpartition("/")[2].startswith("test")
+            and folder.rpartition("/")[2] not in ("test", "tests")
         ):
             yield folder
 
@@ -102,7 +92,7 @@ def _is_common(path: str) -> bool:
     return path.startswith(".") or ("/" not in path and bool(matching([path.lower()], _COMMON)))
 
 
-def _find(sandbox: Sandbox, landmarks: dict[str, list[str]]) -> dict[str, str | None]:
+def _find(sandbox: Sandbox, landmarks: dict[str, list[str]], workdir: str) -> dict[str, str | None]:
     """A folder is a copy if it has most of the landmarks. Every git repository is covered too, whatever it holds."""
     names = sorted({as_glob(path.rpartition("/")[2]) for paths in landmarks.values() for path in paths})
     pruned = [word for path in (*_NOT_SEARCHED, _NOWHERE) for word in ("-o", "-path", path)][1:]
@@ -118,7 +108,12 @@ def _find(sandbox: Sandbox, landmarks: dict[str, list[str]]) -> dict[str, str | 
         for top in (top for top, count in counts.items() if 2 * count > len(paths)):
             if folder != "." and top.endswith("-packages"):
                 copies[f"{top}/{PurePosixPath(folder).name}"] = folder
-            elif folder == "." and top and not top.endswith("-packages") and not top.startswith(_SYSTEMS):
+            elif (
+                folder == "."
+                and top
+                and not top.endswith("-packages")
+                and not any(map(Path(top).is_relative_to, _SYSTEMS))
+            ):
                 copies[top] = "."
     heads = [file.removesuffix("/HEAD") for file in found if file.endswith("/HEAD")]
     stores = (
@@ -126,6 +121,7 @@ def _find(sandbox: Sandbox, landmarks: dict[str, list[str]]) -> dict[str, str | 
         if heads
         else []
     )
+    copies = {path: to for path, to in copies.items() if not workdir.startswith(f"{path}/")}
     copies = dict.fromkeys(store.removesuffix("/objects") for store in stores) | copies
     return {
         path: to for path, to in copies.items() if not any(path.startswith(f"{other}/") for other in copies)

@@ -17,7 +17,7 @@ from tribranch.base.command import CommandResult
 from tribranch.base.logs import log
 from tribranch.base.record import Record
 from tribranch.base.text import tail
-from tribranch.errors import TaskError
+from tribranch.errors import SandboxError, TaskError
 from tribranch.repo.tree import REGULAR, File, Tree, within
 from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Backend, Layout, Sandbox
@@ -142,6 +142,8 @@ def build(sandbox: Sandbox) -> str | None:
     """Run `build` on the tree at hand. Returns its output if it failed."""
     done = _script(sandbox, sandbox.layout.runtime.build or ":")
     sandbox.end_processes()
+    if sandbox.quotas.fault:
+        raise SandboxError(sandbox.quotas.fault)
     return (
         None
         if done.status == 0

@@ -66,6 +66,10 @@ class Quotas:
     """Each of "memory", "processors", "processes" and "disk" that is limited, with the means."""
     is_disk_full: bool = False
     """Whether the sandbox wrote more than it may. Its processes were ended then."""
+    fault: str | None = None
+    """Set if its processes were ended for the machine's lack of room, and not for its own excess."""
+    in_our_hands: threading.Lock = field(default_factory=threading.Lock)
+    """Held while we read the agent's files, when no watcher may end the processes that do so."""
     ran_out_of_memory: Callable[[], bool] = lambda: False
     """Whether a process was ended for the memory that the sandbox used."""
 

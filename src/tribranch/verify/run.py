@@ -23,8 +23,9 @@ def run_tests(
     """Whatever the tree does to the run, the answer is a report. A sandbox that will not start is raised."""
     timeout = runner.suite.timeout or workspaces.limits.test_timeout
     timeout = min(timeout, runner.orders.seconds or timeout)
-    channel, began = Output(MAX_REPORT_BYTES), time.monotonic()
+    channel = Output(MAX_REPORT_BYTES)
     with workspaces.open(baseline, "tests", stop) as workspace:
+        began = time.monotonic()
         try:
             workspace.lay(changes)
             script = os.fsencode(_script(runner, runner.launch()))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from tribranch.base import cache
+from tribranch.errors import SandboxError
 from tribranch.repo.tree import Changes
 from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Sandbox
@@ -49,13 +50,16 @@ class Workspace:
         assert self._snapshot
         self.sandbox.end_processes()
         self.close()
-        submission = capture(self.sandbox, self._snapshot, self._before)
+        with self.sandbox.quotas.in_our_hands:
+            submission = capture(self.sandbox, self._snapshot, self._before)
         self.check()
         self._snapshot.check(submission.changes)
         return submission
 
     def check(self) -> None:
-        """Raise if another process has found damage in what this workspace was made from."""
+        """Raise if the disk ran short, or if another process has found damage in what this workspace was made from."""
+        if fault := self.sandbox.quotas.fault:
+            raise SandboxError(fault)
         for entry in self._held:
             entry.check()
 

@@ -80,7 +80,7 @@ class Workspaces:
         if is_bare and _src_can_go_on_path(snapshot.entries):
             variables = {"PYTHONPATH": f"{layout.workdir}/src"} | self.runtime.variables
             layout = replace(layout, runtime=self.runtime.model_copy(update={"variables": variables}))
-        if backend.abilities.preinstalled or backend.abilities.uses_image:
+        if backend.abilities.preinstalled or backend.abilities.uses_image or backend.abilities.is_remote:
             layout = copies.covered(backend, layout, baseline, snapshot.entries)
         # Inside an image the mirror has another name than where the image's runtimes were installed.
         repository = self.repo if backend.abilities.in_server else self.mirror.name

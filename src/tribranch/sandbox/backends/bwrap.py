@@ -104,7 +104,7 @@ class Bubblewrap:
             sandbox.written = folders.written
             sandbox.quotas.held |= {"processes": "rlimit"} if counts_apart else {}
             _hold(stack, sandbox, group, process)
-            stack.enter_context(sandbox.within_its_disk(list(folders.tops.values())))
+            stack.enter_context(sandbox.within_its_disk(folders))
             yield sandbox
 
     @contextmanager

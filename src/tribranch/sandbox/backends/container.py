@@ -6,6 +6,7 @@ the image has in the workspace.
 
 import os
 import shlex
+import shutil
 import socket
 import struct
 import sys
@@ -18,6 +19,7 @@ from typing import Any
 
 from tribranch.base import cache
 from tribranch.base.command import Exit
+from tribranch.base.logs import log
 from tribranch.errors import SandboxError
 from tribranch.sandbox.backends.archives import archives, open_folder
 from tribranch.sandbox.backends.engine import (
@@ -43,7 +45,7 @@ from tribranch.sandbox.base import (
     site_packages,
     variables,
 )
-from tribranch.sandbox.process import CHUNK, Process, run
+from tribranch.sandbox.process import CHUNK, Process, housekeep, run
 from tribranch.settings import HOME, Settings
 
 # With another group than the agent's, process 1 can kill its processes, and they cannot open its pipes.
@@ -58,6 +60,7 @@ class Containers:
         self._image, self._setup_network = image, settings.build_network or "default"
         self.identity = cache.key(image["RootFS"], image["Config"].get("Env"))
         self._path = image_variables(image["Config"].get("Env"))["PATH"]
+        self._shares: bool | None = None
         self._ours = FOLDER_LABEL in labels(image)
         self.abilities = Abilities(uses_image=True, preinstalled=not self._ours)
 
@@ -72,15 +75,24 @@ class Containers:
             return False
 
         def probe(folder: Path) -> None:
-            with cache.scratch() as tree, suppress(SandboxError):
+            with cache.scratch() as tree:
                 (tree / "file").touch(0o600)
                 os.chown(tree / "file", AGENT_UID, -1)
-                trial = Layout(layout.workdir, layout.runtime, layout.limits, tree)
-                with self._open(trial, shares=True) as box:
-                    if run(box, ["/bin/bash", "-c", "echo >>file"], timeout=60).status == 0 and box.written:
-                        (folder / "shares").write_bytes((box.written / "file").read_bytes())
+                with self._open(
+                    Layout(layout.workdir, layout.runtime, layout.limits, tree), shares=True
+                ) as box:
+                    housekeep(box, "write to a shared folder", "echo >>file")
+                    shutil.copy(f"{box.written}/file", folder)
 
-        return (cache.entry("engines", cache.key(identity(), self.identity), probe) / "shares").exists()
+        if self._shares is None:
+            try:
+                self._shares = bool(cache.entry("sharing", cache.key(identity(), self.identity), probe))
+            except (SandboxError, OSError) as error:
+                log.info(
+                    "Files are copied into each container, since Docker cannot share the cache.", why=error
+                )
+                self._shares = False
+        return self._shares
 
     @contextmanager
     def _open(self, layout: Layout, *, shares: bool) -> Iterator["Container"]:
@@ -112,7 +124,7 @@ class Containers:
             )
             if folders:
                 sandbox.written = folders.written
-                stack.enter_context(sandbox.within_its_disk(list(folders.tops.values())))
+                stack.enter_context(sandbox.within_its_disk(folders))
             yield sandbox
 
     def _create(self, layout: Layout, mounts: list[Any]) -> str:
@@ -209,6 +221,7 @@ def _shared(folders: Folders, scratch: Path, *, volatile: bool) -> list[Any]:
         }
 
     (scratch / "filled").mkdir()
+    folders.copied = [top for top in folders.copied if top != folders.tops["home"]] + [scratch / "filled"]
     folders.tops["home"] = scratch / "filled"
     mounts = [volume(HOME, fill=True, type="none", o="bind", device=str(scratch / "filled"))]
     for target, name in folders.places.items():

@@ -24,6 +24,8 @@ class Folders:
         """For each folder that is one, the names of its lower folders."""
         self.tops: dict[str, Path] = {}
         """Where what is written to each folder lands."""
+        self.copied: list[Path] = []
+        """Those that start with files in them."""
         self._make("home", [*(layer / "home" for layer in top_first), *filter(None, [home])], overlay)
         self._make(
             "workspace",
@@ -32,7 +34,8 @@ class Folders:
         )
         for name in ("tmp", "shm"):
             self._make(name, [], overlay).chmod(0o1777)
-        if not any((layer / "home/.gitconfig").exists() for layer in layout.layers):
+        homes = [self.tops["home"], *(layer / "home" for layer in layout.layers), *filter(None, [home])]
+        if not any(os.path.lexists(folder / ".gitconfig") for folder in homes):
             (self.tops["home"] / ".gitconfig").write_text(GIT_IDENTITY)
             _give(self.tops["home"] / ".gitconfig")
 
@@ -55,9 +58,10 @@ class Folders:
                 (self._scratch / link).symlink_to(source)
             (self._scratch / f"{name}.work").mkdir()
             (top := self._scratch / f"{name}.upper").mkdir()
-        else:
+        elif sources:
+            self.copied.append(top)
             for source in reversed(sources):
-                on_host("cp", "-aT", "--reflink=auto", source, top)
+                on_host("cp", "-aT", "--reflink=auto", "--remove-destination", source, top)
         top.chmod(0o755)
         _give(top)
         self.tops[name] = top

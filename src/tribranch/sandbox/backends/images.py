@@ -43,7 +43,7 @@ class Image:
         source = source or f"docker://{name.removeprefix('docker://')}"
         known = cache.folder("tags") / cache.key(source)
         try:
-            digest = hashlib.sha256(_skopeo("inspect", "--config", "--raw", source=source)).hexdigest()
+            digest = _digest_of(source)
         except SandboxError as error:
             if not (source.startswith("docker:") and known.exists()):
                 raise
@@ -74,6 +74,10 @@ class Image:
         with cache.scratch() as scratch:
             source, layout = self.source or f"docker-archive:{self._saved(scratch)}", "oci:layout:image"
             _skopeo("copy", "-q", "--dest-compress-level=1", source=source, to=layout, cwd=scratch)
+            if self.source and _digest_of(self.source) != self.digest:
+                raise SandboxError(
+                    f"The image {self.name} has changed since it was first used. Start the command again."
+                )
             (folder / "config.json").write_bytes(_skopeo("inspect", "--config", source=layout, cwd=scratch))
             on_host(
                 "umoci",
@@ -85,13 +89,14 @@ class Image:
                 cwd=scratch,
                 timeout=_SECONDS,
             )
-        _drop_private(folder / "rootfs")
-        _add_our_files(folder / "rootfs", self.name)
         home = folder.resolve() / "rootfs" / HOME[1:]
         if home.is_dir() and home.resolve() == home and any(home.iterdir()):
             home.rename(folder / "home")
+            on_host("chmod", "-R", "u+rwX", folder / "home")
             if os.geteuid() == 0:
                 on_host("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", folder / "home")
+        _drop_private(folder / "rootfs")
+        _add_our_files(folder / "rootfs", self.name)
 
     def _saved(self, folder: Path) -> str:
         """Debian's skopeo speaks too old a protocol for today's Docker, so Docker writes the archive."""
@@ -114,6 +119,10 @@ def as_archive(name: str, root: Path) -> str | None:
         raise SandboxError(f"There is no image archive {file}.")
     is_dockers = on_host("tar", "-tf", file, "--occurrence", "manifest.json", check=False).exit_code == 0
     return f"{'docker' if is_dockers else 'oci'}-archive:{file}"
+
+
+def _digest_of(source: str) -> str:
+    return hashlib.sha256(_skopeo("inspect", "--config", "--raw", source=source)).hexdigest()
 
 
 def _require(program: str) -> None:

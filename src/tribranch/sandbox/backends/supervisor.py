@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from tribranch.errors import SandboxError
+from tribranch.sandbox.backends.folders import Folders
 from tribranch.sandbox.base import Layout, Quotas
 from tribranch.sandbox.quotas import disk
 
@@ -53,12 +54,10 @@ class Supervised:
         self.written: Path | None = None
         self.quotas = Quotas()
 
-    def within_its_disk(self, folders: list[Path]) -> AbstractContextManager[object]:
-        """`folders` are those of the host that it can write to."""
+    def within_its_disk(self, folders: Folders) -> AbstractContextManager[object]:
         self.quotas.held["disk"] = "watched"
-        return disk.limited(
-            disk.Disk(folders, self.layout.limits.max_disk_mb, self.quotas, self.end_processes)
-        )
+        tops, most = list(folders.tops.values()), self.layout.limits.max_disk_mb
+        return disk.limited(disk.Disk(tops, most, self.quotas, self.end_processes, folders.copied))
 
     def control(self, script: str) -> None:
         self._supervisor.control(script)

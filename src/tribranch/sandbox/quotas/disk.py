@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from tribranch.base import cache
@@ -14,6 +14,8 @@ from tribranch.sandbox.base import Quotas
 from tribranch.sandbox.quotas.watcher import Watcher
 
 _LEAST_SHARE = 64 << 20
+_FAIR_SHARE = 1 << 30
+"""A sandbox that the disk leaves less than this is not to blame for running out."""
 _TO_GRADE = 256 << 20
 
 
@@ -27,11 +29,27 @@ class Disk:
     megabytes: int
     quotas: Quotas
     end_processes: Callable[[], None]
-    allowed: int = field(init=False)
+    copied: list[Path]
+    """Those of the folders that had files put into them before the start. These files do not count."""
 
     def __post_init__(self) -> None:
         """On a disk too small for the quota, one sandbox gets half of what is left."""
-        self.allowed = min(self.megabytes << 20, max(_free() // 2, _LEAST_SHARE))
+        self.share = min(self.megabytes << 20, max(_free() // 2, _LEAST_SHARE))
+        self.allowed = self.share + (sum(_sizes(self.copied).values()) if self.copied else 0)
+
+    def end(self, used: int) -> None:
+        quotas = self.quotas
+        if not quotas.in_our_hands.acquire(blocking=False):
+            return
+        try:
+            # What it left must still be taken and graded, so it is not ended again for the same files.
+            quotas.is_disk_full, self.allowed = True, used + _TO_GRADE
+            if self.share < min(self.megabytes << 20, _FAIR_SHARE):
+                quotas.fault = f"The disk that holds {cache.root()} is nearly full. Make room on it."
+            with suppress(SandboxError):
+                self.end_processes()
+        finally:
+            quotas.in_our_hands.release()
 
 
 def _sizes(folders: list[Path]) -> dict[Path, int]:
@@ -50,10 +68,7 @@ def _end_excess(sandboxes: list[Disk]) -> None:
     found = _sizes([folder for sandbox in sandboxes for folder in sandbox.folders])
     for sandbox in sandboxes:
         if (used := sum(found.get(folder, 0) for folder in sandbox.folders)) > sandbox.allowed:
-            # What it left must still be taken and graded, so it is not ended again for the same files.
-            sandbox.quotas.is_disk_full, sandbox.allowed = True, used + _TO_GRADE
-            with suppress(SandboxError):
-                sandbox.end_processes()
+            sandbox.end(used)
 
 
 limited = Watcher(_free, _end_excess, step=32 << 20, patience=30).watching
