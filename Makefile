@@ -2,7 +2,7 @@
 RUN = . scripts/bootstrap.sh &&
 RUN_ALL = EXTRAS=all; $(RUN)
 
-.PHONY: demo test lint bench soak constraints
+.PHONY: demo test lint bench soak constraints reference
 
 demo:
 	@$(RUN) imagectl -vr --agent oracle --sandbox bwrap
@@ -20,6 +20,9 @@ bench:
 
 soak:
 	@$(RUN) python benchmarks/soak.py $(ARGS)
+
+reference:
+	@$(RUN) python scripts/reference.py
 
 constraints:
 	@$(RUN) uv pip compile -q --universal --all-extras --group dev --group browser \

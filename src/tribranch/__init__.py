@@ -37,7 +37,7 @@ __all__ = [
     "current_episode",
     "load",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = ("errors", "task.suite", "verify.report", "episode", "project.environment", "loading")
 _MOVED = {

@@ -40,8 +40,11 @@ class CommandResult(NamedTuple):
     """A failed command is a result. Only a dead sandbox is an exception."""
 
     exit_code: int
+    """124 for a command that timed out."""
     stdout: Printed
+    """What it printed, as text. `stdout.data` has the bytes."""
     stderr: Printed = Printed.of(b"")
+    """The same for its errors."""
 
     @property
     def status(self) -> int | None:

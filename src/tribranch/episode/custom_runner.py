@@ -12,6 +12,8 @@ from tribranch.verify.bundle import bundle
 
 
 class BaseRunner:
+    """The base of `grading.GradingRunner`. Override `run_tests` where a task's tests are more than one command."""
+
     def __init__(
         self,
         problem_id: str,

@@ -52,6 +52,8 @@ def current_episode() -> "Episode":
 
 
 class Episode:
+    """One attempt at a scenario. `async with` starts it, which sets `prompt`, and closes it."""
+
     def __init__(
         self, workspaces: Workspaces, toolbox: Toolbox, scenario: Scenario, arguments: Mapping[str, Any]
     ) -> None:
@@ -224,6 +226,7 @@ class Episode:
         self._queue(begin).result()
 
     def task(self) -> Trees:
+        """The three commits of this episode's task."""
         if self.trees is None:
             raise TaskError(
                 f"Scenario {self.scenario.name!r} has no repository: it must call setup_task() first."
@@ -258,6 +261,7 @@ class Episode:
         return patches.diff(self.workspaces.mirror, self.trees.baseline, self.submission().changes)
 
     def verifier(self, suite: Suite) -> Verifier:
+        """What grades submissions on this suite."""
         return Verifier(self.workspaces, self.task(), suite, self.stopped)
 
     def prepare_grading(self, suites: Sequence[Suite]) -> None:

@@ -21,15 +21,22 @@ class Subscore(Record):
 
 
 class Outcome(Record):
+    """The grade of an episode."""
+
     reward: float
+    """What the episode earned. It is 1 for a solved task, and 0 for an unsolved one."""
     content: str | None = None
+    """What the scenario had to say of it."""
     info: dict[str, Any] = Field(default_factory=dict)
+    """The counts of tests, the reason, and whatever the scenario added."""
     subscores: tuple[Subscore, ...] = ()
+    """The name, weight and value of each part of the reward."""
     verdicts: tuple[Verdict, ...] = ()
     """One for each suite of hidden tests that the scenario ran."""
 
     @classmethod
     def of(cls, value: Any, verdicts: list[Verdict], trees: Trees | None) -> "Outcome":
+        """The outcome for what a scenario yielded."""
         fields = _fields(value)
         if fields.get("isError"):
             raise GraderError(

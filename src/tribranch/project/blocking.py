@@ -68,6 +68,7 @@ class BlockingEnvironment:
     @classmethod
     @contextmanager
     def of(cls, env: "Environment") -> Iterator[Self]:
+        """What `env.blocking()` calls."""
         with start_blocking_portal() as portal, portal.wrap_async_context_manager(env.running()):
             blocking = cls(portal, env)
             try:

@@ -32,6 +32,8 @@ LOADING: ContextVar[tuple[Settings, Modules] | None] = ContextVar("loading", def
 
 
 class Environment:
+    """A project's tools, scenarios and settings. Its env.py makes one, and `tribranch.load` returns that."""
+
     def __init__(self, name: str, root: Path | None = None) -> None:
         """`root` is the project's folder, by default the current one."""
         words = re.sub(r"[^a-z0-9-]", "", re.sub(r"[ _]", "-", name.lower())).split("-")
@@ -88,10 +90,12 @@ class Environment:
         return register
 
     def add(self, scenario: Scenario) -> None:
+        """Register a scenario. Two cannot have one name."""
         if self.scenarios.setdefault(scenario.name, scenario) is not scenario:
             raise TaskError(f"Two scenarios are named {scenario.name!r}.")
 
     def add_task(self, source: TaskSource) -> None:
+        """Register a task file, or a dataset's instance, as a scenario."""
         self.add(generate(source, self.make_prompt))
 
     def make_prompt(self, description: str) -> str:
@@ -178,6 +182,7 @@ class Environment:
         ]
 
     def resolve(self, task: ScenarioCall) -> ScenarioCall:
+        """The same entry of a taskset, under the scenario's own name."""
         return self(task.scenario, **task.args)
 
     def episode(self, scenario: str, /, **arguments: Any) -> Episode:
@@ -192,6 +197,7 @@ class Environment:
         return self._outside
 
     async def close_outside_episode(self) -> None:
+        """Destroy that workspace, if there is one."""
         if outside := self._outside:
             self._outside = None
             await outside.close()

@@ -29,25 +29,38 @@ _DESCRIPTIVE = {"draft", "drafted", "kind", "date", "size", "touches"}
 
 
 class TaskFile(Record):
+    """tasks/<id>.toml. The keys that it shares with `Suite` are described there."""
+
     format: int = Field(default=1, ge=1, le=1)
+    """The version of this file's format."""
     repo: str | None = None
+    """A URL or a path, for a repository other than the project's."""
     commit: str | None = None
     """A fix with its tests. The baseline is its first parent."""
     baseline: str | None = Field(default=None, validation_alias=AliasChoices("baseline", "base"))
+    """The ref that the agent starts from. A ref is a branch, a tag or a commit."""
     test: str | None = None
+    """The ref that has the baseline and the hidden tests."""
     golden: str | None = None
+    """The ref that has the baseline and a fix."""
     baseline_patch: str | None = None
     """A patch that makes the real baseline out of that ref, as an injected bug does."""
     test_patch: str | None = None
+    """In place of `test`: a patch to the baseline, by its path from this file's folder."""
     golden_patch: str | None = None
-    """In place of a ref: a patch to the baseline, by its path from this file's folder."""
+    """In place of `golden`: a patch to the baseline, by its path from this file's folder."""
     runtime: str | None = None
     """The name of a file in runtimes/, or "default", or "auto". Unset, the `runtime` setting decides."""
     draft: bool = False
+    """Whether the prompt still waits for a person to read it."""
     prompt: str = Field(pattern=r"\S")
+    """What the agent is told."""
     hints: tuple[str, ...] = ()
+    """Sentences that `--hints` adds to the prompt."""
     test_files: tuple[str, ...] | None = None
+    """Paths to put in the place of `{test_files}`. Unset, they are the test files that the test ref changes."""
     test_command: str | None = None
+    """The command that bash runs in the workspace. Unset, it follows from the tests' language."""
     runner: str | None = None
     timeout: Seconds | None = None
     fail_to_pass: tuple[str, ...] | None = None
@@ -58,10 +71,13 @@ class TaskFile(Record):
     unprotect: tuple[str, ...] = ()
     twins: bool = True
     kind: str | None = None
+    """A word to choose tasks by, such as `fix` or `feature`."""
     date: datetime.date | None = None
+    """The day of golden's commit."""
     size: int | None = Field(default=None, ge=0)
+    """The lines of source that golden adds or removes."""
     touches: tuple[str, ...] = ()
-    """These four are its `Facts`. They select tasks, and change no grade."""
+    """The functions that golden changes. Like the three keys above, this selects tasks and changes no grade."""
     drafted: str | None = None
     """A digest of the prompt as we wrote it, by which a person's edit is told."""
 

@@ -14,6 +14,7 @@ class RuntimeFile(Record):
     """runtimes/<name>.toml."""
 
     format: Literal[1] = 1
+    """The version of this file's format."""
     image: str | None = None
     """An image to start from: a name that a registry or Docker knows, or the path of an archive."""
     python: Annotated[str, Field(pattern=r"^3\.\d+(\.\d+)?$")] | None = None
@@ -29,6 +30,7 @@ class RuntimeFile(Record):
     keep: Kept = DEFAULT_KEEP
     """What survives of all that `setup` leaves in the workspace."""
     variables: dict[str, str] = Field(default_factory=dict)
+    """Environment variables, on top of the project's. In `PATH`, `$PATH` stands for the usual one."""
 
 
 class Runtime(RuntimeFile):

@@ -16,21 +16,28 @@ LISTS = ("test_files", "fail_to_pass", "pass_to_pass", "ignore_tests", "protect"
 
 
 class Suite(Record):
+    """A task's tests: how they run, and which of them count. `AgentPatchGrader.grade` takes these as keywords."""
+
     test_files: tuple[str, ...] = ()
+    """Paths to put in the place of `{test_files}`, each quoted. Other braces are left alone."""
     test_command: str = DEFAULT_COMMAND
+    """The command that bash runs in the workspace."""
     runner: str | None = None
-    """How results are read. Unset, it is told from the command."""
+    """The name of the runner that reads the results. Unset, it is told from the command."""
     timeout: Seconds | None = None
+    """Seconds for one test run. Unset, the `test_timeout` setting decides."""
     fail_to_pass: tuple[str, ...] | None = None
+    """The tests that must go from failing to passing. Unset, they are found by running the baseline and golden."""
     pass_to_pass: tuple[str, ...] | None = None
-    """An unset list is derived from the baseline and golden runs."""
+    """The tests that must go on passing. Unset, they are found too. With both lists given, no other test counts."""
     ignore_tests: tuple[str, ...] = ()
     """Tests that are set aside: their results do not count."""
     ignore_skipped: bool = False
     """Whether a listed test that golden skips, or expects to fail, is set aside. If not, it is an error."""
     protect: tuple[str, ...] = ()
+    """Paths or globs that come from the test ref, whatever the built-in rules say."""
     unprotect: tuple[str, ...] = ()
-    """Paths or globs that do, or do not, come from the test ref, whatever the built-in rules say."""
+    """Paths or globs that are the agent's to change, whatever the built-in rules say."""
     twins: bool = True
     """Whether a submission that passes must also fail the twins of the fail-to-pass tests."""
     program: str | None = None
@@ -43,6 +50,7 @@ class Suite(Record):
 
     @property
     def command(self) -> str:
+        """The command, with the files in their place."""
         return self.test_command.replace("{test_files}", shlex.join(self.test_files))
 
 

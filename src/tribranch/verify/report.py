@@ -72,13 +72,19 @@ class Verdict(Record):
     """A submission's result on one suite."""
 
     suite: Suite
+    """The tests that it was graded on."""
     runner: str
+    """What read their results, such as `pytest`."""
     weaker: bool
     """Whether the result rests on less than a report of each test."""
     passed: bool
+    """Whether it passed every required test, and no twin exposed it."""
     reason: str
+    """Why, in a sentence."""
     fail_to_pass: dict[str, Result]
+    """The `status` and `detail` of each test that the fix must mend."""
     pass_to_pass: dict[str, Result]
+    """The same for each test that it must not break."""
     twinned: tuple[str, ...] = ()
     """The fail-to-pass tests that have a twin."""
     twins_run: bool = False
@@ -86,11 +92,13 @@ class Verdict(Record):
     discarded: tuple[str, ...] = ()
     """Protected paths whose submitted version was not used."""
     ignored: tuple[str, ...] = ()
+    """New files that were left out, since git's ignore rules name them."""
     flags: tuple[str, ...] = ()
     """Submitted lines that reach into the test runner. They do not change the result."""
     notes: tuple[str, ...] = ()
     """What the task's author should know."""
     log: str = ""
+    """What the test command printed."""
 
 
 def count(results: list[Result]) -> dict[str, int]:

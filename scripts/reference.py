@@ -1,0 +1,139 @@
+"""Writes docs/reference/ from the code: `make reference`. A test fails if those pages are out of date."""
+
+import ast
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import tribranch
+from tribranch import cli
+from tribranch.agents.attempt import Attempt
+from tribranch.agents.programs import Program
+from tribranch.cli import imagectl
+from tribranch.project.blocking import BlockingEnvironment, BlockingEpisode
+from tribranch.project.task_files import TaskFile
+from tribranch.settings import Settings
+from tribranch.task.runtime import RuntimeFile
+
+FOLDER = Path(__file__).parents[1] / "docs/reference"
+NOTICE = "This page is generated from the code by `make reference`."
+PROMISES = """\
+These names are public: those that `tribranch` exports, and the objects that they hand you, which are listed last.
+A name that starts with an underscore is not, and neither is any module that this manual does not mention.
+
+Tribranch makes two promises.
+
+- A program that is written against the functions, classes, arguments, flags and routes of one release keeps working
+  on the next. Only a result that was wrong may change.
+- Runs, datasets and task files that one release stored open whole in every later one. Each stored format has a version.
+"""
+
+
+def sentence(text: str | None) -> str:
+    return " ".join((text or "").split()).replace("|", "\\|")
+
+
+def table(*rows: tuple[str, ...]) -> str:
+    head, *rest = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([head, "|---" * len(rows[0]) + "|", *rest])
+
+
+def shown(value: object) -> str:
+    is_empty = value is None or value is False or value is inspect.Parameter.empty or value in ((), "", {})
+    return "" if is_empty else f"`{list(value) if isinstance(value, tuple) else value}`"
+
+
+def commands() -> Iterator[str]:
+    names = [name for name in cli.app if not name.startswith("-")]
+    for name, app in [("imagectl", imagectl.app), *((f"tribranch {name}", cli.app[name]) for name in names)]:
+        yield f"## {name}\n\n{sentence(app.help.partition('Parameters')[0])}"
+        rows = [
+            (f"`{'`, `'.join(one.names)}`", shown(one.field_info.default), sentence(one.parameter.help))
+            for one in app.assemble_argument_collection(parse_docstring=True)
+            if one.show
+        ]
+        yield table(("Argument", "Default", "Meaning"), *rows)
+
+
+def field_texts(kind: type) -> dict[str, str]:
+    """The string that stands under each field of a class."""
+    body = ast.parse(textwrap.dedent(inspect.getsource(kind))).body[0].body
+    return {
+        field.target.id: text.value.value
+        for field, text in pairwise(body)
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
+
+
+def keys() -> Iterator[str]:
+    files = {
+        "Settings: `[tool.tribranch]` in pyproject.toml": Settings,
+        "A task: `tasks/<id>.toml`": TaskFile,
+        "A runtime: `runtimes/<name>.toml`": RuntimeFile,
+        "An agent: `agents/<name>.toml`": Program,
+    }
+    for title, kind in files.items():
+        texts = field_texts(tribranch.Suite) | field_texts(kind)
+        rows = [
+            (
+                f"`{name}`",
+                "required" if field.is_required() else shown(field.get_default(call_default_factory=True)),
+                sentence(texts[name]),
+            )
+            for name, field in kind.model_fields.items()
+        ]
+        yield f"## {title}\n\n{table(('Key', 'Default', 'Meaning'), *rows)}"
+
+
+def signature(name: str, function: object) -> str:
+    """Without the annotations, which the source has."""
+    given = inspect.signature(function).parameters.values()
+    bare = [one.replace(annotation=one.empty) for one in given if one.name not in ("self", "cls")]
+    text = re.sub(r"<(built-in )?function (\w+)[^>]*>", r"\2", str(inspect.Signature(bare)))
+    return f"`{'await ' * inspect.iscoroutinefunction(function)}{name}{text}`"
+
+
+def members(kind: type) -> Iterator[tuple[str, str | None]]:
+    texts = field_texts(kind)
+    yield from ((f"`{name}`", texts.get(name)) for name in vars(kind).get("__annotations__", ()))
+    for name, member in list(vars(kind).items()):
+        if isinstance(member, property) and name[0] != "_":
+            yield f"`{name}`", member.__doc__
+        elif inspect.isfunction(function := getattr(member, "__func__", member)) and name[0] != "_":
+            yield signature(name, function), function.__doc__
+
+
+def api() -> Iterator[str]:
+    yield PROMISES.strip()
+    exported = (getattr(tribranch, name) for name in tribranch.__all__)
+    for thing in (*exported, BlockingEnvironment, BlockingEpisode, Attempt):
+        rows = list(members(thing)) if inspect.isclass(thing) else []
+        if thing is Attempt:
+            rows = [row for row in rows if row[0].startswith(("`tools", "`await call_tool"))]
+        lacking = [name for name, text in ((thing.__name__, thing.__doc__), *rows) if not text]
+        assert not lacking, f"{thing.__name__} needs docstrings for: {lacking}"
+        title = f"`{thing.__name__}`" if inspect.isclass(thing) else signature(thing.__name__, thing)
+        yield f"## {title}\n\n{sentence(thing.__doc__)}"
+        if rows:
+            yield table(("Member", "Meaning"), *((name, sentence(text)) for name, text in rows))
+
+
+def pages() -> dict[Path, str]:
+    parts = {
+        "commands": ("Commands", commands),
+        "keys": ("Keys of files", keys),
+        "python": ("The Python API", api),
+    }
+    return {
+        FOLDER / f"{name}.md": "\n\n".join([f"# {title}", NOTICE, *make()]) + "\n"
+        for name, (title, make) in parts.items()
+    }
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for path, text in pages().items():
+        path.write_text(text)
