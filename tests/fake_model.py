@@ -34,10 +34,10 @@ def has_replied(request):
     return any(item.get("role") == "assistant" or "call_id" in item for item in items)
 
 
-def solver(request):
+def solver(request, command=FIX):
     """Fixes the task and stops, in the way that each agent expects."""
     if not has_replied(request):
-        return bash(FIX)
+        return bash(command)
     return bash(SUBMIT) if len(request["tools"]) == 1 else {"text": "Done."}
 
 

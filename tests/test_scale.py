@@ -68,6 +68,12 @@ async def test_an_injected_bug_shares_no_file(history, own_cache):
         assert await episode.call_tool("bash", command="find . -type f -links +1 | wc -l") == "0"
 
 
+def test_removing_a_named_pipe_does_not_wait_for_a_writer(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    cache.remove(tmp_path / "pipe")
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_cache_keeps_to_its_limit_and_spares_what_is_held(own_cache, monkeypatch):
     monkeypatch.setattr(cache, "_GRACE_SECONDS", 0)
     monkeypatch.setattr(cache._budget, "most", 7 << 19)

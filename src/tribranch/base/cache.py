@@ -19,6 +19,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_ISDIR
 from typing import NamedTuple
 
 import platformdirs
@@ -278,7 +279,8 @@ def _remove_unless_held(path: Path) -> bool:
 def remove(path: Path) -> None:
     """Delete a folder that untrusted code may have locked or nested without end. No link is followed."""
     with suppress(OSError, RecursionError):
-        return shutil.rmtree(path)
+        # `rmtree` opens what it is given, and would wait for ever on a named pipe.
+        return shutil.rmtree(path) if S_ISDIR(path.lstat().st_mode) else path.unlink()
     script = 'rm -rf -- "$1" || { chmod -R u+rwX "$1"; rm -rf -- "$1"; }'
     on_host("sh", "-c", script, "sh", path, check=False)
     return None
