@@ -69,6 +69,7 @@ async def test_solves_through_passing_faults_and_leaks_no_key(project, service, 
 
 
 @each_api
+@pytest.mark.slow
 async def test_requests_have_the_shape_that_the_makers_clients_declare(project, service, how):
     from anthropic.types.message_create_params import MessageCreateParamsStreaming
     from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
@@ -99,6 +100,7 @@ async def test_requests_have_the_shape_that_the_makers_clients_declare(project, 
     assert ("signed" in text) == (route != "/v1/chat/completions")
 
 
+@pytest.mark.slow
 def test_flags_reach_the_service_and_the_run(project, service):
     flags = ["--model", "local", "--temperature", "0", "--seed", "7", "--group", "2", "--output", "run"]
     project.cli("tribranch", "eval", *flags)
@@ -113,6 +115,7 @@ def test_flags_reach_the_service_and_the_run(project, service):
 
 
 @each_pair
+@pytest.mark.slow
 async def test_a_rejected_key_stops_the_run(project, service, how):
     service.otherwise = fails(401, f"Incorrect API key provided: {KEY}")
     with pytest.raises(Refused) as refused:
@@ -123,6 +126,7 @@ async def test_a_rejected_key_stops_the_run(project, service, how):
 
 
 @each_pair
+@pytest.mark.slow
 async def test_a_full_context_window_is_graded(project, service, how):
     service.script = [bash(FIX), fails(400, "prompt is too long: 9 tokens > 8 maximum")]
     result = await run_one(project, **how)
@@ -166,6 +170,7 @@ async def test_a_reply_that_the_model_did_not_finish_is_never_a_score(project, s
 
 @each_api
 @pytest.mark.parametrize("ending", ["length", "refusal"])
+@pytest.mark.slow
 async def test_how_the_model_ended_is_recorded(project, service, how, ending):
     word = "max_tokens" if how is CLAUDE else "max_output_tokens" if "api" in how else "length"
     service.script = [
@@ -184,6 +189,7 @@ async def test_mini_does_not_ask_again_after_a_refusal(project, service):
 
 
 @both_agents
+@pytest.mark.slow
 async def test_an_outage_is_an_error_even_past_the_time_limit(project, service, how):
     service.script, service.otherwise = [bash("true")], fails(503, retry_after=1)
     result = await run_one(project, **how, max_seconds=2)
@@ -191,6 +197,7 @@ async def test_an_outage_is_an_error_even_past_the_time_limit(project, service, 
 
 
 @pytest.mark.parametrize("is_silent", [True, False])
+@pytest.mark.slow
 async def test_the_clock_cuts_a_request_short(project, service, is_silent):
     over = threading.Event()
 
@@ -205,6 +212,7 @@ async def test_the_clock_cuts_a_request_short(project, service, is_silent):
     assert (result.reward, result.stop_reason) == ((None, None) if is_silent else (1, "time"))
 
 
+@pytest.mark.slow
 async def test_retry_after_is_honoured(project, service):
     times = []
     replies = (fails(429, retry_after=1), bash(FIX))
@@ -222,6 +230,7 @@ async def test_retry_after_is_honoured(project, service):
         ({"max_seconds": 4}, "time", "sleep 600"),
     ],
 )
+@pytest.mark.slow
 async def test_an_agent_out_of_budget_is_graded_on_what_it_left(
     project, service, how, limit, reason, command
 ):
@@ -250,6 +259,7 @@ async def test_malformed_calls_go_back_to_the_model_and_custom_tools_are_offered
     )
 
 
+@pytest.mark.slow
 def test_a_model_that_never_calls_a_tool_gets_a_hint(project, service):
     service.otherwise = {"text": '<tool_call>{"name": "bash"}</tool_call>'}
     assert "never called a tool" in project.cli("tribranch", "eval", "--model", "local").stderr

@@ -261,17 +261,16 @@ def test_only_a_repository_seen_to_be_private_passes(hub):
             require_private(f"me/{name}", account, hub)
 
 
-GO_TESTS = """import pathlib, subprocess
+GO_TESTS = """import subprocess
 def test_area():
-    pathlib.Path("/app/x_test.go").write_text('package shapes\\nimport "testing"\\nfunc TestX(t *testing.T) { if Area(3, 5) != 15 { t.Fail() } }')
-    subprocess.run(["go", "test", "./..."], cwd="/app/geo", check=True)
+    assert subprocess.run(["only-in-the-image", "-F", "w * h", "/app/geo/shapes.go"]).returncode == 0
 """
 # The login is me:secret.
 HTPASSWD = "me:$2b$04$fuOnm5HMs4uyCgruPdUy0OqP97xKps10KuE5PS7mBo3Pj4P55Xe/m\n"
 
 
 @pytest.mark.slow
-def test_the_whole_path_on_a_go_repository(tmp_path, run, service, hub, monkeypatch):
+def test_the_whole_path_with_a_tool_that_only_the_image_has(tmp_path, run, service, hub, monkeypatch):
     need(importlib.util.find_spec("minisweagent"), "the mini-swe-agent extra is not installed")
     monkeypatch.setenv("TRIBRANCH_SANDBOX", "auto")
     monkeypatch.setenv("TRIBRANCH_DOCKER_HUB_API", hub)
@@ -281,7 +280,7 @@ def test_the_whole_path_on_a_go_repository(tmp_path, run, service, hub, monkeypa
     run("init-dataset", "-d", "set", "--repo-url", f"file://{source}", "--base-image", base_image())
     dockerfile, toolchain = (
         tmp_path / "set/Dockerfile",
-        "RUN apt-get update && apt-get install -y --no-install-recommends golang-go\n",
+        "RUN cp /usr/bin/grep /usr/local/bin/only-in-the-image\n",
     )
     dockerfile.write_text(dockerfile.read_text().replace("WORKDIR /app\n", f"{toolchain}WORKDIR /app\n"))
     sh("git", "apply", tmp_path / "fix.diff", cwd=tmp_path / "set/geo")

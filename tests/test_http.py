@@ -112,6 +112,7 @@ def test_the_training_example(samples):
     )
 
 
+@pytest.mark.slow
 def test_plain_http_gives_tools_and_the_patch_and_keeps_a_run(project):
     def play(harness, work, **arguments):
         episode = f"{harness.base_url}/episodes/{start(harness, **arguments).json()['id']}"

@@ -16,6 +16,7 @@ HOG = "python -c 'import time; kept = b\"x\" * (130 << 20); time.sleep(60)'"
 
 
 @pytest.mark.parametrize("place", ["/tmp", "~"])
+@pytest.mark.slow
 async def test_an_agent_past_its_disk_is_graded_on_what_it_left(project, backend, place):
     fill = f"for n in $(seq 60); do head -c 20M /dev/urandom >{place}/$n; done; echo all written"
     agent = f"async def work(attempt):\n    for command in [{FIX!r}, {fill!r}, 'rm shapes/plane.py']:\n        await attempt.call_tool('bash', command=command)\n"
@@ -29,6 +30,7 @@ async def test_an_agent_past_its_disk_is_graded_on_what_it_left(project, backend
     )
 
 
+@pytest.mark.slow
 async def test_running_out_on_a_disk_that_was_nearly_full_is_no_score(project, monkeypatch):
     monkeypatch.setattr(disk, "_free", lambda: 100 << 20)
     result = await play_one(project, name="command", command="head -c 200M /dev/urandom >/tmp/big; sleep 60")
@@ -36,6 +38,7 @@ async def test_running_out_on_a_disk_that_was_nearly_full_is_no_score(project, m
 
 
 @pytest.mark.parametrize("means", ["cgroup", "watched"])
+@pytest.mark.slow
 async def test_a_program_past_its_memory_is_graded_on_what_it_left(project, monkeypatch, means):
     if means == "watched":
         monkeypatch.setattr(cgroups, "parents", dict)
@@ -81,6 +84,7 @@ def test_cgroups_of_version_2_go_beside_ours_unless_that_escapes_a_limit(
         assert [line.endswith("/cgroup.procs") for line in group.joining] == [True] * is_held
 
 
+@pytest.mark.slow
 async def test_a_burst_of_grades_waits_its_turn(project, monkeypatch):
     env, running, most = project.load(max_test_runs=1), set(), []
     backend = type(env.sandboxes.backend)
@@ -104,6 +108,7 @@ async def test_a_burst_of_grades_waits_its_turn(project, monkeypatch):
     assert [grade.reward for grade in grades] == [1] * 3 and max(most) == 1
 
 
+@pytest.mark.slow
 async def test_calibration_runs_while_the_agent_works(project, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     project.write(
@@ -115,6 +120,7 @@ async def test_calibration_runs_while_the_agent_works(project, tmp_path, monkeyp
         )
 
 
+@pytest.mark.slow
 def test_doctor_passes_where_all_is_well(project, backend):
     report = project.configure(**{key: value for key, value in backend.items() if value}).cli(
         "tribranch", "doctor", "--sandbox", backend["sandbox"]

@@ -45,6 +45,7 @@ def saved(project, name):
     return read_json(project.path / "run/shapes/attempt_1" / name)
 
 
+@pytest.mark.slow
 def test_a_command_needs_no_model_and_reads_its_prompt(project):
     (project.path / "agent.sh").write_text(
         f"#!/bin/sh\ngrep -q 'Mend area' && {FIX}echo $1; ! touch $0 2>/dev/null"
@@ -123,6 +124,7 @@ assert b"[DONE]" in rest and b"usage" not in rest
         {"text": "I will", "through": lambda s: islice(s, 2)},
     ],
 )
+@pytest.mark.slow
 async def test_a_failure_that_the_program_swallows_is_still_an_error(project, service, reply):
     service.otherwise = reply
     script = "try:\n    assert b'abort' not in post(stream=True).read()\nexcept Exception as error:\n    print(error)"
@@ -130,6 +132,7 @@ async def test_a_failure_that_the_program_swallows_is_still_an_error(project, se
     assert (result.reward, result.error.boundary) == (None, "model") and "no answer" in result.error.message
 
 
+@pytest.mark.slow
 async def test_a_program_that_hangs_after_a_failed_call_is_an_error(project, service):
     service.otherwise = fails(400)
     result = await run_script(project, "post(); os.system('sleep 600')", max_seconds=4)
@@ -145,6 +148,7 @@ async def test_calls_at_once_do_not_pass_the_limit(project, service):
     assert (result.reward, result.stop_reason, len(service.requests)) == (1, "steps", 3)
 
 
+@pytest.mark.slow
 async def test_the_model_is_still_there_after_the_agent_kills_the_relay(project, service):
     service.otherwise = {"text": "Here."}
     script = """
@@ -163,6 +167,7 @@ for _ in range(600):
     assert "killed" in (project.path / "run/shapes/attempt_1/patch.diff").read_text()
 
 
+@pytest.mark.slow
 async def test_an_agent_file_brings_its_environment_and_not_the_engines(project, tmp_path):
     sh(sys.executable, "-m", "venv", "--without-pip", tmp_path / "own")
     (next(tmp_path.glob("own/lib/*/site-packages")) / "fixer.py").write_text(f"import os; os.system({FIX!r})")

@@ -26,6 +26,7 @@ async def broken():
 
 
 @pytest.mark.parametrize("like", ["vllm", "sglang"])
+@pytest.mark.slow
 def test_tokens_are_kept_as_sent_and_joined_where_they_extend(project, service, like):
     turns = [
         ([1, 2], [3, 4]),
@@ -46,6 +47,7 @@ def test_tokens_are_kept_as_sent_and_joined_where_they_extend(project, service, 
     assert {(row["reward"], row["group_id"]) for row in (first, second)} == {(1, "shapes")}
 
 
+@pytest.mark.slow
 def test_a_server_without_token_ids_stops_the_run(project, service):
     done = project.cli(
         "tribranch", "eval", "--model", "local", "--tokens", "--group", "9", "--max-parallel", "1", status=1
@@ -93,6 +95,7 @@ def test_the_blocking_api(project):
 
 
 @pytest.mark.anyio
+@pytest.mark.slow
 async def test_the_trl_environment_keeps_trls_contract(project):
     env = project.write({"tasks/broken.py": BROKEN}).load()
     with env.blocking() as session:
