@@ -27,13 +27,17 @@ def login_for(image: str, settings: Settings) -> Login:
     return {}
 
 
-def push(image: str, login: Login) -> None:
+def push(image: str, login: Login, tries: int = 3) -> None:
+    """A registry may answer 500 while another push is sending the same layer, so that is tried again."""
     if inspect_image(image) is None:
         raise SandboxError(f"There is no image {image!r} to push. Build it with: imagectl -b")
     repository, tag = parse_repository_tag(image)
     with talking(f"push {image}") as engine:
         for event in engine.push(repository, tag or "latest", stream=True, decode=True, auth_config=login):
             if error := event.get("error"):
+                if tries > 1 and "HTTP status: 5" in error:
+                    push(image, login, tries - 1)
+                    return
                 denied = re.search("denied|unauthorized|auth", error)
                 advice = (
                     " Run `docker login`, or set REGISTRY_USERNAME and REGISTRY_PASSWORD." if denied else ""
