@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import subprocess
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -34,6 +35,11 @@ async def main():
         times.append(used() - began)
     print(statistics.median(times[1:]))
 asyncio.run(main())
+"""
+USAGE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(list(resource.getrusage(resource.RUSAGE_CHILDREN)))
 """
 QUICK = TASK.replace("twins = false", 'test_command = "grep -q 2 value.py"')
 
@@ -90,10 +96,9 @@ async def disk(folder: Path) -> None:
 
 
 def usage(*argv: str | Path, cwd: Path) -> resource.struct_rusage:
-    process = subprocess.Popen(argv, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, used = os.wait4(process.pid, 0)
-    assert status == 0, argv
-    return used
+    """Linux counts a parent's memory towards its child's peak, so a small process stands in between."""
+    printed = subprocess.check_output([sys.executable, "-c", USAGE, *argv], cwd=cwd, stderr=subprocess.DEVNULL)
+    return resource.struct_rusage(json.loads(printed))
 
 
 def made_by(release: Path, path: Path, repo: Path) -> Path:
