@@ -59,6 +59,8 @@ class _Auditor:
         self.twinned: tuple[str, ...] = ()
         self.trees: Trees | None = None
         self.runtime = DEFAULT
+        self._shortcut: Verifier | None = None
+        """Set if the tests alone decide the reward, so that most probes need no whole run."""
 
     async def findings(self) -> AsyncIterator[Finding]:
         async with self._episode() as episode:
@@ -84,6 +86,8 @@ class _Auditor:
             if not verifiers:
                 return
             verifier, fix = verifiers[0], await in_thread(fixed_files, verifiers[0])
+            if self._env.find(self._task.scenario).source and "validate_mode" not in self._task.args:
+                self._shortcut = verifier
             self._briefs = [Brief(Evidence(one, one.expectation)) for one in verifiers]
             for finding in await in_thread(_gaps, verifiers, fix):
                 yield finding
@@ -102,6 +106,8 @@ class _Auditor:
         return self._env.episode(self._task.scenario, **self._task.args)
 
     async def _reward(self, changes: Changes) -> float:
+        if self._shortcut is not None and await in_thread(self._shortcut.rules_out, changes):
+            return 0
         async with self._episode() as episode:
             await in_thread(episode.apply, changes)
             return (await episode.grade()).reward

@@ -79,6 +79,26 @@ class Verifier(Trial):
             log=report.log,
         )
 
+    def rules_out(self, changes: Changes) -> bool:
+        """Whether the fail-to-pass tests alone show that these changes earn nothing. That is quicker than a grade."""
+        if not self._is_order_free:
+            return False
+        report = self._run_fail_to_pass(changes)
+        if report.cut_short:
+            return False
+        return not self._mends(report) or bool(self.twins.families and self._exposure(changes))
+
+    @functools.cached_property
+    def _is_order_free(self) -> bool:
+        return self._mends(self._run_fail_to_pass(self.golden.changes))
+
+    def _run_fail_to_pass(self, changes: Changes) -> Report:
+        only = tuple(dict.fromkeys(map(self.runner.family, self.expectation.fail_to_pass)))
+        return self.run(changes, self.expectation.golden, Orders(only=only))
+
+    def _mends(self, report: Report) -> bool:
+        return not report.broken and {*self.expectation.fail_to_pass} <= {*report.having("passed")}
+
     def _notes(self) -> tuple[str, ...]:
         notes, expected = [], self.expectation
         if lacking := self.calibration.lacking(expected.baseline, expected.fail_to_pass):
