@@ -102,6 +102,31 @@ def test_mining_writes_valid_tasks_and_a_second_run_adds_only_what_is_new(projec
     assert "3 of 3 tasks are valid" in project.cli("imagectl", "-v").stdout
 
 
+ORDERED = """\
+from shapes import plane
+def test_first():
+    plane.ready = True
+def test_alone():
+    assert plane.area(2, 5) == 10 or plane.ready
+def test_oblong():
+    assert plane.area(3, 5) == 15
+def test_last():
+    pass
+"""
+
+
+@pytest.mark.anyio
+async def test_a_test_that_fails_only_when_it_runs_alone_is_not_fail_to_pass(project, tmp_path):
+    repo = repository(
+        tmp_path / "repo", START | {"tests/test_order.py": ORDERED.partition("def test_alone")[0]}
+    )
+    commit(repo, {"shapes/plane.py": MENDED, "tests/test_order.py": ORDERED}, "Multiply")
+    miner = Miner(project.load(repo=str(repo)), None)
+    await miner.run(miner.choose(), 1, print)
+    task = TaskFile.read(miner.written[0])
+    assert (task.fail_to_pass, task.ignore_tests) == (("tests/test_order.py::test_oblong",), ())
+
+
 def chosen(repo, **span):
     miner = Miner(Project(repo.parent / f"project-{uuid.uuid4().hex}", repo=str(repo)).load(), None)
     found = miner.preview(miner.choose(Span(**span)))

@@ -14,7 +14,7 @@ from tribranch.authoring.dropped import Drop, Dropped, Drops
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.history import Candidate, Span, candidates
 from tribranch.authoring.prompts import Brief
-from tribranch.authoring.screening import Screening, Steadiness, what_failed
+from tribranch.authoring.screening import InOrder, Screening, Steadiness, what_failed
 from tribranch.authoring.triage import MAX_SIZE, Triage
 from tribranch.base.concurrency import Crew, each
 from tribranch.base.output import write
@@ -164,8 +164,7 @@ class Miner:
     def _verify(self, task: TaskFile, screening: Screening, own: Verifier) -> tuple[TaskFile, Brief, int]:
         self._triage.check_new(task.commit or "")
         verifier, whole = self._with_older_tests(task, screening, own)
-        # A test may fail on the baseline only when it runs alone, so the baseline too gets one whole run.
-        baseline = verifier.calibration.report("the baseline")
+        baseline = InOrder(verifier, whole, screening.mended()).report("the baseline")
         unsteady = self._steadiness.doubtful(verifier, whole, screening.report("golden"))
         passed = {*whole.having("passed")} - {*baseline.having("passed")}
         steady = [

@@ -1,6 +1,6 @@
 """Whether one commit makes a task, in as few test runs as will tell.
 
-Only the tests that the commit changes are run, until it is sure to make one. Then each tree runs them all, once.
+Only the tests that the commit changes are run, until it is sure to make one. Then golden runs them all, once.
 """
 
 import ast
@@ -25,11 +25,10 @@ class Screening(Calibration):
         self._named = _changed_tests(trial)
 
     def _adopted(self, lent: Report) -> Report:
-        def is_named(test: str) -> bool:
-            return "::" not in test or test.partition("[")[0].rpartition("::")[2] in (self._named or ())
-
-        results = {test: result for test, result in lent.results.items() if is_named(test)}
-        return lent.model_copy(update={"results": results}) if self._named else lent
+        if not (named := self._named):
+            return lent
+        function = {test: self._trial.runner.family(test).rpartition("::")[2] for test in lent.results}
+        return lent.of_only(test for test in lent.results if "::" not in test or function[test] in named)
 
     def _orders(self, side: Side) -> Orders:
         """A baseline that hangs would cost every failed attempt its whole time limit. It gets little time here."""
@@ -54,6 +53,29 @@ class Screening(Calibration):
             raise Dropped("fails before the fix only for a module that is not installed", ", ".join(lacking))
 
 
+class InOrder(Calibration):
+    """A test may fail on the baseline only when it runs alone. So it runs there after all that precede it.
+
+    Every file is still imported. The tests after the last mended one cannot matter, and are left out.
+    """
+
+    def __init__(self, trial: Trial, whole: Report, mended: list[str]) -> None:
+        super().__init__(trial)
+        self._only: tuple[str, ...] | None = None
+        if trial.runner.python_imports:
+            families, wanted = (
+                list(map(trial.runner.family, whole.results)),
+                {*map(trial.runner.family, mended)},
+            )
+            leading = set(families[: max(n for n, family in enumerate(families, 1) if family in wanted)])
+            self._only = tuple(leading | {test.partition("::")[0] for test in whole.results})
+            whole = whole.of_only(test for test in whole.results if trial.runner.family(test) in leading)
+        self._reports["golden"].append(whole)
+
+    def _orders(self, side: Side) -> Orders:
+        return Orders(only=self._only)
+
+
 class Steadiness:
     """Which tests pass on golden every time. One that has passed on another commit has shown that already."""
 
@@ -68,7 +90,10 @@ class Steadiness:
         reports = [earlier]
         if new := passed - again - (self._passed - self._failed):
             only = None if 2 * len(new) > len(passed) else tuple({*map(family, new)})
-            reports.append(trial.run(trial.golden.changes, orders=Orders(only=only)))
+            report = trial.run(trial.golden.changes, orders=Orders(only=only))
+            if only and not new <= {*report.having("passed")}:  # They may pass only among the others.
+                report = trial.run(trial.golden.changes)
+            reports.append(report)
             again |= {*reports[-1].having("passed")}
         unsteady = (new - again) | passed.intersection(test for r in reports for test in r.having("failed"))
         self._passed |= passed

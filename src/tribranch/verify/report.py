@@ -1,6 +1,7 @@
 """What a test run reported, and what the grader concluded from it."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -63,6 +64,9 @@ class Report(Record):
         if found.status == "passed" and found.skipped_subtests > golden.results[test].skipped_subtests:
             return Result(status="skipped", detail="It skipped subtests that golden runs.")
         return found
+
+    def of_only(self, tests: Iterable[str]) -> Self:
+        return self.model_copy(update={"results": {test: self.results[test] for test in tests}})
 
     def having(self, status: Status) -> list[str]:
         return [test for test, result in self.results.items() if result.status == status]
