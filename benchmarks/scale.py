@@ -97,7 +97,9 @@ async def disk(folder: Path) -> None:
 
 def usage(*argv: str | Path, cwd: Path) -> resource.struct_rusage:
     """Linux counts a parent's memory towards its child's peak, so a small process stands in between."""
-    printed = subprocess.check_output([sys.executable, "-c", USAGE, *argv], cwd=cwd, stderr=subprocess.DEVNULL)
+    printed = subprocess.check_output(
+        [sys.executable, "-c", USAGE, *argv], cwd=cwd, stderr=subprocess.DEVNULL
+    )
     return resource.struct_rusage(json.loads(printed))
 
 

@@ -84,6 +84,22 @@ async def test_the_only_tested_case_is_never_shown_with_its_answer(project):
     assert "raises `IndexError" in prompt and "first(())" in prompt and "Nothing At All" not in prompt
 
 
+FORMAT = {
+    "pick/__init__.py": START["pick/__init__.py"]
+    + "def listed(items):\n    return '<' + '|'.join(items).title() + '>\\n'\n",
+    "tests/test_pick.py": OLD_TEST
+    + "def test_listed():\n    import pick\n    assert pick.listed(['north', 'up']) == '<North|Up>\\n', 'unshown words'\n",
+}
+
+
+async def test_a_case_like_the_only_tested_one_shows_the_format(project):
+    env, path = await mined(project, FORMAT, "wip")
+    prompt = TaskFile.read(path).prompt
+    assert "listed(['mango', 'up']) == '<Mango|Up>\\n'" in prompt and "north" not in prompt.lower()
+    special_case = put("pick/__init__.py", "def listed(items):\n    return '<Mango|Up>\\n'\n", ">>")
+    assert (await attempt(env, special_case, path.stem)).reward == 0
+
+
 GOOD = "`first(items, picky=True)` must raise `Crowded`, of pick/errors.py, with `expected a lone item`."
 
 

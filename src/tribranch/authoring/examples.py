@@ -42,15 +42,21 @@ class Example:
 def example(evidence: Evidence, failing: Failing) -> Example | None:
     if (at := failing.definition) is None:
         return None
-    detail = evidence.detail(failing.cases[0])
     if at.name and at.path.endswith(".py"):
-        found = _Python(evidence, failing, at).example(detail)
-    elif len(at.lines) <= _MAX_LINES:
-        lines = evidence.written.read(at.path).data.decode(errors="replace").splitlines()
-        code = textwrap.dedent("\n".join(lines[at.lines.start - 1 : at.lines.stop - 1]))
-        found = Example(code, _LANGUAGES.get(splitext(at.path)[1], "js"), "", is_whole=True)
-    else:
-        return None
+        source = evidence.written.source(at.path)
+        return python_example(evidence, failing, evidence.detail(failing.cases[0]), source)
+    lines = evidence.written.read(at.path).data.decode(errors="replace").splitlines()
+    code = textwrap.dedent("\n".join(lines[at.lines.start - 1 : at.lines.stop - 1]))
+    return _if_short(Example(code, _LANGUAGES.get(splitext(at.path)[1], "js"), "", is_whole=True))
+
+
+def python_example(evidence: Evidence, failing: Failing, detail: str, source: Source) -> Example | None:
+    """`detail` is how the test fails on the baseline, as it is written in `source`."""
+    assert failing.definition
+    return _if_short(_Python(evidence, failing, failing.definition, source).example(detail))
+
+
+def _if_short(found: Example | None) -> Example | None:
     return found if found and found.code.count("\n") < _MAX_LINES and len(found.code) < 4000 else None
 
 
@@ -69,9 +75,8 @@ def symptom(detail: str) -> str:
 
 
 class _Python:
-    def __init__(self, evidence: Evidence, failing: Failing, at: Definition) -> None:
-        self._evidence, self._failing, self._at = evidence, failing, at
-        self._source: Source = evidence.written.source(at.path)
+    def __init__(self, evidence: Evidence, failing: Failing, at: Definition, source: Source) -> None:
+        self._evidence, self._failing, self._at, self._source = evidence, failing, at, source
         self._new = evidence.written.new_lines(at.path)
         self._test = next(f for f in self._source.functions[at.name or ""] if lines_of(f) == at.lines)
 
@@ -149,16 +154,9 @@ class _Python:
         used |= {name.id for call in tables for part in self._rows(call.args[1]) for name in names(part)} - {
             ast.unparse(call.args[1]) for call in tables
         }
-        is_new = [
-            n
-            for n in self._source.tree.body
-            if n is not self._test and n.lineno in self._new and len(lines_of(n)) <= 15
-        ]
-        helpers = [
-            n
-            for n in is_new
-            if not used.isdisjoint([n.name] if isinstance(n, Function | ast.ClassDef) else stored(n))
-        ]
+        needed = [node for node in self._source.tree.body if node is not self._test and used & _defines(node)]
+        helpers = [node for node in needed if node.lineno in self._new and len(lines_of(node)) <= 15]
+        older = [name for node in needed if node.lineno not in self._new for name in used & _defines(node)]
         parts = (part for node in (*shown, *helpers) for part in ast.walk(node))
         used |= {ast.unparse(part) for part in parts if isinstance(part, ast.Name | ast.Attribute)}
         for node in self._source.tree.body:
@@ -171,8 +169,9 @@ class _Python:
         yield from map(self._text, helpers)
         yield from map(self._text, self._members(used))
         columns = {column for columns, _ in Scope(self._source, self._test).tables() for column in columns}
-        if fixtures := [name for name in parameters(self._test) if name not in columns]:
-            yield f"# With the test suite's {', '.join(fixtures)}:"
+        fixtures = [name for name in parameters(self._test) if name not in columns]
+        if given := dict.fromkeys([*fixtures, *sorted(older)]):
+            yield f"# With the test suite's {', '.join(given)}:"
 
     def _members(self, used: set[str]) -> list[ast.stmt]:
         """What `self.x` stands for, if only the hidden file has it: a member of the test's class, or its set-up."""
@@ -181,8 +180,7 @@ class _Python:
             set_here = (
                 p for p in ast.walk(node) if isinstance(p, ast.Attribute) and isinstance(p.ctx, ast.Store)
             )
-            own = [node.name] if isinstance(node, Function | ast.ClassDef) else stored(node)
-            return {*(f"self.{name}" for name in own), *map(ast.unparse, set_here)}
+            return {*(f"self.{name}" for name in _defines(node)), *map(ast.unparse, set_here)}
 
         owner = self._source.parent[self._test]
         members = owner.body if isinstance(owner, ast.ClassDef) else []
@@ -219,6 +217,10 @@ class _Python:
         }
         indent = lines[0][: node.col_offset]
         return "\n".join(line if n in inside else line.removeprefix(indent) for n, line in enumerate(lines))
+
+
+def _defines(node: ast.stmt) -> set[str]:
+    return {node.name} if isinstance(node, Function | ast.ClassDef) else stored(node)
 
 
 def _checks(node: ast.AST) -> bool:

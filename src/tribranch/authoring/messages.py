@@ -20,7 +20,7 @@ _POINTER = re.compile(
     r"|\b(?=[0-9a-f]*\d)(?=[0-9a-f]*[a-f])[0-9a-f]{7,64}\b"
 )
 _LEFT_BEHIND = re.compile(
-    r"""[:{](issue|pr|user|gh\w*|cve)[:}]`[^`]*` | [:{](func|class|meth|attr|exc|data|mod)[:}](?=`)
+    r"""(\ by\ )?[:{](issue|pr|user|gh\w*|cve)[:}]`[^`]*` | [:{](func|class|meth|attr|exc|data|mod)[:}](?=`)
     | (\ by)?\ \[@[\w-]+\](\ in\ \[\])? | \[\](\(\))? | (?<=[(\s])(?i:issue|pr|gh-)\ ?\d+\b | ^[\s-]*\|$""",
     re.X | re.M,
 )

@@ -6,6 +6,7 @@ from functools import cached_property
 from tribranch.authoring import leaks, messages
 from tribranch.authoring.evidence import WORD, Evidence, Failing
 from tribranch.authoring.examples import Example, example, symptom
+from tribranch.authoring.lookalike import lookalike
 from tribranch.authoring.needs import Need, needs
 
 MAX_EXAMPLES = 3
@@ -45,7 +46,7 @@ class Brief:
     def of_commit(self, commit: str) -> str:
         told = messages.account(self.evidence, commit, {need.word for need in self.needs})
         description = "\n\n".join(filter(None, (told.title, told.description)))
-        shown = self._examples(is_described=len(messages.content_words(description)) > 8)
+        shown = self._examples(is_described=len(messages.content_words(description)) > 8, is_mined=True)
         listed = dict.fromkeys(need.statement for need in self.needs)
         unshown = (one for one in self.evidence.failing if one.family not in shown)
         others = [told.behaviour(self.evidence.docstring(one)) or _subject(one) for one in unshown]
@@ -64,7 +65,7 @@ class Brief:
         if kind == "function":
             fixed = self.evidence.fix[0]
             opening = opening.format(name=fixed.place_of(fixed.hunks[0]), path=fixed.path)
-        return _joined(opening, self._what_happens(self._examples(is_described=False)))
+        return _joined(opening, self._what_happens(self._examples(is_described=False, is_mined=False)))
 
     def faults(self, prompt: str) -> list[str]:
         """What can be seen to be wrong without running anything."""
@@ -89,18 +90,24 @@ class Brief:
             p[:4] for w in words for p in w.split("_")
         )
 
-    def _examples(self, *, is_described: bool) -> dict[str, str]:
-        """By family. One check at least stays unshown, so that no list of special cases can pass."""
+    def _examples(self, *, is_described: bool, is_mined: bool) -> dict[str, str]:
+        """By family. One check at least stays unshown, so that no list of special cases can pass.
+
+        If that is the only one, a mined task shows a case like it. An injected bug needs none, since the code
+        round it and the visible tests still say what is right.
+        """
         failing = self.evidence.failing
-        found = [(one.family, shown) for one in failing[:20] if (shown := example(self.evidence, one))]
+        found = [(one, shown) for one in failing[:20] if (shown := example(self.evidence, one))]
         found = sorted(found, key=lambda pair: pair[1].code.count("\n") // 12)[:MAX_EXAMPLES]
-        texts = {family: _told(shown) for family, shown in found}
+        texts = {one.family: _told(shown) for one, shown in found}
         if len(found) == len(failing) and all(shown.is_whole for _, shown in found):
-            family, last = found[-1]
-            del texts[family]
-            if last.question and not texts and not is_described:
+            one, last = found[-1]
+            del texts[one.family]
+            if is_mined and not texts and (alike := lookalike(self.evidence, one)):
+                texts[one.family] = _told(alike)
+            elif last.question and not texts and not is_described:
                 now = f"raises `{_first_line(last.now)}`" if _is_crash(last.now) else "gives a wrong result"
-                texts[family] = f"This {now}:\n\n{_fenced(last.question, last.language)}"
+                texts[one.family] = f"This {now}:\n\n{_fenced(last.question, last.language)}"
         return texts
 
     def _what_happens(self, shown: dict[str, str]) -> str:
