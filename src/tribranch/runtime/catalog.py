@@ -5,11 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import tomli_w
-from pydantic import ValidationError
 
 from tribranch.base.output import write
-from tribranch.base.text import read_text, read_toml
-from tribranch.errors import TaskError, UsageError, explain, suggest
+from tribranch.base.text import read_text, read_toml_as
+from tribranch.errors import TaskError, suggest
 from tribranch.settings import Settings
 from tribranch.task.runtime import DEFAULT, Runtime, RuntimeFile
 from tribranch.task.task import Trees
@@ -45,10 +44,7 @@ class Catalog:
             return Runtime.of(self._settings)
         if (path := self.names().get(name.removesuffix(".toml"))) is None:
             raise TaskError(f"There is no runtime {name!r} in {self.folder}.{suggest(name, self.names())}")
-        try:
-            file = RuntimeFile.model_validate(read_toml(path))
-        except ValidationError as error:
-            raise UsageError(f"Bad runtime file {path}: {explain(error, RuntimeFile.model_fields)}") from None
+        file = read_toml_as(RuntimeFile, path, "runtime file")
         lock = (
             read_text(found).replace("\r\n", "\n") if (found := path.with_suffix(".lock")).exists() else None
         )

@@ -147,7 +147,7 @@ def build(sandbox: Sandbox) -> str | None:
     return (
         None
         if done.status == 0
-        else done.stdout.text(100_000) + "\nThe build timed out." * (done.status is None)
+        else done.stdout.text(100_000) + ("\nThe build timed out." if done.status is None else "")
     )
 
 

@@ -247,7 +247,7 @@ def _poetry_lines(table: dict[str, Any]) -> list[str]:
         markers = [f'python_version {sign} "{number}"' for sign, number in pythons]
         markers += filter(None, [dig(entry, "markers", kind=str)])
         lines.append(
-            f"{name}[{extras}]{_from_poetry(version)}" + f"; {' and '.join(markers)}" * bool(markers)
+            f"{name}[{extras}]{_from_poetry(version)}" + (f"; {' and '.join(markers)}" if markers else "")
         )
     return lines
 
