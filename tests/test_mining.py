@@ -108,6 +108,8 @@ def test_first():
     plane.ready = True
 def test_alone():
     assert plane.area(2, 5) == 10 or plane.ready
+def test_without_the_other_file():
+    assert plane.area(2, 5) == 10 or plane.imported
 def test_oblong():
     assert plane.area(3, 5) == 15
 def test_last():
@@ -120,11 +122,26 @@ async def test_a_test_that_fails_only_when_it_runs_alone_is_not_fail_to_pass(pro
     repo = repository(
         tmp_path / "repo", START | {"tests/test_order.py": ORDERED.partition("def test_alone")[0]}
     )
+    commit(
+        repo,
+        {"tests/test_other.py": "from shapes import plane\nplane.imported = True\ndef test_it(): pass\n"},
+    )
     commit(repo, {"shapes/plane.py": MENDED, "tests/test_order.py": ORDERED}, "Multiply")
     miner = Miner(project.load(repo=str(repo)), None)
     await miner.run(miner.choose(), 1, print)
     task = TaskFile.read(miner.written[0])
     assert (task.fail_to_pass, task.ignore_tests) == (("tests/test_order.py::test_oblong",), ())
+
+
+@pytest.mark.anyio
+async def test_a_file_of_which_no_test_runs_is_left_out_of_later_tasks(project, tmp_path):
+    repo = repository(tmp_path / "repo", START | {"tests/test_nothing.py": ""})
+    commit(repo, {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS}, "Multiply")
+    test = "import shapes.solid\ndef test_it(): assert shapes.solid.SIDES == 6\n"
+    commit(repo, {"shapes/solid.py": "SIDES = 6\n", "tests/test_solid.py": test}, "Add cubes")
+    miner = Miner(project.load(repo=str(repo)), None)
+    await miner.run(miner.choose(), 1, print)
+    assert TaskFile.read(miner.written[1]).test_files == ("tests/test_new.py", "tests/test_old.py")
 
 
 def chosen(repo, **span):

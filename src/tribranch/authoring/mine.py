@@ -4,18 +4,19 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import anyio
 
 from tribranch.agents.providers import Endpoint
-from tribranch.authoring import drafts, messages
+from tribranch.authoring import MAX_SIZE, drafts, messages
 from tribranch.authoring.dropped import Drop, Dropped, Drops
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.history import Candidate, Span, candidates
+from tribranch.authoring.older import OlderTests
 from tribranch.authoring.prompts import Brief
 from tribranch.authoring.screening import InOrder, Screening, Steadiness, what_failed
-from tribranch.authoring.triage import MAX_SIZE, Triage
+from tribranch.authoring.triage import Triage
 from tribranch.base.concurrency import Crew, each
 from tribranch.base.output import write
 from tribranch.base.text import printable
@@ -23,12 +24,10 @@ from tribranch.errors import TaskError
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import TaskFile
 from tribranch.task.runtime import DEFAULT
-from tribranch.verify.conventions import RUNNABLE, runnable
 from tribranch.verify.fitting import NoRuntime
 from tribranch.verify.report import Report
 from tribranch.verify.verifier import Verifier
 
-MAX_OLDER_FILES = 20
 _HEADER = "# A draft, mined from history. Read the prompt, mend it if need be, then delete `draft`.\n"
 
 
@@ -61,7 +60,7 @@ class Miner:
         self._workspaces = self.env.workspaces.of(self.repo)
         self._folder = self.env.settings.root / "tasks"
         self._triage = Triage(self._workspaces, self._folder, self.max_size)
-        self._steadiness, self._crew = Steadiness(), Crew()
+        self._older, self._steadiness, self._crew = OlderTests(), Steadiness(), Crew()
 
     def choose(self, span: Span | None = None) -> list[Candidate]:
         """Nothing is run."""
@@ -157,22 +156,20 @@ class Miner:
         finally:  # Ctrl-C during the model's turn loses only its polish.
             write(path, task.toml(_HEADER).encode(), durable=False)
             self.written.append(path)
-        aside = f", {len(task.ignore_tests)} set aside as failing or unsteady" * bool(task.ignore_tests)
+        aside = f", {len(task.ignore_tests)} set aside as failing or unsteady" if task.ignore_tests else ""
         return f"wrote {path.name} ({len(task.fail_to_pass or ())} fail-to-pass, {twins} with a twin{aside})"
 
     @_faults_as_drops()
     def _verify(self, task: TaskFile, screening: Screening, own: Verifier) -> tuple[TaskFile, Brief, int]:
         self._triage.check_new(task.commit or "")
         verifier, whole = self._with_older_tests(task, screening, own)
+        self._older.note(verifier, whole)
+        self._steadiness.note(whole)
         baseline = InOrder(verifier, whole, screening.mended()).report("the baseline")
         unsteady = self._steadiness.doubtful(verifier, whole, screening.report("golden"))
-        passed = {*whole.having("passed")} - {*baseline.having("passed")}
-        steady = [
-            t for t in screening.mended() if t in passed and unsteady.isdisjoint((t, own.runner.family(t)))
-        ]
-        if passed.isdisjoint(screening.mended()):
+        if not (mended := sorted((whole.passed - baseline.passed) & {*screening.mended()})):
             raise Dropped("has tests that fail before the fix only when they run alone")
-        if not steady:
+        if not (steady := [test for test in mended if unsteady.isdisjoint((test, own.runner.family(test)))]):
             raise Dropped("has only flaky fail-to-pass tests")
         lists = {
             "fail_to_pass": tuple(steady),
@@ -201,11 +198,11 @@ class Miner:
     ) -> tuple[Verifier, Report]:
         """A whole run of golden. Other test files join it, unless they break it or change what was found."""
         wider = self._verifier(
-            task.model_copy(update={"test_files": (*own.suite.test_files, *_older_tests(own))})
+            task.model_copy(update={"test_files": (*own.suite.test_files, *self._older.of(own))})
         )
         for verifier in (wider, own) if wider.suite.command != own.suite.command else (own,):
             whole = verifier.calibration.report("golden")
-            if not whole.broken and {*screening.mended()} & {*whole.having("passed")}:
+            if not whole.broken and {*screening.mended()} & whole.passed:
                 return verifier, whole
         raise Dropped("has tests that pass only when they run alone", what_failed(whole))
 
@@ -213,17 +210,3 @@ class Miner:
         stop = self._crew.stop
         found = task.source(self._folder / "candidate.toml").resolve(self._workspaces, stop)
         return Verifier(self._workspaces.of(found.repo, found.runtime), found.trees, found.suites[0], stop)
-
-
-def _older_tests(verifier: Verifier) -> list[str]:
-    """The repository's other test files, those first that are named after what the fix changes."""
-    own = verifier.suite.test_files
-    language = runnable(own)[0]
-    tree = verifier.workspaces.mirror.tree(verifier.trees.test)
-    others = [
-        path for path in filter(RUNNABLE[language].search, tree) if path not in own and runnable([path])[1]
-    ]
-    changed = {PurePosixPath(path).stem for path in verifier.golden.changes}
-    return sorted(others, key=lambda path: (not any(stem in path for stem in changed), path))[
-        :MAX_OLDER_FILES
-    ]

@@ -4,6 +4,8 @@ Only the tests that the commit changes are run, until it is sure to make one. Th
 """
 
 import ast
+import threading
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -68,36 +70,44 @@ class InOrder(Calibration):
                 {*map(trial.runner.family, mended)},
             )
             leading = set(families[: max(n for n, family in enumerate(families, 1) if family in wanted)])
-            self._only = tuple(leading | {test.partition("::")[0] for test in whole.results})
+            self._only = tuple(leading)
             whole = whole.of_only(test for test in whole.results if trial.runner.family(test) in leading)
         self._reports["golden"].append(whole)
 
     def _orders(self, side: Side) -> Orders:
-        return Orders(only=self._only)
+        return Orders(only=self._only, import_all=True)
 
 
 class Steadiness:
-    """Which tests pass on golden every time. One that has passed on another commit has shown that already."""
+    """Which tests pass on golden every time. One that has passed on another commit too has shown that already."""
 
     def __init__(self) -> None:
-        self._passed: set[str] = set()
+        self._passes = Counter[str]()
         self._failed: set[str] = set()
+        self._lock = threading.Lock()
+
+    def note(self, whole: Report) -> None:
+        """Called as soon as a commit's run is over, so that the commits being tried beside it can count on it."""
+        with self._lock:
+            self._passes.update(whole.passed)
+            self._failed.update(whole.having("failed"))
 
     def doubtful(self, trial: Trial, whole: Report, earlier: Report) -> set[str]:
         """The names to set tests aside by: `test_token[9f3a]` goes as `test_token`, if its id varies."""
-        passed, family = {*whole.having("passed")}, trial.runner.family
-        again = {*earlier.having("passed")}
-        reports = [earlier]
-        if new := passed - again - (self._passed - self._failed):
-            only = None if 2 * len(new) > len(passed) else tuple({*map(family, new)})
-            report = trial.run(trial.golden.changes, orders=Orders(only=only))
-            if only and not new <= {*report.having("passed")}:  # They may pass only among the others.
-                report = trial.run(trial.golden.changes)
-            reports.append(report)
-            again |= {*reports[-1].having("passed")}
-        unsteady = (new - again) | passed.intersection(test for r in reports for test in r.having("failed"))
-        self._passed |= passed
-        self._failed |= {*whole.having("failed"), *unsteady}
+        passed, family, reports = whole.passed, trial.runner.family, [earlier]
+        unproven = {
+            test for test in passed - earlier.passed if self._passes[test] < 2 or test in self._failed
+        }
+        if unproven:
+            only = None if 2 * len(unproven) > len(passed) else tuple({*map(family, unproven)})
+            again = trial.run(trial.golden.changes, orders=Orders(only=only, import_all=True))
+            if only and not unproven <= again.passed:  # They may pass only among the others.
+                again = trial.run(trial.golden.changes)
+            unproven -= again.passed
+            reports.append(again)
+        unsteady = unproven | passed.intersection(test for r in reports for test in r.having("failed"))
+        with self._lock:
+            self._failed |= unsteady
         return {test if any(test in r.results for r in reports) else family(test) for test in unsteady}
 
 
@@ -143,7 +153,7 @@ def _parts(block: list[ast.stmt], owner: str) -> Iterator[tuple[str, str]]:
         if isinstance(node, ast.ClassDef):
             heading = [
                 *map(ast.unparse, node.decorator_list),
-                *[f"({', '.join(map(ast.unparse, node.bases))})"] * bool(node.bases),
+                *([f"({', '.join(map(ast.unparse, node.bases))})"] if node.bases else []),
             ]
             yield "", f"class {owner}{node.name}{''.join(heading)}"
             yield from _parts(node.body, f"{owner}{node.name}.")

@@ -15,8 +15,6 @@ from tribranch.verify.conventions import is_code
 from tribranch.verify.fix import FixedFile, changed_files
 from tribranch.workspace.workspaces import Workspaces
 
-MAX_SIZE = 400
-
 
 class Triage:
     def __init__(self, workspaces: Workspaces, folder: Path, max_size: int | None) -> None:

@@ -65,6 +65,10 @@ class Report(Record):
             return Result(status="skipped", detail="It skipped subtests that golden runs.")
         return found
 
+    @property
+    def passed(self) -> set[str]:
+        return set(self.having("passed"))
+
     def of_only(self, tests: Iterable[str]) -> Self:
         return self.model_copy(update={"results": {test: self.results[test] for test in tests}})
 

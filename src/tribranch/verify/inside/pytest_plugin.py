@@ -113,10 +113,18 @@ def pytest_collection(session: Any) -> None:
 
 
 def pytest_collectstart(collector: Any) -> None:
-    """A file with no wanted test is not even imported. Before pytest 8, a package counts as a file."""
+    """A file with no wanted test is not collected, since that can take longer than its tests.
+
+    Before pytest 8, a package counts as a file.
+    """
+
+    def only_import() -> "list[Any]":
+        getattr(collector, "obj", None)
+        return []
+
     is_file = isinstance(collector, pytest.File) and not collector.nodeid.endswith("__init__.py")
     if is_file and type(collector).__name__ != "Package" and not channel["is_wanted"](collector.nodeid):
-        collector.collect = list
+        collector.collect = only_import if channel["ORDERS"]["import_all"] else list
 
 
 @pytest.hookimpl(trylast=True)

@@ -27,6 +27,8 @@ class Orders:
     """The families of tests that matter: see `Runner.family`. To run others too costs only time."""
     named: tuple[str, ...] | None = None
     """The same, by the names of their functions, for tests whose ids are not known yet."""
+    import_all: bool = False
+    """Whether to import the files of the tests that are left out, since another test may depend on that."""
     most_failures: int = 0
     """The run may end after this many."""
     seconds: float | None = None

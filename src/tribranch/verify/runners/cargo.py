@@ -59,7 +59,7 @@ class Cargo(Runner):
                 crate = rest
             elif word == "program":
                 programs.append(f"{crate}::main")
-                failure = f"exit code {rest}" * (rest != "0")
+                failure = f"exit code {rest}" if rest != "0" else ""
                 results.add(programs[-1], "failed" if failure else "passed", failure)
             elif word == "exit" and rest not in ("0", "101"):
                 broken = f"crashed in {crate}, with exit code {rest}"
