@@ -46,13 +46,23 @@ def shown(value: object) -> str:
     return "" if is_empty else f"`{list(value) if isinstance(value, tuple) else value}`"
 
 
+def choices(words: tuple[str, ...] | None) -> str:
+    return f" One of {', '.join(f'`{word}`' for word in words)}." if words else ""
+
+
 def commands() -> Iterator[str]:
     names = [name for name in cli.app if not name.startswith("-")]
     for name, app in [("imagectl", imagectl.app), *((f"tribranch {name}", cli.app[name]) for name in names)]:
         yield f"## {name}\n\n{sentence(app.help.partition('Parameters')[0])}"
         rows = [
-            (f"`{'`, `'.join(one.names)}`", shown(one.field_info.default), sentence(one.parameter.help))
-            for one in app.assemble_argument_collection(parse_docstring=True)
+            (
+                f"`{'`, `'.join(one.names)}`",
+                "required" if one.required else shown(one.field_info.default),
+                sentence(one.parameter.help) + choices(one.get_choices()),
+            )
+            for one in app.assemble_argument_collection(
+                default_parameter=cli.app.default_parameter, parse_docstring=True
+            )
             if one.show
         ]
         yield table(("Argument", "Default", "Meaning"), *rows)

@@ -13,26 +13,31 @@ from tribranch.task.selection import Selection
 Ids = Annotated[list[str] | None, Parameter(consume_multiple=True, help="Only the tasks with these ids.")]
 Sandbox = Annotated[
     Literal["auto", "bwrap", "docker", "modal", "uid"] | None,
-    Parameter(help="The backend, in place of the `sandbox` setting."),
+    Parameter(help="Where the agent and the tests run. By default, the `sandbox` setting."),
 ]
 Protocol = Annotated[
     Literal["hud-0.5", "hud-0.6"] | None,
-    Parameter(help="HUD's wire and task JSON, in place of the `protocol` setting."),
+    Parameter(help="The version of HUD to speak. By default, the `protocol` setting."),
 ]
 Positive = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 AgentName = Annotated[
     str,
     Parameter(
-        help="model (our own loop), claude-code, codex, mini-swe-agent, oracle, noop, "
-        "the name of a file in agents/, or module:function."
+        help="model (our own loop), claude-code, codex, mini-swe-agent, oracle (submits the golden fix), "
+        "noop (changes nothing), the name of a file in agents/, or module:function."
     ),
 ]
 Model = Annotated[
-    str | None, Parameter(help="Such as claude-sonnet-5-5 (the default), gpt-4o or openrouter/vendor/model.")
+    str | None,
+    Parameter(help="The model, such as claude-sonnet-5-5 (the default), gpt-4o or openrouter/vendor/model."),
 ]
-MaxSteps = Annotated[Positive, Parameter(help="Model replies in one episode.")]
-MaxSeconds = Annotated[float | None, Parameter(help="The agent's time in one episode. By default, an hour.")]
-MaxCost = Annotated[float | None, Parameter(help="Dollars for one episode.")]
+MaxSteps = Annotated[Positive, Parameter(help="Stop the agent after this many replies of the model.")]
+MaxSeconds = Annotated[
+    float | None, Parameter(help="Stop the agent after this many seconds. By default, an hour.")
+]
+MaxCost = Annotated[
+    float | None, Parameter(help="Stop the agent once one episode has cost this many dollars.")
+]
 MaxParallel = Annotated[
     int | None,
     Parameter(
@@ -41,7 +46,9 @@ MaxParallel = Annotated[
     ),
 ]
 Remote = Annotated[bool, Parameter(help="Play the episodes on the Ray cluster at RAY_ADDRESS.")]
-Dataset = Annotated[Path | None, Parameter(alias="-d", help="A dataset or project, in place of this folder.")]
+Dataset = Annotated[
+    Path | None, Parameter(alias="-d", help="The folder of a project or a dataset. By default, this folder.")
+]
 Choice = Annotated[Selection | None, Parameter(name="*", group="Choosing tasks")]
 
 T = TypeVar("T")

@@ -7,15 +7,26 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from tribranch.cli.app import Choice, Dataset, Ids, MaxParallel, Positive, Sandbox, run_async
+from tribranch.authoring import MAX_SIZE
+from tribranch.cli.app import Choice, Dataset, Ids, Positive, Sandbox, run_async
 
 Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 Amount = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
 Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+Repository = Annotated[str | None, Parameter(help="A URL or a path. By default, the project's repository.")]
+Minutes = Annotated[Amount, Parameter(help="Stop after this many minutes, and keep the tasks made so far.")]
+RuntimeName = Annotated[
+    str | None, Parameter(help="The name of a file in runtimes/, or auto, in place of the `runtime` setting.")
+]
+Timeout = Annotated[
+    Amount, Parameter(help="Seconds for one test run. By default, the `test_timeout` setting.")
+]
+Polisher = Annotated[str | None, Parameter(help="A model to polish the prompts. By default none is used.")]
+AtOnce = Annotated[Limit, Parameter(help="How many to work on at once. By default, one for each processor.")]
 
 
 def mine(
-    repo: str | None = None,
+    repo: Repository = None,
     /,
     *,
     since: str | None = None,
@@ -23,23 +34,21 @@ def mine(
     commits: Several = None,
     path: list[str] | None = None,
     limit: Limit = None,
-    max_minutes: Amount = None,
-    max_size: Positive = 400,
+    max_minutes: Minutes = None,
+    max_size: Positive = MAX_SIZE,
     dry_run: bool = False,
     why: Several = None,
     test_command: str | None = None,
-    runtime: str | None = None,
-    timeout: Amount = None,
-    model: str | None = None,
-    max_parallel: MaxParallel = None,
+    runtime: RuntimeName = None,
+    timeout: Timeout = None,
+    model: Polisher = None,
+    max_parallel: AtOnce = None,
     sandbox: Sandbox = None,
 ) -> None:
     """Turn a repository's history into task files, in this project's tasks/.
 
     Parameters
     ----------
-    repo
-        A URL or a path. By default, the project's repository.
     since
         Only commits after a date (2024-01-31, '6 months ago') or a ref.
     until
@@ -50,8 +59,6 @@ def mine(
         Only commits that change source under this path.
     limit
         Stop after this many new tasks.
-    max_minutes
-        Stop after this long.
     max_size
         Drop a commit that changes more lines of source than this.
     dry_run
@@ -59,13 +66,7 @@ def mine(
     why
         Say why these commits made no task.
     test_command
-        How to run {test_files}. By default it follows from their language.
-    runtime
-        A file in runtimes/, or auto, in place of the `runtime` setting.
-    timeout
-        Seconds for one test run.
-    model
-        A model to polish the prompts.
+        The command that runs the tests, such as 'pytest {test_files}'. By default, the usual one for their language.
     """
     from tribranch.agents.providers import Endpoint
     from tribranch.authoring.history import Span
@@ -99,7 +100,7 @@ def mine(
 
 
 def mutate(
-    repo: str | None = None,
+    repo: Repository = None,
     /,
     *,
     limit: Positive = 100,
@@ -107,20 +108,18 @@ def mutate(
     ref: str = "HEAD",
     kind: list[Literal["fault", "faults", "function"]] | None = None,
     path: list[str] | None = None,
-    max_minutes: Amount = None,
+    max_minutes: Minutes = None,
     test_command: str | None = None,
-    runtime: str | None = None,
-    timeout: Amount = None,
-    model: str | None = None,
-    max_parallel: MaxParallel = None,
+    runtime: RuntimeName = None,
+    timeout: Timeout = None,
+    model: Polisher = None,
+    max_parallel: AtOnce = None,
     sandbox: Sandbox = None,
 ) -> None:
     """Make task files by injecting bugs into a Python repository that has tests.
 
     Parameters
     ----------
-    repo
-        A URL or a path. By default, the project's repository.
     limit
         How many tasks to make.
     seed
@@ -131,16 +130,8 @@ def mutate(
         One fault, several faults together, or a function to write. By default, all three.
     path
         Only source under this path.
-    max_minutes
-        Stop after this long.
     test_command
-        How to run {test_files}, with pytest or unittest.
-    runtime
-        A file in runtimes/, or auto, in place of the `runtime` setting.
-    timeout
-        Seconds for one test run.
-    model
-        A model to polish the prompts.
+        The command that runs the tests, such as 'pytest {test_files}'. It must use pytest or unittest.
     """
     from tribranch.agents.providers import Endpoint
     from tribranch.authoring.mutate.mutator import Mutator
@@ -162,15 +153,9 @@ def mutate(
 
 
 def redraft(
-    *, ids: Ids = None, model: str | None = None, max_parallel: MaxParallel = None, sandbox: Sandbox = None
+    *, ids: Ids = None, model: Polisher = None, max_parallel: AtOnce = None, sandbox: Sandbox = None
 ) -> int:
-    """Write the prompts of drafts again. A prompt that a person has edited stays as it is.
-
-    Parameters
-    ----------
-    model
-        A model to polish the prompts.
-    """
+    """Write the prompts of drafts again. A prompt that a person has edited stays as it is."""
     from tribranch.agents.providers import Endpoint
     from tribranch.authoring import drafts
     from tribranch.cli.display import Meter, table
@@ -218,7 +203,7 @@ def audit(
     stale: bool = False,
     repeat: Positive = 3,
     json: bool = False,
-    max_parallel: MaxParallel = None,
+    max_parallel: AtOnce = None,
     dataset: Dataset = None,
     sandbox: Sandbox = None,
 ) -> int:
@@ -231,7 +216,7 @@ def audit(
     stale
         Only the tasks that have no audit, or have changed since theirs.
     repeat
-        Runs of the baseline and of golden, in the search for flaky tests.
+        How often to run the tests on the baseline and on golden, to find flaky ones.
     json
         Print the findings as JSON.
     """

@@ -27,7 +27,7 @@ DatasetPath = Annotated[Path, Parameter(alias="-d", help="The dataset's folder."
 User = Annotated[
     str | None, Parameter(alias="-u", help="The registry account. By default, REGISTRY_USERNAME.")
 ]
-Unused = Annotated[str | None, Parameter(alias="-u", help="Accepted, and not needed here.")]
+Unused = Annotated[str | None, Parameter(alias="-u", help="Accepted as in Anvil, and does nothing.")]
 ImageRepository = Annotated[str, Parameter(name=["--dockerhub-repo", "--repo"], help="The image repository.")]
 Registry = Annotated[str | None, Parameter(help="A registry's host, in place of Docker Hub.")]
 Interactive = Annotated[bool, Parameter(alias="-i", help="Ask for what is missing.")]
@@ -80,7 +80,7 @@ def init_dataset(
     base_image
         What the dataset's Dockerfile starts from.
     language
-        Accepted, and stored nowhere.
+        Accepted as in Anvil, and does nothing.
     output_dir
         Where the dataset's folder goes.
     """
@@ -133,7 +133,7 @@ def add_task(
     Parameters
     ----------
     task_id
-        task-<digits>. By default, the next.
+        The new task's id, such as task-3. By default, the next number.
     problem_statement
         What the agent is told, as text.
     problem_file
@@ -153,7 +153,7 @@ def add_task(
     pass_to_pass
         Tests that must keep passing. By default they are found by running.
     base_commit
-        By default, the repository's HEAD.
+        The commit that the agent starts from. By default, the repository's HEAD.
     repo_name
         The start of the instance id. By default, the repository's name.
     """
@@ -222,7 +222,7 @@ def convert_dataset(
     Parameters
     ----------
     output_dir
-        By default, the dataset's tasks/ folder.
+        Where to write them. By default, the dataset's tasks/ folder.
     """
     from tribranch.datasets.convert import convert
     from tribranch.datasets.writing import DEFAULT_USER
@@ -293,7 +293,7 @@ def run_evals(
     dockerhub_repo: str | None = None,
     max_wait: float | None = None,
 ) -> int:
-    """Run an agent on a dataset. The same command resumes.
+    """Run an agent on a dataset. To resume a run, repeat its command.
 
     Parameters
     ----------
@@ -306,9 +306,9 @@ def run_evals(
     output
         The run directory. By default, <dataset>/runs/<eval id>.
     dockerhub_repo
-        Accepted, and not needed here.
+        Accepted as in Anvil, and does nothing.
     max_wait
-        Accepted, and not needed here.
+        Accepted as in Anvil, and does nothing.
     """
     from tribranch.agents import resolve
     from tribranch.cli.running import agent_config, run_plan

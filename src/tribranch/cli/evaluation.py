@@ -38,7 +38,7 @@ def eval(
     dataset: Dataset = None,
     sandbox: Sandbox = None,
 ) -> int:
-    """Run an agent on a taskset. The same command resumes.
+    """Run an agent on the tasks. To resume a run, repeat its command.
 
     Parameters
     ----------
@@ -47,9 +47,9 @@ def eval(
     group
         Attempts at each task.
     max_steps
-        Model replies in one episode. By default, 250.
+        Stop the agent after this many replies of the model. By default, 250.
     output
-        The run directory. By default it is runs/<taskset>-<agent>.
+        The run directory. By default it is under runs/, and named after the taskset and the agent.
     """
     from tribranch.agents import resolve
     from tribranch.cli.running import agent_config, label, run_plan
@@ -133,7 +133,7 @@ def grade(
     patch
         A git diff against the task's baseline.
     predictions
-        A predictions file, in JSON or JSON Lines.
+        Patches for many tasks, in SWE-bench's format, as JSON or JSON Lines.
     output
         The run directory for the predictions. By default it is under runs/.
     """

@@ -32,7 +32,7 @@ def export(
     source
         A project, a dataset or a run. By default, this folder.
     output
-        A folder for harbor, and a file for the others.
+        Where to write: a folder for harbor, and a file for the other formats.
     hints
         Put the tasks' hints in their prompts.
     base_image
@@ -99,7 +99,7 @@ def import_(
     repo
         The rows' repository, as a path or a URL. By default, the project's.
     test_command
-        How to run {test_files}. By default it follows from their language.
+        The command that runs the tests, such as 'pytest {test_files}'. By default, the usual one for their language.
     no_images
         Pass over the images that the rows name, and use the project's runtime.
     """
@@ -114,5 +114,5 @@ def import_(
     )
     for reason, names in skipped.items():
         say(f"Skipped, since {reason}: {some(names)}")
-    say(f"Tasks written to tasks/: {written}." + " Check them with: imagectl -v" * bool(written))
+    say(f"Tasks written to tasks/: {written}." + (" Check them with: imagectl -v" if written else ""))
     return int(not written and set(skipped) != {"the task exists"})

@@ -56,19 +56,19 @@ def imagectl(
     Parameters
     ----------
     image
-        The Docker image, in place of the `image` setting.
+        The Docker image's name. By default, the `image` setting.
     build
         Build the image. With no Docker engine, prepare the embedded sandbox.
     validate
-        Check that each task fails with no change and passes with golden.
+        Check that an empty submission fails each task, and that its golden fix earns 1.
     run
         Run an agent on each task.
     push
         Push the image.
     json
-        Write remote_tasks.json and problem-metadata.json.
+        Write the taskset for HUD: remote_tasks.json and problem-metadata.json.
     hints
-        Give the tasks' hints.
+        Add the tasks' hints to their prompts.
     output
         The run directory of -r. By default it is a new one under runs/.
     build_arg

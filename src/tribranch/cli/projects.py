@@ -52,7 +52,7 @@ def serve(
     scenario
         Over HTTP, start this task at once, print what an agent needs, and grade it at the end.
     hints
-        Give that task's hints.
+        Add that task's hints to its prompt.
     watch
         Reload tasks/ and grading/ when they change.
     host
@@ -60,7 +60,7 @@ def serve(
     port
         The port to listen on. With 0, a free one is picked.
     token
-        What the harness must send. By default TRIBRANCH_TOKEN, or a new one that is printed.
+        The token that HTTP clients must send. By default TRIBRANCH_TOKEN, or a new one that is printed.
     output
         Over HTTP, keep the episodes as a run in this folder.
     """

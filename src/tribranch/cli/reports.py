@@ -9,6 +9,7 @@ from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.records import EpisodeResult, Interval, Summary
 from tribranch.runs.store import Run
+from tribranch.verify.report import Verdict
 
 
 def dollars(cost: float | None) -> str:
@@ -68,14 +69,18 @@ def _validation_row(validation: Validation) -> tuple[object, ...]:
     counts = (
         sum(len(getattr(v, kind)) for v in verdicts) for kind in ("fail_to_pass", "twinned", "pass_to_pass")
     )
-    return validation.task, "valid", *counts, ", ".join(v.runner + " (weaker)" * v.weaker for v in verdicts)
+    return validation.task, "valid", *counts, ", ".join(map(_graded_by, verdicts))
+
+
+def _graded_by(verdict: Verdict) -> str:
+    return f"{verdict.runner} (weaker)" if verdict.weaker else verdict.runner
 
 
 def show_outcome(outcome: Outcome) -> None:
     for verdict in outcome.verdicts:
         if not verdict.passed:
             say(tail(verdict.log) + "\n")
-        say(f"{verdict.runner}{' (weaker)' * verdict.weaker}: {verdict.reason}")
+        say(f"{_graded_by(verdict)}: {verdict.reason}")
         if verdict.twinned:
             say(f"Twins{'' if verdict.twins_run else ', not run'}: {some(list(verdict.twinned))}")
         if verdict.discarded:
@@ -95,14 +100,14 @@ def show_run(run: Run, summary: Summary) -> None:
             t.passed,
             t.graded,
             t.errored,
-            "weaker grading" * t.weaker,
+            "weaker grading" if t.weaker else "",
         )
         for name, t in summary.by_task.items()
     )
     table(("task", "mean reward", "passed", "graded", "errored", ""), rows)
     for task, error in summary.failures.items():
         problem(f"{task}, {error.boundary} error", error.message)
-    pending = f", {summary.pending} pending" * bool(summary.pending)
+    pending = f", {summary.pending} pending" if summary.pending else ""
     counts = f"{summary.graded} graded, {summary.errored} errored{pending}"
     say(f"\nmean reward: {estimate(summary.mean_reward, summary.mean_reward_interval)}; {counts}")
     for k, value in summary.pass_at_k.items():

@@ -56,7 +56,7 @@ def view(
 
 
 def compare(a: Path, b: Path, /) -> None:
-    """The paired difference in reward between two runs, and the tasks that flipped.
+    """Compare two runs' rewards on the tasks that both graded, and list those that only one solved.
 
     Parameters
     ----------

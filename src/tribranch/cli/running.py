@@ -46,7 +46,7 @@ def agent_config(
 
 def label(config: AgentConfig) -> str:
     """The agent and its model, as a folder's name."""
-    parts = [config.name] * (config.name != "model") + [config.model or ""]
+    parts = ([config.name] if config.name != "model" else []) + [config.model or ""]
     return re.sub(r"[^\w.-]+", "_", "_".join(parts)).strip("_")
 
 

@@ -28,7 +28,7 @@ def show_mining(miner: "Miner", candidates: int) -> None:
         for reason, (commit, detail) in examples.items():
             problem(f"{commit[:10]} {reason}", f"\n{tail(detail, 60)}\n")
     _show_drops(miner)
-    left = f" {candidates - miner.tried} were not tried." * (miner.tried < candidates)
+    left = f" {candidates - miner.tried} were not tried." if miner.tried < candidates else ""
     say(f"\nNew tasks in tasks/: {len(miner.written)}, from {candidates} candidates.{left}")
     if miner.dropped:
         say("To see why a commit was dropped: tribranch mine --why COMMIT")
@@ -57,7 +57,7 @@ def show_preview(miner: "Miner", found: "list[tuple[Candidate, TaskFile]]") -> N
 
 def show_why(drops: "dict[str, Drop]") -> None:
     for commit, drop in drops.items():
-        say(f"{commit[:10]} ({drop.subject}) {drop.reason}." + f"\n{drop.detail}" * bool(drop.detail))
+        say(f"{commit[:10]} ({drop.subject}) {drop.reason}." + (f"\n{drop.detail}" if drop.detail else ""))
 
 
 def show_mutation(mutator: "Mutator") -> None:
