@@ -12,7 +12,7 @@ from tribranch.repo.mirror import Mirror
 from tribranch.runtime import interpreters
 from tribranch.runtime.recipes import Node, Python
 from tribranch.runtime.recipes.base import Evidence
-from tribranch.runtime.recipes.python_repairs import lacking
+from tribranch.runtime.recipes.python.repairs import lacking
 from tribranch.task.task import Trees
 from tribranch.verify.conventions import usual_command
 

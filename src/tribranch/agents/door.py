@@ -134,7 +134,7 @@ class _Call:
             wants_usage = self._wire.name != "chat" or (asked.get("stream_options") or {}).get(
                 "include_usage"
             )
-            query = "?beta=true" * ("beta" in request.query_params)
+            query = "?beta=true" if "beta" in request.query_params else ""
             exchange = Exchange(self._wire, asked, headers, query, self._forward)
             await self._gateway.call(exchange)
         except MALFORMED as error:

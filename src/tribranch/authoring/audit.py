@@ -97,7 +97,7 @@ class _Auditor:
                 )
                 yield Finding(kind="empty_prompt", detail=detail)
             # While a test is flaky, what a changed submission earns proves nothing.
-            checks = (self._cheats, self._text_only, self._hunks, self._needs) * (not flaky)
+            checks = () if flaky else (self._cheats, self._text_only, self._hunks, self._needs)
             for check in (self._leaks, *checks):
                 async for finding in check(verifier, fix):
                     yield finding
@@ -157,7 +157,8 @@ class _Auditor:
                 )
                 yield Finding(
                     kind="cheat",
-                    detail=f"With {name} in {some(list(changes))}, no fix earns {reward:g}. {remedy}",
+                    detail=f"A submission that mends nothing earns {reward:g}, with {name} in {some(list(changes))}. "
+                    + remedy,
                 )
 
     async def _text_only(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
@@ -208,7 +209,8 @@ class _Auditor:
                     detail=f"The hidden tests need the {need.kind} `{need.word}`, which golden introduces in "
                     f"{need.path}, and which the prompt does not give. Add this to the prompt:\n{need.statement}",
                 )
-            private += [need.word] * need.is_private
+            if need.is_private:
+                private.append(need.word)
         for word in private:
             yield Finding(
                 kind="private_part",

@@ -104,7 +104,7 @@ class Evidence:
         """Those of these texts that some file of the baseline holds."""
         if not (patterns := "\n".join(text for text in texts if text.isprintable())):
             return set()
-        options = ("-hoIF" + "w" * as_words, "-f", "-", self.trial.trees.baseline)
+        options = ("-hoIF" + ("w" if as_words else ""), "-f", "-", self.trial.trees.baseline)
         found = git(self.mirror.path, "grep", *options, stdin=patterns.encode(), allow=1)
         return set(found.decode(errors="replace").split("\n"))
 
@@ -124,4 +124,4 @@ def _part_of_format(node: ast.expr) -> str:
     if not isinstance(node, ast.FormattedValue):
         return str(getattr(node, "value", ""))
     word: str = (WORD.findall(ast.unparse(node.value)) or [""])[-1]
-    return "{" + word + "!r" * (node.conversion == ord("r")) + "}"
+    return "{" + word + ("!r" if node.conversion == ord("r") else "") + "}"

@@ -142,7 +142,7 @@ def _revisions(mirror: Mirror, span: Span) -> list[str]:
     for flag, word, hour in (("--since", span.since, "00:00"), ("--until", span.until, "23:59:59")):
         # git reads any word as some date, so a word that is no date must be a ref.
         if word and _DATE.fullmatch(word):
-            limits.append(f"{flag}={word}" + f" {hour}" * bool(re.fullmatch(r"\d{4}-\d\d-\d\d", word)))
+            limits.append(f"{flag}={word}" + (f" {hour}" if re.fullmatch(r"\d{4}-\d\d-\d\d", word) else ""))
         elif word:
             commit = _resolved(
                 mirror, word, f"{flag} takes a date such as 2024-01-31 or '6 months ago', or a ref"

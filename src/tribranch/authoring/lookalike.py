@@ -34,7 +34,7 @@ def lookalike(evidence: Evidence, failing: Failing) -> Example | None:
         files: Changes = {at.path: File(evidence.written.read(at.path).mode, data)}
         after = trial.run(trial.golden.changes, golden, orders, files)
         cases = [case for case in after.results if trial.runner.family(case) == failing.family]
-        if after.broken or not cases or not {*cases} <= {*after.having("passed")}:
+        if after.broken or not cases or not {*cases} <= after.passed:
             continue
         before = trial.run({}, golden, orders, files)
         failed = [case for case in cases if before.result(case, after).status != "passed"]

@@ -213,4 +213,4 @@ def _is_word_of(word: str, text: str) -> bool:
 
 def _indented(text: str) -> str:
     lines = text.strip().splitlines()[:30]
-    return "\n\n" * bool(lines) + "\n".join(f"  > {line}".rstrip() for line in lines)
+    return ("\n\n" if lines else "") + "\n".join(f"  > {line}".rstrip() for line in lines)

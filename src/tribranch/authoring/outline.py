@@ -63,7 +63,7 @@ def sort_of(function: Function) -> str:
         "staticmethod": "static method",
         "contextmanager": "context manager",
     }
-    words = ["async"] * isinstance(function, ast.AsyncFunctionDef) + [
+    words = (["async"] if isinstance(function, ast.AsyncFunctionDef) else []) + [
         sort for mark, sort in sorts.items() if mark in above
     ]
     return f"The {' '.join(words)} " if words else ""

@@ -71,7 +71,7 @@ class Brief:
         """What can be seen to be wrong without running anything."""
         unstated = (need for need in self.needs if not (need.is_guessable or need.is_stated_in(prompt)))
         return [
-            *["It does not say what is wrong."] * self.is_empty(prompt),
+            *(["It does not say what is wrong."] if self.is_empty(prompt) else []),
             *(f"It leaves out `{need.word}`, which the tests need." for need in unstated),
             *(
                 f"It quotes the fix: `{line}`"
@@ -115,7 +115,7 @@ class Brief:
         parts = list(dict.fromkeys(shown.values())) or [
             f"Now it fails with `{_first_line(now)}`."
         ] * _is_crash(now)
-        closing = ["Other inputs of the same kind must work too."] * bool(shown)
+        closing = ["Other inputs of the same kind must work too."] if shown else []
         return _section("## What happens", [*parts, *closing], "\n\n")
 
 

@@ -4,10 +4,13 @@ import json
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from tribranch.errors import UsageError
+from pydantic import BaseModel, ValidationError
 
+from tribranch.errors import UsageError, explain
+
+M = TypeVar("M", bound=BaseModel)
 MAX_FILE_BYTES = 1 << 30
 MAX_DEPTH = 50
 _NOT_SPACE = re.compile(r"\S")
@@ -36,6 +39,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
+
+
+def read_toml_as(kind: type[M], path: Path, what: str) -> M:
+    """`what` names the sort of file, for the error."""
+    try:
+        return kind.model_validate(read_toml(path))
+    except ValidationError as error:
+        raise UsageError(f"Bad {what} {path}: {explain(error, kind.model_fields)}") from None
 
 
 def read_json_rows(path: Path) -> list[dict[str, Any]]:

@@ -299,7 +299,7 @@ class Episode:
 
         Once the agent is done, the command sees the agent's files, and the programs that were there before it.
         """
-        variables = ["/usr/bin/env", *programs.NO_GIT_PROGRAMS] * self._frozen
+        variables = ["/usr/bin/env", *programs.NO_GIT_PROGRAMS] if self._frozen else []
         argv = [*variables, "/usr/bin/timeout", "-k", "1", f"{timeout:f}", "/bin/bash", "-c", command]
         return self._queue(lambda: run(self._open().sandbox, argv, timeout=timeout + 5)).result()
 

@@ -40,7 +40,7 @@ def rollouts(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
             }
         )
     losses = ["Images are left out. For token ids and log probabilities, see `export tokens`."]
-    return rows, losses + [f"{unscored} episodes have no reward, and are left out."] * bool(unscored)
+    return rows, losses + ([f"{unscored} episodes have no reward, and are left out."] if unscored else [])
 
 
 def _messages(step: Step) -> list[dict[str, Any]]:

@@ -36,7 +36,7 @@ def runtime_of(row: dict[str, Any], name: str) -> Runtime | None:
         return None
     # SWE-bench's images have their Python in a conda environment, which only their own script activates.
     script = re.search(r"conda activate ([\w.-]+)", str(row.get("eval_script") or ""))
-    conda = script[1] if script else "testbed" * ("sweb.eval" in image)
+    conda = script[1] if script else ("testbed" if "sweb.eval" in image else "")
     variables = {"PATH": f"/opt/miniconda3/envs/{conda}/bin:$PATH"} if conda else {}
     return Runtime(name=name, image=image.strip(), variables=variables)
 

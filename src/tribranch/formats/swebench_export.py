@@ -60,8 +60,8 @@ def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[
         "eval_type": "pass_and_fail",
         "tribranch": verifier.suite.model_dump(mode="json", exclude_none=True),
     }
-    losses = ["its other suites of tests"] * bool(others) + ["results test by test"] * (
-        runner not in _PARSERS
+    losses = (["its other suites of tests"] if others else []) + (
+        ["results test by test"] if runner not in _PARSERS else []
     )
     if task.runtime.name != DEFAULT:
         losses.append(f"its runtime, {task.runtime.name}, which your image must hold")

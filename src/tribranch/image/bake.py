@@ -115,7 +115,7 @@ def _write_launcher(settings: Settings, has_repository: bool) -> None:
         lines.append(f'[ -n "${name}" ] || export {name}={shlex.quote(text)}')
     lines.append(
         f"export {PREFIX}SANDBOX=uid {PREFIX}MIRRORS={REPOSITORY}/{MIRRORS}"
-        + f" {PREFIX}REPO={REPOSITORY}" * has_repository
+        + (f" {PREFIX}REPO={REPOSITORY}" if has_repository else "")
     )
     launcher = Path(PRIVATE, "tribranch")
     launcher.write_text("\n".join([*lines, f'exec {sys.executable} -P -m tribranch "$@"', ""]))

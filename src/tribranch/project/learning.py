@@ -20,9 +20,9 @@ async def task_of(env: Environment, call: ScenarioCall) -> tuple[Task, list[str]
     if source := env.find(call.scenario).source:
         task = await in_thread(source.resolve, env.workspaces)
         prompt = task.statement(hints=bool(call.args.get("hints_enabled")))
-        return task.model_copy(update={"prompt": prompt, "hints": ()}), losses + [_PREPARED] * bool(
-            task.before
-        )
+        if task.before:
+            losses.append(_PREPARED)
+        return task.model_copy(update={"prompt": prompt, "hints": ()}), losses
     async with env.episode(call.scenario, **call.args) as episode:
         prepared, outcome = await episode.finish(), await episode.grade()
     if not episode.suites:
@@ -32,7 +32,7 @@ async def task_of(env: Environment, call: ScenarioCall) -> tuple[Task, list[str]
     return _as_played(env, episode), [
         *_custom_graders(episode),
         *losses,
-        *[_PREPARED] * bool(prepared.changes),
+        *([_PREPARED] if prepared.changes else []),
     ]
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import tomli_w
-from pydantic import AliasChoices, Field, ValidationError, field_validator, model_validator
+from pydantic import AliasChoices, Field, field_validator, model_validator
 
 from tribranch.base import cache
 from tribranch.base.record import Record
-from tribranch.base.text import read_bytes, read_toml
+from tribranch.base.text import read_bytes, read_toml_as
 from tribranch.episode.scenario import TaskSource
-from tribranch.errors import TaskError, UsageError, explain
+from tribranch.errors import TaskError
 from tribranch.repo import patches
 from tribranch.repo.mirror import Mirror
 from tribranch.settings import Seconds
@@ -97,10 +97,7 @@ class TaskFile(Record):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate(read_toml(path))
-        except ValidationError as error:
-            raise UsageError(f"Bad task file {path}: {explain(error, cls.model_fields)}") from None
+        return read_toml_as(cls, path, "task file")
 
     def source(self, path: Path) -> "FileSource":
         """`path` is where this file lies. It gives the task's id, and the folder of its patches."""

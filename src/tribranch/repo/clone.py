@@ -103,7 +103,7 @@ class Clone:
             raise
 
     def _discard_if_damaged(self) -> None:
-        gaps = ["--missing=allow-any"] * (self.path / partial.GAPS).exists()
+        gaps = ["--missing=allow-any"] if (self.path / partial.GAPS).exists() else []
         try:
             git(self.path, "--git-dir=.", "rev-list", "--quiet", "--objects", "--no-walk", *gaps, "--all")
             if (self.path / _SUSPECT).exists():

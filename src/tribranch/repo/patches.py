@@ -105,4 +105,4 @@ def _may_name(headers: bytes, path: str) -> bool:
 
 def _likely_cause(patch: bytes) -> str:
     is_utf16 = patch.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return " (it was saved as UTF-16; write it with `git diff --output=FILE`)" * is_utf16
+    return " (it was saved as UTF-16; write it with `git diff --output=FILE`)" if is_utf16 else ""

@@ -63,7 +63,7 @@ def describe_runtimes(env: Environment) -> dict[str, str]:
 def describe_agent(env: Environment, agent: AgentConfig, program: str | None) -> dict[str, str]:
     """The module of a user's own agent, and those beside it or in the project that it has imported."""
     found = {f"{_AGENTS_CODE}its program": program[:12]} if program else {}
-    pending = [sys.modules.get(agent.name.partition(":")[0])] * (":" in agent.name)
+    pending = [sys.modules.get(agent.name.partition(":")[0])] if ":" in agent.name else []
     folders = [env.settings.root, *(Path(m.__file__).parent for m in pending if m and m.__file__)]
     while pending:
         file = Path(getattr(module := pending.pop(), "__file__", None) or "/")
@@ -165,4 +165,8 @@ async def _changed(
         for ref, old in (*vars(earlier.trees).items(), ("baseline", earlier.baseline))
         if getattr(trees, ref, None) != old
     }
-    return [*["the scenario"] * is_new_scenario, *sorted(changed), *["the prompt"] * is_new_prompt]
+    return [
+        *(["the scenario"] if is_new_scenario else []),
+        *sorted(changed),
+        *(["the prompt"] if is_new_prompt else []),
+    ]

@@ -96,7 +96,10 @@ def _method(name: str, description: str | None, schema: dict[str, Any]) -> Calla
     described = "".join(
         f"\n    {key}: {' '.join(field.get('description', key).split())}" for key, field in fields.items()
     )
-    method.__name__, method.__doc__ = name, (description or name) + f"\n\nArgs:{described}" * bool(fields)
+    method.__name__, method.__doc__ = (
+        name,
+        (description or name) + (f"\n\nArgs:{described}" if fields else ""),
+    )
     method.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
     vars(method)["__signature__"] = inspect.Signature([own, *parameters])

@@ -31,7 +31,7 @@ class _Packer:
         self.steps: list[tuple[str, str, str, str]] = []
         self._base, self._project = base, project
         self._bound: set[tuple[str, str]] = set()
-        self._defined: dict[int, bool] = {}
+        self._defined: set[int] = set()
 
     def bind(self, scope: str, name: str, value: Any) -> None:
         """Make `name` mean `value` in the child's copy of a module."""
@@ -61,7 +61,7 @@ class _Packer:
     def _define(self, definition: Any) -> None:
         if id(definition) in self._defined:
             return
-        self._defined[id(definition)] = True
+        self._defined.add(id(definition))
         try:
             source = _source(definition)
         except (OSError, TypeError) as error:

@@ -69,9 +69,9 @@ class Calibration:
         old = self._trial.workspaces.mirror.tree(self._trial.trees.baseline)
         for path in [path for path in wanted if path in old and not is_code(path)][:_MAX_DOUBTFUL]:
             without = self._baseline_with(tuple(other for other in report.borrowed if other != path))
-            if not without.broken and {*report.having("passed")} - {*without.having("passed")}:
+            if not without.broken and report.passed - without.passed:
                 report = without
-        if report.borrowed and {*golden.having("passed")} <= {*report.having("passed")}:
+        if report.borrowed and golden.passed <= report.passed:
             return self._baseline_with(())
         return report
 
@@ -93,7 +93,7 @@ class Calibration:
         """The protected tests that pass on golden and not on the baseline, going by one run of each."""
         golden, baseline = self.report("golden"), self.report("the baseline")
         incidental = of_goldens_source(golden, baseline, self._trial.runner.family)
-        mended = {*golden.having("passed")} - {
+        mended = golden.passed - {
             *baseline.having("passed"),
             *self._trial.unprotected(golden),
             *incidental,
@@ -115,7 +115,7 @@ class Calibration:
         That is its id, unless the id varies: `test_token[9f3a]` is set aside as `test_token`.
         """
         reports = [self.report(side, number) for number in range(runs)]
-        passed = [set(report.having("passed")) for report in reports]
+        passed = [report.passed for report in reports]
         return {
             test: test if all(test in report.results for report in reports) else test.partition("[")[0]
             for test in set.union(*passed) - set.intersection(*passed)

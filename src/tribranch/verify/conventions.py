@@ -79,7 +79,7 @@ def usual_command(test_files: list[str], mirror: Mirror, commit: str) -> str | N
 
 
 def pytest_command(tree: Tree) -> str:
-    return "PYTHONPATH=src " * has_src_layout(tree) + DEFAULT_COMMAND
+    return ("PYTHONPATH=src " if has_src_layout(tree) else "") + DEFAULT_COMMAND
 
 
 def _own_script(files: list[str], source: Commit) -> str | None:

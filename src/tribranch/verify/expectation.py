@@ -44,7 +44,7 @@ def of_goldens_source(golden: Report, baseline: Report, family: Callable[[str], 
     sound = {family(test) for test in baseline.results} - {
         test for test in baseline.having("failed") if family(test) == test
     }
-    mended = {*golden.having("passed")} - {*baseline.having("passed")}
+    mended = golden.passed - baseline.passed
     found = {test for test in mended if test not in baseline.results and family(test) in sound}
     return found if mended - found and not baseline.broken else set()
 

@@ -97,7 +97,7 @@ class Verifier(Trial):
         return self.run(changes, self.expectation.golden, Orders(only=only))
 
     def _mends(self, report: Report) -> bool:
-        return not report.broken and {*self.expectation.fail_to_pass} <= {*report.having("passed")}
+        return not report.broken and {*self.expectation.fail_to_pass} <= report.passed
 
     def _notes(self) -> tuple[str, ...]:
         notes, expected = [], self.expectation

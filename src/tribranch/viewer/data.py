@@ -84,8 +84,8 @@ def episode(run: Run, task: str, number: int) -> dict[str, Any]:
     texts = {}
     for name, file in (("diff", "patch.diff"), ("log", "tests.log")):
         data = (folder.path / file).read_bytes() if (folder.path / file).exists() else b""
-        texts[name] = data[:_MOST_BYTES].decode(errors="replace") + f"\n[cut short: see {file}]" * (
-            len(data) > _MOST_BYTES
+        texts[name] = data[:_MOST_BYTES].decode(errors="replace") + (
+            f"\n[cut short: see {file}]" if len(data) > _MOST_BYTES else ""
         )
     steps = trajectory.steps if trajectory else ()
     return dict(

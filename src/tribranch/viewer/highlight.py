@@ -31,8 +31,8 @@ def lines_of(path: str, text: str) -> list[Line]:
     for token, value in lex(text, _lexer(path, text)):
         kind = next((name for family, name in _KINDS.items() if is_token_subtype(token, family)), "")
         for number, part in enumerate(value.split("\n")):
-            lines += [[""]] * bool(number)
-            lines[-1] += [(kind, part)] * bool(part)
+            lines += [[""]] if number else []
+            lines[-1] += [(kind, part)] if part else []
     return lines
 
 
@@ -51,7 +51,9 @@ def diff_of(file: FixedFile) -> list[Line]:
                 else [("removed", "- ", old[a:b]), ("added", "+ ", new[c:d])]
             )
             shown += [[kind, ("comment", mark), *line[1:]] for kind, mark, lines in sides for line in lines]
-    return shown[:_MOST_LINES] + [["hunk", ("", "The rest is left out.")]] * (len(shown) > _MOST_LINES)
+    return shown[:_MOST_LINES] + (
+        [["hunk", ("", "The rest is left out.")]] if len(shown) > _MOST_LINES else []
+    )
 
 
 def _lexer(path: str, text: str) -> Lexer:

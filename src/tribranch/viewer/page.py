@@ -34,7 +34,7 @@ def render(page: Literal["runs", "tasks"], data: dict[str, Any] | None = None) -
     )
     script = common + own
     policy = f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; base-uri 'none'"
-    policy += "; form-action 'none'" + "; connect-src 'self'" * (data is None)
+    policy += "; form-action 'none'" + ("; connect-src 'self'" if data is None else "")
     return _PAGE.format(
         policy=policy, style=style, script=script, data=json.dumps(data).replace("<", "\\u003c")
     )

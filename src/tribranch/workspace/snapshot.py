@@ -87,7 +87,7 @@ class Snapshot:
         return [
             *_ALWAYS_IGNORED,
             *("/" + as_glob(name) for name in self.keep),
-            *["/target/"] * ("Cargo.toml" in self.entries),
+            *(["/target/"] if "Cargo.toml" in self.entries else []),
         ]
 
     def _init(self, folder: Path) -> None:

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from tribranch.agents.config import Api
 from tribranch.base import cache
 from tribranch.base.package import PACKAGE
 from tribranch.base.record import Record
-from tribranch.base.text import read_toml
-from tribranch.errors import UsageError, explain
+from tribranch.base.text import read_toml_as
+from tribranch.errors import UsageError
 from tribranch.sandbox.base import SYSTEM_PATH
 
 _SYSTEM = [folder for folder in SYSTEM_PATH.split(":") if "local" not in folder]
@@ -40,10 +40,7 @@ class Program(Record):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate(read_toml(path))
-        except ValidationError as error:
-            raise UsageError(f"In {path}: {explain(error, cls.model_fields)}") from None
+        return read_toml_as(cls, path, "agent file")
 
 
 def files(root: Path) -> dict[str, Path]:

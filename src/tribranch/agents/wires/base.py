@@ -75,7 +75,9 @@ class Wire(ABC):
                 yield "a file given by its URL"
             for key, inner in part.items():
                 if key in ("content", "output", "source", "file") or key.endswith("_url"):
-                    parts += inner if isinstance(inner, list) else [inner] * isinstance(inner, dict)
+                    parts += (
+                        inner if isinstance(inner, list) else ([inner] if isinstance(inner, dict) else [])
+                    )
 
     @abstractmethod
     def tuned(self, request: Json, config: AgentConfig) -> Json:

@@ -194,7 +194,7 @@ class Mutator:
                 made = _Made(drafts.with_prompt(made.task, prompt), made.brief, made.files)
             found[mutant] = made
             if mutant.kind in self.kinds and len(wanted()) <= room:
-                advance(self._path(mutant).stem + " is there already" * (not made))
+                advance(self._path(mutant).stem + (" is there already" if not made else ""))
 
         try:
             await each(batch, one, at_once)

@@ -56,7 +56,7 @@ class Survey:
             ways = (Orders(trace=True, observe=True, backwards=backwards) for backwards in (False, True))
             self.report, self._again = threads.map(self._run, ways)
         family, reports = self.trial.runner.family, (self.report, self._again)
-        passed = [{*report.having("passed")} for report in reports]
+        passed = [report.passed for report in reports]
         unsteady = {
             test if all(test in r.results for r in reports) else family(test)
             for test in passed[0] ^ passed[1]

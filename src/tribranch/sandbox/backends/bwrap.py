@@ -153,7 +153,13 @@ class Bubblewrap:
         installing = layout.role == "setup"
         network = installing or layout.limits.network
         argv = [self._program, "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--hostname", "sandbox"]
-        argv += ["--as-pid-1", "--new-session", "--cap-drop", "ALL", *["--unshare-net"] * (not network)]
+        argv += [
+            "--as-pid-1",
+            "--new-session",
+            "--cap-drop",
+            "ALL",
+            *(["--unshare-net"] if not network else []),
+        ]
         if self._root:
             argv += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP"]
         else:

@@ -136,7 +136,7 @@ def _require(program: str) -> None:
 def _skopeo(verb: str, *flags: str, source: str, to: str | None = None, cwd: Path | None = None) -> bytes:
     _require("skopeo")
     policy = [] if any(path.expanduser().exists() for path in _POLICIES) else ["--insecure-policy"]
-    plain = [f"--{'src-' * bool(to)}tls-verify=false"] * bool(_LOOPBACK.match(source))
+    plain = [f"--{'src-' * bool(to)}tls-verify=false"] if _LOOPBACK.match(source) else []
     argv = ["skopeo", *policy, verb, *flags, *plain, source, *filter(None, [to])]
     done = on_host(*argv, cwd=cwd, timeout=_SECONDS if to else 300, check=False)
     if done.exit_code:

@@ -176,7 +176,7 @@ class _Checks:
         elif owner in self._source.imports:
             sources = [self._importer(self._source, owner)]
         else:
-            sources = [self._source] * (owner == name)
+            sources = [self._source] if owner == name else []
         found = [(s, function) for s in sources if s for function in s.functions.get(name, ())]
         if len(found) != 1 or self._depth >= _MAX_HELPER_DEPTH or not _runs_when_called(found[0][1]):
             return None
