@@ -133,17 +133,6 @@ async def test_a_test_that_fails_only_when_it_runs_alone_is_not_fail_to_pass(pro
     assert (task.fail_to_pass, task.ignore_tests) == (("tests/test_order.py::test_oblong",), ())
 
 
-@pytest.mark.anyio
-async def test_a_file_of_which_no_test_runs_is_left_out_of_later_tasks(project, tmp_path):
-    repo = repository(tmp_path / "repo", START | {"tests/test_nothing.py": ""})
-    commit(repo, {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS}, "Multiply")
-    test = "import shapes.solid\ndef test_it(): assert shapes.solid.SIDES == 6\n"
-    commit(repo, {"shapes/solid.py": "SIDES = 6\n", "tests/test_solid.py": test}, "Add cubes")
-    miner = Miner(project.load(repo=str(repo)), None)
-    await miner.run(miner.choose(), 1, print)
-    assert TaskFile.read(miner.written[1]).test_files == ("tests/test_new.py", "tests/test_old.py")
-
-
 def chosen(repo, **span):
     miner = Miner(Project(repo.parent / f"project-{uuid.uuid4().hex}", repo=str(repo)).load(), None)
     found = miner.preview(miner.choose(Span(**span)))

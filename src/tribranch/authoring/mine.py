@@ -13,7 +13,7 @@ from tribranch.authoring import MAX_SIZE, drafts, messages
 from tribranch.authoring.dropped import Drop, Dropped, Drops
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.history import Candidate, Span, candidates
-from tribranch.authoring.older import OlderTests
+from tribranch.authoring.older import older_tests
 from tribranch.authoring.prompts import Brief
 from tribranch.authoring.screening import InOrder, Screening, Steadiness, what_failed
 from tribranch.authoring.triage import Triage
@@ -60,7 +60,7 @@ class Miner:
         self._workspaces = self.env.workspaces.of(self.repo)
         self._folder = self.env.settings.root / "tasks"
         self._triage = Triage(self._workspaces, self._folder, self.max_size)
-        self._older, self._steadiness, self._crew = OlderTests(), Steadiness(), Crew()
+        self._steadiness, self._crew = Steadiness(), Crew()
 
     def choose(self, span: Span | None = None) -> list[Candidate]:
         """Nothing is run."""
@@ -163,7 +163,6 @@ class Miner:
     def _verify(self, task: TaskFile, screening: Screening, own: Verifier) -> tuple[TaskFile, Brief, int]:
         self._triage.check_new(task.commit or "")
         verifier, whole = self._with_older_tests(task, screening, own)
-        self._older.note(verifier, whole)
         self._steadiness.note(whole)
         baseline = InOrder(verifier, whole, screening.mended()).report("the baseline")
         unsteady = self._steadiness.doubtful(verifier, whole, screening.report("golden"))
@@ -198,7 +197,7 @@ class Miner:
     ) -> tuple[Verifier, Report]:
         """A whole run of golden. Other test files join it, unless they break it or change what was found."""
         wider = self._verifier(
-            task.model_copy(update={"test_files": (*own.suite.test_files, *self._older.of(own))})
+            task.model_copy(update={"test_files": (*own.suite.test_files, *older_tests(own))})
         )
         for verifier in (wider, own) if wider.suite.command != own.suite.command else (own,):
             whole = verifier.calibration.report("golden")

@@ -4,6 +4,7 @@ It changes no test's behaviour. It makes pytest carry on after a failure, and it
 of the environment before any test can start a pytest of its own.
 """
 
+import gc
 import os
 import runpy
 import unittest
@@ -72,6 +73,9 @@ class Reporter:
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         if exitstatus in RAN_TO_THE_END:
             self.channel.end(session.config.pluginmanager.get_plugins())
+            # Every result is in. On a large suite, collecting garbage on the way out takes a quarter of the run.
+            if hasattr(gc, "freeze"):
+                gc.freeze()
 
 
 # The session opens now, before a conftest.py can import submitted code. A worker of pytest-xdist
