@@ -44,7 +44,7 @@ class Parts:
         return dict(line.split() for line in listing.decode().splitlines())
 
     def of(self, tree: Tree, pointers: dict[str, str]) -> dict[str, Entry]:
-        """What takes the place of each pin and pointer that can be filled, outer ones first."""
+        """The entry to put in place of each submodule and LFS pointer whose content we have, outer ones first."""
         with self._lock:
             return self._fill(tree, pointers, [self._place], "")
 
@@ -104,7 +104,7 @@ class Parts:
             log.warning(message, repo=without_credentials(self._source or str(self._repository)))
 
     def gather(self, tips: list[str]) -> dict[str, str]:
-        """The refs of every part that this history needs and can have. Any commit of it may become a task's."""
+        """The refs of every part that this history needs and can have. A task may use any of its commits."""
 
         def history(*options: str) -> str:
             # The history of a partial clone may break off. What was read until then still counts.

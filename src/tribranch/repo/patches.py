@@ -14,7 +14,7 @@ _PART = re.compile(rb"(?m)^[-+](Subproject commit [0-9a-f]{40,64}|oid sha256:[0-
 
 
 def keep(mirror: Mirror, parent: str, changes: Changes) -> str:
-    """A commit in the mirror, for a tree of a task that is in no branch."""
+    """Commit changes in the mirror, for a task whose tree is on no branch."""
     return mirror.make(mirror.whole(parent), changes) if changes else parent
 
 
@@ -49,9 +49,9 @@ def _is_plain(data: bytes) -> bool:
 
 
 def as_written(patch: bytes) -> bytes:
-    """Undo what an editor or a spreadsheet does to a patch as a whole. git's own header has no CR."""
+    """Undo what an editor or a spreadsheet does to a whole patch: a BOM, CRLF line ends, a trimmed end."""
     patch = patch.removeprefix(b"\xef\xbb\xbf")
-    if patch.partition(b"\n")[0].endswith(b"\r"):
+    if patch.partition(b"\n")[0].endswith(b"\r"):  # git's own header has no CR.
         patch = patch.replace(b"\r\n", b"\n")
     # A binary hunk ends in an empty line, which trimming removes.
     ending = b"\n\n" if b"\nGIT binary patch\n" in patch.rpartition(b"diff --git ")[2] else b"\n"
@@ -63,11 +63,13 @@ def parse(mirror: Mirror, base: str, patch: bytes, *, lenient: bool = False) -> 
 
     `lenient` is for a task's own patches. Their context lines may differ in white space, for Anvil's
     patches have lost their CRs. And they may move a submodule's pin or an LFS pointer, which a
-    submission may not, since that has us fetch what it names.
+    submission may not, since we would then fetch whatever it names.
     """
     if not patch.strip():
         return {}
-    options = ["--cached", "--whitespace=nowarn", *["--ignore-whitespace"] * lenient]
+    options = ["--cached", "--whitespace=nowarn"]
+    if lenient:
+        options.append("--ignore-whitespace")
     moves_parts = lenient and bool(_PART.search(patch))
     start = mirror.original(base) if moves_parts else mirror.whole(base)
     # In a throwaway repository, so that submissions never pile up in the mirror.
@@ -76,7 +78,7 @@ def parse(mirror: Mirror, base: str, patch: bytes, *, lenient: bool = False) -> 
         try:
             git(repository, "apply", *options, stdin=patch)
         except GitError as error:
-            # The patch is blamed only if the files that it names can be read.
+            # This raises first if a file that the patch names cannot be read, which is not the patch's fault.
             headers = b"\n".join(re.findall(rb"(?m)^(?:diff|---) .*", patch))
             mirror.read(
                 {path: entry for path, entry in mirror.tree(base).items() if _may_name(headers, path)}
@@ -99,7 +101,7 @@ def _filled(mirror: Mirror, parent: str, changes: dict[str, File | Entry | None]
 
 
 def _may_name(headers: bytes, path: str) -> bool:
-    """git quotes a path that is not ASCII."""
+    """git quotes a path that is not ASCII, so any such path may be among those named."""
     return not path.isascii() or path.encode() in headers
 
 

@@ -30,7 +30,7 @@ class Repositories:
             return self._mirrors[repo]
 
     def pin(self, period: object | None) -> None:
-        """See `Clone.period`."""
+        """Set `Clone.period` on every mirror, present and future."""
         with self._lock:
             self._period = period
             for mirror in self._mirrors.values():
@@ -49,7 +49,7 @@ class Repositories:
             pack(self.mirror(repo), folder / cache.key(repo))
 
     def unless_own(self, repo: str | None) -> str | None:
-        """A repository from the command line, as a task file names it: not at all if it is the project's."""
+        """How a task file should name a repository from the command line. None if it is the project's own."""
         own = self._settings.repo and absolute(self._settings.repo, self._settings.root)
         given = repo and absolute(repo, Path())
         return without_credentials(given) if given and given != own else None

@@ -11,7 +11,7 @@ from tribranch.repo.git import GitTimeout, git
 
 TOKEN = "CODING_GITHUB_TOKEN"
 PATIENCE = 15.0
-"""Seconds in which a server that a task can do without must begin to answer."""
+"""Seconds to wait for a first answer from a server that a task can do without, such as a submodule's."""
 _SILENT_FOR = 600
 _HELPER = f'!f() {{ echo username=x-access-token; echo "password=${TOKEN}"; }}; f'
 _SERVER = re.compile(r"(?:([\w+.-]+)://(?:[^/?#]*@)?|[\w.-]+@)(\[[\da-fA-F:.]+\]|[\w.-]+)(:\d+)?")

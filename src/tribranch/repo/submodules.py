@@ -124,15 +124,8 @@ class Fetcher:
         if tree not in self._copied:
             # Neighbouring pins share most of their files.
             wanted = lines([tree, *(f"^{earlier}" for earlier in self._copied[-8:])])
-            git(
-                self._into,
-                "pack-objects",
-                "-q",
-                "--revs",
-                "objects/pack/pack",
-                stdin=wanted,
-                variables=seeing,
-            )
+            command = ["pack-objects", "-q", "--revs", "objects/pack/pack"]
+            git(self._into, *command, stdin=wanted, variables=seeing)
             self._copied.append(tree)
         return tree
 
@@ -149,7 +142,7 @@ class Fetcher:
         raise GitError("It lacks the commit.")
 
     def _fetches(self, clone: Path, url: str, pin: str) -> Iterator[None]:
-        """Pauses before each further trip to the server, which is only made if the commit is still missing."""
+        """Fetch in steps: nothing, all branches and tags, then the commit. The caller stops once it has the commit."""
 
         def fetch(*refspecs: str) -> None:
             ask_source(clone, _FETCH, url, refspecs, self._token, variables=_RESTRICTED, timeout=LONG)

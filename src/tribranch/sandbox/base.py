@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from tribranch.sandbox.process import Process
 
 Role = Literal["agent", "tests", "build", "setup"]
-"""Only "setup" has network of its own right. "build" is for building a submission."""
+""""setup" installs dependencies, and always has the network. "build" builds a submission."""
 AGENT_UID = 1000
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 GIT_IDENTITY = "[user]\nname = Agent\nemail = agent@localhost\n"
@@ -56,20 +57,24 @@ class Layout:
 
     @property
     def shown(self) -> dict[str, Path]:
-        """All that is shown of the host on top of the backend's own."""
+        """`python` and `mounts` together, by their places inside."""
         return {**({str(self.python): self.python} if self.python else {}), **self.mounts}
+
+    @property
+    def has_network(self) -> bool:
+        return self.role == "setup" or self.limits.network
 
 
 @dataclass
 class Quotas:
     held: dict[str, str] = field(default_factory=dict)
-    """Each of "memory", "processors", "processes" and "disk" that is limited, with the means."""
+    """Each of "memory", "processors", "processes" and "disk" that is limited, and how: "cgroup", say."""
     is_disk_full: bool = False
     """Whether the sandbox wrote more than it may. Its processes were ended then."""
     fault: str | None = None
-    """Set if its processes were ended for the machine's lack of room, and not for its own excess."""
+    """The error to report if its processes were ended because the machine's disk was nearly full."""
     in_our_hands: threading.Lock = field(default_factory=threading.Lock)
-    """Held while we read the agent's files, when no watcher may end the processes that do so."""
+    """Held while we read the agent's files, so that the disk watcher does not end the reading process."""
     ran_out_of_memory: Callable[[], bool] = lambda: False
     """Whether a process was ended for the memory that the sandbox used."""
 
@@ -137,15 +142,22 @@ def variables(layout: Layout, path: str) -> dict[str, str]:
 
 
 def image_variables(entries: Sequence[str] | None) -> dict[str, str]:
-    """An image's `Env`, which always gives a PATH."""
+    """An image's `Env` as a dict, with the system's PATH if it sets none."""
     return {"PATH": SYSTEM_PATH} | dict(entry.partition("=")[::2] for entry in entries or ())
 
 
-def bounds(limits: Limits, *, processes: bool = True) -> str:
-    """Bash that bounds a process and its children, and offers them to the OOM killer first."""
-    flags = ["-c 0", f"-f {limits.max_file_mb << 10}", *[f"-u {limits.max_processes}"] * processes]
+def prologue(layout: Layout, *, limit_processes: bool = True) -> str:
+    """Bash to run before each process: set its limits, offer it to the OOM killer first, and enter the workspace."""
+    flags = ["-c 0", f"-f {layout.limits.max_file_mb << 10}"]
+    if limit_processes:
+        flags.append(f"-u {layout.limits.max_processes}")
     commands = [*(f"ulimit {flag}" for flag in flags), "echo 1000 >/proc/self/oom_score_adj"]
-    return f"{{ {'; '.join(commands)}; }} 2>/dev/null"
+    return f"{{ {'; '.join(commands)}; }} 2>/dev/null; cd {shlex.quote(layout.workdir)} 2>/dev/null"
+
+
+def as_user(uid: int) -> list[str]:
+    """setpriv's flags for becoming this user, with no other group."""
+    return [f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
 
 
 def network_variables() -> dict[str, str]:
@@ -154,8 +166,7 @@ def network_variables() -> dict[str, str]:
 
 
 def site_packages(python: Path) -> list[Path]:
-    """What to cover of a host's Python, for it may hold a later release of the package under test."""
-    is_an_agents = (python / "pyvenv.cfg").exists()
-    return (
-        [] if is_an_agents else sorted({path.resolve() for path in python.glob("lib/python3*/site-packages")})
-    )
+    """The folders of a host's Python to hide, since they may hold a later release of the package under test."""
+    if (python / "pyvenv.cfg").exists():  # An agent's own virtual environment, which needs its packages.
+        return []
+    return sorted({path.resolve() for path in python.glob("lib/python3*/site-packages")})

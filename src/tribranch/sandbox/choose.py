@@ -1,4 +1,4 @@
-"""Picking a backend. Nothing falls back to weaker isolation, and the choice is always said."""
+"""Picking a backend. Nothing falls back to weaker isolation, and the choice is logged."""
 
 import os
 import resource
@@ -14,7 +14,6 @@ from tribranch.errors import SandboxError
 from tribranch.sandbox.backends import engine
 from tribranch.sandbox.backends.bwrap import Bubblewrap
 from tribranch.sandbox.backends.container import Containers
-from tribranch.sandbox.backends.engine import FOLDER_LABEL
 from tribranch.sandbox.backends.images import Image
 from tribranch.sandbox.backends.uid import SeparateUsers
 from tribranch.sandbox.base import Abilities, Backend
@@ -99,7 +98,7 @@ def choose(
     if settings.sandbox == "modal":
         log.info("Using Modal.", sandbox="modal")
         return _modal(settings, find_root())
-    why = {}
+    details = {}
     if settings.sandbox != "bwrap":
         try:
             name = find_image() if find_image else settings.image
@@ -107,23 +106,24 @@ def choose(
         except (engine.NoEngine, engine.NoImage) as error:
             if settings.sandbox == "docker":
                 raise
-            why = {
-                "why": "no Docker engine answers"
-                if isinstance(error, engine.NoEngine)
-                else "no image is built"
-            }
+            no_engine = isinstance(error, engine.NoEngine)
+            details["why"] = "no Docker engine answers" if no_engine else "no image is built"
         else:
             log.info("Using Docker.", sandbox="docker", image=name)
             return _containers(settings, image)
     backend = _embedded(settings, root := find_root())
-    log.info("Using the embedded sandbox.", sandbox=backend.name, **why | ({"image": root} if root else {}))
+    if root:
+        details["image"] = root
+    log.info("Using the embedded sandbox.", sandbox=backend.name, **details)
     return backend
 
 
 def _on_image(settings: Settings, name: str) -> Backend:
-    """`auto` takes Docker for an image that Docker has."""
+    """The backend for a runtime's own image. With `auto`, that is Docker if Docker has the image."""
     if settings.sandbox == "uid":
-        raise SandboxError(f"This task's runtime has the image {name!r}, which cannot run inside another.")
+        raise SandboxError(
+            f"This task's runtime has the image {name!r}, which cannot run inside another image."
+        )
     if settings.sandbox == "modal":
         return _modal(settings, name)
     if settings.sandbox == "docker" or (settings.sandbox == "auto" and engine.local_image(name)):
@@ -155,8 +155,7 @@ def _image(name: str | None) -> dict[str, Any]:
 
 
 def _containers(settings: Settings, image: dict[str, Any]) -> Backend:
-    labels = engine.labels(image)
-    if settings.setup and settings.image and FOLDER_LABEL not in labels:
+    if settings.setup and settings.image and engine.FOLDER_LABEL not in engine.labels(image):
         log.warning("`setup` is not run on an image that was built elsewhere.")
     engine.remove_leftovers()
     return Containers(settings, image)

@@ -112,7 +112,7 @@ class Process:
                     yield self._streams[descriptor], chunk
             if self.status is None and (left <= 0 or (cancel and cancel.is_set())):
                 return
-        # A daemon may keep the pipes open for ever, so take what they hold and wait for no end.
+        # A daemon may keep the pipes open for ever, so take what they hold now, and do not wait for them to close.
         for descriptor, stream in list(self._streams.items()):
             if chunk := self._take(descriptor, 1 << 20):
                 yield stream, chunk
@@ -125,7 +125,7 @@ class Process:
         raise anyio.EndOfStream
 
     async def transmit(self, data: bytes) -> None:
-        """As `send`, for such a caller. It waits until all has gone out."""
+        """Like `send`, for a caller on the event loop. Waits until all the data has gone out."""
         self.send(data)
         while self._unsent and self._stdin is not None:
             await anyio.wait_writable(self._stdin)
@@ -172,7 +172,7 @@ def run(
     stdout: Sink | None = None,
     cancel: threading.Event | None = None,
 ) -> CommandResult:
-    """Run a command to its end. After a timeout it is the caller's to end the command or the sandbox."""
+    """Run a command to its end. After a timeout it is still running, and the caller must end it or the sandbox."""
     out, err = Output(limit), Output(limit)
     sinks = {Stream.STDOUT: stdout or out, Stream.STDERR: err}
     with sandbox.spawn(argv) as process:
@@ -180,7 +180,7 @@ def run(
         for stream, chunk in process.read(timeout, cancel):
             sinks[stream].write(chunk)
     if process.status != 0:
-        sandbox.control(":")
+        sandbox.control(":")  # Raises if the failure was the death of the sandbox.
     return CommandResult(
         Exit.TIMED_OUT if process.status is None else process.status, out.printed(), err.printed()
     )
@@ -189,7 +189,7 @@ def run(
 def housekeep(
     sandbox: Sandbox, what: str, script: str, stdin: bytes = b"", stdout: Sink | None = None
 ) -> None:
-    """Run a script of the engine's own, with the system's programs and none from the workspace."""
+    """Run one of our own scripts, with the system's programs and none from the workspace."""
     argv = ["/bin/bash", "-c", f"export PATH={SYSTEM_PATH} LC_ALL=C; {script}"]
     done = run(sandbox, argv, timeout=900, stdin=stdin, stdout=stdout)
     if done.status != 0:

@@ -118,7 +118,7 @@ class Shell:
         self._keeper, self._ready = None, False
 
     def _wake(self, output: Output) -> None:
-        """Have a bash waiting for a command, with as much of its predecessor's state as works."""
+        """Make sure that a bash is waiting for a command. A new one gets the last one's state, if that loads."""
         if self._ready:
             self._listen(None, output, 0)
             if self._ended is None:

@@ -12,7 +12,7 @@ _PRIVATE_PART = "RUN mkdir -m 700 /srv/tribranch"
 
 
 def toolchain(root: Path, base_image: str | None = None) -> str:
-    """The project's Dockerfile up to where the engine begins, or a dataset's less its own files."""
+    """A project's Dockerfile up to where it adds Tribranch, or a dataset's without the steps that need its files."""
     if (root / DOCKERFILE).exists() or not (root / "Dockerfile").exists():
         source = root / DOCKERFILE if (root / DOCKERFILE).exists() else TEMPLATE / DOCKERFILE
         head, found, _ = read_text(source).partition(_PRIVATE_PART)
@@ -27,10 +27,5 @@ def toolchain(root: Path, base_image: str | None = None) -> str:
     ]
     if base_image:
         steps = [f"FROM {base_image}" if step.upper().startswith("FROM ") else step for step in steps]
-    return "\n".join(
-        [
-            *steps,
-            "RUN python3 -c 'import ensurepip' || (apt-get update && apt-get install -y python3-venv)",
-            "",
-        ]
-    )
+    steps.append("RUN python3 -c 'import ensurepip' || (apt-get update && apt-get install -y python3-venv)")
+    return "\n".join(steps) + "\n"

@@ -22,7 +22,7 @@ MAX_LISTING_BYTES = 256 << 20
 MAX_PATH = 2048
 
 Listing = frozenset[bytes]
-"""A line for each file and link. Whatever is done to one changes its line, for ctime cannot be set."""
+"""A line for each file and link. Any change to one changes its line, which includes the ctime that no user can set."""
 
 
 class TooLarge(Exception):
@@ -40,7 +40,7 @@ class Listed(NamedTuple):
 
 
 def listing(sandbox: Sandbox, skip: Sequence[str], folder: str | None = None) -> Listing:
-    """List the workspace or another folder, first taking back any permission that hides a part of it."""
+    """List the workspace or another folder, first restoring any permissions that were removed to hide a part of it."""
     workdir = shlex.quote(folder or sandbox.layout.workdir)
     unlock = shlex.split("( -type d ! -perm -700 -o -type f ! -perm -400 ) -exec chmod u+rwX {} ; ,")
     script = (
@@ -87,21 +87,19 @@ def fetch(sandbox: Sandbox, paths: list[str]) -> Iterator[tuple[str, File]]:
         f"cd {shlex.quote(sandbox.layout.workdir)} && tar -c --hard-dereference --no-recursion --null -T -"
     )
     with cache.scratch() as scratch, (scratch / "files.tar").open("w+b") as saved:
-        housekeep(sandbox, "read the submission", script, join([f"./{path}" for path in paths]), saved)
+        housekeep(sandbox, "read the submission", script, _names(paths), saved)
         saved.seek(0)
         with tarfile.open(fileobj=saved, mode="r:") as archive:
             for member in archive:
                 if member.issym():
                     yield member.name[2:], File(LINK, os.fsencode(member.linkname))
                 elif content := archive.extractfile(member):
-                    yield (
-                        member.name[2:],
-                        File(EXECUTABLE if member.mode & 0o100 else REGULAR, content.read()),
-                    )
+                    mode = EXECUTABLE if member.mode & 0o100 else REGULAR
+                    yield member.name[2:], File(mode, content.read())
 
 
 def changed(before: Listing, after: Listing) -> tuple[dict[str, int], set[str]]:
-    """The size of each file that was written between two listings, and the files that went."""
+    """The size of each file that was written between two listings, and the files that were deleted."""
     written = dict(map(Listed.parse, after - before))
     return written, {Listed.parse(line).path for line in before - after} - written.keys()
 
@@ -112,9 +110,7 @@ def download(sandbox: Sandbox, folder: str, paths: Iterable[str], destination: P
     script = f"cd {shlex.quote(folder)} && tar -c --format=gnu --ignore-failed-read --null -T -"
     with cache.scratch() as scratch:
         with (scratch / "files.tar").open("wb") as saved:
-            housekeep(
-                sandbox, "save what was installed", script, join([f"./{path}" for path in paths]), saved
-            )
+            housekeep(sandbox, "save what was installed", script, _names(paths), saved)
         on_host(
             "tar", "-xf", scratch / "files.tar", "--no-same-owner", "--no-same-permissions", "-C", destination
         )
@@ -126,7 +122,7 @@ def lay(sandbox: Sandbox, changes: Changes) -> None:
     """Write these files into the workspace, and delete those that are None."""
     if not changes:
         return
-    deleted = join([f"./{path}" for path, file in changes.items() if file is None])
+    deleted = _names(path for path, file in changes.items() if file is None)
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as packer:
         for path, file in changes.items():
@@ -137,6 +133,11 @@ def lay(sandbox: Sandbox, changes: Changes) -> None:
         prune = 'rm -rf -- "$@" && { dirname -z -- "$@" | sort -zu | xargs -0 rmdir -p -- 2>/dev/null; :; }'
         housekeep(sandbox, "delete files", f"{enter} && xargs -0 bash -c {shlex.quote(prune)} bash", deleted)
     housekeep(sandbox, "write files", f"{enter} && tar -xm", archive.getvalue())
+
+
+def _names(paths: Iterable[str]) -> bytes:
+    """Input for tar or xargs. With `./` before it, no path is taken for an option."""
+    return join([f"./{path}" for path in paths])
 
 
 def _member(path: str, file: File) -> tuple[tarfile.TarInfo, io.BytesIO | None]:

@@ -57,7 +57,7 @@ class _Link:
             return int((await self._frame())[1])
         except anyio.EndOfStream:
             raise SandboxError(
-                "An agent in the sandbox reaches its model through python3, and there is none."
+                "The sandbox has no python3, which an agent inside it needs to reach its model."
             ) from None
 
     async def carry(self) -> None:

@@ -1,1 +1,1 @@
-"""The ways to make a sandbox: bubblewrap, Docker, and separate users inside an image."""
+"""The ways to make a sandbox: bubblewrap, Docker, Modal, and separate users inside an image."""

@@ -13,7 +13,7 @@ from tribranch.settings import HOME
 
 
 def archives(layout: Layout, filled: Set[str] = frozenset()) -> Iterator[BinaryIO]:
-    """In order. `filled` names the places that have their files already."""
+    """The archives, in the order to unpack them. Places in `filled` have their files already, and are left out."""
     places = [place for place in (HOME, layout.workdir) if place not in filled]
     links = {path: f"{layout.workdir}/{to}" for path, to in layout.copies.items() if to}
     if places or links:
@@ -40,7 +40,7 @@ def open_folder(path: str) -> bytes:
 
 
 def packed(places: dict[Path, str]) -> Path:
-    """An archive in the cache, with each of these at its place. All in it is the agent's."""
+    """An archive in the cache, with each host path at its place inside, and owned by the agent."""
     name = cache.key(places, [source.stat().st_ctime_ns for source in places])
     return cache.entry("archives", name, partial(_pack, places), few_files=True) / "tree.tar"
 

@@ -33,8 +33,9 @@ from tribranch.sandbox.base import (
     AGENT_UID,
     Abilities,
     Layout,
-    bounds,
+    as_user,
     network_variables,
+    prologue,
     variables,
 )
 from tribranch.sandbox.process import Process
@@ -43,13 +44,7 @@ from tribranch.settings import Settings
 from tribranch.task.runtime import Limits, Runtime
 
 _PIPES = "/run/tribranch"
-_AS_AGENT = [
-    f"--reuid={AGENT_UID}",
-    f"--regid={AGENT_UID}",
-    "--clear-groups",
-    "--inh-caps=-all",
-    "--bounding-set=-all",
-]
+_AS_AGENT = [*as_user(AGENT_UID), "--inh-caps=-all", "--bounding-set=-all"]
 _MISSING = (
     "bubblewrap is not installed. Install it with `sudo apt-get install bubblewrap` (Debian, Ubuntu), "
     "`sudo dnf install bubblewrap` (Fedora) or `sudo pacman -S bubblewrap` (Arch)."
@@ -99,10 +94,11 @@ class Bubblewrap:
             process, supervisor = stack.enter_context(self._start(layout, scratch, folders, group))
             counts_apart = not self._root or _counts_processes_apart()
             sandbox = BubblewrapSandbox(
-                layout, supervisor, scratch / "pipes", bounds(layout.limits, processes=counts_apart)
+                layout, supervisor, scratch / "pipes", prologue(layout, limit_processes=counts_apart)
             )
             sandbox.written = folders.written
-            sandbox.quotas.held |= {"processes": "rlimit"} if counts_apart else {}
+            if counts_apart:
+                sandbox.quotas.held["processes"] = "rlimit"
             _hold(stack, sandbox, group, process)
             stack.enter_context(sandbox.within_its_disk(folders))
             yield sandbox
@@ -150,44 +146,42 @@ class Bubblewrap:
                 deadline.cancel()
 
     def _arguments(self, layout: Layout, scratch: Path, folders: Folders) -> list[str]:
-        installing = layout.role == "setup"
-        network = installing or layout.limits.network
         argv = [self._program, "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--hostname", "sandbox"]
-        argv += [
-            "--as-pid-1",
-            "--new-session",
-            "--cap-drop",
-            "ALL",
-            *(["--unshare-net"] if not network else []),
-        ]
+        argv += ["--as-pid-1", "--new-session", "--cap-drop", "ALL"]
+        if not layout.has_network:
+            argv.append("--unshare-net")
         if self._root:
             argv += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP"]
         else:
             argv += ["--unshare-user", "--uid", str(AGENT_UID), "--gid", str(AGENT_UID)]
-        argv += self._view.below(layout, network=network)
+        argv += self._view.below(layout)
         argv += ["--proc", "/proc", *shield.covers(scratch / "empty"), "--dev", "/dev"]
         for target, name in folders.places.items():
             argv += [*parents(target), "--bind", str(scratch / name), target]
-        argv += self._view.above(layout, scratch / "workspace", network=network)
+        argv += self._view.above(layout, scratch / "workspace")
         argv += [*parents(_PIPES), "--ro-bind", str(scratch / "pipes"), _PIPES]
         argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
         environment = self._view.variables | variables(layout, self._view.variables["PATH"])
-        for name, value in (environment | (network_variables() if installing else {})).items():
+        if layout.role == "setup":
+            environment |= network_variables()
+        for name, value in environment.items():
             argv += ["--setenv", name, value]
         return argv
 
     def _dropping_privileges(self) -> list[str]:
         """The commands between bubblewrap and the supervisor."""
         program = self._view.program
-        drop = [*program("setpriv"), "--pdeathsig", "KILL", *_AS_AGENT * self._root]
-        if self._root and _counts_processes_apart():
-            drop += [*program("unshare"), "--map-current-user"]
+        drop = [*program("setpriv"), "--pdeathsig", "KILL"]
+        if self._root:
+            drop += _AS_AGENT
+            if _counts_processes_apart():
+                drop += [*program("unshare"), "--map-current-user"]
         # A server that was started in the background ignores SIGINT, and would pass that on to every test.
         return [*drop, *program("env"), "--default-signal"]
 
 
 def _hold(stack: ExitStack, sandbox: Supervised, group: cgroups.Group, process: int) -> None:
-    """Hold the sandbox to its memory and its processors, by the best means that there are."""
+    """Hold the sandbox to its memory and its processors, by a cgroup where there is one."""
     quotas, limits = sandbox.quotas, sandbox.layout.limits
     if "memory" in group.folders:
         quotas.held["memory"], quotas.ran_out_of_memory = "cgroup", group.ran_out_of_memory
@@ -201,7 +195,7 @@ def _hold(stack: ExitStack, sandbox: Supervised, group: cgroups.Group, process: 
 
 
 def _preparing(folders: Folders, first: list[str]) -> list[str]:
-    """Mounts live in a namespace of their own, so they end with the sandbox."""
+    """The command that runs `first`, mounts the overlays and starts bubblewrap. The mounts end with the sandbox."""
     is_root = os.geteuid() == 0
     # `volatile` spares a sync of the whole disk at unmount.
     extra = "volatile,redirect_dir=on" if is_root else "volatile,userxattr"
@@ -226,9 +220,8 @@ def _can_overlay(cache_root: Path) -> bool:
     with cache.scratch() as scratch:
         (scratch / "lower").mkdir()
         probe = Layout("/probe", Runtime.of(settings), Limits.of(settings), scratch / "lower")
-        if not (
-            found := _succeeds([*_preparing(Folders(probe, scratch, overlay=True), []), "true"], scratch)
-        ):
+        found = _succeeds([*_preparing(Folders(probe, scratch, overlay=True), []), "true"], scratch)
+        if not found:
             log.warning(_NO_OVERLAY)
     return found
 
@@ -236,9 +229,9 @@ def _can_overlay(cache_root: Path) -> bool:
 class BubblewrapSandbox(Supervised):
     """The supervisor starts each process, on named pipes in a folder that only the host can change."""
 
-    def __init__(self, layout: Layout, supervisor: Supervisor, pipes: Path, bounds: str) -> None:
-        super().__init__(layout, supervisor, bounds)
-        self._pipes = pipes
+    def __init__(self, layout: Layout, supervisor: Supervisor, pipes: Path, prologue: str) -> None:
+        super().__init__(layout, supervisor)
+        self._pipes, self._prologue = pipes, prologue
         self._numbers = itertools.count()
 
     def spawn(self, argv: Sequence[str]) -> Process:
@@ -255,12 +248,12 @@ class BubblewrapSandbox(Supervised):
                 on_failure.callback(os.close, ends[-1])
             inside = f"{_PIPES}/{number}"
             self.control(
-                f"{{ echo >&3; {self.bounds}; cd {shlex.quote(self.layout.workdir)} 2>/dev/null; "
+                f"{{ echo >&3; {self._prologue}; "
                 f"{{ (exec {shlex.join(argv)} 2>&4 3>&- 4>&-); }} 4>&2 2>/dev/null; echo $? >&3; }} "
                 f"<{inside}.in >{inside}.out 2>{inside}.err 3>{inside}.status & disown"
             )
             if not _wait_readable(ends[3], 60):
-                raise SandboxError("The sandbox does not start processes.")
+                raise SandboxError("The sandbox did not start a process within 60 s.")
             os.read(ends[3], 1)
             on_failure.pop_all()
         stdin, stdout, stderr, status = ends

@@ -1,11 +1,10 @@
-"""The Docker backend: the engine stays on the host, and drives one container for each sandbox.
+"""The Docker backend: Tribranch stays on the host, and drives one container for each sandbox.
 
 The image needs only bash and the GNU file tools. Trees come from the host, and replace whatever
 the image has in the workspace.
 """
 
 import os
-import shlex
 import shutil
 import socket
 import struct
@@ -39,16 +38,16 @@ from tribranch.sandbox.base import (
     TOOLS,
     Abilities,
     Layout,
-    bounds,
     image_variables,
     network_variables,
+    prologue,
     site_packages,
     variables,
 )
 from tribranch.sandbox.process import CHUNK, Process, housekeep, run
 from tribranch.settings import HOME, Settings
 
-# With another group than the agent's, process 1 can kill its processes, and they cannot open its pipes.
+# The agent's user, so that process 1 can kill its processes, but another group, so that they cannot open its pipes.
 _SUPERVISOR_USER = f"{AGENT_UID}:65534"
 
 
@@ -59,10 +58,10 @@ class Containers:
     def __init__(self, settings: Settings, image: dict[str, Any]) -> None:
         self._image, self._setup_network = image, settings.build_network or "default"
         self.identity = cache.key(image["RootFS"], image["Config"].get("Env"))
-        self._path = image_variables(image["Config"].get("Env"))["PATH"]
+        is_ours, path = FOLDER_LABEL in labels(image), image_variables(image["Config"].get("Env"))["PATH"]
+        self._path = f"{TOOLS}/bin:{path}" if is_ours else path
         self._shares: bool | None = None
-        self._ours = FOLDER_LABEL in labels(image)
-        self.abilities = Abilities(uses_image=True, preinstalled=not self._ours)
+        self.abilities = Abilities(uses_image=True, preinstalled=not is_ours)
 
     @contextmanager
     def open(self, layout: Layout) -> Iterator["Container"]:
@@ -70,7 +69,7 @@ class Containers:
             yield container
 
     def _shares_folders(self, layout: Layout) -> bool:
-        """Whether the engine can mount overlays on the cache, whose files the agent then owns. That is tried once."""
+        """Whether Docker can mount an overlay on the cache that the agent can write to. It is tried once."""
         if sys.platform != "linux" or os.geteuid() not in (0, AGENT_UID):
             return False
 
@@ -99,10 +98,8 @@ class Containers:
         with ExitStack() as stack:
             # An empty volume covers what an image has in the workspace, which may be the whole history, and
             # fills faster than a container's own layer.
-            mounts, folders = (
-                [{"Type": "volume", "Target": layout.workdir, "VolumeOptions": {"NoCopy": True}}],
-                None,
-            )
+            mounts = [{"Type": "volume", "Target": layout.workdir, "VolumeOptions": {"NoCopy": True}}]
+            folders = None
             if shares:
                 scratch = stack.enter_context(cache.scratch())
                 folders = Folders(layout, scratch, overlay=layout.role != "setup")
@@ -110,7 +107,7 @@ class Containers:
             container = self._create(layout, mounts)
             stack.callback(_remove, container)
             # Docker mounts the volumes for each copy, and a volatile overlay can be mounted only once. So files go
-            # in after the start. But the cover of /root takes on the mode that /root has before it.
+            # in after the start. /root is opened before it, since the tmpfs that covers /root inherits its mode.
             with talking("start a container (the image needs /bin/bash)") as engine:
                 if _leads_through_root(layout):
                     engine.put_archive(container, "/", open_folder("/root"))
@@ -119,9 +116,7 @@ class Containers:
                 engine.start(container)
                 for files in archives(layout, {layout.workdir} if shares else set()):
                     engine.put_archive(container, "/", files)
-            sandbox = Container(
-                layout, Supervisor(channel), container, bounds(layout.limits, processes=False)
-            )
+            sandbox = Container(layout, Supervisor(channel), container)
             if folders:
                 sandbox.written = folders.written
                 stack.enter_context(sandbox.within_its_disk(folders))
@@ -131,7 +126,7 @@ class Containers:
         from docker.types import LogConfig
 
         limits = layout.limits
-        environment = variables(layout, f"{TOOLS}/bin:" * self._ours + self._path)
+        environment = variables(layout, self._path)
         network = "default" if limits.network else "none"
         if layout.role == "setup":
             environment |= {
@@ -139,10 +134,12 @@ class Containers:
             }
             network = self._setup_network
         covered = {PRIVATE: "ro,mode=0", **{path: "ro" for path, to in layout.copies.items() if to is None}}
-        for target, source in layout.shown.items() if sys.platform == "linux" else ():
-            mounts.append({"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": True})
-            covered |= dict.fromkeys(map(str, site_packages(source)), "ro")
-        covered |= {"/root": "mode=755"} if _leads_through_root(layout) else {}
+        if sys.platform == "linux":
+            for target, source in layout.shown.items():
+                mounts.append({"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": True})
+                covered |= dict.fromkeys(map(str, site_packages(source)), "ro")
+        if _leads_through_root(layout):
+            covered["/root"] = "mode=755"
         processors = min(limits.max_processors or 0, os.cpu_count() or 1)
         with talking("create a container") as engine:
             created = engine.create_container(
@@ -176,8 +173,8 @@ class Containers:
 
 
 class Container(Supervised):
-    def __init__(self, layout: Layout, supervisor: Supervisor, container: str, bounds: str) -> None:
-        super().__init__(layout, supervisor, bounds)
+    def __init__(self, layout: Layout, supervisor: Supervisor, container: str) -> None:
+        super().__init__(layout, supervisor)
         self._container = container
         share = "cgroup" if layout.limits.max_processors else "an even share"
         self.quotas.held |= {"memory": "cgroup", "processes": "cgroup", "processors": share}
@@ -189,7 +186,7 @@ class Container(Supervised):
 
     def spawn(self, argv: Sequence[str]) -> Process:
         # The process waits for a first line, or its output could vanish into the HTTP client's buffer.
-        start = f'read; {self.bounds}; cd {shlex.quote(self.layout.workdir)} 2>/dev/null; exec "$@"'
+        start = f'read; {prologue(self.layout, limit_processes=False)}; exec "$@"'
         with talking("start a process") as engine:
             user = f"{AGENT_UID}:{AGENT_UID}"
             execution = engine.exec_create(
@@ -210,7 +207,7 @@ def _leads_through_root(layout: Layout) -> bool:
 
 
 def _shared(folders: Folders, scratch: Path, *, volatile: bool) -> list[Any]:
-    """Docker fills a new volume from the image. HOME is one, since an image may have installed things there."""
+    """The mounts of the host's folders. HOME is a volume, so that Docker fills it with what the image has there."""
 
     def volume(target: str, *, fill: bool, **options: str) -> Any:
         driver = {"Name": "local", "Options": options}
@@ -226,7 +223,9 @@ def _shared(folders: Folders, scratch: Path, *, volatile: bool) -> list[Any]:
     mounts = [volume(HOME, fill=True, type="none", o="bind", device=str(scratch / "filled"))]
     for target, name in folders.places.items():
         if name == "workspace" and folders.written:
-            options = f"{folders.options(name, f'{scratch}/')},redirect_dir=on" + ",volatile" * volatile
+            options = f"{folders.options(name, f'{scratch}/')},redirect_dir=on"
+            if volatile:
+                options += ",volatile"
             mounts.append(volume(target, fill=False, type="overlay", device="overlay", o=options))
         elif name != "home":
             mounts.append({"Type": "bind", "Source": str(scratch / name), "Target": target})

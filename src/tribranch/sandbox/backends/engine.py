@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 PRIVATE = "/srv/tribranch"
-"""The one folder of an image that holds tasks, mirror, hidden tests and engine. Only root may enter."""
+"""The one folder of an image that holds tasks, mirror, hidden tests and Tribranch. Only root may enter."""
 FOLDER_LABEL = "tribranch.folder"
 OWNER_LABEL = "tribranch.owner"
 
@@ -41,19 +41,17 @@ def connect() -> APIClient:
         return docker.from_env(timeout=600, max_pool_size=256).api
     except docker.errors.DockerException as error:
         if "Permission denied" in str(error):
-            advice = (
-                "The Docker socket is denied to you. Run `sudo usermod -aG docker $USER`, and log in again."
-            )
-        else:
-            advice = (
-                "No Docker engine answers. Start it (`sudo systemctl start docker`, or open Docker Desktop)."
-            )
-        raise NoEngine(advice) from None
+            raise NoEngine(
+                "You may not use the Docker socket. Run `sudo usermod -aG docker $USER`, and log in again."
+            ) from None
+        raise NoEngine(
+            "No Docker engine answers. Start it (`sudo systemctl start docker`, or open Docker Desktop)."
+        ) from None
 
 
 @contextmanager
 def talking(what: str) -> Iterator[APIClient]:
-    """The client's errors are OSErrors, or its own."""
+    """Gives the client, and turns its errors into a SandboxError that says `what` failed."""
     from docker.errors import DockerException
 
     try:
@@ -73,7 +71,7 @@ def inspect_image(name: str) -> dict[str, Any] | None:
 
 
 def local_image(name: str) -> dict[str, Any] | None:
-    """None also where there is no engine to ask, or the name is none that it could have."""
+    """Like `inspect_image`, but also None if no engine answers, or if Docker rejects the name."""
     with suppress(SandboxError):
         return inspect_image(name)
     return None
@@ -95,7 +93,7 @@ def owner() -> str:
 
 
 def remove_leftovers() -> int:
-    """Remove our containers whose owner is gone: those that it made but never came to start, above all."""
+    """Remove our containers whose owner is gone. Most were created but never started, so nothing ended them."""
     removed = 0
     with talking("remove old containers") as engine:
         for container in engine.containers(all=True, filters={"label": OWNER_LABEL}):

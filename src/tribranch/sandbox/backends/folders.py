@@ -10,7 +10,7 @@ from tribranch.settings import HOME
 
 class Folders:
     def __init__(self, layout: Layout, scratch: Path, *, overlay: bool, home: Path | None = None) -> None:
-        """`home` is what an image has there, which goes below the layers."""
+        """`home` is what an image has in HOME, which goes below the layers."""
         self._scratch, top_first = scratch, layout.layers[::-1]
         self.places = {
             "/tmp": "tmp",
@@ -21,21 +21,18 @@ class Folders:
         }
         """The name of the folder that each place inside shows."""
         self.overlays: dict[str, list[str]] = {}
-        """For each folder that is one, the names of its lower folders."""
+        """For each folder that is an overlay, the names of its lower folders."""
         self.tops: dict[str, Path] = {}
         """Where what is written to each folder lands."""
         self.copied: list[Path] = []
-        """Those that start with files in them."""
-        self._make("home", [*(layer / "home" for layer in top_first), *filter(None, [home])], overlay)
-        self._make(
-            "workspace",
-            [*filter(None, [layout.tree]), *(layer / "workspace" for layer in top_first)],
-            overlay,
-        )
+        """The tops that had files copied into them before the start."""
+        homes = [layer / "home" for layer in top_first] + ([home] if home else [])
+        tree = [layout.tree] if layout.tree else []
+        self._make("home", homes, overlay)
+        self._make("workspace", [*tree, *(layer / "workspace" for layer in top_first)], overlay)
         for name in ("tmp", "shm"):
             self._make(name, [], overlay).chmod(0o1777)
-        homes = [self.tops["home"], *(layer / "home" for layer in layout.layers), *filter(None, [home])]
-        if not any(os.path.lexists(folder / ".gitconfig") for folder in homes):
+        if not any(os.path.lexists(folder / ".gitconfig") for folder in (self.tops["home"], *homes)):
             (self.tops["home"] / ".gitconfig").write_text(GIT_IDENTITY)
             _give(self.tops["home"] / ".gitconfig")
 

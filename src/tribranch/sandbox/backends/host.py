@@ -59,7 +59,7 @@ class HostView:
         self._arguments = self._system()
 
     def entries(self) -> list[Path]:
-        """Those of the cache that a sandbox stands on."""
+        """The cache entries that must stay while a sandbox runs."""
         return [python.cached(), cache.entry("etc", self._etc_name, self._copy_etc)]
 
     def home(self) -> Path | None:
@@ -68,21 +68,19 @@ class HostView:
     def program(self, name: str) -> list[str]:
         return [name]
 
-    def below(self, layout: Layout, *, network: bool) -> list[str]:
+    def below(self, layout: Layout) -> list[str]:
         return []
 
-    def above(self, layout: Layout, workspace: Path, *, network: bool) -> list[str]:
+    def above(self, layout: Layout, workspace: Path) -> list[str]:
         """bubblewrap's arguments that go after the writable folders."""
         tools, etc = self.entries()
-        shown = layout.shown | network_files(network=network, setup=layout.role == "setup")
+        shown = layout.shown | network_files(layout)
         arguments = all_but(etc, "", set(shown))
         arguments += [*self._arguments, *show(tools, TOOLS)]
         for target, source in shown.items():
             if not any(map(Path(target).is_relative_to, self._shown)):
                 arguments += show(source, target)
-        for packages in (found for source in layout.shown.values() for found in site_packages(source)):
-            arguments += covering(packages)
-        return arguments
+        return arguments + covering_packages(layout)
 
     def _copy_etc(self, folder: Path) -> None:
         """One mount costs far less than one for each of its entries."""
@@ -114,12 +112,7 @@ class HostView:
     def _secrets(self) -> list[Path]:
         """Folders to cover where an allowed one happens to hold them, as /usr does /usr/src/app."""
         root, base = self._settings.root, {"base": sys.base_prefix, "platbase": sys.base_prefix}
-        folders = [
-            root,
-            root / (self._settings.repo or "."),
-            cache.folder("python").parent,
-            PACKAGE.parent,
-        ]
+        folders = [root, root / (self._settings.repo or "."), cache.folder("python").parent, PACKAGE.parent]
         folders += [Path(sysconfig.get_path("purelib", vars=variables)) for variables in (None, base)]
         return sorted({folder.resolve() for folder in folders if folder.is_dir()})
 
@@ -150,25 +143,29 @@ def covering(folder: Path | str) -> list[str]:
     return ["--tmpfs", str(folder), "--remount-ro", str(folder)]
 
 
-def network_files(*, network: bool, setup: bool) -> dict[str, Path]:
-    """How this machine finds names, and for `setup` how it reaches its package indexes."""
-    indexes = ["/etc/pip.conf", "/etc/uv/uv.toml", *(os.environ.get(name, "") for name in CERTIFICATES)]
-    paths = ["/etc/resolv.conf"] * network + indexes * setup
+def covering_packages(layout: Layout) -> list[str]:
+    folders = [folder for source in layout.shown.values() for folder in site_packages(source)]
+    return [word for folder in folders for word in covering(folder)]
+
+
+def network_files(layout: Layout) -> dict[str, Path]:
+    """This machine's DNS settings and, for `setup`, the settings and certificates of its package indexes."""
+    paths = ["/etc/resolv.conf"] if layout.has_network else []
+    if layout.role == "setup":
+        paths += ["/etc/pip.conf", "/etc/uv/uv.toml", *(os.environ.get(name, "") for name in CERTIFICATES)]
     return {os.path.abspath(path): Path(path).resolve() for path in paths if os.path.isfile(path)}
 
 
 def all_but(root: Path, folder: str, holes: set[str]) -> list[str]:
-    """A read-only folder can get no new mount point. So one that is to have some is shown entry by entry."""
+    """Show a folder entry by entry, leaving `holes` free, since a read-only mount can get no new mount point."""
     arguments = []
     for item in os.scandir(f"{root}{folder}"):
         if (path := f"{folder}/{item.name}") in holes:
             continue
         if any(hole.startswith(f"{path}/") for hole in holes):
-            arguments += [
-                "--dir",
-                path,
-                *(all_but(root, path, holes) if item.is_dir(follow_symlinks=False) else ()),
-            ]
+            arguments += ["--dir", path]
+            if item.is_dir(follow_symlinks=False):
+                arguments += all_but(root, path, holes)
         elif item.is_symlink():
             arguments += ["--symlink", os.readlink(item.path), path]
         else:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.base.command import on_host
-from tribranch.sandbox.backends.host import all_but, covering, network_files, show
+from tribranch.sandbox.backends.host import all_but, covering, covering_packages, network_files, show
 from tribranch.sandbox.backends.images import Image
-from tribranch.sandbox.base import SYSTEM_PATH, TOOLS, Abilities, Layout, site_packages
+from tribranch.sandbox.base import SYSTEM_PATH, TOOLS, Abilities, Layout
 from tribranch.settings import HOME
 
 _HELPERS = "/run/helpers"
@@ -34,11 +34,10 @@ class ImageView:
         """Old images lack the programs that start a sandbox. So the host's run, on the host's own libraries."""
         return [f"{_HELPERS}/ld.so", "--library-path", _HELPERS, f"{_HELPERS}/{name}"]
 
-    def below(self, layout: Layout, *, network: bool) -> list[str]:
+    def below(self, layout: Layout) -> list[str]:
         """bubblewrap's arguments that go before the writable folders."""
         root = self._image.unpacked() / "rootfs"
-        files = network_files(network=network, setup=layout.role == "setup")
-        files = {path: source for path, source in files.items() if not _is_plain_file(root, path)}
+        files = [path for path in network_files(layout) if not _is_plain_file(root, path)]
         links = {
             path: f"{layout.workdir}/{to}"
             for path, to in layout.copies.items()
@@ -50,20 +49,16 @@ class ImageView:
             *(word for path, to in links.items() for word in ("--symlink", to, path)),
         ]
 
-    def above(self, layout: Layout, workspace: Path, *, network: bool) -> list[str]:
+    def above(self, layout: Layout, workspace: Path) -> list[str]:
         arguments = show(_helpers(), _HELPERS)
-        for target, source in (
-            layout.shown | network_files(network=network, setup=layout.role == "setup")
-        ).items():
+        for target, source in (layout.shown | network_files(layout)).items():
             arguments += show(source, target)
         for path, to in layout.copies.items():
             if to and path.count("/") > 1:
                 arguments += ["--bind", str(workspace / to), path] if layout.tree else covering(path)
             elif not to:
                 arguments += covering(path)
-        return arguments + [
-            w for source in layout.shown.values() for found in site_packages(source) for w in covering(found)
-        ]
+        return arguments + covering_packages(layout)
 
 
 def _is_plain_file(root: Path, path: str) -> bool:

@@ -136,14 +136,16 @@ def _require(program: str) -> None:
 def _skopeo(verb: str, *flags: str, source: str, to: str | None = None, cwd: Path | None = None) -> bytes:
     _require("skopeo")
     policy = [] if any(path.expanduser().exists() for path in _POLICIES) else ["--insecure-policy"]
-    plain = [f"--{'src-' * bool(to)}tls-verify=false"] if _LOOPBACK.match(source) else []
-    argv = ["skopeo", *policy, verb, *flags, *plain, source, *filter(None, [to])]
+    argv = ["skopeo", *policy, verb, *flags]
+    if _LOOPBACK.match(source):
+        argv.append("--src-tls-verify=false" if to else "--tls-verify=false")
+    argv += [source, to] if to else [source]
     done = on_host(*argv, cwd=cwd, timeout=_SECONDS if to else 300, check=False)
     if done.exit_code:
-        advice = " If it is private, run `docker login` or `skopeo login`." * source.startswith("docker:")
-        raise SandboxError(
-            f"Cannot get the image {source.removeprefix('docker://')}: {tail(done.stderr, 1)}{advice}"
-        )
+        message = f"Cannot get the image {source.removeprefix('docker://')}: {tail(done.stderr, 1)}"
+        if source.startswith("docker:"):
+            message += " If it is private, run `docker login` or `skopeo login`."
+        raise SandboxError(message)
     return done.stdout.data
 
 
@@ -165,22 +167,19 @@ def _drop_private(root: Path) -> None:
 
 
 def _add_our_files(root: Path, name: str) -> None:
-    """No link is followed, since from outside it would lead to the host's own files."""
+    """Write our files into the image's /etc. No link is followed, since it would lead to the host's own files."""
     etc = root / "etc"
     if etc.is_symlink() or not any(os.path.lexists(root / path) for path in ("bin/bash", "usr/bin/bash")):
         raise SandboxError(
             f"The image {name} has no /bin/bash, or no /etc. A sandbox needs bash and the GNU tools."
         )
     etc.mkdir(exist_ok=True)
-    for file, ours in (OWN_FILES | {"resolv.conf": ""}).items():
-        theirs = (
-            (etc / file).read_text(errors="replace")
-            if (etc / file).is_file() and not (etc / file).is_symlink()
-            else ""
-        )
-        if file in ("passwd", "group") and theirs:
+    for file_name, ours in (OWN_FILES | {"resolv.conf": ""}).items():
+        file = etc / file_name
+        theirs = file.read_text(errors="replace") if file.is_file() and not file.is_symlink() else ""
+        if file_name in ("passwd", "group") and theirs:
             mine = next(line for line in ours.splitlines() if f":{AGENT_UID}:" in line)
             ours = theirs if f":x:{AGENT_UID}:" in theirs else f"{theirs.rstrip()}\n{mine}\n"
-        (etc / file).unlink(missing_ok=True)
-        (etc / file).write_text(ours)
-        (etc / file).chmod(0o644)
+        file.unlink(missing_ok=True)
+        file.write_text(ours)
+        file.chmod(0o644)

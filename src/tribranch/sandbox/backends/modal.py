@@ -28,8 +28,9 @@ from tribranch.sandbox.base import (
     Abilities,
     Layout,
     Quotas,
-    bounds,
+    as_user,
     image_variables,
+    prologue,
     variables,
 )
 from tribranch.sandbox.process import CHUNK, Process
@@ -49,7 +50,7 @@ _LIFETIME_SECONDS = 24 * 3600
 _FAILURES = (modal.exception.Error, modal.exception.ClientClosed, OSError)
 _BARE = ["env", "-i"]
 """Modal's own variables may hold tokens, and gVisor lets any user read any process's."""
-_AS_AGENT = ["setpriv", f"--reuid={AGENT_UID}", f"--regid={AGENT_UID}", "--clear-groups", "--no-new-privs"]
+_AS_AGENT = ["setpriv", *as_user(AGENT_UID), "--no-new-privs"]
 
 
 @contextmanager
@@ -59,7 +60,7 @@ def _talking(what: str) -> Iterator[None]:
     except modal.exception.AuthError as error:
         raise SandboxError(f"Modal refuses the login. Run `modal setup`. It says: {error}") from None
     except _FAILURES as error:
-        raise SandboxError(f"Modal could not {what}: {error or type(error).__name__}") from None
+        raise SandboxError(f"Modal could not {what}: {str(error) or type(error).__name__}") from None
 
 
 class Modal:
@@ -70,10 +71,8 @@ class Modal:
         """Without an image from a registry, Modal builds one from the project's toolchain."""
         self._recipe = f"FROM {image}\n" if image else toolchain(settings.root) + _with_tools()
         self._tools = "" if image else f"{TOOLS}/bin:"
-        self.identity, self.abilities = (
-            cache.key(self._recipe),
-            Abilities(is_remote=True, preinstalled=bool(image)),
-        )
+        self.identity = cache.key(self._recipe)
+        self.abilities = Abilities(is_remote=True, preinstalled=bool(image))
         self._images: dict[object, modal.Image] = {}
         self._building = threading.Lock()
 
@@ -90,10 +89,7 @@ class Modal:
         key = (layout.workdir, layout.layers, tuple(layout.mounts.items()), tuple(layout.copies.items()))
         with self._building:
             if None not in self._images:
-                file = (
-                    cache.entry("recipes", self.identity, lambda at: _write_recipe(at, self._recipe))
-                    / "Dockerfile"
-                )
+                file = cache.entry("recipes", self.identity, self._write_recipe) / "Dockerfile"
                 self._images[None] = modal.Image.from_dockerfile(file, context_dir=file.parent).entrypoint([])
             if key not in self._images:
                 with self._created(self._images[None], layout) as box, _talking("take a snapshot"):
@@ -106,14 +102,14 @@ class Modal:
 
     @contextmanager
     def _created(self, image: modal.Image, layout: Layout) -> Iterator[modal.Sandbox]:
-        """Modal counts cores, of two processors each. Of a pair, the first is reserved and the second is the limit."""
+        """Modal takes `memory` and `cpu` as (reserved, limit), and counts cores of two processors each."""
         limits, over = layout.limits, threading.Event()
         with _talking("start a sandbox"):
             box = modal.Sandbox.create(
                 *(*_BARE, "/bin/bash", "-c", f"while read -rt {6 * HEARTBEAT_SECONDS}; do :; done"),
                 app=self._app,
                 image=image,
-                block_network=not (limits.network or layout.role == "setup"),
+                block_network=not layout.has_network,
                 timeout=_LIFETIME_SECONDS,
                 memory=(min(512, limits.max_memory_mb), limits.max_memory_mb),
                 cpu=(0.125, max(0.125, limits.max_processors / 2)) if limits.max_processors else None,
@@ -134,6 +130,9 @@ class Modal:
             with suppress(*_FAILURES):
                 box.terminate()
 
+    def _write_recipe(self, folder: Path) -> None:
+        (folder / "Dockerfile").write_text(self._recipe, encoding="utf-8")
+
     @cached_property
     def _app(self) -> modal.App:
         return modal.App.lookup("tribranch", create_if_missing=True)
@@ -144,17 +143,13 @@ class ModalSandbox:
 
     def __init__(self, box: modal.Sandbox, layout: Layout, environment: dict[str, str]) -> None:
         self.layout, self._box = layout, box
-        self.quotas = Quotas(
-            {"memory": "Modal"} | ({"processors": "Modal"} if layout.limits.max_processors else {})
-        )
-        self._entering = [
-            *_AS_AGENT,
-            *_BARE,
-            *(f"{name}={value}" for name, value in environment.items()),
-        ]
+        self.quotas = Quotas({"memory": "Modal"})
+        if layout.limits.max_processors:
+            self.quotas.held["processors"] = "Modal"
+        self._entering = [*_AS_AGENT, *_BARE, *(f"{name}={value}" for name, value in environment.items())]
 
     def spawn(self, argv: Sequence[str]) -> Process:
-        start = f'{bounds(self.layout.limits)}; cd {shlex.quote(self.layout.workdir)} 2>/dev/null; exec "$@"'
+        start = f'{prologue(self.layout)}; exec "$@"'
         with _talking("start a process"):
             process = self._box.exec(*self._entering, "/bin/bash", "-c", start, "bash", *argv, text=False)
         stdin, stdout, stderr, status = (os.pipe() for _ in range(4))
@@ -186,17 +181,13 @@ def _with_tools() -> str:
     )
 
 
-def _write_recipe(folder: Path, recipe: str) -> None:
-    (folder / "Dockerfile").write_text(recipe, encoding="utf-8")
-
-
 def _unpack(box: modal.Sandbox, files: Iterable[BinaryIO]) -> None:
     for file in files:
         _as_root(box, "tar -xpC / --numeric-owner", file)
 
 
 def _as_root(box: modal.Sandbox, script: str, stdin: BinaryIO | None = None) -> bytes:
-    """Only before the agent's first process."""
+    """Call this only before the agent's first process starts."""
     with _talking("prepare a sandbox"):
         process = box.exec("/bin/bash", "-c", script, text=False, timeout=3600)
         if stdin:

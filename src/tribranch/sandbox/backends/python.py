@@ -1,6 +1,6 @@
-"""The Python that a sandbox offers: the engine's interpreter, with pytest and no other package.
+"""The Python that a sandbox offers: Tribranch's own interpreter, with pytest and no other package.
 
-It is assembled from what is installed, so it needs no network. The engine's own packages stay
+It is assembled from what is installed, so it needs no network. Tribranch's own packages stay
 out, since they include newer copies of libraries that tasks are about.
 """
 

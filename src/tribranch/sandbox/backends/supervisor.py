@@ -15,8 +15,8 @@ from tribranch.sandbox.backends.folders import Folders
 from tribranch.sandbox.base import Layout, Quotas
 from tribranch.sandbox.quotas import disk
 
-# Job control, or bash would make its children ignore SIGINT. Traps, since a signal that bash
-# handles is delivered even to process 1.
+# Without job control (`set -m`), bash would make its children ignore SIGINT. The traps are there
+# because a signal that bash handles is delivered even to process 1.
 SUPERVISOR = (
     "/bin/bash",
     "-c",
@@ -43,14 +43,16 @@ class Supervisor:
                         return
             except OSError:
                 pass
-        raise SandboxError("The sandbox died. Something outside it killed it, or the machine ran short.")
+        raise SandboxError(
+            "The sandbox died. It was killed from outside, or the machine ran out of resources."
+        )
 
 
 class Supervised:
-    """A sandbox that has a supervisor. `bounds` is the bash that limits each new process."""
+    """A sandbox that has a supervisor."""
 
-    def __init__(self, layout: Layout, supervisor: Supervisor, bounds: str) -> None:
-        self.layout, self.bounds, self._supervisor = layout, bounds, supervisor
+    def __init__(self, layout: Layout, supervisor: Supervisor) -> None:
+        self.layout, self._supervisor = layout, supervisor
         self.written: Path | None = None
         self.quotas = Quotas()
 

@@ -6,7 +6,6 @@ that the agent owns waits in the root-only folder. All that the tests owned is d
 
 import json
 import os
-import shlex
 import signal
 import subprocess
 import threading
@@ -26,8 +25,9 @@ from tribranch.sandbox.base import (
     Abilities,
     Layout,
     Quotas,
-    bounds,
+    as_user,
     network_variables,
+    prologue,
     variables,
 )
 from tribranch.sandbox.process import Process
@@ -108,14 +108,14 @@ class SeparateUsers:
         path = f"{TOOLS}/bin:{self._image.get('PATH', SYSTEM_PATH)}"
         network = network_variables() if layout.role == "setup" else {}
         environment = self._image | variables(layout, path) | network
-        return UserSandbox(layout, uid, environment, bounds(layout.limits))
+        return UserSandbox(layout, uid, environment)
 
 
 class UserSandbox:
     written: Path | None = None
 
-    def __init__(self, layout: Layout, uid: int, environment: dict[str, str], bounds: str) -> None:
-        self.layout, self._uid, self._environment, self._bounds = layout, uid, environment, bounds
+    def __init__(self, layout: Layout, uid: int, environment: dict[str, str]) -> None:
+        self.layout, self._uid, self._environment = layout, uid, environment
         self.quotas = Quotas()
 
     def spawn(self, argv: Sequence[str]) -> Process:
@@ -123,7 +123,7 @@ class UserSandbox:
         theirs = (stdin[0], stdout[1], stderr[1])
         for descriptor in theirs:
             os.fchown(descriptor, self._uid, self._uid)
-        start = f'{self._bounds}; cd {shlex.quote(self.layout.workdir)} 2>/dev/null; exec "$@"'
+        start = f'{prologue(self.layout)}; exec "$@"'
         child = self._start([start, "bash", *argv], *theirs)
         for descriptor in theirs:
             os.close(descriptor)
@@ -147,15 +147,8 @@ class UserSandbox:
         _end_processes(self._uid)
 
     def _start(self, script: list[str], stdin: int, stdout: int, stderr: int) -> "subprocess.Popen[bytes]":
-        drop = [
-            "/usr/bin/setpriv",
-            f"--reuid={self._uid}",
-            f"--regid={self._uid}",
-            "--clear-groups",
-            "--no-new-privs",
-        ]
         return subprocess.Popen(
-            [*drop, "/bin/bash", "-c", *script],
+            ["/usr/bin/setpriv", *as_user(self._uid), "--no-new-privs", "/bin/bash", "-c", *script],
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,
@@ -166,7 +159,7 @@ class UserSandbox:
 
 
 def _end_processes(uid: int) -> None:
-    """A child that is the user and nothing else kills them all in one system call, which no fork outruns."""
+    """`kill -1`, run as the user, kills all of its processes in one system call, which no fork outruns."""
     while any(_processes(uid)):
         on_host("/bin/sh", "-c", "kill -KILL -1", user=uid, check=False)
         for pid in _processes(uid):
@@ -184,7 +177,10 @@ def _processes(uid: int) -> Iterator[int]:
 
 
 def _belongings(uid: int, places: list[Path]) -> list[Path]:
-    """The places themselves stay. On fuse-overlayfs, one that is made anew while a process is in it goes wrong."""
+    """What is in these places, and the user's files in the shared folders.
+
+    The places themselves are left out: fuse-overlayfs mishandles a folder that is made anew while a process is in it.
+    """
     shared = (path for folder in _SHARED for path in Path(folder).glob("*") if path.lstat().st_uid == uid)
     folders = [place for place in places if place.is_dir() and not place.is_symlink()]
     return [*(path for folder in folders for path in folder.glob("*") if path not in folders), *shared]

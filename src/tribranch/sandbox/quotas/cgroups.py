@@ -37,7 +37,7 @@ class Group:
 
 @contextmanager
 def group(limits: Limits) -> Iterator[Group]:
-    """It has only the controllers that could be had. Leave it once its processes have ended."""
+    """A new cgroup, with those controllers that we may use. Leave the context only after its processes end."""
     made, name = Group(), f"tribranch-{_namespace()}-{os.getpid()}-{next(_numbers)}"
     try:
         for controller, parent in parents().items():
@@ -61,10 +61,10 @@ def _limit(controller: str, folder: Path, limits: Limits) -> None:
             (folder / swap).write_text(most)
     elif limits.max_processors:
         quota = max(1000, round(limits.max_processors * _PERIOD))
-        file, text = (
-            ("cpu.cfs_quota_us", f"{quota}") if is_first_version else ("cpu.max", f"{quota} {_PERIOD}")
-        )
-        (folder / file).write_text(text)
+        if is_first_version:
+            (folder / "cpu.cfs_quota_us").write_text(str(quota))
+        else:
+            (folder / "cpu.max").write_text(f"{quota} {_PERIOD}")
 
 
 @functools.cache
@@ -81,17 +81,19 @@ def parents() -> dict[str, Path]:
     found = {
         name: path for name, path in found.items() if name in ("memory", "cpu") and os.access(path, os.W_OK)
     }
-    for leftover in (
-        path for parent in found.values() for path in parent.glob(f"tribranch-{_namespace()}-*")
-    ):
-        if not Path("/proc", leftover.name.split("-")[2]).exists():
-            with suppress(OSError):
-                leftover.rmdir()
+    for parent in found.values():
+        for leftover in parent.glob(f"tribranch-{_namespace()}-*"):
+            if not Path("/proc", leftover.name.split("-")[2]).exists():
+                with suppress(OSError):
+                    leftover.rmdir()
     return found
 
 
 def _unified(own: Path) -> dict[str, Path]:
-    """A cgroup that holds processes cannot limit children, so ours go beside it, unless that escapes a limit."""
+    """Version 2 lets no cgroup with processes limit its children, so ours go beside this process's own.
+
+    If its own has a limit, none is made, since a sandbox beside it would escape that limit.
+    """
     limits = (own / name for name in ("memory.max", "cpu.max"))
     if own != MOUNT and any(not file.read_text().startswith("max") for file in limits if file.exists()):
         return {}

@@ -15,7 +15,7 @@ from tribranch.sandbox.quotas.watcher import Watcher
 
 _LEAST_SHARE = 64 << 20
 _FAIR_SHARE = 1 << 30
-"""A sandbox that the disk leaves less than this is not to blame for running out."""
+"""If a full disk cuts a sandbox's share to less than this, running out is the machine's fault."""
 _TO_GRADE = 256 << 20
 
 
@@ -56,9 +56,8 @@ def _sizes(folders: list[Path]) -> dict[Path, int]:
     """In a user namespace of its own, `du` also sees into folders that the sandbox has locked."""
     request = b"".join(os.fsencode(folder) + b"\0" for folder in folders)
     for unlocking in ([] if os.geteuid() == 0 else ["unshare", "-Ur"], []):
-        if listing := on_host(
-            *unlocking, "du", "-sk0", "--files0-from=-", input=request, check=False
-        ).stdout.data:
+        listing = on_host(*unlocking, "du", "-sk0", "--files0-from=-", input=request, check=False).stdout.data
+        if listing:
             break
     lines = (line.split(b"\t", 1) for line in listing.split(b"\0")[:-1])
     return {Path(os.fsdecode(path)): int(size) << 10 for size, path in lines}

@@ -21,7 +21,7 @@ Children = Mapping[int, list[int]]
 @dataclass(eq=False)
 class Memory:
     processes: Callable[[Children], Iterable[int]]
-    """The sandbox's, by their ids on the host, given the children of every process."""
+    """Given the children of every process, finds the sandbox's processes, by their ids on the host."""
     megabytes: int
     ran_out: bool = False
 
@@ -45,7 +45,8 @@ def _end_excess(sandboxes: list[Memory]) -> None:
         if sum(resident.get(pid, 0) for pid in processes) > most:
             shares = {pid: _share(pid) for pid in processes}
             while sum(shares.values()) > most:
-                del shares[largest := max(shares, key=shares.__getitem__)]
+                largest = max(shares, key=shares.__getitem__)
+                del shares[largest]
                 sandbox.ran_out = True
                 with suppress(OSError):
                     os.kill(largest, signal.SIGKILL)
