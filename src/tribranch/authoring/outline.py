@@ -37,8 +37,9 @@ def _in_block(block: list[ast.stmt], prefix: str) -> Iterator[tuple[str, ast.AST
 
 
 def parameters(function: Function, *, by_place: bool = False) -> list[str]:
+    """With `by_place`, only those that can be passed by position."""
     given = function.args
-    every = (*given.posonlyargs, *given.args, *given.kwonlyargs * (not by_place))
+    every = given.posonlyargs + given.args + ([] if by_place else given.kwonlyargs)
     return [parameter.arg for parameter in every if parameter.arg not in ("self", "cls")]
 
 
@@ -55,7 +56,7 @@ def signature(name: str, function: Function) -> str:
 
 
 def sort_of(function: Function) -> str:
-    """The words that go before its name, if it is no plain function."""
+    """The words that go before its name, such as `The async class method `. A plain function has none."""
     above = " ".join(map(ast.unparse, function.decorator_list))
     sorts = {
         "property": "property",
@@ -63,9 +64,8 @@ def sort_of(function: Function) -> str:
         "staticmethod": "static method",
         "contextmanager": "context manager",
     }
-    words = (["async"] if isinstance(function, ast.AsyncFunctionDef) else []) + [
-        sort for mark, sort in sorts.items() if mark in above
-    ]
+    words = ["async"] if isinstance(function, ast.AsyncFunctionDef) else []
+    words += [sort for mark, sort in sorts.items() if mark in above]
     return f"The {' '.join(words)} " if words else ""
 
 

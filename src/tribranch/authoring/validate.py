@@ -1,4 +1,4 @@
-"""Validation: no change must fall short, and golden must earn full reward, in real episodes."""
+"""Validation, in real episodes: an empty submission must earn less than 1, and the golden fix must earn 1."""
 
 from tribranch.base.concurrency import in_thread
 from tribranch.base.record import Record
@@ -43,9 +43,8 @@ async def _check(env: Environment, task: ScenarioCall) -> tuple[Outcome | None, 
     if golden.reward < 1:
         raise TaskError(f"Golden earns {golden.reward:g}, not 1.{_shortfall(golden)}")
     for verdict in golden.verdicts:
-        if verdict.suite.twins and (
-            lone := [test for test in verdict.fail_to_pass if test not in verdict.twinned]
-        ):
+        lone = [test for test in verdict.fail_to_pass if test not in verdict.twinned]
+        if verdict.suite.twins and lone:
             notes.append(
                 f"No twin was found for {some(lone)}. Code that the runner imports could fake a pass there."
             )

@@ -9,7 +9,7 @@ from pathlib import Path
 from tribranch.datasets import writing
 from tribranch.datasets.tasks import load_dataset
 from tribranch.errors import TaskError, UsageError
-from tribranch.formats.anvil import TASK_FOLDER, Dataset, Instance
+from tribranch.formats.anvil import COMMIT, INSTANCE_ID, TASK_FOLDER, Dataset, Instance
 from tribranch.repo import patches
 from tribranch.verify.report import Verdict
 
@@ -40,14 +40,11 @@ def check_id(dataset: Dataset, task_id: str) -> None:
 
 def check_tests(tests: bytes) -> None:
     try:
-        functions = [
-            n.name
-            for n in ast.walk(ast.parse(tests))
-            if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)
-        ]
+        tree = ast.parse(tests)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise UsageError(f"The tests are not valid Python: {error}") from None
-    if not any(name.startswith("test") for name in functions):
+    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    if not any(function.name.startswith("test") for function in functions):
         raise UsageError("The tests define no function whose name starts with `test`.")
 
 
@@ -62,9 +59,9 @@ async def measure(dataset: Dataset, draft: Draft, sandbox: str | None) -> Instan
     """The task, with the lists that its tests really give. Raises if it is no valid task."""
     if not draft.problem.strip():
         raise UsageError("The problem statement is empty.")
-    if not re.fullmatch(r"[0-9a-fA-F]{7,64}", draft.base_commit):
+    if not COMMIT.fullmatch(draft.base_commit):
         raise UsageError(f"--base-commit must be a commit's hash, not {draft.base_commit!r}.")
-    if not re.fullmatch(r"\w[^/:\x00-\x1f]*", draft.repo_name):
+    if not INSTANCE_ID.fullmatch(draft.repo_name):
         raise UsageError(
             f"The repository name {draft.repo_name!r} cannot start an instance id. Give --repo-name."
         )

@@ -77,6 +77,6 @@ def _task_dockerfile(instance: Instance, images: str, repo: str) -> bytes:
     path = instance.folder / "Dockerfile"
     if not path.exists():
         return writing.task_dockerfile(images, repo)
-    base = re.escape(writing.tag(f"{repo}.base"))
+    base = re.escape(writing.base_tag(repo))
     ours = rf"(?im)^(\s*FROM\s+(?:--\S+\s+)*)\S+(:{base})(?=\s|$)"
     return re.sub(ours, lambda match: match[1] + images + match[2], read_text(path)).encode()

@@ -76,7 +76,7 @@ def base_of(dataset: Dataset) -> str | None:
 def embedded_root(dataset: Dataset, settings: Settings) -> str | None:
     """The base image, as the embedded sandbox's root. Nothing can be built there, so it must bring its own Python.
 
-    A bare name such as `ubuntu:24.04` asks for no download. With its registry before it, it does.
+    Only a name with a registry, such as `docker.io/library/python:3.12`, is downloaded. `ubuntu:24.04` is not.
     """
     base = base_of(dataset)
     if settings.sandbox == "modal" or not base or not re.match(r"(localhost|[^/]*[.:][^/]*)/", base):

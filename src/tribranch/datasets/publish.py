@@ -26,11 +26,9 @@ async def publish(
     engine.connect()
     instances, repo = convert(dataset, dataset.converted, images), dataset.repository.name
     dockerfiles = dataset.converted / "dockerfiles"
-    context, flags = (
-        dockerfiles / "docker_image_creation" / repo,
-        [f"--platform={platform}", *build.network_flags(settings)],
-    )
-    base = f"{images}:{writing.tag(f'{repo}.base')}"
+    context = dockerfiles / "docker_image_creation" / repo
+    flags = [f"--platform={platform}", *build.network_flags(settings)]
+    base = f"{images}:{writing.base_tag(repo)}"
     await in_thread(
         build.build, base, context, context / "Dockerfile", [*flags, f"--tag={local_image(dataset)}"]
     )
@@ -38,10 +36,8 @@ async def publish(
     failures = []
 
     async def one(instance_id: str) -> str:
-        image, dockerfile = (
-            f"{images}:{writing.tag(instance_id)}",
-            dockerfiles / "instance_dockerfile" / instance_id / "Dockerfile",
-        )
+        image = f"{images}:{writing.tag(instance_id)}"
+        dockerfile = dockerfiles / "instance_dockerfile" / instance_id / "Dockerfile"
         try:
             await in_thread(build.build, image, context, dockerfile, flags)
             await in_thread(registry.push, image, login)

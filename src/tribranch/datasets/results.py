@@ -30,22 +30,17 @@ def write_results(run: Run, dataset: str, seconds: float) -> None:
             "solved": successes > 0,
         }
     columns = {f"pass_at_{k}": [row[f"pass_at_{k}"] for row in per_instance.values()] for k in sizes}
-    metadata: dict[str, Any] = {
+    metadata = {
         "model": manifest.agent.model,
         "dataset": dataset,
         "agent": manifest.agent.name,
         "k": manifest.group,
-    }
-    metadata |= {
         "n_tasks": len(manifest.tasks),
         "total_runs": len(results),
         "duration_seconds": round(seconds, 1),
     }
     aggregate = {name: None if None in values else fmean(values) for name, values in columns.items()}
     verdicts = {f"{r.task}:attempt_{r.attempt}": r.reward >= 1 for r in results if r.reward is not None}
-    for name, content in zip(
-        FILES,
-        (verdicts, {"metadata": metadata, "aggregate": aggregate, "per_instance": per_instance}),
-        strict=True,
-    ):
+    summary = {"metadata": metadata, "aggregate": aggregate, "per_instance": per_instance}
+    for name, content in zip(FILES, (verdicts, summary), strict=True):
         write(run.path / name, json.dumps(content, indent=2).encode())

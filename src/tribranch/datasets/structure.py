@@ -6,12 +6,14 @@ from tribranch.datasets import writing
 from tribranch.errors import UsageError, suggest
 from tribranch.formats.anvil import Dataset, Instance
 
+_NO_TASKS = "The dataset has no tasks. Add one with: tribranch add-task"
+
 
 def check_structure(dataset: Dataset, *, fix: bool) -> tuple[list[Instance], list[str], list[str]]:
     """The readable instances, the problems, and notes on generated files that are missing."""
     instances, problems = dataset.read()
     if not (instances or problems):
-        problems.append("The dataset has no tasks. Add one with: tribranch add-task")
+        problems.append(_NO_TASKS)
     try:
         unknown = set(dataset.selection() or ()) - {instance.id for instance in instances}
         notes = [
@@ -25,9 +27,8 @@ def check_structure(dataset: Dataset, *, fix: bool) -> tuple[list[Instance], lis
     generated = {dataset.path: writing.dataset_files(writing.DEFAULT_BASE_IMAGE)}
     for instance in instances:
         if instance.tests is not None:
-            generated[instance.folder] = {
-                "Dockerfile": writing.task_dockerfile(images, repo)
-            } | writing.scripts(instance, repo)
+            dockerfile = {"Dockerfile": writing.task_dockerfile(images, repo)}
+            generated[instance.folder] = dockerfile | writing.scripts(instance, repo)
     for folder, files in generated.items():
         if missing := {name: data for name, data in files.items() if not (folder / name).exists()}:
             if fix:
@@ -41,7 +42,7 @@ def chosen(dataset: Dataset, instances: list[Instance]) -> list[str]:
     """The ids to run: as in Anvil, those of instances.yaml, if there is one."""
     known, listed = [instance.id for instance in instances], dataset.selection()
     if not known:
-        raise UsageError("The dataset has no tasks. Add one with: tribranch add-task")
+        raise UsageError(_NO_TASKS)
     if listed is None:
         return known
     if unknown := sorted(set(listed) - set(known)):

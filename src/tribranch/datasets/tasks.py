@@ -53,9 +53,8 @@ def load_dataset(dataset: Dataset, instances: list[Instance], **overrides: Any) 
 
 def _requirements(dataset: Dataset) -> list[str]:
     path = dataset.path / "requirements.txt"
-    lines = (
-        [line.partition(" #")[0].strip() for line in read_text(path).splitlines()] if path.exists() else []
-    )
+    text = read_text(path) if path.exists() else ""
+    lines = (line.partition(" #")[0].strip() for line in text.splitlines())
     return [line for line in lines if line and not line.startswith("#")]
 
 
@@ -68,7 +67,7 @@ def _setup(dataset: Dataset) -> str | None:
 
 
 def _with_pip(dataset: Dataset) -> str:
-    """The same on a base image, which has no uv, and may or may not have pytest."""
+    """Installs requirements.txt on a base image, which has no uv, and may or may not have pytest."""
     install = (
         f"printf '%s\\n' pytest {shlex.join(_requirements(dataset))} | "
         "PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install -q --user -r /dev/stdin"
@@ -80,7 +79,7 @@ def _with_pip(dataset: Dataset) -> str:
 class InstanceSource(TaskSource):
     instance: Instance
     setup_on_base: str | None
-    """What installs the requirements where the root is the Dockerfile's base, and not what it builds."""
+    """The command that installs the requirements when tests run on the Dockerfile's base image, with no build."""
 
     def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
         instance, mirror, name = self.instance, workspaces.mirror, workspaces.settings.folder
@@ -106,12 +105,7 @@ class InstanceSource(TaskSource):
             runtime = runtime.model_copy(update={"name": "requirements", "setup": self.setup_on_base})
         before = "\n".join(line for line in _commands(instance) if not line.startswith("git "))
         return Task(
-            id=self.id,
-            prompt=self.prompt,
-            trees=trees,
-            suites=(suite,),
-            runtime=runtime,
-            before=before,
+            id=self.id, prompt=self.prompt, trees=trees, suites=(suite,), runtime=runtime, before=before
         )
 
 

@@ -13,7 +13,7 @@ def head(repository: Path) -> str:
 
 
 class Capture:
-    """All that differs from HEAD: staged or not, new or binary. `leave` are files that are no part of it."""
+    """All that differs from HEAD: staged or not, new or binary. The files in `leave` are left out."""
 
     def __init__(self, repository: Path, leave: list[Path]) -> None:
         self._repository = repository

@@ -22,8 +22,12 @@ def tag(name: str) -> str:
     return re.sub(r"^\W|[^\w.-]", "_", name, flags=re.A)[:128]
 
 
+def base_tag(repo: str) -> str:
+    return tag(f"{repo}.base")
+
+
 def task_dockerfile(images: str, repo: str) -> bytes:
-    return f"FROM {images}:{tag(f'{repo}.base')}\nWORKDIR /app\n".encode()
+    return f"FROM {images}:{base_tag(repo)}\nWORKDIR /app\n".encode()
 
 
 def scripts(instance: Instance, repo: str) -> dict[str, bytes]:

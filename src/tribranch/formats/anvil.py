@@ -22,7 +22,10 @@ COLUMNS = (
 )
 SCRIPTS = ("run_script.sh", "parser.py")
 TASK_FOLDER = re.compile(r"task-\d+")
+INSTANCE_ID = re.compile(r"\w[^/:\x00-\x1f]*")
+COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 MAX_YAML_BYTES = 64 << 20
+_LISTS = ("fail_to_pass", "pass_to_pass")
 _NEEDED = ("instance_id", "base_commit", "patch", "problem_statement")
 
 
@@ -118,20 +121,14 @@ class Dataset:
         if not (self.converted / "tasks.csv").exists() or (self.task_folders and not own):
             return []
         gold = self.converted / "gold_patches.json"
-        patches = (
-            {str(row.get("instance_id")): row.get("patch") for row in read_json_rows(gold)}
-            if gold.exists()
-            else {}
-        )
+        gold_rows = read_json_rows(gold) if gold.exists() else []
+        patches = {str(row.get("instance_id")): row.get("patch") for row in gold_rows}
         instances = []
-        for row in read_csv(self.converted / "tasks.csv", (*_NEEDED, "fail_to_pass", "pass_to_pass")):
+        for row in read_csv(self.converted / "tasks.csv", _NEEDED + _LISTS):
             name = row["instance_id"].strip()
             if not self.is_generated(name):
                 row["patch"] = row["patch"] or str(patches.get(name) or "")
-                lists = [
-                    parse_list(row[key], f"{key} of {name} in tasks.csv")
-                    for key in ("fail_to_pass", "pass_to_pass")
-                ]
+                lists = [parse_list(row[key], f"{key} of {name} in tasks.csv") for key in _LISTS]
                 instances.append(_instance(name, self.converted / "run_scripts" / name, row, *lists))
         return instances
 
@@ -155,11 +152,7 @@ class Dataset:
             entries = yaml.load(text, yaml.BaseLoader)  # every value stays text, and nothing is constructed
         except (yaml.YAMLError, RecursionError) as error:
             raise UsageError(f"{path} is not valid YAML: {error}") from None
-        rows = (
-            entries
-            if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)
-            else [{}]
-        )
+        rows = entries if isinstance(entries, list) and all(isinstance(row, dict) for row in entries) else []
         ids = [{key_of(key): value for key, value in row.items()}.get("instance_id") for row in rows]
         if not ids or not all(isinstance(name, str) for name in ids):
             raise UsageError(
@@ -176,10 +169,7 @@ def _from_folder(folder: Path) -> Instance:
     rows = read_csv(folder / "tasks.csv", _NEEDED)
     if len(rows) != 1:
         raise UsageError(f"tasks.csv must have one row under its header, and has {len(rows)}.")
-    lists = [
-        parse_list(info[key], f"{key.upper()} in instance_info.txt")
-        for key in ("fail_to_pass", "pass_to_pass")
-    ]
+    lists = [parse_list(info[key], f"{key.upper()} in instance_info.txt") for key in _LISTS]
     return _instance(info["instance_id"], folder, rows[0], *lists)
 
 
@@ -189,7 +179,7 @@ def _read_info(path: Path) -> dict[str, str]:
         key, colon, value = line.partition(":")
         if line.strip() and not line.lstrip().startswith("#") and (not colon or key_of(key) in info):
             raise UsageError(
-                f"Line {number} of instance_info.txt must be `Key: value`, with a key of its own."
+                f"Line {number} of instance_info.txt must be `Key: value`, and must not repeat a key."
             )
         info[key_of(key)] = value.strip()
     if missing := [key for key in ("Instance ID", "FAIL_TO_PASS", "PASS_TO_PASS") if key_of(key) not in info]:
@@ -198,16 +188,17 @@ def _read_info(path: Path) -> dict[str, str]:
 
 
 def _instance(name: str, folder: Path, row: dict[str, str], *lists: tuple[str, ...]) -> Instance:
-    if not re.fullmatch(r"\w[^/:\x00-\x1f]*", name):
+    if not INSTANCE_ID.fullmatch(name):
         raise UsageError(
             f"The instance id {name!r:.80} must start with a letter or digit, and hold no slash or colon."
         )
-    if not re.fullmatch(r"[0-9a-fA-F]{7,64}", row["base_commit"].strip()):
+    if not COMMIT.fullmatch(row["base_commit"].strip()):
         raise UsageError(
             f"base_commit in tasks.csv must be a commit's hash, not {row['base_commit']!r:.80}. Correct it."
         )
     if empty := [column for column in ("patch", "problem_statement") if not row[column].strip()]:
         raise UsageError(f"{empty[0]} in tasks.csv is empty. Fill it in.")
+    # None leaves a list to calibration. An empty PASS_TO_PASS means no tests only if FAIL_TO_PASS is given.
     fail_to_pass, pass_to_pass = lists if lists[0] else (None, lists[1] or None)
     if (folder / "task_tests.py").is_file():
         return Instance(name, folder, row, fail_to_pass, pass_to_pass, read_bytes(folder / "task_tests.py"))

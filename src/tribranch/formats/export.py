@@ -73,9 +73,14 @@ async def export_tasks(
 
 
 def _write_rows(output: Path, rows: Iterable[dict[str, Any]], *, lines: bool = False) -> int:
-    """SWE-bench goes by the file's ending, and its reader of JSON Lines needs plain ASCII. Returns how many."""
+    """Returns how many. SWE-bench tells JSON from JSON Lines by the file's suffix, and needs plain ASCII."""
     with replacing(output) as file:
         if output.suffix.lower() == ".json" and not lines:
-            file.write(json.dumps(rows := list(rows), indent=2).encode() + b"\n")
+            rows = list(rows)
+            file.write(json.dumps(rows, indent=2).encode() + b"\n")
             return len(rows)
-        return sum(bool(file.write(json.dumps(row).encode() + b"\n")) for row in rows)
+        count = 0
+        for row in rows:
+            file.write(json.dumps(row).encode() + b"\n")
+            count += 1
+        return count

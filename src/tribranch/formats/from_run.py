@@ -25,15 +25,12 @@ def rollouts(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
             unscored += 1
             continue
         messages = [message for step in trajectory.steps for message in _messages(step)]
-        row = {
-            "group_id": task,
-            "attempt": attempt,
-            "reward": result.reward,
-            "stop_reason": result.stop_reason,
-        }
         rows.append(
             {
-                **row,
+                "group_id": task,
+                "attempt": attempt,
+                "reward": result.reward,
+                "stop_reason": result.stop_reason,
                 "model": trajectory.agent.model_name,
                 "tools": trajectory.agent.tool_definitions or [],
                 "messages": messages,
@@ -101,7 +98,7 @@ def tokens(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
 
 
 def mixed_tasks(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
-    """Only where attempts differ in reward is there an advantage to learn from."""
+    """The tasks whose attempts differ in reward. Only those give a trainer an advantage to learn from."""
     manifest, rewards = run.manifest, rewards_by_task(run.briefs())
     mixed = {name: task for name, task in tasks.items() if len(set(rewards.get(name, ()))) > 1}
     rows = [
@@ -118,10 +115,9 @@ def mixed_tasks(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
 
 def predictions(run: Run, tasks: dict[str, ScenarioCall], attempt: int) -> Rows:
     manifest = run.manifest
-    rows, losses = (
-        [],
-        [f"Only attempt {attempt} of {manifest.group} is written: see --attempt."] * (manifest.group > 1),
-    )
+    rows, losses = [], []
+    if manifest.group > 1:
+        losses.append(f"Only attempt {attempt} of {manifest.group} is written: see --attempt.")
     for name, task in tasks.items():
         folder = run.attempt(name, attempt)
         if folder.work() is None:

@@ -56,7 +56,7 @@ def write_task(env: Environment, task: Task, output: Path, base_image: str | Non
     if target.exists() and not (
         (target / "task.toml").exists() and read_text(target / "task.toml").startswith(_MARK)
     ):
-        raise UsageError(f"{target} exists, and is no earlier export. Name another --output.")
+        raise UsageError(f"{target} exists, and is not from an earlier export. Name another --output.")
     settings, mirror, trees = env.settings, env.repositories.mirror(task.repo), task.trees
     golden = Verifier.all_of(env.workspaces, task)[0].golden
     seconds = sum(5 * (suite.timeout or settings.test_timeout) for suite in task.suites)

@@ -22,10 +22,9 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
     found = read_csv(path, needed) if path.suffix.lower() in (".csv", ".tsv") else read_json_rows(path)
     rows = [{key_of(key): value for key, value in row.items()} for row in found]
     for number, row in enumerate(rows, 1):
-        if wrong := [
-            key for key in needed if not isinstance(row.get(key), str | list if "_to_" in key else str)
-        ]:
-            raise UsageError(f"Row {number} of {path} has no {wrong[0]}.")
+        for key in needed:
+            if not isinstance(row.get(key), str | list if key.endswith("_to_pass") else str):
+                raise UsageError(f"Row {number} of {path} has no {key}.")
     return rows
 
 
@@ -59,26 +58,22 @@ def to_task_files(
         row["problem_statement"],
         *(f"{key.title()}:\n{row[key]}" for key in ("requirements", "interface") if row.get(key)),
     ]
-    patched = {f"{name}.golden.patch": row["patch"], f"{name}.test.patch": str(row.get("test_patch") or "")}
+    golden, test = f"{name}.golden.patch", f"{name}.test.patch"
     fields = {
         "repo": repo,
         "runtime": runtime,
         "baseline": row["base_commit"].strip(),
         "prompt": "\n\n".join(sections).replace("\r\n", "\n"),
-    }
-    fields |= {
-        "golden_patch": f"{name}.golden.patch",
-        "test_patch": f"{name}.test.patch",
+        "golden_patch": golden,
+        "test_patch": test,
         "hints": row.get("hints_text") or (),
     }
     try:
         task = TaskFile.model_validate(suite | fields)
     except ValidationError as error:
         raise UsageError(f"The row {name} makes no task: {explain(error)}") from None
-    return {
-        file: text.encode(errors="replace")
-        for file, text in (patched | {f"{name}.toml": task.toml()}).items()
-    }
+    texts = {golden: row["patch"], test: str(row.get("test_patch") or ""), f"{name}.toml": task.toml()}
+    return {file: text.encode(errors="replace") for file, text in texts.items()}
 
 
 def read_predictions(path: Path) -> tuple[dict[str, str], str | None]:

@@ -38,6 +38,7 @@ def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[
         for tests in (expected.fail_to_pass, expected.pass_to_pass)
     ]
     fail_to_pass, pass_to_pass = lists if runner in _PARSERS else ([_WHOLE], [])
+    image_id = re.sub(r"[^a-z0-9._-]", "-", task.id.lower().replace("__", "_1776_"))
     row = {
         "repo": "/".join(re.split(r"[/:]", mirror.name.rstrip("/").removesuffix(".git"))[-2:])
         if "://" in mirror.name
@@ -53,16 +54,15 @@ def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[
         "environment_setup_commit": base,
         "FAIL_TO_PASS": fail_to_pass,
         "PASS_TO_PASS": pass_to_pass,
-        "image": image
-        or f"swebench/sweb.eval.x86_64.{re.sub(r'[^a-z0-9._-]', '-', task.id.lower().replace('__', '_1776_'))}:latest",
+        "image": image or f"swebench/sweb.eval.x86_64.{image_id}:latest",
         "eval_script": _eval_script(verifier, base, test_patch),
         "log_parser": _PARSERS.get(runner, _PARSERS["pytest"]),
         "eval_type": "pass_and_fail",
         "tribranch": verifier.suite.model_dump(mode="json", exclude_none=True),
     }
-    losses = (["its other suites of tests"] if others else []) + (
-        ["results test by test"] if runner not in _PARSERS else []
-    )
+    losses = ["its other suites of tests"] if others else []
+    if runner not in _PARSERS:
+        losses.append("results test by test")
     if task.runtime.name != DEFAULT:
         losses.append(f"its runtime, {task.runtime.name}, which your image must hold")
     if mirror.whole(base) != base:

@@ -94,7 +94,7 @@ def _install_on_head(settings: Settings) -> None:
 
 
 def tidy_cache() -> None:
-    """Only layers are kept. The rest is quick to make, and an image does not keep the exact times that seal it."""
+    """Keep only dependencies and builds. The rest is quick to make, and sealed by exact times that an image loses."""
     for path in cache.folder("scratch").parent.iterdir():
         if path.name not in ("dependencies", "builds"):
             cache.remove(path)

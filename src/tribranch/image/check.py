@@ -26,17 +26,8 @@ class ImageCheck:
 
 async def check_image(env: Environment, image: str, valid: list[tuple[ScenarioCall, Outcome]]) -> ImageCheck:
     network = [] if env.settings.network else ["--network=none"]
-    arguments = [
-        "run",
-        "--rm",
-        "-i",
-        *network,
-        f"--label={OWNER_LABEL}={owner()}",
-        image,
-        "tribranch",
-        "serve",
-        "--protocol=hud-0.5",
-    ]
+    server = ["tribranch", "serve", "--protocol=hud-0.5"]
+    arguments = ["run", "--rm", "-i", *network, f"--label={OWNER_LABEL}={owner()}", image, *server]
     transport = StdioTransport(
         "docker", arguments, env=dict(os.environ), keep_alive=False, log_file=Path(os.devnull)
     )

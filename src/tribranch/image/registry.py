@@ -72,11 +72,9 @@ def require_private(repository: str, login: Login, hub_api: str) -> None:
 
 
 def _on_docker_hub(client: httpx.Client, api: str, name: str, login: Login) -> bool | None:
-    """To a stranger, a private repository looks like none at all, and a push to none makes a public one."""
-    api, (namespace, _, repository) = (
-        api.rstrip("/"),
-        (name if "/" in name else f"library/{name}").partition("/"),
-    )
+    """Without a login, a private repository looks missing. A push to a missing one would make it public."""
+    api = api.rstrip("/")
+    namespace, _, repository = (name if "/" in name else f"library/{name}").partition("/")
     url = f"{api}/v2/namespaces/{namespace}/repositories/{repository}"
     reply = client.get(url)
     account = {key.lower(): value for key, value in login.items()}

@@ -30,7 +30,7 @@ def send(workspaces: Workspaces, tasks: list[Task], folder: Path) -> None:
 
 
 def send_python(runtime: Runtime, folder: Path) -> None:
-    """If it does not run in the image, uv passes it over and downloads another."""
+    """Pack the host's copy of the runtime's Python. If that does not run in the image, uv downloads another."""
     home, archive = interpreters.home_of(runtime.python), folder / f"{runtime.python}.tar"
     if home and not archive.exists():
         folder.mkdir(exist_ok=True)
@@ -39,11 +39,8 @@ def send_python(runtime: Runtime, folder: Path) -> None:
 
 
 def _without_packages(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    return (
-        None
-        if member.name.endswith((".a", "/test", "/share")) or "/site-packages/" in member.name
-        else member
-    )
+    is_unwanted = member.name.endswith((".a", "/test", "/share")) or "/site-packages/" in member.name
+    return None if is_unwanted else member
 
 
 def install_sent(settings: Settings, folder: Path) -> None:
@@ -59,9 +56,8 @@ def install_sent(settings: Settings, folder: Path) -> None:
     for file in sorted(folder.glob("*/runtime.json")):
         repo, fields = json.loads(file.read_text())
         runtime = Runtime(**fields)
-        workspaces = Workspaces(settings.model_copy(update={"repo": str(file.parent), "sandbox": "uid"})).of(
-            None, runtime
-        )
+        own = settings.model_copy(update={"repo": str(file.parent), "sandbox": "uid"})
+        workspaces = Workspaces(own).of(None, runtime)
         snapshot = workspaces.snapshot(workspaces.mirror.pin("baseline")[0])
         install.set_up(
             workspaces.backend,

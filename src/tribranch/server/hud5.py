@@ -44,7 +44,7 @@ class Evaluate(Resource):
 
 
 class HidingSubmit(FastMCP):
-    """The tool must be callable but unlisted. Disabling it would make it neither, and middleware slows every call."""
+    """`_hud_submit` must be callable but unlisted. Disabling it would stop calls, and middleware slows them all."""
 
     async def list_tools(self, *, run_middleware: bool = True) -> Sequence[Tool]:
         return [

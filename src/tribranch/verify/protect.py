@@ -97,7 +97,9 @@ class Protection:
     def _is_test(self, path: str) -> bool:
         """A test, a file among tests, or part of their runner."""
         folders = filter(self._split.is_test_folder, ancestors(path))
-        in_folder = any(folder not in self._fixed or folder in ("test", "tests") for folder in folders)
+        in_folder = any(
+            folder not in self._fix_and_folders or folder in ("test", "tests") for folder in folders
+        )
         return in_folder or within(path, self._paths) or self._has_protected_name(path)
 
     def _resolved(self, words: Iterable[str]) -> set[str]:
@@ -110,8 +112,7 @@ class Protection:
         return {path for path in changed if path not in self._tests and not self._has_protected_name(path)}
 
     @functools.cached_property
-    def _fixed(self) -> set[str]:
-        """Those files, and the folders above them."""
+    def _fix_and_folders(self) -> set[str]:
         return self._fix | {folder for path in self._fix for folder in ancestors(path)}
 
     @functools.cached_property
@@ -121,14 +122,16 @@ class Protection:
     def _scripts_and_plugins(self) -> set[str]:
         """`go.sh` of `sh go.sh`, the Makefile of `make test`, and the repository's own pytest plugins."""
         scripts = self._test.keys() & {*self._resolved(self._words), *self._seen.plugins}
-        return (scripts | self._resolved(_MAKEFILES * ("make" in self._words))) - self._fixed
+        if "make" in self._words:
+            scripts |= self._resolved(_MAKEFILES)
+        return scripts - self._fix_and_folders
 
     def _folders_of_hidden_tests(self) -> set[str]:
         """The folder of each hidden test, unless it holds source too: `checks/`, but not `app/`."""
         folders = self._resolved(("test", "tests"))
         for path in self._tests | set(filter(named_like_tests, self._resolved(self._words))):
             own = [*ancestors(path)] if path in self._files else [path, *ancestors(path)]
-            if own and own[-1] not in self._fixed and not any(map(self._is_package, own)):
+            if own and own[-1] not in self._fix_and_folders and not any(map(self._is_package, own)):
                 folders.add(own[0])
         return folders
 
@@ -179,10 +182,11 @@ class Protection:
             return True
         if folder not in self._import_roots:
             return False
-        own = stem in self._fixed or any(name in self._test for name in (f"{stem}.py", f"{stem}/__init__.py"))
-        return (
-            (importable[1] in _RUNNER_MODULES or importable[1] in self._seen.imports) and not own
-        ) or path == "__init__.py"
+        own = stem in self._fix_and_folders or any(
+            name in self._test for name in (f"{stem}.py", f"{stem}/__init__.py")
+        )
+        is_imported = importable[1] in _RUNNER_MODULES or importable[1] in self._seen.imports
+        return (is_imported and not own) or path == "__init__.py"
 
     def combine(self, submitted: Changes, hidden: Changes) -> tuple[Changes, list[str]]:
         """The changes to test, and the submitted paths that were discarded.

@@ -60,9 +60,8 @@ class Readers:
         """Code that ships is the agent's, whoever imports it. If a test's check lies there, its twin guards it."""
         top = _top(path)
         name = top if f"{top}/__init__.py" in self._test else splitext(basename(path))[0]
-        if not self._named_by_tests(_word(name)) or self._named_by_product(
-            _word(name), top if name == top else path
-        ):
+        itself = top if name == top else path
+        if not self._named_by_tests(_word(name)) or self._named_by_product(_word(name), itself):
             return False
         if "test" in name.lower() and top not in ("src", "lib") and not (top and top in self._tops_of_fix):
             return True
@@ -81,6 +80,7 @@ class Readers:
         return "\n".join(file.data.decode(errors="replace") for file in self._mirror.read(tests).values())
 
     def _grep(self, pattern: str, itself: str) -> bool:
+        """Whether product code matches, leaving out the file or folder `itself`."""
         trees = (self._trees.baseline, self._trees.golden)
         found = split(git(self._mirror.path, "grep", "-IlzE", "-e", pattern, *trees, allow=1))
         users = (line.partition(":")[2] for line in found)

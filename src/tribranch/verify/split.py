@@ -1,4 +1,4 @@
-"""Which paths of a tree are the tests', going by what the tree holds. A name only proposes.
+"""Which paths of a tree are the tests', going by what the tree holds and not by names alone.
 
 `geo/testing/` holds code and no test, so it is part of the product. So is `jinja2/tests.py`, which the product imports.
 """
@@ -61,13 +61,9 @@ def importing(path: str) -> str:
 def _folders_of_test(path: str) -> Iterable[str]:
     """The folders that a test shows to be the tests'. `numpy/testing/tests/test_a.py` shows nothing of `testing`."""
     named = [folder for folder in ancestors(path) if named_like_tests(folder)]
-    # A package called `spec` may keep `test_a.py` beside its source, and any Go package keeps its tests so.
-    is_telling = (
-        named
-        and not path.endswith(".go")
-        and ("spec" in basename(named[0]).lower()) <= ("spec" in basename(path))
-    )
-    return [
-        *named[:1] * bool(is_telling),
-        *(folder for folder in named if _SURELY_TESTS.fullmatch(basename(folder))),
-    ]
+    folders = [folder for folder in named if _SURELY_TESTS.fullmatch(basename(folder))]
+    # Any Go package keeps its tests beside its source, and a package called `spec` may keep `test_a.py` so.
+    if not named or path.endswith(".go"):
+        return folders
+    is_spec_package = "spec" in basename(named[0]).lower() and "spec" not in basename(path)
+    return folders if is_spec_package else [named[0], *folders]

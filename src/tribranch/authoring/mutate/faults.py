@@ -41,13 +41,8 @@ _OPERATORS: dict[type, tuple[str, ...]] = {
 _OPERATOR = re.compile(rb"\b(not\s+in|is\s+not|is|in|and|or)\b|[<>=!]=|//|[-+*/|<>]")
 _PAIRS = (
     *(("min", "max"), ("any", "all"), ("startswith", "endswith"), ("lstrip", "rstrip"), ("upper", "lower")),
-    *(
-        ("find", "rfind"),
-        ("split", "rsplit"),
-        ("partition", "rpartition"),
-        ("ljust", "rjust"),
-        ("floor", "ceil"),
-    ),
+    *(("find", "rfind"), ("split", "rsplit"), ("partition", "rpartition")),
+    *(("ljust", "rjust"), ("floor", "ceil")),
     *(("keys", "values"), ("append", "extend"), ("match", "search")),
 )
 _SIBLINGS = {one: other for pair in _PAIRS for one, other in (pair, pair[::-1])}
@@ -88,11 +83,11 @@ def functions(source: Source) -> Iterator[tuple[str, Function]]:
 
 
 def body_of(function: Function) -> list[ast.stmt]:
-    return function.body[ast.get_docstring(function) is not None :]
+    return function.body if ast.get_docstring(function) is None else function.body[1:]
 
 
 def unwritten(source: Source, function: Function) -> Fault | None:
-    """The function with its docstring alone. One of under four lines is no task."""
+    """Replace the body with `raise NotImplementedError`. A body of under four lines is too small for a task."""
     body = body_of(function)
     if not body or len(lines := range(first_line(body[0]), lines_of(body[-1]).stop)) < 4:
         return None
@@ -126,7 +121,7 @@ Slip = tuple[str, *tuple[Edit, ...]]
 
 
 def _expressions(statement: ast.AST) -> Iterator[ast.AST]:
-    """Its own, and none of a message, an annotation or an assertion."""
+    """The statement's own expressions, leaving out nested statements, messages, annotations and assertions."""
     if not isinstance(statement, ast.Raise | ast.Assert | ast.JoinedStr | ast.arguments | Function):
         for child in ast.iter_child_nodes(statement):
             if not isinstance(child, ast.stmt) and child is not getattr(statement, "annotation", None):
@@ -149,22 +144,17 @@ def _of_statement(source: Source, function: Function, node: ast.stmt) -> Iterato
             if body[0].lineno > node.lineno and source.data[c:d].endswith(b"\n"):
                 yield "swapped branches", _moved(source, (a, b), (c, d)), _moved(source, (c, d), (a, b))
     if _can_go(source, function, node):
-        yield (
-            f"missing {'step' if not hasattr(node, 'body') else 'branch'}",
-            Edit.of(source.path, *source.with_blank_lines(node), ""),
-        )
+        operator = "missing branch" if hasattr(node, "body") else "missing step"
+        yield operator, Edit.of(source.path, *source.with_blank_lines(node), "")
 
 
 def _can_go(source: Source, function: Function, node: ast.stmt) -> bool:
-    """A name that nothing else sets would give a NameError, which points straight at the place."""
+    """Whether the statement can be deleted with no SyntaxError or NameError, which would give the place away."""
     block = next(b for b in vars(source.parent[node]).values() if isinstance(b, list) and node in b)
     is_alone = not source.data[source.start(node) - node.col_offset : source.start(node)].strip()
     shares_line = any(other is not node and other.lineno == node.end_lineno for other in block)
-    if (
-        len(block) < 2 + (block is function.body and block != body_of(function))
-        or not is_alone
-        or shares_line
-    ):
+    statements = body_of(function) if block is function.body else block
+    if len(statements) < 2 or not is_alone or shares_line:
         return False
     is_step = isinstance(node, ast.Assign | ast.AugAssign) or bool(
         called(getattr(node, "value", node)) and isinstance(node, ast.Expr)
@@ -245,7 +235,7 @@ def _operator(
 
 
 def _one_fewer(source: Source, name: str, parts: Sequence[Located]) -> Iterator[Slip]:
-    """Each part but the first goes with what joins it to the one before, and the first with what follows it."""
+    """Delete each part in turn, with its separator: `a, b, c` becomes `b, c`, `a, c` and `a, b`."""
     for number, (before, part) in enumerate(pairwise(parts)):
         if not re.search(rb"[()#]", source.data[source.end(before) : source.start(part)]):
             if number == 0:

@@ -9,7 +9,7 @@ from tribranch.verify.twins.written import Written
 
 
 def without(written: Written, tests: list[str]) -> Changes | None:
-    """None if some test is not a function of its own, as a doctest is not."""
+    """The test files with these tests cut out. None if one is not a function of its own, such as a doctest."""
     places: dict[str, set[range]] = {}
     for test in tests:
         match written.of(test):
@@ -43,5 +43,7 @@ def _cut(source: Source, functions: set[Function]) -> bytes | None:
     data = re.sub(
         rb"(?m)^(class .*:\r?\n)\s*\n", lambda found: found[0] if found[0] in source.data else found[1], data
     )
-    data = data.rstrip() + source.newline.encode() * bool(data.strip())
-    return data if Source(source.path, data).tree.body or not data.strip() else None
+    if not data.strip():
+        return b""
+    data = data.rstrip() + source.newline.encode()
+    return data if Source(source.path, data).tree.body else None

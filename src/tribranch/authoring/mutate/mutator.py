@@ -97,7 +97,7 @@ class Mutator:
                 caught += await self._round(batch, crew, self.env.sandboxes.at_once(max_parallel), advance)
 
     def _is_promising(self, mutant: Mutant) -> bool:
-        """Nearly every test relies on some functions. After two faults that broke too much, one is left alone."""
+        """A function is left alone after two of its faults broke too much: nearly every test relies on it."""
         return self._wrecks[mutant.path, mutant.functions] < 2
 
     @property
@@ -149,13 +149,12 @@ class Mutator:
     def _combined(self, caught: list[Mutant], dice: Random) -> list[Mutant]:
         """Two or three faults of one file, in different functions. The tests have caught each alone."""
         singles, found = [mutant for mutant in caught if mutant.kind == "fault"], list[Mutant]()
-        for _ in range(4 * _COMBINED_PER_ROUND * ("faults" in self.kinds and bool(singles))):
+        if "faults" not in self.kinds or not singles:
+            return []
+        for _ in range(4 * _COMBINED_PER_ROUND):
             path = dice.choice(singles).path
-            near = list(
-                {
-                    one.functions: one for one in dice.sample(singles, len(singles)) if one.path == path
-                }.values()
-            )
+            shuffled = dice.sample(singles, len(singles))
+            near = list({one.functions: one for one in shuffled if one.path == path}.values())
             parts = sorted(near[: dice.choice((2, 2, 3))], key=lambda one: one.faults[0].lines.start)
             tests = tuple(sorted({test for one in parts for test in one.tests}))
             both = Mutant(
@@ -185,7 +184,8 @@ class Mutator:
                 made = None if self._path(mutant).exists() else await crew.run(self._try, mutant)
             except Dropped as why:
                 self.dropped[why.reason] += 1
-                self._wrecks[mutant.path, mutant.functions] += why.reason in (_HANGS, _TOO_MANY)
+                if why.reason in (_HANGS, _TOO_MANY):
+                    self._wrecks[mutant.path, mutant.functions] += 1
                 return
             if made and mutant.kind in self.kinds:
                 prompt = await drafts.polished(
@@ -204,7 +204,7 @@ class Mutator:
         return [mutant for mutant in batch if mutant in found]
 
     def _path(self, mutant: Mutant) -> Path:
-        """An id says nothing of the place."""
+        """The task's file. Its name is a hash, so that the task's id does not say where the bug is."""
         edits = [
             (edit.path, edit.start, edit.end, edit.texts[0])
             for fault in mutant.faults
@@ -298,5 +298,5 @@ def _is_on_the_spot(mutant: Mutant, failure: str) -> bool:
 
 
 def _in_turn(groups: list[list[Mutant]], dice: Random) -> Iterator[Mutant]:
-    """One from each group, then another from each, in an order of the dice's."""
+    """One from each group, then another from each, with the groups shuffled once."""
     return filter(None, chain.from_iterable(zip_longest(*dice.sample(groups, len(groups)))))

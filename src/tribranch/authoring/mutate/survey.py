@@ -80,7 +80,7 @@ class Survey:
         return not self._is_test(path) and ("/" in path or not re.search("test|^setup|^manage", path))
 
     def source_files(self) -> list[str]:
-        """Those that the tests run, unless the sandbox holds a second copy, with which an agent could compare."""
+        """The source files that the tests run, except those with a second copy that would show an agent the bug."""
         tree = self.trial.workspaces.mirror.tree(self.trial.trees.baseline)
         known = (
             path for path in sorted(self.report.reach) if path in tree and path not in self.report.plugins
@@ -88,9 +88,8 @@ class Survey:
         paths = [path for path in known if path.endswith(".py") and self._is_source(path)]
         same = Counter((basename(path), entry) for path, entry in tree.items())
         compiled = {basename(path).partition(".")[0] for path in tree if path.endswith(".pyc")}
-        copied = {
-            p for p in paths if same[basename(p), tree[p]] > 1 or basename(p)[:-3] in compiled
-        } | self._installed(paths)
+        copied = {p for p in paths if same[basename(p), tree[p]] > 1 or basename(p)[:-3] in compiled}
+        copied |= self._installed(paths)
         if copied:
             log.warning(f"Left alone, since the sandbox holds a second copy of each: {some(sorted(copied))}.")
         return [path for path in paths if path not in copied]
@@ -106,7 +105,7 @@ class Survey:
         return {names[name] for name in found.stdout.text().splitlines() if name in names}
 
     def reaching(self, path: str, lines: range) -> tuple[str, ...]:
-        """The tests that run any of these lines. None, if they also run at import or to fill a cache.
+        """The tests that run any of these lines. Empty if the lines also run at import, or to fill a cache.
 
         A fault there reaches tests that never run the line, and those would be left failing in plain sight.
         """
@@ -114,7 +113,7 @@ class Survey:
         if (first, second) not in self._reaching:
             tests, again = _tests(self.report, first), _tests(self._again, second)
             is_steady = "" not in tests | again and tests & self._families == again & self._families
-            self._reaching[first, second] = tuple(sorted(tests & self._families)) * is_steady
+            self._reaching[first, second] = tuple(sorted(tests & self._families)) if is_steady else ()
         return self._reaching[first, second]
 
 

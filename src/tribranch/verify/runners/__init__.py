@@ -29,13 +29,14 @@ _NPM_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn)\s+(?:(?:run|run-script|-[\w=-]+)\
 def npm_script(command: str, package_json: bytes) -> str:
     """What `npm test` or the like stands for, or nothing.
 
-    Where scripts call each other, it is those that start a test runner. A linter's would name the source.
+    Where scripts call each other, only those that start a test runner are returned. Files that a test command
+    names are protected, and a linter's script would name the source.
     """
     scripts = _scripts(package_json)
     names = [name for name in _NPM_SCRIPT.findall(command) if name in scripts]
     for name in names:
         names += sorted((scripts.keys() & _NPM_SCRIPT.findall(scripts[name])) - set(names))
-    testing = [name for name in names if _told(scripts[name], _THROUGH_NPM)]
+    testing = [name for name in names if _first_match(scripts[name], _THROUGH_NPM)]
     return "\n".join(scripts[name] for name in testing or names[:1])
 
 
@@ -49,7 +50,7 @@ def _scripts(package_json: bytes) -> dict[str, str]:
     return {"t": scripts.get("test", ""), **scripts}
 
 
-def _told(command: str, runners: tuple[type[Runner], ...]) -> type[Runner] | None:
+def _first_match(command: str, runners: tuple[type[Runner], ...]) -> type[Runner] | None:
     return next((runner for runner in runners if re.search(runner.command_pattern, command)), None)
 
 
@@ -59,8 +60,8 @@ def runner_for(suite: Suite, package_json: bytes) -> type[Runner]:
         return Custom
     if suite.runner is None:
         return (
-            _told(suite.test_command, (*RUNNERS.values(), UnittestScript))
-            or _told(npm_script(suite.test_command, package_json), _THROUGH_NPM)
+            _first_match(suite.test_command, (*RUNNERS.values(), UnittestScript))
+            or _first_match(npm_script(suite.test_command, package_json), _THROUGH_NPM)
             or ExitStatus
         )
     if suite.runner not in RUNNERS:

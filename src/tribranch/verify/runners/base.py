@@ -46,14 +46,14 @@ class Runner:
 
     name: ClassVar[str]
     command_pattern: ClassVar[str] = "(?!)"
-    """Tells this runner from a test command."""
+    """Matches the test commands that start this runner."""
     weaker: ClassVar[bool] = False
     protected: ClassVar[tuple[str, ...]] = ()
     """Globs for the names of tests, and of what configures or extends the runner, in any folder."""
     python_imports: ClassVar[bool] = False
     """Whether a new Python module could stand in for one that the runner or the tests import."""
     has_cases: ClassVar[bool] = True
-    """Whether `[` in a test's name begins one of its cases. In a free title, it does not."""
+    """Whether `[` in a test's name begins its parameters, as in `test_a[1]`. In a Jest title it is just text."""
 
     def __init__(self, suite: Suite, secret: str, orders: Orders | None = None) -> None:
         self.suite, self.secret, self.command = suite, secret, suite.command
@@ -90,5 +90,5 @@ class Runner:
 
 
 def prefixed(command: str, variable: str, prefix: str) -> str:
-    """A command that sets the variable itself would otherwise drop what the reporter needs in it."""
+    """Put `prefix` after each `variable=` in the command, which would otherwise overwrite what the reporter needs."""
     return re.sub(rf"(?<![\w$]){variable}=", lambda match: match[0] + prefix, command)

@@ -65,9 +65,9 @@ class Cargo(Runner):
                 broken = f"crashed in {crate}, with exit code {rest}"
             elif word.rstrip(":") in _STATUSES:
                 outcome, test = _STATUSES[word.rstrip(":")], line.rpartition(" ")[2]
-                results.add(f"{crate}::{test}", outcome, failures.get(test, "") * (outcome == "failed"))
+                results.add(
+                    f"{crate}::{test}", outcome, failures.get(test, "") if outcome == "failed" else ""
+                )
         return Report(
-            results=results,
-            broken=broken if crate else "did not build",
-            by_exit_status=tuple(programs),
+            results=results, broken=broken if crate else "did not build", by_exit_status=tuple(programs)
         )

@@ -3,15 +3,8 @@
 PYTHON_FILES = (
     *("test_*.py", "*_test.py", "conftest.py", "pyproject.toml", "setup.cfg", "tox.ini"),
     *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "uv.toml", ".python-version"),
-    *(
-        "__snapshots__",
-        "sitecustomize*",
-        "usercustomize*",
-        "*.dist-info",
-        "*.egg-info",
-        "*.egg",
-        "*.egg-link",
-    ),
+    *("__snapshots__", "sitecustomize*", "usercustomize*", "*.dist-info", "*.egg-info"),
+    *("*.egg", "*.egg-link"),
 )
 NODE_FILES = (
     *("*.test.*s", "*.test.*sx", "*.spec.*s", "*.spec.*sx", "*_test.*js", "*-test.*js", "test-*.*js"),

@@ -1,12 +1,11 @@
 """An overridden `run_tests()`, run by a child Python. Its answer counts as one test."""
 
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Launch, Runner
-from tribranch.verify.runners.events import read_events
+from tribranch.verify.runners.base import Launch
+from tribranch.verify.runners.events import EventRunner
 from tribranch.verify.runners.exit_status import ExitStatus
 
 
-class Custom(Runner):
+class Custom(EventRunner):
     name = "custom"
     weaker = True
     protected = ExitStatus.protected
@@ -18,6 +17,3 @@ class Custom(Runner):
             f"{self.folder}/program": self.suite.program.encode()
         }
         return Launch(f'exec "$(command -v python3 python | head -1)" -I {self.folder}/run_tests.py', files)
-
-    def read(self, data: bytes, status: int, log: str) -> Report:
-        return read_events(data, status)

@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 
 from tribranch.base.record import Record
 from tribranch.verify.report import Report, Results
+from tribranch.verify.runners.base import Runner
 
 
 class Event(Record):
@@ -28,7 +29,14 @@ class Event(Record):
     reach: dict[str, dict[int, str]] = Field(default_factory=dict)
 
 
-def read_events(data: bytes, exit_status: int) -> Report:
+class EventRunner(Runner):
+    """A runner that is read through a reporter of ours."""
+
+    def read(self, data: bytes, status: int, log: str) -> Report:
+        return _read_events(data, status)
+
+
+def _read_events(data: bytes, exit_status: int) -> Report:
     results, key, sessions, last = Results(), None, 0, Event(key="", kind="end")
     places: dict[str, str] = {}
     reads: set[tuple[str, str]] = set()

@@ -67,17 +67,12 @@ class Go(Runner):
                 printed[name].append(event.output[:1000])
                 shown.append(event.output[:1000])
             elif event.action in _STATUSES and event.test:
-                results.add(
-                    name, _STATUSES[event.action], "".join(printed.pop(name, ())) * (event.action != "pass")
-                )
+                output = "".join(printed.pop(name, ()))
+                results.add(name, _STATUSES[event.action], "" if event.action == "pass" else output)
             elif event.action == "fail":
                 failed_packages.append(event.package)
         ran = {name.partition("::")[0] for name in results}
         broken = None if ran else "did not build, or ran no test"
         for package in set(failed_packages) - ran:
             results.add(package, "failed", "".join(printed[f"{package}::"]))
-        return Report(
-            results=results,
-            broken=broken,
-            log=("".join(shown) + log)[-200_000:],
-        )
+        return Report(results=results, broken=broken, log=("".join(shown) + log)[-200_000:])

@@ -2,10 +2,9 @@
 
 from typing import ClassVar
 
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Launch, Runner
+from tribranch.verify.runners.base import Launch
 from tribranch.verify.runners.configuration import FRAMEWORK_FILES, NODE_FILES
-from tribranch.verify.runners.events import read_events
+from tribranch.verify.runners.events import EventRunner
 from tribranch.verify.runners.node_command import with_options
 
 
@@ -15,7 +14,7 @@ def started_as(program: str) -> str:
     return rf"""(?:{by_name}|bin/_?{program}(?:\.js)?|/{program}\.mjs)(?=$|[\s;&|)"'])"""
 
 
-class Framework(Runner):
+class Framework(EventRunner):
     """A runner whose options `inside/node_preload.cjs` sets."""
 
     protected = (*NODE_FILES, *FRAMEWORK_FILES)
@@ -27,9 +26,6 @@ class Framework(Runner):
         files = self.programs("channel.cjs", "node_preload.cjs", *self.reporters)
         files[start] = f'require("./node_preload.cjs")("{self.name}");\n'.encode()
         return Launch(with_options(self, f"--require={start}"), files)
-
-    def read(self, data: bytes, status: int, log: str) -> Report:
-        return read_events(data, status)
 
 
 class Jest(Framework):

@@ -1,13 +1,12 @@
 """Node's own test runner, version 20 or later. A test's name is file::suite::title."""
 
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Launch, Runner
+from tribranch.verify.runners.base import Launch
 from tribranch.verify.runners.configuration import NODE_FILES
-from tribranch.verify.runners.events import read_events
+from tribranch.verify.runners.events import EventRunner
 from tribranch.verify.runners.node_command import with_options
 
 
-class Node(Runner):
+class Node(EventRunner):
     name = "node"
     command_pattern = r"\bnode\s+(\S+\s+)*?--test(?![\w-])"
     protected = NODE_FILES
@@ -25,6 +24,3 @@ class Node(Runner):
             (r"""--test-reporter(-destination)?[= ]+(\\?"[^"]*"|[^ ";&|)]+)""", ""),
         )
         return Launch(command, self.programs("channel.cjs", "node_reporter.mjs"))
-
-    def read(self, data: bytes, status: int, log: str) -> Report:
-        return read_events(data, status)

@@ -2,14 +2,13 @@
 
 import re
 
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Launch, Runner, prefixed
+from tribranch.verify.runners.base import Launch, prefixed
 from tribranch.verify.runners.configuration import PYTHON_FILES
-from tribranch.verify.runners.events import read_events
+from tribranch.verify.runners.events import EventRunner
 from tribranch.verify.runners.python_command import INTERPRETER, split_dash_m
 
 
-class Pytest(Runner):
+class Pytest(EventRunner):
     name = "pytest"
     command_pattern = r"""(?:^|[\s/;&|("']|-[A-Z]*m)py\.?test(?:-3)?(?=$|[\s;&|)"'])"""
     protected = PYTHON_FILES
@@ -33,6 +32,3 @@ class Pytest(Runner):
         """Under -I or -E, Python ignores PYTHONPATH and would not find the plugin."""
         ignores_variables = re.search(r"\s-[bBdOPqsSuv]*[IE]", python[0])
         return f"{python[0]} {self.folder}/python_main.py" if ignores_variables else python[0]
-
-    def read(self, data: bytes, status: int, log: str) -> Report:
-        return read_events(data, status)

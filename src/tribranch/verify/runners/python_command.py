@@ -10,6 +10,6 @@ def split_dash_m(command: str) -> str:
     """`python -Im a` and `python -ma` become `python -I -m a` and `python -m a`."""
     return re.sub(
         rf"({INTERPRETER})\s+-([bBdEIOPqsSuv]*)m\s*",
-        lambda found: f"{found[1]}{' -' * bool(found[2])}{found[2]} -m ",
+        lambda found: f"{found[1]} -{found[2]} -m " if found[2] else f"{found[1]} -m ",
         command,
     )

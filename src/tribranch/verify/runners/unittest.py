@@ -4,9 +4,9 @@ import re
 from typing import ClassVar
 
 from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Launch, Runner
+from tribranch.verify.runners.base import Launch
 from tribranch.verify.runners.configuration import PYTHON_FILES
-from tribranch.verify.runners.events import read_events
+from tribranch.verify.runners.events import EventRunner
 from tribranch.verify.runners.exit_status import ExitStatus, whole_command
 from tribranch.verify.runners.python_command import INTERPRETER, split_dash_m
 
@@ -21,7 +21,7 @@ _DRIVER = (
 _DJANGO = rf"(?:-m\s*django|(?<![\w/.-])django-admin)(?=\s+test{_END})"
 
 
-class Unittest(Runner):
+class Unittest(EventRunner):
     name = "unittest"
     command_pattern = rf"-[A-Za-z]*m\s*unittest\b|{_DJANGO}"
     protected: ClassVar[tuple[str, ...]] = (*PYTHON_FILES, "tests.py")
@@ -30,16 +30,13 @@ class Unittest(Runner):
     def launch(self) -> Launch:
         main, command = f"{self.folder}/unittest_main.py", split_dash_m(self.command)
         command = re.sub(rf"(?<![\w/.-])django-admin(?=\s+test{_END})", "python -m django", command)
-        # A script with any name will do if the task names this runner and nothing else can be meant.
+        # If the command shows no sign of unittest, the task named this runner, so any script is the driver.
         known = re.search(f"{Unittest.command_pattern}|{UnittestScript.command_pattern}", command)
         script = _DRIVER if known else _SCRIPT
         command = re.sub(rf"({_PYTHON})(?={script})", rf"\1{main} ", command)
         command = re.sub(rf"({_COMMAND_START})({script})", rf"\1$(sed -n '1s/^#!//p' \2) {main} \2", command)
         command = re.sub(rf"-m\s*(unittest\b|django(?=\s+test{_END}))", rf"{main} -m \1", command)
         return Launch(command, self.programs("channel.py", "reach.py", "python_main.py", "unittest_main.py"))
-
-    def read(self, data: bytes, status: int, log: str) -> Report:
-        return read_events(data, status)
 
 
 class UnittestScript(Unittest):
@@ -49,5 +46,5 @@ class UnittestScript(Unittest):
     protected = (*ExitStatus.protected, "tests.py")
 
     def read(self, data: bytes, status: int, log: str) -> Report:
-        report = read_events(data, status)
+        report = super().read(data, status, log)
         return report if report.results else whole_command(status)

@@ -24,7 +24,7 @@ def proposals(path: str, data: bytes, new_lines: frozenset[int]) -> Iterator[Pro
     new = [(starts[number], starts[number + 1]) for number in sorted(new_lines) if number + 1 in starts]
     if _TABLE.search(path):
         is_table = min(len(_OUTPUT.findall(data)), len(_INPUT.findall(data))) > 1
-        for pattern in (_EXPECTED, *([_OUTPUT] if is_table else [])):
+        for pattern in (_EXPECTED, _OUTPUT) if is_table else (_EXPECTED,):
             fields = (field.end() for span in new for field in pattern.finditer(data, *span))
             if edits := tuple(filter(None, (other_literal(path, at, data[at : at + 300]) for at in fields))):
                 yield Proposal(Kind.LITERAL, edits)

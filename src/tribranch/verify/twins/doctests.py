@@ -16,13 +16,8 @@ _EXAMPLE = re.compile(
 def proposals(path: str, data: bytes, lines: range) -> Iterator[Proposal]:
     line, counted = 1, 0
     for example in _EXAMPLE.finditer(data):
-        line, counted, start = (
-            line + data.count(b"\n", counted, example.start()),
-            example.start(),
-            example.end(),
-        )
+        line += data.count(b"\n", counted, example.start())
+        counted, at = example.span()
         if line in lines:
-            edit = other_literal(path, start, data[start : start + 300]) or Edit.of(
-                path, start, start, *MARKS
-            )
+            edit = other_literal(path, at, data[at : at + 300]) or Edit.of(path, at, at, *MARKS)
             yield Proposal(Kind.LITERAL, (edit,), range(line, line + example[0].count(b"\n") + 1))

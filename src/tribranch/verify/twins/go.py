@@ -38,17 +38,12 @@ class GoFile(TestFile):
 
     def _unequal(self, condition: Node) -> list[Node]:
         """The two sides of `a != b` or of `!reflect.DeepEqual(a, b)`."""
-        operator, operand = (
-            self.text(condition.child_by_field_name("operator")),
-            condition.named_children[-1:],
-        )
+        operator, operands = self.text(condition.child_by_field_name("operator")), condition.named_children
         if operator == "!=":
-            return condition.named_children[::-1]
-        return (
-            arguments(operand[0])[::-1]
-            if operator == "!" and self._callee(operand[0]).endswith("Equal")
-            else []
-        )
+            return operands[::-1]
+        if operator == "!" and self._callee(operands[-1]).endswith("Equal"):
+            return arguments(operands[-1])[::-1]
+        return []
 
     def _callee(self, node: Node) -> str:
         return self.text(node.child_by_field_name("function"))
