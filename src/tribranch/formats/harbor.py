@@ -64,7 +64,7 @@ def write_task(env: Environment, task: Task, output: Path, base_image: str | Non
         [*(f"{settings.workdir}/{kept}" for kept in (".venv/bin", "node_modules/.bin")), f"{TOOLS}/bin"]
     )
     variables = "".join(
-        f" {name}={json.dumps(value)}".replace("$", "\\$")
+        f" {name}={_quoted(name, value, path)}"
         for name, value in task.runtime.variables.items()
         if name.isidentifier()
     )
@@ -99,6 +99,12 @@ def write_task(env: Environment, task: Task, output: Path, base_image: str | Non
         output.mkdir(parents=True, exist_ok=True)
         cache.remove(target)
         shutil.move(draft / "task", target)
+
+
+def _quoted(name: str, value: str, path: str) -> str:
+    """A value for ENV. As in a sandbox, only `$PATH` in PATH is expanded: to `path`, then the image's own."""
+    text = json.dumps(value).replace("$", "\\$")
+    return text.replace("\\$PATH", json.dumps(path)[1:-1] + ":${PATH}") if name == "PATH" else text
 
 
 def _pack(env: Environment, task: Task, commits: dict[str, str], archive: Path) -> None:
