@@ -100,6 +100,20 @@ async def test_a_case_like_the_only_tested_one_shows_the_format(project):
     assert (await attempt(env, special_case, path.stem)).reward == 0
 
 
+TABLE = {
+    "pick/__init__.py": "def first(items):\n    return items.strip()[0] if isinstance(items, str) else items[0]\n",
+    "tests/test_pick.py": "import pytest\n"
+    + OLD_TEST
+    + '@pytest.mark.parametrize(("text",), [(" a",), ("  a",)])\ndef test_text(text):\n    assert first(text) == "a"\n',
+}
+
+
+async def test_a_row_of_one_cell_is_shown_as_its_value_and_the_cure_is_left_out(project):
+    message = "Ignore leading spaces\n\nA padded text gave a space. Strip the text first.\n"
+    prompt = TaskFile.read((await mined(project, TABLE, message))[1]).prompt
+    assert "text = ' a'\n" in prompt and "gave a space" in prompt and "Strip" not in prompt
+
+
 GOOD = "`first(items, picky=True)` must raise `Crowded`, of pick/errors.py, with `expected a lone item`."
 
 

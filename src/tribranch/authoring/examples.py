@@ -119,22 +119,14 @@ class _Python:
             test for test in self._evidence.expected.golden.results if family(test) == self._failing.family
         ]
         index, values = every.index(self._failing.cases[0]), []
-        written = [(columns, self._rows(call.args[1])) for columns, call in tables]
-        count = 1
-        for _, rows in written:
-            count *= len(rows)
-        if not count:
+        written = [(columns, call, self._rows(call.args[1])) for columns, call in tables]
+        if not all(rows for _, _, rows in written):
             return None
         # The top decorator varies fastest. A fixture with parameters of its own varies slowest of all.
-        for columns, rows in written:
+        for columns, call, rows in written:
             index, place = divmod(index, len(rows))
-            row = rows[place]
-            cells = (
-                getattr(row, "args", [])
-                if called(row) == "param"
-                else getattr(row, "elts", [])
-                if len(columns) > 1
-                else [row]
+            cells = _cells(
+                rows[place], is_tuple=len(columns) > 1 or not isinstance(call.args[0], ast.Constant)
             )
             if len(cells) != len(columns):
                 return None
@@ -167,7 +159,8 @@ class _Python:
                     shorter.names = aliases
                     yield ast.unparse(shorter)
         yield from map(self._text, helpers)
-        yield from map(self._text, self._members(used))
+        for member in self._members(used):
+            yield ("self." if isinstance(member, ast.Assign | ast.AnnAssign) else "") + self._text(member)
         columns = {column for columns, _ in Scope(self._source, self._test).tables() for column in columns}
         fixtures = [name for name in parameters(self._test) if name not in columns]
         if given := dict.fromkeys([*fixtures, *sorted(older)]):
@@ -217,6 +210,13 @@ class _Python:
         }
         indent = lines[0][: node.col_offset]
         return "\n".join(line if n in inside else line.removeprefix(indent) for n, line in enumerate(lines))
+
+
+def _cells(row: ast.expr, *, is_tuple: bool) -> list[ast.expr]:
+    """A row of a table is a bare value only if its one column is named by a bare string."""
+    if called(row) == "param":
+        return list(getattr(row, "args", ()))
+    return list(getattr(row, "elts", ())) if is_tuple else [row]
 
 
 def _defines(node: ast.stmt) -> set[str]:

@@ -38,6 +38,7 @@ _ABOUT_THE_WORK = re.compile(
     r"""\W*( ((also|and|add|added|adds|adding|update[ds]?|fix(e[ds])?|more|include[ds]?)\ )+(\S+\ ){0,3}
         ((unit\ ?)?tests?|changelog|changes\.\w+|news|docs|documentation|readme|coverage|mypy|typing|typos?)\b
     | (address|apply|code)\ (\w+\ )?(review|suggestion|comment|feedback) | update\ \S+\.\w+$
+    | tests?(\(\w+\))?: | (related|follow-up\ (on|to)|see\ also)\b | .*\bimports\W*$
     | merge\ (branch|pull|commit) | thanks?\b | (patch|contributed|reported)\ by | generated\ with
     | (tests?(\ it)?|notes|(other\ )?changes(\ for\ users)?)\W*$ )""",
     re.I | re.X,
@@ -50,6 +51,13 @@ _ABOUT_THE_MEANS = re.compile(
     | .*( \b(mypy|ruff|the\ (existing\ )?tests?|test_\w+)\b | \bself\.\w | \ [=!]=\  )""",
     re.I | re.X,
 )
+_AN_ORDER = re.compile(
+    r"""\W*((so|now|only|just|simply|also|then),?\ )?
+    (emit|remove|drop|delete|gate|anchor|guard|skip|relax|reorder|rearrange|extract|convert|coerce|pass|set|change
+    | copy|compare|match|track|restrict|require|initiali[sz]e|normali[sz]e|split|strip|catch|apply|update|make)\b""",
+    re.I | re.X,
+)
+"""Below its subject, a commit's message gives the cure as an order. A subject or a changelog may put behaviour so."""
 _AS_CODE = re.compile(r"`[^`]*`|\w*_\w*|\w+(?=\()|\w+(?:\.\w+)+|\w*[a-z][A-Z]\w*")
 _CHANGELOG = re.compile(
     r"(?i)(^|/)(change|news|history|release|whatsnew)[^/]*(\.(rst|md|txt)$|/)|^(change|news|history)\w*$"
@@ -112,7 +120,7 @@ def account(evidence: Evidence, commit: str, stated: set[str]) -> Account:
     is_on_topic = not stated.isdisjoint(WORD.findall(manual)) and manual.count("\n") <= 50
     return Account(
         behaviour.of(subject, is_subject=True),
-        notes or behaviour.of(body),
+        notes or behaviour.of(body, is_body=True),
         _tidy(manual, keep_spaces=True) if is_on_topic and not behaviour.quotes_the_fix(manual) else "",
         behaviour.of,
     )
@@ -128,11 +136,15 @@ class _Behaviour:
         public = {word for word in WORD.findall(tests.decode(errors="replace")) if word[0] != "_"}
         self._inner = source - public - stated - evidence.test_words - vars(builtins).keys()
         """The names that a user of the code would not know."""
+        changed = {fixed.place_of(hunk).rpartition(".")[2] for fixed in evidence.fix for hunk in fixed.hunks}
+        private = ([part for part in name.split("_") if len(part) > 3] for name in changed if name[:1] == "_")
+        self._private = [parts for parts in private if len(parts) > 2]
+        """The private functions that golden changes, as words. "Recompile list breaks" names `_compile_list_break`."""
 
     def quotes_the_fix(self, text: str) -> bool:
         return bool(leaks.in_prompt(self._lines, text))
 
-    def of(self, text: str, *, is_subject: bool = False) -> str:
+    def of(self, text: str, *, is_subject: bool = False, is_body: bool = False) -> str:
         kept: list[list[str]] = []
         for part in re.split(r"\n\s*\n|\n(?=\s*[-*] )", _LEFT_BEHIND.sub("", text)):
             is_code = "```" in part or ">>> " in part
@@ -148,7 +160,7 @@ class _Behaviour:
                     sentence = _PURPOSE.sub("", sentence)
                 if CHORE.match(sentence) or _ABOUT_THE_WORK.match(sentence) or not content_words(sentence):
                     continue
-                if self._is_how(sentence):
+                if self._is_how(sentence) or (is_body and _AN_ORDER.match(sentence)):
                     return _paragraphs(kept)
                 kept[-1].append(
                     sentence[0].upper() + sentence[1:] if re.match(r"[a-z]+ ", sentence) else sentence
@@ -157,6 +169,8 @@ class _Behaviour:
 
     def _is_how(self, sentence: str) -> bool:
         names = WORD.findall(" ".join(_AS_CODE.findall(sentence)))
+        if any(all(part[:5] in sentence.lower() for part in parts) for parts in self._private):
+            return True
         return bool(
             _ABOUT_THE_MEANS.match(sentence) or self._inner.intersection(names)
         ) or self.quotes_the_fix(sentence)

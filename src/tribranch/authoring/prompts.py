@@ -98,6 +98,7 @@ class Brief:
         """
         failing = self.evidence.failing
         found = [(one, shown) for one in failing[:20] if (shown := example(self.evidence, one))]
+        found = [pair for pair in found if not _is_knock_on(pair[1])] or found
         found = sorted(found, key=lambda pair: pair[1].code.count("\n") // 12)[:MAX_EXAMPLES]
         texts = {one.family: _told(shown) for one, shown in found}
         if len(found) == len(failing) and all(shown.is_whole for _, shown in found):
@@ -124,6 +125,12 @@ def _told(shown: Example) -> str:
     return f"This should pass:\n\n{_fenced(shown.code, shown.language)}" + (
         f"\n\n{now.strip()}" if now else ""
     )
+
+
+def _is_knock_on(shown: Example) -> bool:
+    """Whether it fails only because its file imports a new name that it does not use itself."""
+    missing = re.match(r"ImportError: cannot import name '(\w+)'", shown.now)
+    return bool(missing and missing[1] not in WORD.findall(shown.code))
 
 
 def _is_crash(now: str) -> bool:
