@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -61,6 +62,14 @@ def test_rollouts_and_the_mixed_taskset(project, run):
     project.cli("tribranch", "eval", "mixed.json", "--agent=noop", "--output=again")
     shown = project.cli("tribranch", "compare", "run", "again").stdout
     assert "B - A: -0.500" in shown and "1 shared tasks, 1 flipped" in shown
+
+
+@pytest.mark.slow
+def test_a_runtime_s_path_keeps_the_system_s_folders_in_a_harbor_image(project):
+    variables = json.dumps({"PATH": "/opt/extra/bin:$PATH", "PRICE": "$5"})
+    project.cli("tribranch", "export", "harbor", "--output", "out", TRIBRANCH_VARIABLES=variables)
+    dockerfile = (project.path / "out/shapes/environment/Dockerfile").read_text()
+    assert re.search(r'PATH="/opt/extra/bin:[^"]*:\$\{PATH\}"', dockerfile) and 'PRICE="\\$5"' in dockerfile
 
 
 def test_harbor_accepts_our_tasks_and_trajectories(project, run, peer):

@@ -29,6 +29,7 @@ async def test_a_task_file_is_a_scenario(project):
     ("text", "message"),
     [
         ('commit = "a"\nprompt = "p"\nhint = "h"', "unknown key 'hint'. Did you mean 'hints'"),
+        ('commit = "a"', "the key 'prompt' is missing"),
         ('test = "a"\nprompt = "p"', "either `commit`"),
     ],
 )

@@ -72,6 +72,8 @@ def explain(error: ValidationError, known: Iterable[str] = ()) -> str:
         field = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
             problems.append(f"unknown key {field!r}.{suggest(field, known)}")
+        elif problem["type"] == "missing":
+            problems.append(f"the key {field!r} is missing.")
         else:
             message = problem["msg"].removeprefix("Value error, ")
             problems.append(f"{field}: {message}." if field else f"{message}.")

@@ -8,6 +8,7 @@ import tomli_w
 
 from tribranch.base import cache
 from tribranch.base.package import TEMPLATE
+from tribranch.base.text import some
 from tribranch.errors import UsageError
 from tribranch.project.packaging import ENGINE, write_engine, write_environment
 from tribranch.repo.mirror import absolute, is_url
@@ -36,12 +37,16 @@ def init(folder: Path, repo: str | None = None) -> None:
         raise UsageError(f"{folder} is a file. Name a folder.")
     if repo and not is_url(repo):
         repo = absolute(repo, Path())
+        if not Path(repo).exists():
+            raise UsageError(
+                f"There is no folder {repo}. --repo takes the path or the URL of a git repository."
+            )
         if not any(Path(repo, sign).exists() for sign in (".git", "HEAD")):
             raise UsageError(f"{repo} is not the top folder of a git repository.")
     with cache.scratch() as draft:
         _write(draft, folder.resolve().name, repo)
         if taken := sorted(path.name for path in draft.iterdir() if (folder / path.name).exists()):
-            raise UsageError(f"{folder} already has {', '.join(taken)}. Name a new folder.")
+            raise UsageError(f"{folder} already has {some(taken, 3)}. Name a new folder.")
         folder.mkdir(parents=True, exist_ok=True)
         for path in draft.iterdir():
             shutil.move(path, folder)

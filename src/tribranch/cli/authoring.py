@@ -225,11 +225,14 @@ def audit(
     from tribranch.authoring.audit import Audit, audit
     from tribranch.cli.display import Meter
     from tribranch.cli.task_reports import show_audits
+    from tribranch.errors import UsageError
     from tribranch.loading import load
     from tribranch.project.inventory import inventory
+    from tribranch.project.taskset import NO_TASKS
 
     env = load(folder or dataset or ".", sandbox=sandbox)
-    tasks = env.tasks(ids)
+    if not (tasks := env.tasks(ids)):
+        raise UsageError(NO_TASKS)
     if stale:
         due = {entry.id for entry in run_async(inventory(env)) if entry.audit in ("none", "stale")}
         tasks = [task for task in tasks if task.scenario in due]

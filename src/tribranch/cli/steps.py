@@ -11,7 +11,7 @@ from tribranch.cli.flags import Tuning
 from tribranch.errors import SandboxError, TribranchError, UsageError
 from tribranch.image import build
 from tribranch.loading import load
-from tribranch.project.taskset import ScenarioCall, write_hud_files
+from tribranch.project.taskset import NO_TASKS, ScenarioCall, write_hud_files
 from tribranch.repo.mirror import TOKEN
 from tribranch.sandbox.backends.engine import NoEngine, connect
 
@@ -139,5 +139,5 @@ class Steps:
 
     def _require_tasks(self) -> list[ScenarioCall]:
         if not self._tasks:
-            raise UsageError("This project has no tasks yet. Add one to tasks/.")
+            raise UsageError(NO_TASKS)
         return self._tasks

@@ -73,9 +73,16 @@ def show_mutation(mutator: "Mutator") -> None:
         say("No function was found that the tests run and that a fault could be put into.")
 
 
+def _about(entry: "Entry") -> str:
+    """The prompts of injected bugs all begin alike, so those are told apart by where the bug is."""
+    is_injected = entry.kind in ("fault", "faults") and entry.touches
+    text = ", ".join(entry.touches) if is_injected else entry.title
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
 def show_tasks(entries: "list[Entry]") -> None:
     rows = (
-        (e.id, e.kind, e.size, e.date, "draft" if e.draft else "read", e.audit, e.title[:60]) for e in entries
+        (e.id, e.kind, e.size, e.date, "draft" if e.draft else "read", e.audit, _about(e)) for e in entries
     )
     table(
         ("task", "kind", "size", "date", "prompt", "audit", "about"),

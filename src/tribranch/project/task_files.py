@@ -12,7 +12,7 @@ from pydantic import AliasChoices, Field, field_validator, model_validator
 
 from tribranch.base import cache
 from tribranch.base.record import Record
-from tribranch.base.text import read_bytes, read_toml_as
+from tribranch.base.text import read_bytes, read_toml_as, some
 from tribranch.episode.scenario import TaskSource
 from tribranch.errors import TaskError
 from tribranch.repo import patches
@@ -149,10 +149,13 @@ class FileSource(TaskSource):
         file, hidden = self.file, conventions.hidden_files(mirror, trees)
         files = conventions.runnable(hidden)[1] if file.test_files is None else list(file.test_files)
         command = file.test_command or conventions.usual_command(files, mirror, trees.test)
-        if not command or not (files or file.test_command):
+        if not (files or file.test_command):
             raise TaskError(
-                "It is not clear how to run this task's tests. Give `test_files` or `test_command`."
+                "The task adds or changes no test file, so it has no hidden tests. "
+                "Check its refs, or name the tests with `test_files` or `test_command`."
             )
+        if not command:
+            raise TaskError(f"There is no usual command to run {some(files)}. Give one as `test_command`.")
         options = file.model_dump(include=set(Suite.model_fields) - {"test_files", "test_command"})
         return Suite(test_files=tuple(files), test_command=command, **options)
 

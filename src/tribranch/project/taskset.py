@@ -10,8 +10,10 @@ from pydantic import Field
 
 from tribranch.base import cache
 from tribranch.base.record import Record
-from tribranch.base.text import read_json_rows
+from tribranch.base.text import read_json_rows, some
 from tribranch.errors import UsageError, suggest
+
+NO_TASKS = "There are no tasks yet. Write one in tasks/, or find some with: tribranch mine"
 
 
 class ScenarioCall(Record):
@@ -59,10 +61,11 @@ def select(
     """The tasks that `ids` names, by their own names or their scenarios'."""
     names = {name: {name, task.scenario, task.scenario.rpartition(":")[2]} for name, task in tasks.items()}
     known = {alias for aliases in names.values() for alias in aliases}
-    if unknown := [name for name in ids or () if name not in known]:
-        raise UsageError(f"Unknown id {unknown[0]!r}.{suggest(unknown[0], tasks)}")
     if not tasks:
-        raise UsageError("There are no tasks yet.")
+        raise UsageError(NO_TASKS)
+    if unknown := [name for name in ids or () if name not in known]:
+        hint = suggest(unknown[0], tasks) or f" The ids are: {some(list(tasks))}."
+        raise UsageError(f"Unknown id {unknown[0]!r}.{hint}")
     return {name: resolve(task) for name, task in tasks.items() if not ids or names[name].intersection(ids)}
 
 

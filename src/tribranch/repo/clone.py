@@ -185,8 +185,11 @@ class Clone:
             self._other_ref(ref) if unfollowed else self._commit(ref, fetch=True)
         ):
             return commit
-        names = {re.sub(r"refs/(heads|tags|remotes/origin|remotes)/", "", name) for name in self._refs}
-        hint = suggest(ref, names) or f" It has {some(sorted(names - {'HEAD'}), 8)}."
+        short = (
+            re.sub(r"refs/(heads|tags|remotes/origin|remotes)/", "", name) for name in sorted(self._refs)
+        )
+        names = [name for name in dict.fromkeys(short) if name != "HEAD"]
+        hint = suggest(ref, names) or f" It has {some(names, 8)}."
         raise TaskError(f"Unknown ref {ref!r} in {self.name}.{hint}")
 
     def _other_ref(self, ref: str) -> str | None:
