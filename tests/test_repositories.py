@@ -194,6 +194,15 @@ def test_a_missing_submodule_gives_another_hash_which_keeps_its_meaning(app, tmp
 
 
 @pytest.mark.anyio
+async def test_a_task_runs_with_a_submodule_that_was_left_empty(project, tmp_path):
+    repo = repository(tmp_path / "repo", START)
+    link(repo, "docs/theme", "../gone", "1" * 40)
+    fixed = commit(repo, {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS})
+    env = project.write({"tasks/area.toml": f'commit = "{fixed}"\nprompt = "Mend it."'}).load(repo=str(repo))
+    assert (await attempt(env, FIX, "area")).reward == 1
+
+
+@pytest.mark.anyio
 @pytest.mark.slow
 async def test_a_silent_host_costs_one_wait(project, shapes, tmp_path, monkeypatch, elsewhere):
     elsewhere()

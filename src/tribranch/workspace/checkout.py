@@ -29,7 +29,9 @@ def check_out(mirror: Mirror, commit: str, tree: Path, sibling: Path | None, tim
         git(tree, "checkout-index", "-fz", "--stdin", stdin=join(fresh), variables=reading)
         sizes = {name: os.lstat(f"{tree}/{name}").st_size for name in entries}
         root = git(mirror.path, "rev-parse", f"{commit}^{{tree}}").decode().strip()
-        folders = {root, *(line.split()[2] for line in split(git(mirror.path, "ls-tree", "-rdz", root)))}
+        # A submodule that was left empty is listed as a folder, but its commit is another repository's.
+        listed = (line.split()[1:3] for line in split(git(mirror.path, "ls-tree", "-rdz", root)))
+        folders = {root, *(name for kind, name in listed if kind == "tree")}
         for objects in (folders, *_packs(entries, sizes)):
             _add_pack(mirror, sorted(objects), tree, sibling)
     git(
