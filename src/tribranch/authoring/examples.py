@@ -61,7 +61,7 @@ def _if_short(found: Example | None) -> Example | None:
 
 
 def symptom(detail: str) -> str:
-    """The error at the end of a Python traceback, less paths and addresses."""
+    """The error at the end of a Python traceback, less paths, addresses and Python's guess at the fix."""
     marked = re.findall(r"(?m)(?:^E(?: .*)?(?:\n|$))+", detail)
     if marked:
         lines = textwrap.dedent(re.sub(r"(?m)^E", " ", marked[-1])).strip().splitlines()
@@ -71,7 +71,7 @@ def symptom(detail: str) -> str:
         line[:200]
         for line in lines[:1] + [line for line in lines[1:8] if re.match(r"\s*[-+] (?! *(where|and) )", line)]
     )
-    return re.sub(r" \(/[^()]*\)| at 0x[0-9a-fA-F]+", "", text)
+    return re.sub(r" \(/[^()]*\)| at 0x[0-9a-fA-F]+|\. Did you mean: .*", "", text)
 
 
 class _Python:

@@ -142,10 +142,10 @@ def _first_line(text: str) -> str:
 
 
 def _subject(failing: Failing) -> str:
-    """What a test is about, by its name, which holds none of its inputs."""
+    """What a test is about, by its name, which holds none of its inputs. One word says nothing."""
     name = failing.family.rpartition("::")[2]
     text = " ".join(re.sub(r"^[Tt]ests?|(?<=[a-z])(?=[A-Z])|_|issue_?\d+", " ", name).split())
-    return text.capitalize() if messages.content_words(text) else ""
+    return text.capitalize() if len(messages.content_words(text)) > 1 else ""
 
 
 def _fenced(text: str, language: str) -> str:
