@@ -235,7 +235,11 @@ def _with_another(need: Need, golden: Changes, fix: list[FixedFile]) -> Changes:
 
 
 def _asked_for(fixed: FixedFile, prompt: str) -> list[tuple[str, list[Hunk]]]:
-    """Golden's changes by the word of the prompt that asks for them: a function's name, or a name that is new."""
+    """Golden's changes by the word of the prompt that asks for them: a function's name, or a name that is new.
+
+    An example does not ask for all that the functions in it do, so blocks of code are passed over.
+    """
+    prompt = re.sub(r"(?ms)^(`{3,}).*?^\1", "", prompt)
     as_code = set(
         WORD.findall(" ".join(re.findall(r"`[^`]*`|\w+(?=\()|\w*(?:_|[a-z][A-Z]|[A-Z]{2})\w*", prompt)))
     )
