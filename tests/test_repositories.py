@@ -199,7 +199,7 @@ async def test_a_task_runs_with_a_submodule_that_was_left_empty(project, tmp_pat
     link(repo, "docs/theme", "../gone", "1" * 40)
     fixed = commit(repo, {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS})
     env = project.write({"tasks/area.toml": f'commit = "{fixed}"\nprompt = "Mend it."'}).load(repo=str(repo))
-    assert (await attempt(env, FIX, "area")).reward == 1
+    assert (await attempt(env, f"[[ -d docs/theme && -z $(git status -s) ]]\n{FIX}", "area")).reward == 1
 
 
 @pytest.mark.anyio

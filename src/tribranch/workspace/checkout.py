@@ -27,6 +27,8 @@ def check_out(mirror: Mirror, commit: str, tree: Path, sibling: Path | None, tim
         git(tree, "read-tree", commit, variables=reading)
         fresh = _link(entries, sibling, tree) if sibling else list(entries)
         git(tree, "checkout-index", "-fz", "--stdin", stdin=join(fresh), variables=reading)
+        for name in mirror.committed(commit).keys() - entries.keys():  # submodules that were left empty
+            (tree / name).mkdir(parents=True, exist_ok=True)
         sizes = {name: os.lstat(f"{tree}/{name}").st_size for name in entries}
         root = git(mirror.path, "rev-parse", f"{commit}^{{tree}}").decode().strip()
         # A submodule that was left empty is listed as a folder, but its commit is another repository's.
