@@ -28,7 +28,7 @@ async def ids(env, **choice):
 
 async def test_tasks_are_chosen_by_their_facts(project):
     env = project.write(TASKS).load()
-    assert await ids(env, kind=["fix"]) == await ids(env, until=datetime.date(2020, 1, 31)) == ["old"]
+    assert await ids(env, kind=[" Fix"]) == await ids(env, until=datetime.date(2020, 1, 31)) == ["old"]
     assert await ids(env, min_size=4) == ["big"]
     # A scenario that is written in Python states no facts, so they are measured.
     assert await ids(env, max_size=2) == await ids(env, since=datetime.date(2025, 1, 1)) == ["shapes"]

@@ -1,5 +1,7 @@
 """Choosing tasks by their facts and their audits, and splitting them for training."""
 
+from collections.abc import Iterable
+
 from tribranch.base import cache
 from tribranch.base.logs import log
 from tribranch.errors import UsageError, suggest
@@ -21,7 +23,7 @@ async def entries(env: Environment, choice: Selection | None = None) -> list[Ent
         "faults",
         "function",
     }
-    if unknown := [kind for kind in choice.kind or () if kind not in kinds]:
+    if unknown := sorted(_folded(choice.kind or ()) - _folded(kinds)):
         raise UsageError(f"No task is of the kind {unknown[0]!r}.{suggest(unknown[0], kinds)}")
     if choice.split:
         test = held_out(found, choice.test_share)
@@ -43,10 +45,14 @@ async def among(env: Environment, choice: Selection | None, names: list[str]) ->
     return chosen
 
 
+def _folded(kinds: Iterable[str]) -> set[str]:
+    return {kind.strip().casefold() for kind in kinds}
+
+
 def _admits(choice: Selection, entry: Entry) -> bool:
     size, date = entry.size, entry.date
     return (
-        (not choice.kind or entry.kind in choice.kind)
+        (not choice.kind or _folded([entry.kind or ""]) <= _folded(choice.kind))
         and (not choice.clean or entry.audit in ("clean", "warnings"))
         and (choice.min_size is None or (size is not None and size >= choice.min_size))
         and (choice.max_size is None or (size is not None and size <= choice.max_size))
