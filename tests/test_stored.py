@@ -1,12 +1,15 @@
 """Nothing that is stored goes wrong in silence: the cache, a run's ids, and which attempts are pooled."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
-from support import FIX, MENDED, NEW_TESTS, SHAPES_TASK, START, attempt, git, read_json, repository
+from support import FIX, MENDED, NEW_TESTS, QUIET, SHAPES_TASK, START, attempt, git, read_json, repository
 from tribranch import SandboxError
 from tribranch.base import cache
+from tribranch.runs.evaluate import regrade
+from tribranch.runs.store import Run
 
 pytestmark = pytest.mark.anyio
 EVAL = ("tribranch", "eval", "--agent=agent:work", "--output=run")
@@ -107,3 +110,22 @@ def test_a_regrade_does_not_let_other_attempts_into_a_run(project, change, named
     project.write(agent()).cli(*EVAL)
     project.write(change).cli("tribranch", "regrade", "run")
     assert named in project.cli(*EVAL, "--group=2", status=2).text
+
+
+async def test_a_regrade_that_is_stopped_leaves_the_old_results(project):
+    project.write(agent()).cli(*EVAL, "--group=2")
+    project.write({"tasks/shapes.py": SHAPES_TASK.replace(".score", ".score / 2")})
+    run = Run(project.path / "run")
+
+    def stop(result):
+        assert result.reward == 0.5
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        await regrade(project.load(), run, 1, SimpleNamespace(expect=int, finished=stop))
+    assert [result.reward for result in run.results()] == [1, 1]
+    assert read_json(run.path / "summary.json")["mean_reward"] == 1
+
+    assert (await regrade(project.load(), run, 1, QUIET)).mean_reward == 0.5
+    assert [read_json(path)["reward"] for path in run.path.glob("*/*/result.1.json")] == [1, 1]
+    assert not [*run.path.glob("*/*/.*")]

@@ -16,7 +16,7 @@ from tribranch.runs.play import Job, play
 from tribranch.runs.records import EpisodeResult, Manifest, Summary
 from tribranch.runs.redaction import Redact, redacted
 from tribranch.runs.stats import Tally
-from tribranch.runs.store import AttemptFolder, Run, write_record
+from tribranch.runs.store import AttemptFolder, Regraded, Run, write_record
 
 Player = Callable[[Job, AttemptFolder], Awaitable[EpisodeResult]]
 _STEPS_OF_EARLY_RUNS = 20
@@ -108,25 +108,30 @@ async def join(env: Environment, run: Run, plan: Plan, program: str | None = Non
 
 
 async def regrade(env: Environment, run: Run, max_parallel: int | None, progress: Progress) -> Summary:
-    """Grade each saved submission on the tasks as they now are."""
+    """Grade each saved submission on the tasks as they now are. If it is stopped, the old results stand."""
     with run.writing(), env.pinned():
-        manifest, jobs, tally = run.manifest, [], Tally()
+        manifest, jobs = run.manifest, []
         tasks = with_arguments(manifest.tasks, env.settings.reveal)
         for name, number, folder in run.attempts():
             if folder.work():
                 env.find(tasks[name].scenario).bind(tasks[name].args)
-                jobs.append(Job(name, tasks[name], number, manifest.agent))
-            elif result := folder.brief():
-                tally.add(result)
+                jobs.append((Job(name, tasks[name], number, manifest.agent), Regraded(folder.path)))
+
+        async def one(pair: tuple[Job, Regraded]) -> None:
+            progress.finished(await play(env, pair[0], None, pair[1]))
+
+        progress.expect(len(jobs))
         async with env.running():
             environment = await in_thread(sameness.describe, env)
-            limit = env.sandboxes.at_once(max_parallel)
-            summary = await _play_all(
-                env, run, jobs, tally, lambda job, folder: play(env, job, None, folder), limit, progress
-            )
+            await each(jobs, one, env.sandboxes.at_once(max_parallel))
         environment |= sameness.beyond_regrading(manifest.environment)
+        # In this order, a kill may leave some attempts with no result, but never old results among new ones.
+        for _, regraded in jobs:
+            regraded.retire_old()
         write_record(run.path / "run.json", manifest.model_copy(update={"environment": environment}))
-        return summary
+        for _, regraded in jobs:
+            regraded.adopt_new()
+        return sum_up(env, run, Tally(run.briefs()))
 
 
 def with_arguments(tasks: dict[str, ScenarioCall], change: Redact) -> dict[str, ScenarioCall]:

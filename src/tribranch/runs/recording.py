@@ -95,8 +95,6 @@ class Recording:
             usage=folder.abandoned_usage() + spent,
             verdicts=tuple(verdict.model_copy(update={"log": ""}) for verdict in verdicts),
         )
-        folder.keep("result.json", "tests.log")
         log = self._redact("\n".join(verdict.log for verdict in verdicts))
-        write(folder.path / "tests.log", log.encode(errors="replace"), durable=False)
-        write_record(folder.path / "result.json", result, self._redact)
+        folder.conclude(result, log.encode(errors="replace"), self._redact)
         return result

@@ -21,6 +21,7 @@ from tribranch.runs.records import FORMAT, Brief, EpisodeResult, Manifest, Work
 from tribranch.runs.redaction import Redact, redacted
 
 R = TypeVar("R", bound=Record)
+_OUTCOME = ("tests.log", "result.json")
 _ATTEMPT_FILE = re.compile(
     r"(result|trajectory|submission)(\.\d+)?\.json|calls(\.\d+)?\.jsonl|tests(\.\d+)?\.log|patch\.diff|\..*\.partial"
 )
@@ -69,12 +70,36 @@ class AttemptFolder:
         earlier = (read_record(path, Trajectory) for path in self.path.glob("trajectory.*.json"))
         return sum((trajectory.usage for trajectory in earlier if trajectory), Usage())
 
+    def conclude(self, result: EpisodeResult, log: bytes, redact: Redact) -> None:
+        self.keep(*_OUTCOME)
+        write(self.path / "tests.log", log, durable=False)
+        write_record(self.path / "result.json", result, redact)
+
     def keep(self, *names: str) -> None:
         """Keep files that are about to be replaced: result.json as result.1.json, and so on."""
         for path in (self.path / name for name in names):
             if path.exists():
                 numbered = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
                 write(next(free for free in numbered if not free.exists()), path.read_bytes())
+
+
+class Regraded(AttemptFolder):
+    """An attempt whose new result waits beside the old one, until the whole run has been graded again."""
+
+    def conclude(self, result: EpisodeResult, log: bytes, redact: Redact) -> None:
+        write(self._waiting("tests.log"), log, durable=False)
+        write_record(self._waiting("result.json"), result, redact)
+
+    def retire_old(self) -> None:
+        self.keep(*_OUTCOME)
+        (self.path / "result.json").unlink(missing_ok=True)
+
+    def adopt_new(self) -> None:
+        for name in _OUTCOME:
+            self._waiting(name).replace(self.path / name)
+
+    def _waiting(self, name: str) -> Path:
+        return self.path / f".regraded-{name}.partial"
 
 
 class Run:
