@@ -9,7 +9,20 @@ import pytest
 from engine import tagged
 from fake_model import bash, solver
 from submissions import WRONG
-from support import FIX, OFFLINE, SHAPES_TASK, Project, base_image, git, read_json, sh
+from support import (
+    BROKEN,
+    FIX,
+    MENDED,
+    OFFLINE,
+    SHAPES_TASK,
+    Project,
+    base_image,
+    commit,
+    git,
+    read_json,
+    repository,
+    sh,
+)
 
 HARBOR = """
 import sys
@@ -121,29 +134,40 @@ def test_an_exported_harbor_task_runs_under_harbor_and_keeps_the_rules(project, 
         assert read_json(result)["verifier_result"]["rewards"] == {"reward": 1}
 
 
-def test_swebench_agrees_with_our_verdicts(project, run, peer, shapes):
-    project.cli("tribranch", "export", "swe-bench", "--output", "rows.jsonl")
+def judged_by_swebench(python, project, repo):
+    """Its report on predictions.json, for the one task of rows.jsonl."""
     visible = [
         path
         for path in map("/".__add__, os.listdir("/"))
         if path not in ("/proc", "/sys", "/dev") and os.path.isdir(path)
     ]
+    return json.loads(
+        sh(*OFFLINE, python, "-c", SWEBENCH, "predictions.json", repo, *visible, cwd=project.path)
+    )
+
+
+def test_swebench_gets_the_snapshot_that_only_the_tests_read(project, peer, tmp_path):
+    test = (
+        "from plane import area\ndef test_it(): assert str(area(2, 5)) == open('recorded/area.txt').read()\n"
+    )
+    repo = repository(tmp_path / "repo", {"plane.py": BROKEN, "recorded/area.txt": "7"})
+    fix = commit(repo, {"plane.py": MENDED, "recorded/area.txt": "10", "tests/test_it.py": test})
+    (project.path / "tasks/shapes.py").unlink()
+    project.configure(repo=str(repo)).write({"tasks/shapes.toml": f'commit = "{fix}"\nprompt = "Mend it."\n'})
+    project.cli("tribranch", "export", "swe-bench", "--output", "rows.jsonl")
+    patch = read_json(project.path / "rows.jsonl")["patch"]
+    project.write({"predictions.json": json.dumps([{"instance_id": "shapes", "model_patch": patch}])})
+    assert "area.txt" not in patch
+    assert judged_by_swebench(peer("swebench"), project, repo)["resolved"]
+
+
+def test_swebench_agrees_with_our_verdicts(project, run, peer, shapes):
+    project.cli("tribranch", "export", "swe-bench", "--output", "rows.jsonl")
     for attempt, resolved in (("1", True), ("2", False)):
         project.cli(
             "tribranch", "export", "swe-bench", "run", "--attempt", attempt, "--output", "predictions.json"
         )
-        report = json.loads(
-            sh(
-                *OFFLINE,
-                peer("swebench"),
-                "-c",
-                SWEBENCH,
-                "predictions.json",
-                shapes,
-                *visible,
-                cwd=project.path,
-            )
-        )
+        report = judged_by_swebench(peer("swebench"), project, shapes)
         assert (report["resolved"], report["patch_successfully_applied"]) == (resolved, True)
         ours = read_json(run / f"shapes/attempt_{attempt}/result.json")["verdicts"][0]["fail_to_pass"]
         assert report["tests_status"]["FAIL_TO_PASS"]["success"] == [

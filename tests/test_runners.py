@@ -6,8 +6,9 @@ import pytest
 
 from languages import LANGUAGES, graded, language_repository, mend, mendable
 from submissions import WRONG
-from support import FIX, attempt, commit, git, need, put
+from support import FIX, attempt, commit, git, need, put, read_json
 from tribranch import TaskError
+from tribranch.formats.export import export_tasks
 
 pytestmark = pytest.mark.anyio
 
@@ -88,6 +89,10 @@ async def test_rust_with_another_test_attribute_and_a_target_without_a_harness(p
     statuses = {test: result.status for test, result in verdict.fail_to_pass.items()}
     assert statuses == {"tests/plain.rs::main": "failed", "tests/shapes.rs::new": "passed"}
     assert verdict.weaker
+    call = env("shapes", options={"test_files": [], "test_command": "cargo test"})
+    exported = await export_tasks("swe-bench", env, [call], rows := project.path / "rows.jsonl")
+    assert read_json(rows)["FAIL_TO_PASS"] == ["the-test-command"]
+    assert "shapes: results test by test" in exported.losses
 
 
 async def test_an_unknown_command_keeps_the_configuration_of_known_runners(env):

@@ -8,7 +8,7 @@ from typing import Any
 
 from tribranch.errors import TaskError
 from tribranch.repo import patches
-from tribranch.repo.tree import LINK
+from tribranch.repo.tree import LINK, Changes
 from tribranch.sandbox.process import escape
 from tribranch.task.runtime import DEFAULT
 from tribranch.task.task import Task
@@ -32,12 +32,14 @@ def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[
     protection, runner = verifier.protection(expected.golden), verifier.runner.name
     base = mirror.original(trees.baseline)
     fix = {path: file for path, file in verifier.golden.changes.items() if not protection.covers(path)}
-    test_patch = patches.plain_text_diff(mirror, trees.baseline, verifier.hidden)
+    hidden = verifier.hidden | protection.borrowed
+    parser = _PARSERS.get(runner) if expected.required.isdisjoint(expected.golden.by_exit_status) else None
+    test_patch = patches.plain_text_diff(mirror, trees.baseline, hidden)
     lists = [
         [_their_name(test, runner) for test in tests]
         for tests in (expected.fail_to_pass, expected.pass_to_pass)
     ]
-    fail_to_pass, pass_to_pass = lists if runner in _PARSERS else ([_WHOLE], [])
+    fail_to_pass, pass_to_pass = lists if parser else ([_WHOLE], [])
     image_id = re.sub(r"[^a-z0-9._-]", "-", task.id.lower().replace("__", "_1776_"))
     row = {
         "repo": "/".join(re.split(r"[/:]", mirror.name.rstrip("/").removesuffix(".git"))[-2:])
@@ -55,14 +57,16 @@ def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[
         "FAIL_TO_PASS": fail_to_pass,
         "PASS_TO_PASS": pass_to_pass,
         "image": image or f"swebench/sweb.eval.x86_64.{image_id}:latest",
-        "eval_script": _eval_script(verifier, base, test_patch),
-        "log_parser": _PARSERS.get(runner, _PARSERS["pytest"]),
+        "eval_script": _eval_script(verifier, base, hidden, test_patch, by_test=bool(parser)),
+        "log_parser": parser or _PARSERS["pytest"],
         "eval_type": "pass_and_fail",
         "tribranch": verifier.suite.model_dump(mode="json", exclude_none=True),
     }
     losses = ["its other suites of tests"] if others else []
-    if runner not in _PARSERS:
+    if not parser:
         losses.append("results test by test")
+        if expected.golden.having("failed"):
+            losses.append("its `ignore_tests`, so even golden will fail there")
     if task.runtime.name != DEFAULT:
         losses.append(f"its runtime, {task.runtime.name}, which your image must hold")
     if mirror.whole(base) != base:
@@ -74,12 +78,12 @@ def _their_name(test: str, runner: str) -> str:
     return " ".join(test.split()) if runner == "pytest" else test.partition("::")[2]
 
 
-def _eval_script(verifier: Verifier, base: str, test_patch: str) -> str:
+def _eval_script(verifier: Verifier, base: str, tests: Changes, test_patch: str, *, by_test: bool) -> str:
     """One command a line, since the harness splits the script into lines."""
     mirror, trees, runner = verifier.workspaces.mirror, verifier.trees, verifier.runner.name
     tree, whole = mirror.committed(base), mirror.tree(base)
     # git cannot restore a file of a submodule or of LFS from `base`, so those are patched where they lie.
-    hidden = [path for path in verifier.hidden if tree.get(path) == whole.get(path)]
+    hidden = [path for path in tests if tree.get(path) == whole.get(path)]
     lines = ["#!/bin/bash", "set -uxo pipefail", "cd /testbed"]
     if workspace := verifier.workspaces.settings.workspace:
         links = [
@@ -98,13 +102,13 @@ def _eval_script(verifier: Verifier, base: str, test_patch: str) -> str:
     if build := verifier.workspaces.runtime.build:
         command = f"(set -e\n{build}\n) >&2 || exit\n{command}"
     command = f'bash -c "$(printf %b {shlex.quote(escape(command.encode()))})"'
-    if runner == "cargo":
-        # Their parser takes only a name of one word, and Cargo writes `test name - should panic ... ok`.
-        command = f"{command} 2>&1 | sed 's/ - should panic [.][.][.]/ .../'"
-    if runner not in _PARSERS:
+    if not by_test:
         command = (
             f"{{ {command}; }} >/dev/null 2>&1 && echo PASSED {_WHOLE} || {{ echo FAILED {_WHOLE}; false; }}"
         )
+    elif runner == "cargo":
+        # Their parser takes only a name of one word, and Cargo writes `test name - should panic ... ok`.
+        command = f"{command} 2>&1 | sed 's/ - should panic [.][.][.]/ .../'"
     lines += [
         "export PYTEST_ADDOPTS='-rA --continue-on-collection-errors' GOFLAGS=\"${GOFLAGS-} -v\"",
         ": '>>>>> Start Test Output'",
