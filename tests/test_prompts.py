@@ -43,8 +43,8 @@ def test_picky(items):
 MESSAGE = "feat: refuse crowds by counting first\n\nThe new `_count_of` asks `operator`. Add tests for it.\n"
 
 
-async def mined(project, fix, message, endpoint=None):
-    repo = repository(project.path.parent / "repo", START)
+async def mined(project, fix, message, endpoint=None, start=START):
+    repo = repository(project.path.parent / "repo", start)
     commit(repo, fix, message)
     env = project.load(repo=str(repo))
     miner = Miner(env, None, endpoint=endpoint and Endpoint.of(endpoint, env.settings))
@@ -112,6 +112,31 @@ async def test_a_row_of_one_cell_is_shown_as_its_value_and_the_cure_is_left_out(
     message = "Ignore leading spaces\n\nA padded text gave a space. Strip the text first.\n"
     prompt = TaskFile.read((await mined(project, TABLE, message))[1]).prompt
     assert "text = ' a'\n" in prompt and "gave a space" in prompt and "Strip" not in prompt
+
+
+@pytest.mark.parametrize(
+    ("message", "opening"),
+    [
+        ("Convert padded texts first", "Something is wrong."),
+        ("Texts need a strip", "Something is wrong."),
+        ('Revert "Faster first"', "Something is wrong."),
+        ("Fix #12: Ignore padding (,_), closes #3\n\nIgnore the padding (@kim - thx)", "Ignore padding (,_)"),
+    ],
+)
+@pytest.mark.slow
+async def test_what_is_kept_of_the_message_of_a_small_fix(project, message, opening):
+    source = TABLE["pick/__init__.py"] + "_ = None\n"
+    prompt = TaskFile.read((await mined(project, TABLE | {"pick/__init__.py": source}, message))[1]).prompt
+    assert prompt.startswith(f"{opening}\n\n## What happens")
+
+
+async def test_a_long_test_is_cut_down_to_its_first_new_check(project):
+    older = "def test_all():\n    def gives(items, item):\n        assert first(items) == item\n"
+    older += "".join(f"    gives([{number}], {number})\n" for number in range(60))
+    start = START | {"tests/test_pick.py": OLD_TEST + older}
+    newer = {"tests/test_pick.py": OLD_TEST + older + "    gives(' a', 'a')\n    gives('  b', 'b')\n"}
+    prompt = TaskFile.read((await mined(project, TABLE | newer, "wip", start=start))[1]).prompt
+    assert "assert first(items) == item\ngives(' a', 'a')\n```" in prompt
 
 
 GOOD = "`first(items, picky=True)` must raise `Crowded`, of pick/errors.py, with `expected a lone item`."

@@ -85,7 +85,7 @@ class _Python:
         if not body or (values := self._case()) is None:
             return None
         line = self._at.line_in(detail)
-        checks = [node for node in body if _checks(node)]
+        checks = list(filter(self._is_check, body))
         new = [node for node in checks if not self._new.isdisjoint(lines_of(node))]
         last = next((node for node in body if line in lines_of(node)), None) or (new or checks or body)[0]
         # What fails before any check, such as an unknown keyword, needs the check too: that says what is wanted.
@@ -94,11 +94,9 @@ class _Python:
             len(self._failing.cases) > 1 and checks
         ):  # Other cases stay unshown, so this one can be shown whole.
             last = max(last, checks[-1], key=lambda node: node.lineno)
-        steps = [
-            node for node in body if node.lineno < last.lineno and (node in new or not _only_checks(node))
-        ]
+        steps = self._steps([node for node in body if node.lineno < last.lineno], [*new, last])
         lead = [*self._context([*steps, last]), *values, *map(self._text, steps)]
-        later = sum(map(_checks, (node for node in body if node.lineno > last.lineno)))
+        later = [node for node in checks if node.lineno > last.lineno]
         is_whole = len(self._failing.cases) == 1 and not later
         asked = self._asked(last)
         used = {name.id for node in (*steps, *([asked] if asked else ())) for name in names(node)}
@@ -110,6 +108,24 @@ class _Python:
             is_whole,
             "\n".join([*question, self._text(asked)]) if asked else "",
         )
+
+    def _is_check(self, node: ast.stmt) -> bool:
+        """It asserts something, or is a bare call of a helper that does."""
+        helpers = self._source.functions.get(called(node.value), ()) if isinstance(node, ast.Expr) else ()
+        return not isinstance(node, Function) and any(map(_checks, (node, *helpers)))
+
+    def _steps(self, earlier: list[ast.stmt], wanted: list[ast.stmt]) -> list[ast.stmt]:
+        """An older check may set something up, so it stays, unless the example would then be too long."""
+        steps = [node for node in earlier if node in wanted or not _only_checks(node)]
+        if sum(len(lines_of(node)) for node in steps) < _MAX_LINES // 2:
+            return steps
+        kept = [
+            node
+            for node in steps
+            if node in wanted or not (isinstance(node, ast.Assert | ast.Expr) and self._is_check(node))
+        ]
+        used = {name.id for node in (*kept, *wanted) for name in names(node)}
+        return [node for node in kept if not isinstance(node, Function) or node.name in used]
 
     def _case(self) -> list[str] | None:
         """The first failing row of each table, as assignments. None if the rows are not written out."""

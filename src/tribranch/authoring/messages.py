@@ -21,7 +21,8 @@ _POINTER = re.compile(
 )
 _LEFT_BEHIND = re.compile(
     r"""(\ by\ )?[:{](issue|pr|user|gh\w*|cve)[:}]`[^`]*` | [:{](func|class|meth|attr|exc|data|mod)[:}](?=`)
-    | (\ by)?\ \[@[\w-]+\](\ in\ \[\])? | \[\](\(\))? | (?<=[(\s])(?i:issue|pr|gh-)\ ?\d+\b | ^[\s-]*\|$""",
+    | (\ by)?\ \[@[\w-]+\](\ in\ \[\])? | \[\](\(\))? | (?<=[(\s])(?i:issue|pr|gh-)\ ?\d+\b | ^[\s-]*\|$
+    | \ \((?i:by\ |thanks,?\ (to\ )?)?@[\w-]+(?i:\W+(thx|thanks))?\) | ^([-*]\ )?:\ | [,;]\Z""",
     re.X | re.M,
 )
 _LABEL = re.compile(r"(?im)^([-*] )?(\[[^\]]*\] *|(fix|feat|bug|bugfix|enh|perf)(\([^()]*\))?!?: *)")
@@ -39,7 +40,8 @@ _ABOUT_THE_WORK = re.compile(
         ((unit\ ?)?tests?|changelog|changes\.\w+|news|docs|documentation|readme|coverage|mypy|typing|typos?)\b
     | (address|apply|code)\ (\w+\ )?(review|suggestion|comment|feedback) | update\ \S+\.\w+$
     | tests?(\(\w+\))?: | (related|follow-up\ (on|to)|see\ also)\b | .*\bimports\W*$
-    | merge\ (branch|pull|commit) | thanks?\b | (patch|contributed|reported)\ by | generated\ with
+    | merge\ (branch|pull|commit) | (this\ )?reverts?\b | thanks?\b
+    | (patch|contributed|reported)\ by | generated\ with
     | (tests?(\ it)?|notes|(other\ )?changes(\ for\ users)?)\W*$ )""",
     re.I | re.X,
 )
@@ -59,6 +61,8 @@ _AN_ORDER = re.compile(
 )
 """Below its subject, a commit's message gives the cure as an order. A subject or a changelog may put behaviour so."""
 _AS_CODE = re.compile(r"`[^`]*`|\w*_\w*|\w+(?=\()|\w+(?:\.\w+)+|\w*[a-z][A-Z]\w*")
+_CALL_OR_TYPE = re.compile(r"\b[A-Za-z]\w+(?=\()|\b[A-Z][a-z]\w+")
+_SMALL_FIX = 10
 _CHANGELOG = re.compile(
     r"(?i)(^|/)(change|news|history|release|whatsnew)[^/]*(\.(rst|md|txt)$|/)|^(change|news|history)\w*$"
 )
@@ -101,9 +105,14 @@ def of_commit(mirror: Mirror, commit: str) -> str:
     ) + "\n"
 
 
-def account(evidence: Evidence, commit: str, stated: set[str]) -> Account:
-    """`stated` are the new names that a prompt may use. A changelog's entry replaces the message's body."""
+def account(evidence: Evidence, commit: str, stated: set[str], *, is_shown: bool) -> Account:
+    """`stated` are the new names that a prompt may use. A changelog's entry replaces the message's body.
+
+    One sentence can give all of a small fix away: "Check for Mapping, not dict". If the prompt shows an example,
+    it can spare any sentence that might.
+    """
     behaviour, trees = _Behaviour(evidence, stated), evidence.trial.trees
+    is_wary = is_shown and _code_of_small_fix(evidence) is not None
     texts = changed_files(
         evidence.mirror, trees, lambda path: bool(_CHANGELOG.search(path) or _MANUAL.search(path))
     )
@@ -114,13 +123,15 @@ def account(evidence: Evidence, commit: str, stated: set[str]) -> Account:
         for line in text.added
         if not _HEADING.match(line)
     ]
-    notes = behaviour.of(_POINTER.sub("", "".join(entries))) if len(entries) <= 20 else ""
+    notes = behaviour.of(_POINTER.sub("", "".join(entries)), is_wary=is_wary) if len(entries) <= 20 else ""
     subject, _, body = _LABEL.sub(r"\1", of_commit(evidence.mirror, commit)).partition("\n")
     manual = "".join(line for text in texts if not _CHANGELOG.search(text.path) for line in text.added)
     is_on_topic = not stated.isdisjoint(WORD.findall(manual)) and manual.count("\n") <= 50
+    title = behaviour.of(subject, is_subject=True, is_wary=is_wary)
+    paragraphs = (notes or behaviour.of(body, is_wary=True)).split("\n\n")
     return Account(
-        behaviour.of(subject, is_subject=True),
-        notes or behaviour.of(body, is_body=True),
+        title,
+        "\n\n".join(text for text in paragraphs if not {*content_words(text)} <= {*content_words(title)}),
         _tidy(manual, keep_spaces=True) if is_on_topic and not behaviour.quotes_the_fix(manual) else "",
         behaviour.of,
     )
@@ -134,17 +145,20 @@ class _Behaviour:
         source = {word for fixed in evidence.fix for word in WORD.findall("".join([*fixed.old, *fixed.new]))}
         tests = b"\n".join(evidence.written.read(path).data for path in evidence.written.hidden)
         public = {word for word in WORD.findall(tests.decode(errors="replace")) if word[0] != "_"}
-        self._inner = source - public - stated - evidence.test_words - vars(builtins).keys()
+        self._inner = source - public - stated - evidence.test_words - {"_", *vars(builtins)}
         """The names that a user of the code would not know."""
         changed = {fixed.place_of(hunk).rpartition(".")[2] for fixed in evidence.fix for hunk in fixed.hunks}
         private = ([part for part in name.split("_") if len(part) > 3] for name in changed if name[:1] == "_")
         self._private = [parts for parts in private if len(parts) > 2]
         """The private functions that golden changes, as words. "Recompile list breaks" names `_compile_list_break`."""
+        used = {*_CALL_OR_TYPE.findall(_code_of_small_fix(evidence) or "")} - evidence.test_words - stated
+        self._means = {word.lower() for word in used}
+        """What a small fix calls or names, and its tests do not."""
 
     def quotes_the_fix(self, text: str) -> bool:
         return bool(leaks.in_prompt(self._lines, text))
 
-    def of(self, text: str, *, is_subject: bool = False, is_body: bool = False) -> str:
+    def of(self, text: str, *, is_subject: bool = False, is_wary: bool = False) -> str:
         kept: list[list[str]] = []
         for part in re.split(r"\n\s*\n|\n(?=\s*[-*] )", _LEFT_BEHIND.sub("", text)):
             is_code = "```" in part or ">>> " in part
@@ -156,24 +170,35 @@ class _Behaviour:
                     sentence = _BY_DOING.sub(
                         "", re.sub(r"^[-*] +| \([\s,]*\)| (?=[.,:](\s|$))", "", sentence)
                     )
-                if is_subject and self._is_how(sentence):
+                if is_subject and self._is_how(sentence, is_wary):
                     sentence = _PURPOSE.sub("", sentence)
                 if CHORE.match(sentence) or _ABOUT_THE_WORK.match(sentence) or not content_words(sentence):
                     continue
-                if self._is_how(sentence) or (is_body and _AN_ORDER.match(sentence)):
+                if self._is_how(sentence, is_wary):
                     return _paragraphs(kept)
                 kept[-1].append(
                     sentence[0].upper() + sentence[1:] if re.match(r"[a-z]+ ", sentence) else sentence
                 )
         return _paragraphs(kept)
 
-    def _is_how(self, sentence: str) -> bool:
+    def _is_how(self, sentence: str, is_wary: bool) -> bool:
+        if is_wary and (
+            _AN_ORDER.match(sentence) or self._means.intersection(WORD.findall(sentence.lower()))
+        ):
+            return True
         names = WORD.findall(" ".join(_AS_CODE.findall(sentence)))
         if any(all(part[:5] in sentence.lower() for part in parts) for parts in self._private):
             return True
         return bool(
             _ABOUT_THE_MEANS.match(sentence) or self._inner.intersection(names)
         ) or self.quotes_the_fix(sentence)
+
+
+def _code_of_small_fix(evidence: Evidence) -> str | None:
+    """The code that golden adds, if it changes only a few lines."""
+    added = [code for fixed in evidence.fix for code in fixed.code_in(fixed.added)]
+    removed = [code for fixed in evidence.fix for code in fixed.code_in(fixed.removed)]
+    return "\n".join(added) if len(added) + len(removed) <= _SMALL_FIX else None
 
 
 def _paragraphs(sentences: list[list[str]]) -> str:

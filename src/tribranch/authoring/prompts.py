@@ -44,9 +44,13 @@ class Brief:
         }
 
     def of_commit(self, commit: str) -> str:
-        told = messages.account(self.evidence, commit, {need.word for need in self.needs})
+        shown = self._examples(is_mined=True)
+        told = messages.account(
+            self.evidence, commit, {need.word for need in self.needs}, is_shown=bool(shown)
+        )
         description = "\n\n".join(filter(None, (told.title, told.description)))
-        shown = self._examples(is_described=len(messages.content_words(description)) > 8, is_mined=True)
+        if not shown and len(messages.content_words(description)) <= 8:
+            shown = self._question()
         listed = dict.fromkeys(need.statement for need in self.needs)
         unshown = (one for one in self.evidence.failing if one.family not in shown)
         others = [told.behaviour(self.evidence.docstring(one)) or _subject(one) for one in unshown]
@@ -65,7 +69,7 @@ class Brief:
         if kind == "function":
             fixed = self.evidence.fix[0]
             opening = opening.format(name=fixed.place_of(fixed.hunks[0]), path=fixed.path)
-        return _joined(opening, self._what_happens(self._examples(is_described=False, is_mined=False)))
+        return _joined(opening, self._what_happens(self._examples(is_mined=False) or self._question()))
 
     def faults(self, prompt: str) -> list[str]:
         """What can be seen to be wrong without running anything."""
@@ -90,26 +94,33 @@ class Brief:
             p[:4] for w in words for p in w.split("_")
         )
 
-    def _examples(self, *, is_described: bool, is_mined: bool) -> dict[str, str]:
+    @cached_property
+    def _showable(self) -> list[tuple[Failing, Example]]:
+        found = [(one, shown) for one in self.evidence.failing[:20] if (shown := example(self.evidence, one))]
+        found = [pair for pair in found if not _is_knock_on(pair[1])] or found
+        return sorted(found, key=lambda pair: pair[1].code.count("\n") // 12)[:MAX_EXAMPLES]
+
+    def _examples(self, *, is_mined: bool) -> dict[str, str]:
         """By family. One check at least stays unshown, so that no list of special cases can pass.
 
         If that is the only one, a mined task shows a case like it. An injected bug needs none, since the code
         round it and the visible tests still say what is right.
         """
-        failing = self.evidence.failing
-        found = [(one, shown) for one in failing[:20] if (shown := example(self.evidence, one))]
-        found = [pair for pair in found if not _is_knock_on(pair[1])] or found
-        found = sorted(found, key=lambda pair: pair[1].code.count("\n") // 12)[:MAX_EXAMPLES]
+        found = self._showable
         texts = {one.family: _told(shown) for one, shown in found}
-        if len(found) == len(failing) and all(shown.is_whole for _, shown in found):
-            one, last = found[-1]
-            del texts[one.family]
-            if is_mined and not texts and (alike := lookalike(self.evidence, one)):
-                texts[one.family] = _told(alike)
-            elif last.question and not texts and not is_described:
-                now = f"raises `{_first_line(last.now)}`" if _is_crash(last.now) else "gives a wrong result"
-                texts[one.family] = f"This {now}:\n\n{_fenced(last.question, last.language)}"
+        if len(found) == len(self.evidence.failing) and all(shown.is_whole for _, shown in found):
+            last = found[-1][0]
+            del texts[last.family]
+            if is_mined and not texts and (alike := lookalike(self.evidence, last)):
+                texts[last.family] = _told(alike)
         return texts
+
+    def _question(self) -> dict[str, str]:
+        """Where no example can be shown: the only failing check, without its answer."""
+        if not self._showable or not (shown := self._showable[0][1]).question:
+            return {}
+        now = f"raises `{_first_line(shown.now)}`" if _is_crash(shown.now) else "gives a wrong result"
+        return {self._showable[0][0].family: f"This {now}:\n\n{_fenced(shown.question, shown.language)}"}
 
     def _what_happens(self, shown: dict[str, str]) -> str:
         now = symptom(self.evidence.detail(self.evidence.failing[0].cases[0]))

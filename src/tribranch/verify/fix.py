@@ -97,6 +97,11 @@ class FixedFile:
         names |= set(re.findall(r"[(,] *\**(\w+)", signatures))
         return names | (set() if self.old else set(PurePosixPath(self.path).with_suffix("").parts))
 
+    def code_in(self, lines: list[str]) -> list[str]:
+        """These lines less their strings and comments, and less those that then hold nothing."""
+        prose = rf"""(["'`]).*?\1|{re.escape(self.comment_mark)}.*"""
+        return [code for line in lines if (code := re.sub(prose, "", line[:500]).strip())]
+
     def file(self, lines: list[str]) -> File:
         return File(self.mode, "".join(lines).encode(errors="surrogateescape"))
 
