@@ -6,6 +6,7 @@ import re
 from pathlib import PurePosixPath
 from xml.sax.saxutils import quoteattr
 
+from tribranch.base import syntax
 from tribranch.repo.tree import EXECUTABLE, REGULAR, Changes, File
 from tribranch.verify.conventions import is_code
 from tribranch.verify.fix import FixedFile
@@ -115,7 +116,7 @@ def _changed_functions(old: str, new: str) -> list[str]:
     """The functions and plain methods that both versions of a module have, and that differ."""
 
     def functions(text: str) -> dict[str, str]:
-        module = ast.parse(text.removeprefix("\ufeff"))
+        module = syntax.parse(text.removeprefix("\ufeff"))
         owners = [
             ("", module.body),
             *((f"{c.name}.", c.body) for c in module.body if isinstance(c, ast.ClassDef)),

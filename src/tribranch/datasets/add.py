@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tribranch.base import syntax
 from tribranch.datasets import writing
 from tribranch.datasets.tasks import load_dataset
 from tribranch.errors import TaskError, UsageError
@@ -40,7 +41,7 @@ def check_id(dataset: Dataset, task_id: str) -> None:
 
 def check_tests(tests: bytes) -> None:
     try:
-        tree = ast.parse(tests)
+        tree = syntax.parse(tests)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise UsageError(f"The tests are not valid Python: {error}") from None
     functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))

@@ -16,7 +16,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from tribranch.base import cache
+from tribranch.base import cache, syntax
 from tribranch.errors import TaskError, suggest
 from tribranch.task.task import Task
 from tribranch.workspace.workspaces import Workspaces
@@ -155,7 +155,7 @@ class Scenario:
 def _parts_of(source: str) -> tuple[str, dict[int, str]]:
     """A module's code outside its scenarios, and each scenario's by its first line."""
     shared, scenarios, lines = [], {}, source.split("\n")
-    for node in ast.parse(source).body:
+    for node in syntax.parse(source).body:
         code = "\n".join(lines[node.lineno - 1 : node.end_lineno])
         decorators = getattr(node, "decorator_list", [])
         if any(".scenario(" in ast.unparse(decorator) for decorator in decorators):

@@ -14,6 +14,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from tribranch.base import syntax
 from tribranch.errors import TaskError
 
 
@@ -94,10 +95,10 @@ def _scope_of(definition: Any) -> str:
 
 def _source(definition: Any) -> ast.stmt:
     """Parsed inside an `if`, because removing the indentation would change multi-line strings."""
-    text = inspect.getsource(definition)
+    text = syntax.source_of(definition)
     if not text[0].isspace():
-        return ast.parse(text).body[0]
-    block = ast.parse(f"if True:\n{text}").body[0]
+        return syntax.parse(text).body[0]
+    block = syntax.parse(f"if True:\n{text}").body[0]
     assert isinstance(block, ast.If)
     return block.body[0]
 

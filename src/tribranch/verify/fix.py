@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from tribranch.base import syntax
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, File, differing
 from tribranch.task.task import Trees
@@ -156,7 +157,7 @@ def _lines(file: File | None) -> list[str]:
 
 def _python_code(source: str) -> str:
     try:
-        tree = ast.parse(source)
+        tree = syntax.parse(source)
     except (SyntaxError, ValueError):
         return source
     for node in ast.walk(tree):

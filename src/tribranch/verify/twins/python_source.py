@@ -3,13 +3,13 @@
 import ast
 import builtins
 import sys
-import warnings
 from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 
+from tribranch.base import syntax
 from tribranch.verify.twins.proposal import Edit
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -22,8 +22,7 @@ class Source:
         """A file that this Python cannot parse holds nothing."""
         self.path, self.data, self.is_trusted = path, data, is_trusted
         try:
-            with warnings.catch_warnings(action="ignore"):
-                self.tree = ast.parse(data)
+            self.tree = syntax.parse(data)
         except (SyntaxError, ValueError, RecursionError):
             self.tree = ast.Module([], [])
         lines = data.removeprefix(BOM_UTF8).splitlines(keepends=True)

@@ -16,6 +16,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from tribranch.base import syntax
 from tribranch.runtime.recipes.base import Commit, dig
 
 _REQUIREMENTS_FILE = re.compile(r"((tests?|ci)/)?([\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.(txt|in)")
@@ -141,7 +142,7 @@ class Declared:
 
     def _read_setup_py(self) -> None:
         with suppress(SyntaxError, ValueError, RecursionError):
-            nodes, names = list(ast.walk(ast.parse(self.text("setup.py")))), dict[str, Any]()
+            nodes, names = list(ast.walk(syntax.parse(self.text("setup.py")))), dict[str, Any]()
             for node in nodes:
                 if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
                     names.setdefault(node.targets[0].id, _literal(node.value, names))
