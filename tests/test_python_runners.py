@@ -35,7 +35,7 @@ def test_undecided():
     assert 0
 """
 WITH_PLUGINS = """
-import pytest
+import coverage, pytest
 from hypothesis import given, strategies
 from shapes import area
 
@@ -47,6 +47,9 @@ async def test_asyncio(): assert area(1, 1) == 1
 @pytest.mark.anyio
 async def test_anyio(): assert area(1, 1) == 1
 def test_mock(mocker): assert area(1, 1) == 1
+@pytest.mark.no_cover
+def test_no_cover(): assert area(1, 1) == 1
+def test_unmeasured(): assert coverage.Coverage.current() is None and area(1, 1) == 1
 def test_benchmark(benchmark): assert benchmark(area, 1, 1) == 1
 @pytest.mark.django_db
 def test_django(): assert area(1, 1) == 1
@@ -73,7 +76,7 @@ async def test_pytest_beside_popular_plugins(project):
     tests = {"test_cases.py": CASES, "test_functions.py": FUNCTIONS, "test_plugins.py": WITH_PLUGINS}
     env = mendable(project, start, tests, toolchains=[tool("newest")])
     verdict = await graded(env, f"python -m pytest {options}", mend())
-    assert (verdict.passed, len(verdict.fail_to_pass), len(verdict.pass_to_pass)) == (True, 10, 1)
+    assert (verdict.passed, len(verdict.fail_to_pass), len(verdict.pass_to_pass)) == (True, 12, 1)
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Sends each test's result to the host as it happens.
 
-It changes no test's behaviour. It makes pytest carry on after a failure, and it takes itself out
-of the environment before any test can start a pytest of its own.
+It changes no test's behaviour. It makes pytest carry on after a failure and measure no coverage, and it
+takes itself out of the environment before any test can start a pytest of its own.
 """
 
 import gc
@@ -86,10 +86,17 @@ _reporters = [] if "PYTEST_XDIST_WORKER" in os.environ else [Reporter()]
 def _carry_on(config: Any) -> None:
     options, orders = vars(config.option), channel["ORDERS"]
     options.update(continue_on_collection_errors=True, maxfail=orders["most_failures"], stepwise=False)
+    options.update(cov_source=[])  # An old pytest-cov looks here too.
     if orders["most_failures"]:
         options.update(tbstyle="short")  # A long traceback takes more time than most tests.
     if orders["trace"]:
         options.update(numprocesses=0, dist="no", tx=[])  # xdist's workers would keep what they trace.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any) -> None:
+    """pytest-cov starts here, if it has a source. Its own `--no-cov` would break tests marked `no_cover`."""
+    early_config.known_args_namespace.cov_source = []
 
 
 @pytest.hookimpl(tryfirst=True)
