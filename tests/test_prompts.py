@@ -121,6 +121,10 @@ async def test_a_row_of_one_cell_is_shown_as_its_value_and_the_cure_is_left_out(
         ("Texts need a strip", "Something is wrong."),
         ('Revert "Faster first"', "Something is wrong."),
         ("Fix #12: Ignore padding (,_), closes #3\n\nIgnore the padding (@kim - thx)", "Ignore padding (,_)"),
+        (
+            "Ignore padding\n\n* add to guide.rst\n\n* Fix lint from merge conflict\n\nCredits to: @kim",
+            "Ignore padding",
+        ),
     ],
 )
 @pytest.mark.slow

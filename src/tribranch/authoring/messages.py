@@ -37,11 +37,12 @@ CHORE = re.compile(
 """A subject that announces housekeeping."""
 _ABOUT_THE_WORK = re.compile(
     r"""\W*( ((also|and|add|added|adds|adding|update[ds]?|fix(e[ds])?|more|include[ds]?)\ )+(\S+\ ){0,3}
-        ((unit\ ?)?tests?|changelog|changes\.\w+|news|docs|documentation|readme|coverage|mypy|typing|typos?)\b
+        ((unit\ ?)?tests?|changelog|changes\.\w+|news|docs|documentation|readme|coverage|mypy|typing|typos?
+        |\w+\.rst|merge\ conflic\w*)\b
     | (address|apply|code)\ (\w+\ )?(review|suggestion|comment|feedback) | update\ \S+\.\w+$
     | tests?(\(\w+\))?: | (related|follow-up\ (on|to)|see\ also)\b | .*\bimports\W*$
     | merge\ (branch|pull|commit) | (this\ )?reverts?\b | thanks?\b
-    | (patch|contributed|reported)\ by | generated\ with
+    | (patch|contributed|reported)\ by | credits?(\ goes)?(\ to\b|:) | generated\ with
     | (tests?(\ it)?|notes|(other\ )?changes(\ for\ users)?)\W*$ )""",
     re.I | re.X,
 )
