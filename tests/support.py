@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import commands
 import tribranch
 from tribranch.agents import resolve
 from tribranch.agents.config import AgentConfig
@@ -196,14 +197,12 @@ class Project:
 
 
 def cli(*argv, cwd, status=0, input="", **variables):
-    done = subprocess.run(
-        list(map(str, argv)),
-        cwd=cwd,
-        env=os.environ | variables,
-        input=input,
-        capture_output=True,
-        errors="replace",
-    )
+    argv = list(map(str, argv))
+    options = {"cwd": cwd, "env": os.environ | variables, "input": input}
+    if argv[0] in commands.MAINS:
+        done = commands.call(argv, **options)
+    else:
+        done = subprocess.run(argv, capture_output=True, errors="replace", **options)
     done.text = done.stdout + done.stderr
     assert done.returncode == status and "Traceback (most" not in done.stderr, done.text
     return done
