@@ -84,11 +84,11 @@ class PackageIndex(http.server.ThreadingHTTPServer):
     def fail(self, how=503, *, after=0):
         """Answer so many more requests, and then all with this status, or HANG_UP."""
         self.failure = how
-        self.fails_from = len(self.requests) + after
+        self.answers_left = after
 
     def recover(self):
         self.failure = None
-        self.fails_from = 0
+        self.answers_left = 0
 
     @property
     def asked(self):
@@ -106,7 +106,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         index = self.server
         index.requests.append(self.path)
-        failure = index.failure if len(index.requests) > index.fails_from else None
+        index.answers_left -= 1
+        failure = index.failure if index.answers_left < 0 else None
         if failure == HANG_UP:
             return
         status, body = (failure, b"") if failure else self._answer()
