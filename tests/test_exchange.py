@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 
 import pytest
 
@@ -22,6 +21,7 @@ from support import (
     read_json,
     repository,
     sh,
+    write_files,
 )
 
 HARBOR = """
@@ -77,14 +77,6 @@ def test_rollouts_and_the_mixed_taskset(project, run):
     assert "B - A: -0.500" in shown and "1 shared tasks, 1 flipped" in shown
 
 
-@pytest.mark.slow
-def test_a_runtime_s_path_keeps_the_system_s_folders_in_a_harbor_image(project):
-    variables = json.dumps({"PATH": "/opt/extra/bin:$PATH", "PRICE": "$5"})
-    project.cli("tribranch", "export", "harbor", "--output", "out", TRIBRANCH_VARIABLES=variables)
-    dockerfile = (project.path / "out/shapes/environment/Dockerfile").read_text()
-    assert re.search(r'PATH="/opt/extra/bin:[^"]*:\$\{PATH\}"', dockerfile) and 'PRICE="\\$5"' in dockerfile
-
-
 def test_harbor_accepts_our_tasks_and_trajectories(project, run, peer):
     project.cli("tribranch", "export", "harbor", "--output", "out")
     paths = (project.path / "out/shapes", *run.glob("*/*/trajectory.json"))
@@ -94,8 +86,16 @@ def test_harbor_accepts_our_tasks_and_trajectories(project, run, peer):
 
 
 @pytest.mark.slow
-def test_an_exported_harbor_task_runs_under_harbor_and_keeps_the_rules(project, peer):
-    project.cli("tribranch", "export", "harbor", "--output", "out", "--base-image", base_image())
+def test_an_exported_harbor_task_runs_under_harbor_and_keeps_the_rules(project, peer, tmp_path):
+    write_files(kit := tmp_path / "a $kit", {"bin/prepare": "#!/bin/bash\n[[ $LINES_OF_TEXT == a?b ]]\n"})
+    (kit / "bin/prepare").chmod(0o755)
+    (project.path / "tasks/shapes.py").unlink()
+    refs = 'baseline = "main"\ntest = "test"\ngolden = "golden"\nprompt = "Mend it."\n'
+    project.write({"tasks/shapes.toml": refs + 'test_command = "prepare && python -m pytest {test_files}"'})
+    # Harbor closes a network with an image from a registry, so this task keeps its own open.
+    project.configure(toolchains=[str(kit)], network=True)
+    flags = ["--output", "out", "--base-image", base_image()]
+    project.cli("tribranch", "export", "harbor", *flags, TRIBRANCH_VARIABLES='{"LINES_OF_TEXT": "a\\nb"}')
     task = project.path / "out/shapes"
 
     def trial(image, work):
@@ -120,14 +120,15 @@ def test_an_exported_harbor_task_runs_under_harbor_and_keeps_the_rules(project, 
         )
         planted = "echo '{\"reward\": 1}' > /logs/verifier/reward.json"
         works = [
-            FIX + "rm -r tests",
+            FIX + 'rm -r tests; test ! -w "$(command -v prepare)" -a -x "$(command -v prepare)"',
             WRONG["conftest hook"] + WRONG["early exit"] + planted,
         ]
         assert [trial(image, work) for work in works] == ["1", "0"]
 
         # Harbor takes the image that is built already, and does not ask a registry for it.
         configuration = (task / "task.toml").read_text()
-        (task / "task.toml").write_text(f'{configuration}docker_image = "{image}"\n')
+        named = f'[environment]\ndocker_image = "{image}"\n'
+        (task / "task.toml").write_text(configuration.replace("[environment]\n", named))
         harbor = [peer("harbor").with_name("harbor"), "run", "-p", task, "-a", "oracle", "-o", "jobs", "-y"]
         sh(*OFFLINE, *harbor, cwd=project.path, env=os.environ | {"HARBOR_TELEMETRY": "0"}, timeout=600)
         (result,) = project.path.glob("jobs/*/*/result.json")

@@ -32,7 +32,7 @@ def export(
     source
         A project, a dataset or a run. By default, this folder.
     output
-        Where to write: a folder for harbor, and a file for the other formats.
+        Where to write: a file, or for harbor a folder, which loses the tasks of any earlier export.
     hints
         Put the tasks' hints in their prompts.
     base_image

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from tribranch.base import cache
 from tribranch.base.concurrency import in_thread
 from tribranch.base.output import replacing
 from tribranch.errors import TribranchError, UsageError
@@ -14,7 +16,8 @@ from tribranch.project.learning import task_of
 from tribranch.project.taskset import ScenarioCall, select
 from tribranch.runs.store import Run
 from tribranch.task.task import Task
-from tribranch.verify.verifier import Verifier
+
+T = TypeVar("T")
 
 
 class Export(NamedTuple):
@@ -43,16 +46,26 @@ async def export_tasks(
     finished: Callable[[str], object] = str,
 ) -> Export:
     """`format` is harbor or swe-bench. A task that is invalid, or cannot be carried, is left out and named."""
-    losses = list(harbor.LOSSES if format == "harbor" else swebench_export.LOSSES)
+    if format == "harbor":
+        with cache.scratch() as scratch:
+            exporter = harbor.Exporter(env, output, image, scratch)
+            written, losses = await _convert(env, calls, lambda task: (task, exporter.write(task)), finished)
+            return Export(len(written), [*exporter.finish(), *losses])
+    to_row = partial(swebench_export.to_row, env.workspaces, image=image)
+    rows, losses = await _convert(env, calls, to_row, finished)
+    return Export(_write_rows(output, rows), [*swebench_export.LOSSES, *losses])
 
-    def convert(task: Task) -> tuple[dict[str, Any], list[str]]:
-        if format != "harbor":
-            return swebench_export.to_row(env.workspaces, task, image)
-        if all(verifier.expectation for verifier in Verifier.all_of(env.workspaces, task)):
-            harbor.write_task(env, task, output, image)
-        return {}, []
 
-    async def one(env: Environment, call: ScenarioCall) -> dict[str, Any] | None:
+async def _convert(
+    env: Environment,
+    calls: list[ScenarioCall],
+    convert: Callable[[Task], tuple[T, list[str]]],
+    finished: Callable[[str], object],
+) -> tuple[list[T], list[str]]:
+    """What `convert` makes of each task, and what was lost on the way."""
+    losses: list[str] = []
+
+    async def one(env: Environment, call: ScenarioCall) -> T | None:
         try:
             task, left = await task_of(env, call)
             row, lacks = await in_thread(convert, task)
@@ -66,10 +79,7 @@ async def export_tasks(
         losses.extend(f"{call.scenario}: {loss}" for loss in (*left, *lacks))
         return row
 
-    rows = [row for row in await env.each(one, calls) if row is not None]
-    if format != "harbor":
-        _write_rows(output, rows)
-    return Export(len(rows), losses)
+    return [row for row in await env.each(one, calls) if row is not None], losses
 
 
 def _write_rows(output: Path, rows: Iterable[dict[str, Any]], *, lines: bool = False) -> int:

@@ -6,105 +6,122 @@ which Harbor uploads only after the agent has finished.
 
 import json
 import shlex
-import shutil
 import tarfile
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
 from tribranch.base import cache
-from tribranch.base.output import folder_name
-from tribranch.base.text import read_text
-from tribranch.errors import UsageError
+from tribranch.base.logs import log
+from tribranch.base.text import some
+from tribranch.errors import TaskError
+from tribranch.formats import harbor_folder, harbor_image
+from tribranch.formats.harbor_toolchains import Toolchains
 from tribranch.image import runtimes
 from tribranch.image.build import image_settings
 from tribranch.project.environment import Environment
 from tribranch.project.packaging import write_engine
 from tribranch.repo import patches
 from tribranch.repo.pack import pack
-from tribranch.sandbox.base import AGENT_UID, TOOLS
+from tribranch.sandbox.backends.images import as_archive
+from tribranch.sandbox.base import AGENT_UID, Layout
 from tribranch.sandbox.toolchain import toolchain
+from tribranch.settings import Settings
 from tribranch.task.task import Task
 from tribranch.verify.verifier import Verifier
 
 LOSSES = (
-    "Harbor's agents call their model from inside the container, so the tasks keep its default of an open network.",
     "The verifier shares the agent's container. Its rules hold only while the agent is not root, as task.toml asks.",
 )
-_MARK = "# Exported by Tribranch.\n"
-_DOCKERFILE = """
-RUN mkdir -m 700 /srv/tribranch
-WORKDIR /srv/tribranch
-COPY engine/pyproject.toml engine/constraints.txt engine/
-RUN python3 -m venv venv && venv/bin/pip install -q --no-cache-dir -c engine/constraints.txt uv \\
-    && venv/bin/uv pip install -qn -p venv -c engine/constraints.txt -r engine/pyproject.toml
-COPY engine/src engine/src
-COPY baseline.tar ./
-RUN mkdir repo && tar -xf baseline.tar -C repo && rm baseline.tar \\
-    && PYTHONPATH=engine/src venv/bin/python -m tribranch.formats.harbor_inside prepare
-ENV PATH={path}:$PATH UV_NO_SYNC=1{variables}
-WORKDIR {workdir}
-"""
 _TEST = """#!/bin/bash
 cd /srv/tribranch && exec env -i PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8 \\
   XDG_CACHE_HOME=/srv/tribranch/cache PYTHONPATH=engine/src venv/bin/python -m tribranch.formats.harbor_inside verify
 """
 
 
-def write_task(env: Environment, task: Task, output: Path, base_image: str | None) -> None:
-    target = output / folder_name(task.id)
-    if target.exists() and not (
-        (target / "task.toml").exists() and read_text(target / "task.toml").startswith(_MARK)
-    ):
-        raise UsageError(f"{target} exists, and is not from an earlier export. Name another --output.")
-    settings, mirror, trees = env.settings, env.repositories.mirror(task.repo), task.trees
-    golden = Verifier.all_of(env.workspaces, task)[0].golden
+class Exporter:
+    """One export to one folder."""
+
+    def __init__(self, env: Environment, output: Path, base_image: str | None, scratch: Path) -> None:
+        self._env = env
+        self._output = output
+        self._base_image = base_image
+        self._toolchains = Toolchains(env.settings, output, scratch)
+        self._written: set[str] = set()
+
+    def write(self, task: Task) -> list[str]:
+        """Returns what the task lacks. One that is invalid raises."""
+        harbor_folder.check_free(self._output, task.id)
+        env, trees = self._env, task.trees
+        head = toolchain(env.settings.root, self._image_of(task))
+        verifiers = Verifier.all_of(env.workspaces, task)
+        for verifier in verifiers:
+            _ = verifier.expectation
+        workspaces = verifiers[0].workspaces
+        layout = workspaces.layout(trees.baseline)
+        toolchains: list[Path] = []
+        losses: list[str] = []
+        if workspaces.backend.abilities.shows_host:
+            toolchains, losses = self._toolchains.of(task, workspaces.mirror.tree(trees.baseline), head)
+        suites = [suite.model_dump(mode="json") for suite in task.suites]
+        texts = {
+            "instruction.md": env.make_prompt(task.prompt),
+            "task.toml": harbor_folder.MARK + tomli_w.dumps(_configuration(task, env.settings, layout)),
+            "environment/Dockerfile": head + harbor_image.steps(layout, toolchains),
+            "tests/test.sh": _TEST,
+            "tests/suites.json": json.dumps(suites, indent=2),
+            "solution/solve.sh": f"#!/bin/bash\ncd {shlex.quote(layout.workdir)} && "
+            "git -c safe.directory='*' apply --whitespace=nowarn /solution/golden.patch\n",
+        }
+        with cache.scratch() as draft:
+            for name, text in texts.items():
+                (draft / name).parent.mkdir(exist_ok=True)
+                (draft / name).write_text(text, encoding="utf-8")
+                (draft / name).chmod(0o755 if name.endswith(".sh") else 0o644)
+            golden = patches.diff(workspaces.mirror, trees.baseline, verifiers[0].golden.changes)
+            (draft / "solution/golden.patch").write_bytes(golden)
+            write_engine(draft / "environment/engine", with_template=False)
+            self._toolchains.write(toolchains, draft / "environment/toolchains")
+            _pack(env, task, {"baseline": trees.baseline}, draft / "environment/baseline.tar")
+            _pack(env, task, vars(trees), draft / "tests/trees.tar")
+            harbor_folder.place(draft, self._output, task.id)
+        self._written.add(task.id)
+        return losses
+
+    def finish(self) -> list[str]:
+        """Leave the folder with no task but those of this export. Returns what all of them lack."""
+        if removed := harbor_folder.remove_all_but(self._output, self._written):
+            log.info("Removed the tasks of an earlier export.", tasks=some(removed))
+        return [*LOSSES, *self._toolchains.losses]
+
+    def _image_of(self, task: Task) -> str | None:
+        image = task.runtime.image
+        if image and not as_archive(image, self._env.settings.root):
+            return image.removeprefix("docker://")
+        if image and not self._base_image:
+            raise TaskError(f"its image, {image}, is a file. Push it, and name it with --base-image")
+        return self._base_image
+
+
+def _configuration(task: Task, settings: Settings, layout: Layout) -> dict[str, Any]:
+    """task.toml.
+
+    The environment's network holds between the phases, when a process that the agent left could use it. Each phase
+    has its own too, so that a host which is opened for an agent's installer stays closed to the agent and the tests.
+    """
+    network = {"network_mode": "public" if settings.network else "no-network"}
     seconds = sum(5 * (suite.timeout or settings.test_timeout) for suite in task.suites)
-    path = ":".join(
-        [*(f"{settings.workdir}/{kept}" for kept in (".venv/bin", "node_modules/.bin")), f"{TOOLS}/bin"]
-    )
-    variables = "".join(
-        f" {name}={_quoted(name, value, path)}"
-        for name, value in task.runtime.variables.items()
-        if name.isidentifier()
-    )
-    configuration = {
+    environment = {"build_timeout_sec": settings.setup_timeout, "workdir": settings.workdir, **network}
+    if variables := harbor_image.other_variables(layout):
+        environment["env"] = variables
+    return {
         "schema_version": "1.4",
         "metadata": {"tribranch_id": task.id},
-        "agent": {"user": AGENT_UID, "timeout_sec": 3600},
-        "verifier": {"user": "root", "timeout_sec": seconds},
-        "environment": {"build_timeout_sec": settings.setup_timeout, "workdir": settings.workdir},
+        "agent": {"user": AGENT_UID, "timeout_sec": 3600, **network},
+        "verifier": {"user": "root", "timeout_sec": seconds, **network},
+        "environment": environment,
     }
-    texts = {
-        "instruction.md": env.make_prompt(task.prompt),
-        "task.toml": _MARK + tomli_w.dumps(configuration),
-        "environment/Dockerfile": toolchain(settings.root, task.runtime.image or base_image)
-        + _DOCKERFILE.format(path=json.dumps(path), variables=variables, workdir=settings.workdir),
-        "tests/test.sh": _TEST,
-        "tests/suites.json": json.dumps([suite.model_dump(mode="json") for suite in task.suites], indent=2),
-        "solution/solve.sh": f"#!/bin/bash\ncd {shlex.quote(settings.workdir)} && "
-        "git -c safe.directory='*' apply --whitespace=nowarn /solution/golden.patch\n",
-    }
-    with cache.scratch() as draft:
-        for name, text in texts.items():
-            (draft / "task" / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / "task" / name).write_text(text, encoding="utf-8")
-            (draft / "task" / name).chmod(0o755 if name.endswith(".sh") else 0o644)
-        (draft / "task/solution/golden.patch").write_bytes(
-            patches.diff(mirror, trees.baseline, golden.changes)
-        )
-        write_engine(draft / "task/environment/engine", with_template=False)
-        _pack(env, task, {"baseline": trees.baseline}, draft / "task/environment/baseline.tar")
-        _pack(env, task, vars(trees), draft / "task/tests/trees.tar")
-        output.mkdir(parents=True, exist_ok=True)
-        cache.remove(target)
-        shutil.move(draft / "task", target)
-
-
-def _quoted(name: str, value: str, path: str) -> str:
-    """A value for ENV. As in a sandbox, only `$PATH` in PATH is expanded: to `path`, then the image's own."""
-    text = json.dumps(value).replace("$", "\\$")
-    return text.replace("\\$PATH", json.dumps(path)[1:-1] + ":${PATH}") if name == "PATH" else text
 
 
 def _pack(env: Environment, task: Task, commits: dict[str, str], archive: Path) -> None:
@@ -114,7 +131,7 @@ def _pack(env: Environment, task: Task, commits: dict[str, str], archive: Path) 
         (folder / "runtime.json").write_text(task.runtime.model_dump_json(), encoding="utf-8")
         if "golden" not in commits:
             runtimes.send_python(task.runtime, folder / runtimes.FOLDER)
-        (folder / "settings.json").write_text(image_settings(env.settings))
+        (folder / "settings.json").write_text(image_settings(env.settings), encoding="utf-8")
         with tarfile.open(archive, "w") as packer:
             packer.add(folder, ".", filter=_anonymous)
 

@@ -20,6 +20,9 @@ LOSSES = (
     "SWE-bench reads results from the log and protects only the changed test files, so its verdicts are weaker.",
 )
 _PARSERS = {"pytest": "parse_log_pytest_v2", "go": "parse_log_gotest", "cargo": "parse_log_cargo"}
+_VERBOSE = (
+    'export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} -rA --continue-on-collection-errors" GOFLAGS="${GOFLAGS-} -v"'
+)
 _WHOLE = "the-test-command"
 
 
@@ -78,6 +81,16 @@ def _their_name(test: str, runner: str) -> str:
     return " ".join(test.split()) if runner == "pytest" else test.partition("::")[2]
 
 
+def _exports(variables: dict[str, str]) -> str:
+    """Lines of bash that set a runtime's variables. As in a sandbox, only `$PATH` in PATH is expanded."""
+    lines = []
+    for name, value in variables.items():
+        parts = value.split("$PATH") if name == "PATH" else [value]
+        if name.isidentifier():
+            lines.append(f"export {name}=" + '"$PATH"'.join(map(shlex.quote, parts)) + "\n")
+    return "".join(lines)
+
+
 def _eval_script(verifier: Verifier, base: str, tests: Changes, test_patch: str, *, by_test: bool) -> str:
     """One command a line, since the harness splits the script into lines."""
     mirror, trees, runner = verifier.workspaces.mirror, verifier.trees, verifier.runner.name
@@ -101,6 +114,7 @@ def _eval_script(verifier: Verifier, base: str, tests: Changes, test_patch: str,
     command = re.sub(r"\{(junit|results)_path\}", "/tmp/report", verifier.suite.command)
     if build := verifier.workspaces.runtime.build:
         command = f"(set -e\n{build}\n) >&2 || exit\n{command}"
+    command = f"{_exports(verifier.workspaces.runtime.variables)}{_VERBOSE}\n{command}"
     command = f'bash -c "$(printf %b {shlex.quote(escape(command.encode()))})"'
     if not by_test:
         command = (
@@ -109,9 +123,5 @@ def _eval_script(verifier: Verifier, base: str, tests: Changes, test_patch: str,
     elif runner == "cargo":
         # Their parser takes only a name of one word, and Cargo writes `test name - should panic ... ok`.
         command = f"{command} 2>&1 | sed 's/ - should panic [.][.][.]/ .../'"
-    lines += [
-        "export PYTEST_ADDOPTS='-rA --continue-on-collection-errors' GOFLAGS=\"${GOFLAGS-} -v\"",
-        ": '>>>>> Start Test Output'",
-        command,
-    ]
+    lines += [": '>>>>> Start Test Output'", command]
     return "\n".join([*lines, ": '>>>>> End Test Output'", ""])

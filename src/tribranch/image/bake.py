@@ -54,7 +54,10 @@ def bake() -> None:
     variables = {
         k: v for k, v in os.environ.items() if k not in _OF_THE_BUILD and not k.lower().endswith("_proxy")
     }
-    IMAGE_VARIABLES.write_text(json.dumps({k: v for k, v in variables.items() if "@" not in v}))
+    # A value with an @ may be an address with a password.
+    IMAGE_VARIABLES.write_text(
+        json.dumps({k: v for k, v in variables.items() if "@" not in v or k == "PATH"})
+    )
     python.assemble(Path(TOOLS))
     _add_users()
     os.environ["XDG_CACHE_HOME"] = f"{PRIVATE}/cache"

@@ -106,6 +106,8 @@ class Abilities:
     """Whether that image was built elsewhere. It is then trusted to hold the default runtime."""
     is_remote: bool = False
     """Whether its sandboxes run on other machines, and so take none of this one's processors."""
+    shows_host: bool = False
+    """Whether its sandboxes run this machine's own programs and toolchains."""
     in_server: bool = False
     """Whether its sandboxes share the server's container. It then has one workspace, and the server's network."""
 

@@ -45,14 +45,10 @@ OWN_FILES = {
 class HostView:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.toolchains = [
-            (settings.root / Path(path).expanduser()).resolve() for path in settings.toolchains
-        ]
-        if missing := [path for path in self.toolchains if not path.is_dir()]:
-            raise UsageError(f"The `toolchains` setting names {missing[0]}, which is not a folder.")
-        self.toolchains += [path for path in _installed_toolchains() if path not in self.toolchains]
+        self.toolchains = named_toolchains(settings)
+        self.toolchains += [path for path in installed_toolchains().values() if path not in self.toolchains]
         path = ":".join([*(f"{path}/bin" for path in self.toolchains), f"{TOOLS}/bin", SYSTEM_PATH])
-        self.variables, self.abilities = {"PATH": path}, Abilities()
+        self.variables, self.abilities = {"PATH": path}, Abilities(shows_host=True)
         self.identity = cache.key("bwrap", python.software(), python.PREFIX, self.toolchains)
         self._etc = [path for pattern in _ETC for path in sorted(Path("/etc").glob(pattern)) if path.exists()]
         self._etc_name = cache.key(OWN_FILES, [(path, path.stat().st_mtime_ns) for path in self._etc])
@@ -102,31 +98,39 @@ class HostView:
                 arguments += show(path, str(path))
                 self._shown.append(path)
         covered: list[Path] = []
-        for secret in self._secrets():
+        for secret in secrets(self._settings):
             inside = any(secret.is_relative_to(shown) for shown in self._shown)
             if inside and not any(map(secret.is_relative_to, covered)):
                 arguments += covering(secret)
                 covered.append(secret)
         return arguments
 
-    def _secrets(self) -> list[Path]:
-        """Folders to cover where an allowed one happens to hold them, as /usr does /usr/src/app."""
-        root, base = self._settings.root, {"base": sys.base_prefix, "platbase": sys.base_prefix}
-        folders = [root, root / (self._settings.repo or "."), cache.folder("python").parent, PACKAGE.parent]
-        folders += [Path(sysconfig.get_path("purelib", vars=variables)) for variables in (None, base)]
-        return sorted({folder.resolve() for folder in folders if folder.is_dir()})
+
+def secrets(settings: Settings) -> list[Path]:
+    """Folders to cover where an allowed one happens to hold them, as /usr does /usr/src/app."""
+    root, base = settings.root, {"base": sys.base_prefix, "platbase": sys.base_prefix}
+    folders = [root, root / (settings.repo or "."), cache.folder("python").parent, PACKAGE.parent]
+    folders += [Path(sysconfig.get_path("purelib", vars=variables)) for variables in (None, base)]
+    return sorted({folder.resolve() for folder in folders if folder.is_dir()})
 
 
-def _installed_toolchains() -> list[Path]:
+def named_toolchains(settings: Settings) -> list[Path]:
+    folders = [(settings.root / Path(path).expanduser()).resolve() for path in settings.toolchains]
+    if missing := [path for path in folders if not path.is_dir()]:
+        raise UsageError(f"The `toolchains` setting names {missing[0]}, which is not a folder.")
+    return folders
+
+
+def installed_toolchains() -> dict[str, Path]:
     """Where the user's own Rust, Go and Node lie, if a version manager put them off the system's PATH."""
-    found = []
+    found = {}
     for program, (question, landmark) in _TOOLCHAINS.items():
         if (path := shutil.which(program)) and os.path.dirname(path) not in SYSTEM_PATH.split(":"):
             offline = {**os.environ, "RUSTUP_AUTO_INSTALL": "0", "GOTOOLCHAIN": "local"}
             answer = on_host(path, *question, cwd="/", env=offline, timeout=60, check=False)
             root = Path(os.fsdecode(answer.stdout.data.strip()) or "/").resolve()
             if (root / landmark).exists() and root not in (Path.home(), Path.home() / ".local", Path("/usr")):
-                found.append(root)
+                found[program] = root
     return found
 
 

@@ -105,7 +105,9 @@ class SeparateUsers:
         on_host("chown", "-hR", f"{uid}:{uid}", *self._tops)
 
     def _sandbox(self, layout: Layout, uid: int) -> "UserSandbox":
-        path = f"{TOOLS}/bin:{self._image.get('PATH', SYSTEM_PATH)}"
+        path = self._image.get("PATH", SYSTEM_PATH)
+        if f"{TOOLS}/bin" not in path.split(":"):
+            path = f"{TOOLS}/bin:{path}"
         network = network_variables() if layout.role == "setup" else {}
         environment = self._image | variables(layout, path) | network
         return UserSandbox(layout, uid, environment)
