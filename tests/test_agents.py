@@ -54,7 +54,7 @@ async def test_solves_through_passing_faults_and_leaks_no_key(project, service, 
     result = await run_one(project, **how)
     assert (result.reward, result.steps, result.stop_reason, len(service.requests)) == (1, 3, "done", 7)
     usage = result.usage
-    assert (usage.prompt_tokens, usage.cached_tokens, usage.completion_tokens) == (3000, 300, 150)
+    assert (usage.prompt_tokens, usage.cached_tokens, usage.completion_tokens) == (4000, 400, 150)
     assert 0.005 < usage.cost_usd < 0.02
     assert ("cache_control" in json.dumps(service.requests[-1])) == (how.get("model") == DEFAULT_MODEL)
     assert (
@@ -319,8 +319,8 @@ def test_the_default_model_is_in_service():
         (400, "You have reached your specified workspace API usage limits.", "refused"),
         (400, "Function tools are not supported here. Use /v1/responses.", "refused"),
         (403, "this key may not use the model", "refused"),
-        (403, "your input was flagged by moderation", "rejected"),
-        (403, "Request blocked by a guardrail", "rejected"),
+        (403, "your input was flagged by moderation", "blocked"),
+        (403, "Request blocked by a guardrail", "blocked"),
         (413, "Request Entity Too Large", "rejected"),
         (400, "input length and `max_tokens` exceed context limit", "context"),
         (400, "unknown parameter", "rejected"),

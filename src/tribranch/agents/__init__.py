@@ -34,19 +34,18 @@ async def oracle(attempt: Attempt) -> None:
 def resolve(config: AgentConfig, settings: Settings) -> Agent:
     """Raises UsageError, before any work is done, for an agent that cannot run."""
     match config.name:
-        case "noop":
-            return noop
-        case "oracle":
-            return oracle
+        case "noop" | "oracle":
+            _check_modelless(config)
+            return noop if config.name == "noop" else oracle
         case "model":
             from tribranch.agents.model import ModelAgent
 
             endpoint = Endpoint.of(config.model, settings)
-            _check_flags(config, config.api or endpoint.api)
+            _check_flags(config, endpoint, config.api or endpoint.api)
             return ModelAgent(endpoint)
         case "mini-swe-agent":
             endpoint = Endpoint.of(config.model, settings)
-            _check_flags(config, "messages" if endpoint.provider == "anthropic" else "chat")
+            _check_flags(config, endpoint, "messages" if endpoint.provider == "anthropic" else "chat")
             from tribranch.agents.mini import MiniSweAgent
 
             return MiniSweAgent(endpoint)
@@ -55,11 +54,12 @@ def resolve(config: AgentConfig, settings: Settings) -> Agent:
         return _program(config, programs.Program(command=config.command), settings)
     if config.name in known:
         return _program(config, programs.Program.read(known[config.name]), settings)
-    if ":" not in config.name:
+    if not config.is_function:
         names = [*NAMES, *known]
         raise UsageError(
             f"Unknown agent {config.name!r}.{suggest(config.name, names)} Use {', '.join(names)} or module:function."
         )
+    _check_modelless(config)
     return _users_own(config.name)
 
 
@@ -71,24 +71,44 @@ def _program(config: AgentConfig, program: programs.Program, settings: Settings)
         raise UsageError("--api is for our own loop. A program chooses its API itself.")
     if program.api and not endpoint:
         raise UsageError(f"Give --model for the agent {config.name}.")
-    if program.api and endpoint:
-        _check_flags(config, program.api)
-        if not endpoint.speaks(program.api):
-            raise UsageError(
-                f"{config.name} speaks the {program.api} API, and {endpoint.provider} does not. Choose another --model."
-            )
+    if endpoint is None:
+        _check_modelless(config)
+    else:
+        _check_flags(config, endpoint, program.api)
+    if endpoint and program.api and not endpoint.speaks(program.api):
+        raise UsageError(
+            f"{config.name} speaks the {program.api} API, and {endpoint.provider} does not. Choose another --model."
+        )
     return CommandAgent(program, programs.Installed.of(config.name, program, settings.root), endpoint)
 
 
-def _check_flags(config: AgentConfig, api: Api) -> None:
-    """A flag that had no effect would still be recorded, as if it had."""
+def _check_flags(config: AgentConfig, endpoint: Endpoint, api: Api | None) -> None:
+    """A flag that had no effect would still be recorded, as if it had. The gateway checks an API not yet known."""
+    from tribranch.agents.prices import is_priced
+    from tribranch.agents.wires import WIRES
+
     if config.api not in (None, api):
         raise UsageError(
             f"The agent {config.name} speaks the {api} API here, so --api cannot be {config.api}."
         )
-    for flag, is_given in {"--tokens": config.tokens, "--seed": config.seed is not None}.items():
-        if is_given and api != "chat":
-            raise UsageError(f"{flag} needs chat completions, and this run would use the {api} API.")
+    if api and (problem := WIRES[api].lacks(config, endpoint)):
+        raise UsageError(problem)
+    if config.max_cost and not is_priced(endpoint, config.price):
+        raise UsageError(
+            f"--max-cost cannot hold, since the price of {endpoint.model} on this server is unknown. "
+            "Give --price INPUT,OUTPUT, in dollars for a million tokens."
+        )
+
+
+def _check_modelless(config: AgentConfig) -> None:
+    """A function may spend money where no limit sees it. The other agents without a model spend none."""
+    flags = config.model_flags
+    if config.max_cost and config.is_function:
+        flags.append("--max-cost")
+    if flags:
+        raise UsageError(
+            f"{flags[0]} would have no effect: the agent {config.name} calls no model through the gateway."
+        )
 
 
 def _users_own(name: str) -> Agent:

@@ -24,7 +24,9 @@ from tribranch.episode.episode import Episode
 from tribranch.episode.toolbox import ToolOutput
 from tribranch.errors import ModelError, TribranchError, origin
 
-StopReason = Literal["done", "steps", "time", "cost", "context", "length", "refusal", "disk", "memory"]
+StopReason = Literal[
+    "done", "steps", "time", "cost", "context", "length", "refusal", "disk", "memory", "killed"
+]
 
 
 class Attempt:
@@ -39,7 +41,9 @@ class Attempt:
     ) -> None:
         self.episode, self.config, self.prompt, self.log_call = episode, config, episode.prompt, log_call
         self.stop_reason: StopReason = "done"
-        self.usage = Usage()
+        self.usage = Usage(cost_usd=None) if config.is_function else Usage()
+        self.spent = 0.0
+        """What counts against the limit on cost. Unlike `usage`, it holds an estimate for a call that broke off."""
         self.steps = 0
         self.served: list[ToolCall] | None = None
         """For a program with tools of its own: the calls that it made of the project's."""
@@ -79,18 +83,31 @@ class Attempt:
     def is_overdue(self) -> bool:
         return anyio.current_time() >= self._scope.deadline
 
+    @property
+    def is_over_budget(self) -> bool:
+        return self.config.max_cost is not None and self.spent >= self.config.max_cost
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._scope.cancel_called
+
     def exhausted(self) -> bool:
         """Whether a limit forbids another step."""
-        spent, most = self.usage.cost_usd, self.config.max_cost
         if self.episode.quotas.is_disk_full:
             self.stop_reason = "disk"
         elif self.steps >= self.config.max_steps:
             self.stop_reason = "steps"
-        elif most is not None and spent is not None and spent >= most:
+        elif self.is_over_budget:
             self.stop_reason = "cost"
         elif self.is_overdue:
             self.stop_reason = "time"
         return self.stop_reason != "done"
+
+    def charge(self, usage: Usage, dollars: float) -> None:
+        """Count a model call, whether or not it becomes a step."""
+        self.usage += usage
+        self.spent += dollars
+        self.write()
 
     def excuse(self, seconds: float) -> None:
         """Take time that an outage cost off the clock."""
@@ -124,6 +141,10 @@ class Attempt:
 
     # The transcript.
 
+    @property
+    def has_called(self) -> bool:
+        return any(step.tool_calls for step in self._steps)
+
     def introduce(
         self, opening: Sequence[tuple[Literal["system", "user"], str]], tools: list[dict[str, Any]]
     ) -> None:
@@ -144,7 +165,6 @@ class Attempt:
     ) -> int:
         """Write down a step before its tools run, so that what was paid for is never lost."""
         self.steps += 1
-        self.usage += metrics or Usage()
         self._steps.append(
             Step(
                 step_id=len(self._steps) + 1,

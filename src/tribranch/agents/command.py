@@ -1,6 +1,8 @@
 """An agent that is a program: it runs in the sandbox with its own tools, no network and no key."""
 
 import math
+import re
+import signal
 import threading
 from contextlib import AsyncExitStack
 
@@ -11,6 +13,7 @@ from tribranch.agents.door import Address, door
 from tribranch.agents.gateway import Gateway
 from tribranch.agents.programs import Installed, Program
 from tribranch.agents.providers import Endpoint
+from tribranch.agents.wires import Reply
 from tribranch.base.command import CommandResult, Exit
 from tribranch.base.concurrency import in_thread
 from tribranch.base.text import tail
@@ -22,6 +25,22 @@ from tribranch.sandbox.tunnel import tunnel
 _PROMPT_FILE = "/tmp/prompt.txt"
 _START = f'cat >{_PROMPT_FILE} && exec /bin/bash -c "$1" <{_PROMPT_FILE}'
 _DUMMY_KEY = "no-key-is-needed"
+_WAIT_FOR_THE_GATEWAY = {
+    "API_FORCE_IDLE_TIMEOUT": "0",
+    "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS": "7200000",
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": "7200000",
+}
+"""Claude Code, under whatever command, would hang up on five minutes of silence. The gateway judges that."""
+_SENT_BY_ANOTHER = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGKILL,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+)
+_DESTRUCTIVE = re.compile(r"\b(p?kill|killall5?|killpg|rm|rmtree)\b")
 
 
 class CommandAgent:
@@ -37,25 +56,22 @@ class CommandAgent:
             )
             address = await stack.enter_async_context(door(attempt, gateway, tools=True))
             port = await stack.enter_async_context(tunnel(sandbox, address.port))
-            try:
-                done = await self._run(sandbox, self._variables(address, port), attempt.prompt)
-            finally:
-                if self._program.api and attempt.is_overdue and not attempt.steps:
-                    attempt.stop(
-                        ModelError("The agent's program used up its time before the model had replied once.")
-                    )
+            done = await self._run(sandbox, self._variables(address, port), attempt.prompt)
+            if gateway:
+                await gateway.settle()
         if sandbox.quotas.is_disk_full:
             attempt.stop_reason = "disk"
         elif done.exit_code == Exit.KILLED and await in_thread(sandbox.quotas.ran_out_of_memory):
             attempt.stop_reason = "memory"
         elif gateway:
             gateway.conclude()
-        is_idle = self._program.api and not attempt.steps
-        if (done.exit_code or is_idle) and attempt.stop_reason == "done":
+            if gateway.last and _was_ended_by_the_model(done.exit_code, attempt, gateway.last):
+                attempt.stop_reason = "killed"
+        was_never_asked = gateway and not attempt.steps
+        if was_never_asked or (done.exit_code and attempt.stop_reason == "done"):
+            when = "with no reply from the model" if was_never_asked else f"after {attempt.steps} steps"
             said = tail(f"{done.stdout}\n{done.stderr}".strip(), 12)
-            raise ModelError(
-                f"The agent's program ended with exit code {done.exit_code}, after {attempt.steps} steps:\n{said}"
-            )
+            raise ModelError(f"The agent's program ended with exit code {done.exit_code}, {when}:\n{said}")
         return gateway.last.text if gateway and gateway.last else done.stdout.text(30_000).strip() or None
 
     def _variables(self, address: Address, port: int) -> dict[str, str]:
@@ -69,6 +85,7 @@ class CommandAgent:
             "TRIBRANCH_MODEL": self._endpoint.model if self._endpoint else "",
             "TRIBRANCH_MCP_URL": f"{url}/mcp" if address.has_tools else "",
             "TRIBRANCH_PROMPT_FILE": _PROMPT_FILE,
+            **_WAIT_FOR_THE_GATEWAY,
             **self._program.variables,
         }
 
@@ -88,3 +105,18 @@ class CommandAgent:
             with anyio.CancelScope(shield=True):
                 await in_thread(sandbox.end_processes)
             raise
+
+
+def _was_ended_by_the_model(exit_code: int, attempt: Attempt, last: Reply) -> bool:
+    """Nothing else runs in the sandbox, so a signal from another process is the doing of the model's commands.
+
+    Any other failure is the program's own, unless it came during a command that ends processes or removes files.
+    """
+    # A program that offers no tools finds its commands in the model's text.
+    is_textual = not attempt.tools
+    if exit_code - 128 in _SENT_BY_ANOTHER:
+        return is_textual or attempt.has_called
+    commands = [last.text] if is_textual else []
+    for call in last.calls:
+        commands += map(str, call.arguments.values())
+    return bool(exit_code) and any(map(_DESTRUCTIVE.search, commands))

@@ -35,6 +35,7 @@ _PASSED_ON = (
     "user-agent",
     "originator",
     "x-codex-beta-features",
+    "x-openai-internal-codex-responses-lite",
 )
 
 
@@ -100,7 +101,10 @@ class _Call:
     """One model call of a program. Its stream is passed on event by event."""
 
     def __init__(self, gateway: Gateway, wire: Wire) -> None:
-        self._gateway, self._wire, self._is_streaming = gateway, wire, False
+        self._gateway = gateway
+        self._wire = wire
+        self._is_streaming = False
+        self._exchange: Exchange | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send, request = send, Request(scope, receive)
@@ -109,10 +113,12 @@ class _Call:
         except ClientDisconnect:
             return None
         except HTTPException as error:
-            return await _refusal(error.status_code, error.detail)(scope, receive, send)
+            return await self._turn_down(error.status_code, error.detail)(scope, receive, send)
 
         async def until_it_hangs_up() -> None:
             await receive()
+            if self._exchange:
+                await self._gateway.hang_up(self._exchange)
             tasks.cancel_scope.cancel()
 
         async with anyio.create_task_group() as tasks:
@@ -128,14 +134,14 @@ class _Call:
         try:
             asked = mended(json.loads(body))
             if hosted := next(self._wire.hosted(asked), None):
-                return _refusal(
+                return self._turn_down(
                     400, f"The gateway refuses {hosted}: the service would reach the network for you."
                 )
             wants_usage = self._wire.name != "chat" or (asked.get("stream_options") or {}).get(
                 "include_usage"
             )
             query = "?beta=true" if "beta" in request.query_params else ""
-            exchange = Exchange(self._wire, asked, headers, query, self._forward)
+            exchange = self._exchange = Exchange(self._wire, asked, headers, query, self._forward)
             await self._gateway.call(exchange)
         except MALFORMED as error:
             return _refusal(400, f"This is no request of that API: {error!r:.200}")
@@ -151,6 +157,10 @@ class _Call:
         await self._forward(exchange.rest if wants_usage else _without_usage(exchange.rest))
         await self._send({"type": "http.response.body"})
         return None
+
+    def _turn_down(self, status: int, reason: str) -> Response:
+        self._gateway.turn_down(reason)
+        return _refusal(status, reason)
 
     async def _forward(self, events: bytes) -> None:
         if not self._is_streaming:

@@ -4,16 +4,13 @@ It adds the key, holds the limits, waits out outages, and writes each call down.
 from what passes, so it is the same for every agent.
 """
 
-import functools
 import time
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Self
 
 import anyio
-import genai_prices
 
 from tribranch.agents.attempt import Attempt
+from tribranch.agents.budget import Budget
 from tribranch.agents.providers import Endpoint
 from tribranch.agents.retries import Refused, RequestFailed
 from tribranch.agents.tokens import Sampled
@@ -28,26 +25,44 @@ _NO_TOKENS = (
     "--tokens needs token ids, and a log probability for each, and the server sent none, or not all. "
     "Use chat completions on vLLM, or on an SGLang later than 0.5.16."
 )
+_NO_COST = (
+    "--max-cost cannot hold: the cost of a reply is unknown. Its server sent no token counts, or counts of a "
+    "kind that has no price. Give --price, have the server report its usage, or leave out --max-cost."
+)
 _PATIENCE = 30
 """Seconds. A program that drops a call sooner had no more use for it."""
+_POLL = 0.05
 
 
 class Gateway:
     def __init__(self, attempt: Attempt, endpoint: Endpoint) -> None:
-        self.attempt, self.endpoint = attempt, endpoint
+        self.attempt = attempt
+        self.endpoint = endpoint
         self.last: Reply | None = None
         self._upstream = Upstream(endpoint)
+        self._budget = Budget(attempt, endpoint)
         self._trouble: RequestFailed | None = None
-        """A failure that no reply has followed."""
-        self._failures = self._in_flight = 0
+        """A failure that the agent has had no reply since."""
+        self._failures = 0
+        self._in_flight: set[Exchange] = set()
+        self._newest: Exchange | None = None
+        self._was_cut_short = False
+        """Whether the attempt ended while the model was writing."""
         self._unanswered: dict[str, tuple[int, ToolCall, float]] = {}
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self.attempt.is_overdue and self._trouble and self._trouble.kind != "context":
-            self.attempt.stop(self._trouble.error(self._failures))
+        attempt = self.attempt
+        # Calls that were cancelled are still being written down.
+        with anyio.move_on_after(_PATIENCE, shield=True):
+            while self._in_flight:
+                await anyio.sleep(_POLL)
+        if attempt.is_overdue and self._trouble and self._trouble.kind != "context":
+            attempt.stop(self._trouble.error(self._failures))
+        if attempt.is_stopped and not (attempt.steps or self._was_cut_short):
+            attempt.stop(ModelError("The agent reached a limit before the model had replied once."))
         await self._upstream.aclose()
 
     async def call(self, exchange: Exchange) -> Reply:
@@ -55,24 +70,33 @@ class Gateway:
 
         Raises RequestFailed for what an agent may mend itself, as by shortening its conversation.
         """
-        wire, attempt = exchange.wire, self.attempt
-        exchange.request = wire.tuned(exchange.request, attempt.config) | {"model": self.endpoint.model}
-        news = _news(wire, exchange.request, first=not attempt.steps)
-        tools = [found for tool in exchange.request.get("tools") or () for found in wire.offered(tool)]
-        for said in news:
-            self.answered(said.call_id, said.text)
+        wire = exchange.wire
+        attempt = self.attempt
+        if problem := wire.lacks(attempt.config, self.endpoint):
+            await self._end(Refused(problem))
+        exchange.request = wire.tuned(exchange.request | {"model": self.endpoint.model}, attempt.config)
+        opening = [] if attempt.steps else _opening(wire, exchange.request)
+        news = _news(wire, exchange.request)
+        tools = [found for tool in wire.tools(exchange.request) for found in wire.offered(tool)]
+        self._note_results(news)
         await self._admit()
-        self._in_flight += 1
+        self._in_flight.add(exchange)
+        self._newest = exchange
         try:
-            reply = await self._persist(exchange)
+            reply, metrics = await self._persist(exchange)
         finally:
-            self._in_flight -= 1
+            self._in_flight.remove(exchange)
+        # A program that hung up may have run a call before it was written down.
+        self._note_results(news)
+        said = news if attempt.steps else opening
         attempt.introduce(
-            [(s.source, s.text) for s in news if s.text and s.source in ("system", "user")], tools
+            [(s.source, s.text) for s in said if s.text and s.source in ("system", "user")], tools
         )
-        step = attempt.record(reply.text, reply.calls, self._priced(reply), reply.reasoning)
-        self._unanswered |= {call.tool_call_id: (step, call, time.monotonic()) for call in reply.calls}
-        self.last, self._trouble, self._failures = reply, None, 0
+        self._record(exchange, reply, metrics)
+        if attempt.config.tokens and not Sampled.of(reply.body):
+            await self._end(Refused(_NO_TOKENS))
+        if attempt.config.max_cost and metrics.cost_usd is None:
+            await self._end(Refused(_NO_COST))
         return reply
 
     def answered(self, call_id: str, output: str) -> None:
@@ -81,123 +105,148 @@ class Gateway:
             step, call, since = waiting
             self.attempt.observe(step, call, output, time.monotonic() - since)
 
+    def turn_down(self, reason: str) -> None:
+        """A request of the program's will not be sent. An agent that ends on that was not ended by the model."""
+        self._trouble = RequestFailed("rejected", reason)
+        self._failures += 1
+
+    async def hang_up(self, exchange: Exchange) -> None:
+        """The program has left. A reply that is under way is paid for, so this waits until it has been counted."""
+        if self.attempt.is_stopped or not exchange.sending.locked():
+            return
+        exchange.is_dropped = True
+        if exchange.silence > _PATIENCE or not (self.attempt.steps or exchange.is_forwarded):
+            self._trouble = RequestFailed(
+                "passing", f"the agent gave up waiting, after {exchange.silence:.0f} s"
+            )
+        elif exchange.is_forwarded:
+            self._recover()
+        async with exchange.sending:
+            pass
+
+    async def settle(self) -> None:
+        """The program has ended. Wait for the replies that it left unread, as long as they keep coming."""
+        while any(exchange.silence < _PATIENCE for exchange in self._in_flight):
+            await anyio.sleep(_POLL)
+
     def conclude(self) -> None:
-        """The agent has ended. Raises if a failed call is why, and otherwise says what stopped it."""
+        """The agent has ended. Raises if the service is why, and otherwise says what stopped it."""
+        ending = self.last.ending if self.last else None
         if self._trouble and not (self._trouble.kind == "context" and self.attempt.steps):
             raise self._trouble.error(self._failures)
         if self._trouble:
             self.attempt.stop_reason = "context"
-        elif self.last and self.last.ending in ("length", "context", "refusal"):
-            self.attempt.stop_reason = self.last.ending
+        elif ending == "paused":
+            raise ModelError("The service paused the model's turn, and the agent did not take it up again.")
+        elif ending in ("length", "context", "refusal"):
+            self.attempt.stop_reason = ending
 
     async def _admit(self) -> None:
-        """Calls at once cannot overshoot the limit on steps: one that might waits for the others."""
-        while self._in_flight and self.attempt.steps + self._in_flight >= self.attempt.config.max_steps:
-            await anyio.sleep(0.05)
-        if self.attempt.exhausted():
+        """Calls at once cannot overshoot a limit: one that might waits for the others."""
+        while self._in_flight and not self._budget.has_room(len(self._in_flight)):
+            await anyio.sleep(_POLL)
+        if self.attempt.is_stopped or self.attempt.exhausted():
             await self._end()
 
-    async def _persist(self, exchange: Exchange) -> Reply:
-        attempt = self.attempt
+    async def _persist(self, exchange: Exchange) -> tuple[Reply, Metrics]:
         while True:
-            began, fresh = anyio.current_time(), replace(exchange, body={}, heard=anyio.current_time())
+            began = anyio.current_time()
             try:
-                reply = await self._once(fresh)
+                async with exchange.sending:
+                    return await self._once(exchange)
             except RequestFailed as failure:
-                self._trouble, self._failures = failure, self._failures + 1
-                if failure.kind in ("context", "rejected"):
+                if failure.kind in ("refused", "blocked"):
+                    await self._end(failure.error(self._failures + 1))
+                if exchange.is_dropped:
                     raise
-                if (wait := failure.wait(self._failures, attempt.episode.settings.model_retries)) is None:
+                self._trouble = failure
+                self._failures += 1
+                if failure.kind != "passing":
+                    raise
+                wait = failure.wait(self._failures, self.attempt.episode.settings.model_retries)
+                if wait is None or self.attempt.is_over_budget:
                     await self._end(failure.error(self._failures))
                     raise
-                attempt.excuse(anyio.current_time() - began + wait)
-                if fresh.is_forwarded:
+                self.attempt.excuse(anyio.current_time() - began + wait)
+                if exchange.is_forwarded:
                     raise
                 log.warning(
                     f"The model request failed. Trying again in {wait:.1f} s.", reason=failure.message[:150]
                 )
                 await anyio.sleep(wait)
-            else:
-                exchange.rest, exchange.content_type = fresh.rest, fresh.content_type
-                return reply
 
-    async def _once(self, exchange: Exchange) -> Reply:
-        attempt, began, error = self.attempt, time.time(), None
+    async def _once(self, exchange: Exchange) -> tuple[Reply, Metrics]:
+        attempt = self.attempt
+        began = time.time()
+        error = None
         try:
             reply = await self._upstream.ask(exchange)
             # After some work, a model may end its turn in silence. It then still bills a token or two.
-            is_deliberate = reply.ending != "done" or (attempt.steps and reply.metrics.completion_tokens)
+            has_written = reply.reasoning or exchange.wire.bill(reply.body).completion
+            is_deliberate = reply.ending != "done" or (attempt.steps and has_written)
             if not (reply.text or reply.calls or is_deliberate):
                 raise RequestFailed("passing", "the reply was empty")
         except RequestFailed as failure:
+            failure.reconsider(attempt.config, has_worked=bool(attempt.steps))
             error = failure.message = attempt.episode.settings.redact(failure.message)
-            # The model's name has worked, so only this route is missing. That must not stop the run.
-            if failure.status == 404 and attempt.steps:
-                failure.kind = "rejected"
             raise
         except anyio.get_cancelled_exc_class():
-            error, silence = "the call was given up", anyio.current_time() - exchange.heard
-            if attempt.is_overdue and silence > attempt.config.max_seconds / 2:
+            error = "the call was given up"
+            self._was_cut_short |= exchange.status is not None
+            if (
+                attempt.is_overdue
+                and not exchange.is_dropped
+                and exchange.silence > attempt.config.max_seconds / 2
+            ):
                 attempt.stop(
-                    ModelError(f"The model sent nothing for {silence:.0f} s, most of the agent's time.")
+                    ModelError(
+                        f"The model sent nothing for {exchange.silence:.0f} s, most of the agent's time."
+                    )
                 )
-            elif not attempt.is_overdue and (silence > _PATIENCE or not attempt.steps):
-                self._trouble = RequestFailed("passing", f"the agent gave up waiting, after {silence:.0f} s")
             raise
         finally:
+            metrics = self._budget.charge(exchange)
             timing = {"time": round(began, 3), "seconds": round(time.time() - began, 3)}
             outcome = {"status": exchange.status, "error": error, "response": exchange.body}
             attempt.log_call({"api": exchange.wire.name, **timing, "request": exchange.request, **outcome})
-        if attempt.config.tokens and not Sampled.of(reply.body):
-            await self._end(Refused(_NO_TOKENS))
-        return reply
+        return reply, metrics
+
+    def _record(self, exchange: Exchange, reply: Reply, metrics: Metrics) -> None:
+        step = self.attempt.record(reply.text, reply.calls, metrics, reply.reasoning)
+        self._unanswered |= {call.tool_call_id: (step, call, time.monotonic()) for call in reply.calls}
+        if not exchange.is_dropped:
+            self._recover()
+        if not exchange.is_dropped or exchange is self._newest:
+            self.last = reply
+
+    def _note_results(self, news: list[Said]) -> None:
+        for said in news:
+            self.answered(said.call_id, said.text)
+
+    def _recover(self) -> None:
+        self._trouble = None
+        self._failures = 0
 
     async def _end(self, error: ModelError | None = None) -> None:
         """Never returns: the caller is cancelled with the attempt, or when its connection closes."""
         self.attempt.stop(error)
         await anyio.sleep_forever()
 
-    def _priced(self, reply: Reply) -> Metrics:
-        metrics = reply.metrics
-        if metrics.cost_usd is not None:
-            return metrics
-        if (
-            price := _price_of(
-                self.endpoint.provider, self.endpoint.model, bool(self.attempt.config.max_cost)
-            )
-        ) is None:
-            return metrics
-        usage = genai_prices.Usage(
-            input_tokens=metrics.prompt_tokens,
-            output_tokens=metrics.completion_tokens,
-            cache_read_tokens=metrics.cached_tokens,
-            cache_write_tokens=reply.cache_writes,
-        )
-        try:
-            return metrics.model_copy(update={"cost_usd": price(usage)})
-        except ValueError:  # the counts contradict one another
-            return metrics
+
+def _opening(wire: Wire, request: Json) -> list[Said]:
+    """All that a request says."""
+    opening = [Said("system", text_of(request.get(wire.system)))]
+    for item in wire.conversation(request):
+        opening += wire.said(item)
+    return opening
 
 
-def _news(wire: Wire, request: Json, *, first: bool) -> list[Said]:
-    """What the request says after the model's last turn. For the first, all that it says."""
+def _news(wire: Wire, request: Json) -> list[Said]:
+    """What a request says after the model's last turn."""
     news: list[Said] = []
     for item in reversed(wire.conversation(request)):
         parts = wire.said(item)
-        if parts[0].source == "agent" and not first:
+        if parts[0].source == "agent":
             break
         news[:0] = parts
-    return [Said("system", text_of(request.get(wire.system))), *news] if first else news
-
-
-@functools.cache
-def _price_of(provider: str, model: str, is_needed: bool) -> Callable[[genai_prices.Usage], float] | None:
-    for seller in (provider, None):
-        try:
-            found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=seller)
-        except LookupError:
-            continue
-        return lambda usage: float(found.model.calc_price(usage, found.provider).total_price)
-    if is_needed:
-        log.warning("This model's price is unknown, so --max-cost cannot stop it.")
-    return None
+    return news

@@ -32,7 +32,10 @@ class ModelAgent:
         request = _opening(self._endpoint, wire, attempt.prompt, attempt.tools)
         # A stream may lack some of the tokens.
         request["stream"] = not attempt.config.tokens
-        while (reply := await gateway.call(Exchange(wire, request))).calls and reply.ending != "refusal":
+        while True:
+            reply = await gateway.call(Exchange(wire, request))
+            if reply.ending == "refusal" or not (reply.calls or reply.ending == "paused"):
+                return
             outputs = []
             for call in reply.calls:
                 outputs.append(await _run(attempt, call))

@@ -12,12 +12,10 @@ class Sampled(NamedTuple):
 
     @classmethod
     def of(cls, body: dict[str, Any]) -> Self | None:
-        """None unless the reply has them all. vLLM puts the prompt's ids at the top, and SGLang in the choice."""
+        """None unless the reply has them all. vLLM and SGLang differ in where they put them."""
         choice = (body.get("choices") or [{}])[0]
-        prompt, completion = (
-            body.get("prompt_token_ids") or choice.get("prompt_token_ids"),
-            choice.get("token_ids"),
-        )
+        prompt = body.get("prompt_token_ids") or choice.get("prompt_token_ids")
+        completion = choice.get("token_ids") or choice.get("response_token_ids")
         logprobs = [entry.get("logprob") for entry in (choice.get("logprobs") or {}).get("content") or ()]
         # Some servers leave tokens out of a stream while they parse a tool call.
         if body.get("object") == "chat.completion.chunk" and (body.get("usage") or {}).get(

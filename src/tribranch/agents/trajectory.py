@@ -18,7 +18,7 @@ class Usage(Record):
     completion_tokens: int = 0
     cached_tokens: int = 0
     cost_usd: float | None = 0.0
-    """None where a price is unknown."""
+    """None where it is unknown, in whole or in part."""
 
     def __add__(self, other: Self) -> Self:
         sums = {
@@ -111,4 +111,7 @@ class Trajectory(Record):
 
     @property
     def usage(self) -> Usage:
-        return sum((step.metrics for step in self.steps if step.metrics), Usage())
+        """The totals, which also hold the calls that failed and so are no step. An unknown cost is left out."""
+        totals = {name.removeprefix("total_"): value for name, value in self.final_metrics.items()}
+        known = {name: totals[name] for name in Usage.model_fields if name in totals}
+        return Usage.model_validate({"cost_usd": None} | known)

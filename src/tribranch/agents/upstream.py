@@ -13,16 +13,17 @@ from pydantic_core import to_json
 
 from tribranch.agents.providers import Endpoint
 from tribranch.agents.retries import RequestFailed
-from tribranch.agents.wires import Json, Reply, Wire
+from tribranch.agents.wires import Json, Reply, Wire, habits
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What reading JSON of another shape than its API's raises."""
 SILENCE_SECONDS = 900
 _END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
+_STOP = re.compile(rb'"finish_reason":\s*"stop"')
 _DATA = re.compile(rb"^data: ?(.*?)\r?$", re.M)
 
 
-@dataclass
+@dataclass(eq=False)
 class Exchange:
     """A request, and as much of its reply as has come."""
 
@@ -41,6 +42,23 @@ class Exchange:
     is_forwarded: bool = False
     heard: float = field(default_factory=anyio.current_time)
     """When the model last sent something. What only keeps the line open does not count."""
+    is_accepted: bool = False
+    """Whether the service has the request and has not turned it down, so that it may charge for it."""
+    is_dropped: bool = False
+    """Whether the program has hung up on it."""
+    sending: anyio.Lock = field(default_factory=anyio.Lock)
+    """Held from the request until its reply has been counted."""
+
+    @property
+    def silence(self) -> float:
+        return anyio.current_time() - self.heard
+
+    def restart(self) -> None:
+        self.status = None
+        self.body = {}
+        self.rest = b""
+        self.heard = anyio.current_time()
+        self.is_accepted = True
 
 
 class Upstream:
@@ -57,12 +75,16 @@ class Upstream:
             await self._client.aclose()
 
     async def ask(self, exchange: Exchange) -> Reply:
+        exchange.restart()
         try:
             await self._send(exchange)
             if error := exchange.body.get("error"):
+                exchange.is_accepted = False
                 raise _failure(error)
+            _recover_calls(exchange)
             reply = exchange.wire.read(exchange.body)
         except httpx.HTTPError as error:
+            exchange.is_accepted &= exchange.status is not None or isinstance(error, httpx.ReadTimeout)
             raise RequestFailed(
                 "passing", f"{type(error).__name__} at {httpx.URL(self._endpoint.url).host}: {error}"
             ) from None
@@ -74,8 +96,12 @@ class Upstream:
         if reply.ending is None:
             raise RequestFailed("passing", f"the server broke the reply off, after: {reply.text[-100:]!r}")
         if reply.ending == "filtered":
+            raise RequestFailed("blocked", f"its content filter cut the reply off: {reply.text[-100:]!r}")
+        is_silent = reply.ending == "done" and not (reply.calls or reply.text.strip())
+        if is_silent and exchange.wire.tools(exchange.request) and habits.holds_a_call(reply.reasoning):
             raise RequestFailed(
-                "rejected", f"the service's content filter cut the reply off: {reply.text[-100:]!r}"
+                "passing",
+                f"the server left a tool call inside the reasoning, so check its parsers: {reply.reasoning[-200:]!r}",
             )
         return reply
 
@@ -94,10 +120,9 @@ class Upstream:
             content=to_json(exchange.request),
             headers={**headers, **exchange.headers, **access},
         ) as response:
-            exchange.status, exchange.content_type = (
-                response.status_code,
-                response.headers.get("content-type", ""),
-            )
+            exchange.status = response.status_code
+            exchange.content_type = response.headers.get("content-type", "")
+            exchange.is_accepted = response.is_success
             if response.is_success and "text/event-stream" in exchange.content_type:
                 await _follow(exchange, response)
                 return
@@ -115,6 +140,7 @@ class Upstream:
 
 async def _follow(exchange: Exchange, response: httpx.Response) -> None:
     is_over = has_begun = False
+    numbering = habits.CallNumbering()
     async for raw in _events(response):
         data = b"\n".join(_DATA.findall(raw))
         if data == b"[DONE]":
@@ -122,7 +148,10 @@ async def _follow(exchange: Exchange, response: httpx.Response) -> None:
         elif data:
             event = json.loads(data)
             if error := event.get("error") or (event.get("type") == "error" and event):
+                exchange.is_accepted = False
                 raise _failure(error)
+            if numbering.correct(event):
+                raw = _as_event(event)
             if event.get("type") not in ("ping", "keepalive"):
                 exchange.heard = anyio.current_time()
             has_begun, is_over = True, exchange.wire.absorb(exchange.body, event) or is_over
@@ -133,6 +162,21 @@ async def _follow(exchange: Exchange, response: httpx.Response) -> None:
             exchange.is_forwarded, held, exchange.rest = True, exchange.rest, b""
             await exchange.forward(held + raw)
     exchange.body = mended(exchange.body)
+
+
+def _recover_calls(exchange: Exchange) -> None:
+    """A program is given the calls too: the end of its reply is still held back."""
+    calls = habits.recover_calls(exchange.request, exchange.body)
+    if calls and "text/event-stream" in exchange.content_type:
+        about = {key: exchange.body.get(key) for key in ("id", "object", "created", "model")}
+        event = about | {"choices": [{"index": 0, "delta": {"tool_calls": calls}, "finish_reason": None}]}
+        exchange.rest = _as_event(event) + _STOP.sub(b'"finish_reason": "tool_calls"', exchange.rest)
+    elif calls:
+        exchange.rest = json.dumps(exchange.body).encode()
+
+
+def _as_event(event: Json) -> bytes:
+    return f"data: {json.dumps(event)}\n\n".encode()
 
 
 async def _events(response: httpx.Response) -> AsyncIterator[bytes]:

@@ -24,6 +24,8 @@ class Tuning:
     """The API that our own loop speaks. By default, the one that suits the service."""
     tokens: bool = False
     """Ask vLLM or SGLang for token ids and log probabilities, for `export tokens`."""
+    price: str | None = None
+    """Dollars for a million tokens, as `INPUT,OUTPUT`. Rates for cache reads, writes and long writes may follow."""
 
 
 Tuned = Annotated[Tuning | None, Parameter(name="*", group="Shaping the agent")]

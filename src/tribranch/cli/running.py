@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tribranch.agents import Agent
-from tribranch.agents.config import AgentConfig
+from tribranch.agents.config import AgentConfig, Price
 from tribranch.agents.providers import DEFAULT_MODEL
 from tribranch.agents.retries import Refused
 from tribranch.base.logs import log
@@ -31,8 +31,10 @@ def agent_config(
             raise UsageError("Give either --agent, or a command after --agent-command.")
         agent = "command"
     flags = {name: value for name, value in flags.items() if value is not None and value is not False}
+    if "price" in flags:
+        flags["price"] = Price.parse(flags["price"])
     if agent in ("oracle", "noop"):
-        model, flags = None, {}
+        model = None
     elif agent in ("model", "mini-swe-agent", "claude-code"):
         model = model or DEFAULT_MODEL
     given = {name: value for name, value in limits.items() if value is not None}

@@ -118,7 +118,7 @@ async def differences(
     found = [
         f"the agent's {name} was {old!s:.100}, and is {new!s:.100}"
         for (name, old), (_, new) in zip(stored.agent, wanted.agent, strict=True)
-        if old != new
+        if old != new and not (name == "price" and old is None)
     ]
     found += [
         f"{part} changed" for part, old in stored.environment.items() if wanted.environment.get(part) != old

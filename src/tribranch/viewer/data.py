@@ -111,6 +111,8 @@ def why(result: EpisodeResult | None, work: Work | None, changed: bool) -> list[
         reasons.append(
             f"The agent had used up {_LIMITS[result.stop_reason]}, and was graded on what it left."
         )
+    if result.stop_reason == "killed":
+        reasons.append("The model ended the program that it ran in, and was graded on what it left.")
     if result.stop_reason == "refusal":
         reasons.append("The model refused to go on, and was graded on what it left.")
     if discarded := sorted({path for verdict in result.verdicts for path in verdict.discarded}):

@@ -1,16 +1,18 @@
 """What the gateway and our own loop need to know of an API."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from tribranch.agents.config import AgentConfig, Api
-from tribranch.agents.trajectory import Metrics, ToolCall
+from tribranch.agents.providers import Endpoint
+from tribranch.agents.trajectory import ToolCall
 from tribranch.episode.toolbox import ToolOutput
 
 Json = dict[str, Any]
-Ending = Literal["done", "length", "context", "refusal", "filtered"]
+Ending = Literal["done", "length", "context", "refusal", "filtered", "paused"]
+"""A turn that is `paused` goes on when its reply is sent back."""
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,25 @@ class Reply:
     calls: list[ToolCall]
     ending: Ending | None
     """None if the server did not say that the model had finished."""
-    metrics: Metrics
+
+
+@dataclass(frozen=True)
+class Bill:
+    """The tokens of one call. Each count after the first two is a part of one of them."""
+
+    prompt: int
+    completion: int
+    is_whole: bool
+    """False if the server sent no counts, or not its final ones."""
+    reasoning: int = 0
+    cache_reads: int = 0
     cache_writes: int = 0
+    long_cache_writes: int = 0
+    """Those of the writes that are kept for longer, at a higher rate."""
+    cost: float | None = None
+    """Dollars, where the service says."""
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """What else decides the rates, such as the tier of service."""
 
 
 class Said(NamedTuple):
@@ -54,6 +73,10 @@ class Wire(ABC):
     def said(self, item: Json) -> list[Said]:
         """What one item of a conversation holds."""
 
+    def tools(self, request: Json) -> list[Json]:
+        """Every tool that a request offers, wherever it does."""
+        return list(request.get("tools") or ())
+
     @abstractmethod
     def offered(self, tool: Json) -> list[Json]:
         """One entry of `tools`, as the `name`, `description` and `parameters` of each tool in it."""
@@ -65,9 +88,9 @@ class Wire(ABC):
     def hosted(self, request: Json) -> Iterator[str]:
         """All that would let the model reach the network by way of the service."""
         yield from (key for key in self.hosted_keys if request.get(key) not in (None, False, []))
+        yield from (str(tool.get("type")) for tool in self.tools(request) if not self.is_local(tool))
         parts = [request, *self.conversation(request)]
         for part in parts:
-            yield from (str(tool.get("type")) for tool in part.get("tools") or () if not self.is_local(tool))
             links = (value for key, value in part.items() if key.endswith("url") or key == "file_data")
             if any(
                 isinstance(link, str) and not link.startswith("data:") and "://" in link for link in links
@@ -79,9 +102,16 @@ class Wire(ABC):
                         inner if isinstance(inner, list) else ([inner] if isinstance(inner, dict) else [])
                     )
 
+    def lacks(self, config: AgentConfig, endpoint: Endpoint) -> str | None:
+        """Why one of the run's flags cannot take effect over this API, if that is so."""
+        for flag in ("--tokens", "--seed"):
+            if flag in config.model_flags:
+                return f"{flag} needs chat completions, and this agent uses the {self.name} API."
+        return None
+
     @abstractmethod
     def tuned(self, request: Json, config: AgentConfig) -> Json:
-        """The request with the run's sampling flags and system prompt."""
+        """The request with the run's sampling flags and system prompt, and nothing left that outranks them."""
 
     # Reading a reply.
 
@@ -91,6 +121,10 @@ class Wire(ABC):
 
     @abstractmethod
     def read(self, body: Json) -> Reply: ...
+
+    @abstractmethod
+    def bill(self, body: Json) -> Bill:
+        """Also of a reply that failed, or was broken off."""
 
     # Holding a conversation.
 
@@ -112,6 +146,34 @@ def text_of(content: Any) -> str:
 
 def given(**values: Any) -> Json:
     return {key: value for key, value in values.items() if value is not None}
+
+
+def without(fields: Json, *keys: str) -> Json:
+    return {key: value for key, value in fields.items() if key not in keys}
+
+
+def count(usage: Json, *path: str) -> int:
+    """A number of tokens. Servers leave out those that they do not count, or send null."""
+    for key in path[:-1]:
+        usage = usage.get(key) or {}
+    return int(usage.get(path[-1]) or 0)
+
+
+def with_reasoning(prompt: int, completion: int, reasoning: int, total: int) -> int:
+    """All that the model wrote. Some services count its reasoning apart, and some only in their total."""
+    if reasoning > completion:
+        completion += reasoning
+    return max(completion, total - prompt)
+
+
+def stated_cost(usage: Json) -> float | None:
+    """On the user's own key at the model's maker, OpenRouter's `cost` is only its fee."""
+    cost = usage.get("cost")
+    if not isinstance(cost, int | float):
+        return None
+    if usage.get("is_byok"):
+        cost += (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
+    return float(cost)
 
 
 def after(first: Any, system_prompt: str) -> str:

@@ -4,19 +4,25 @@ import json
 from collections.abc import Sequence
 
 from tribranch.agents.config import AgentConfig
-from tribranch.agents.trajectory import Metrics, ToolCall
+from tribranch.agents.providers import Endpoint
+from tribranch.agents.trajectory import ToolCall
 from tribranch.agents.wires.base import (
+    Bill,
     Ending,
     Json,
     Reply,
     Said,
     Wire,
     after,
+    count,
     data_url,
     given,
     images,
     shown,
+    stated_cost,
     text_of,
+    with_reasoning,
+    without,
 )
 from tribranch.episode.toolbox import ToolOutput
 
@@ -24,11 +30,14 @@ _ENDINGS: dict[str | None, Ending] = {
     **dict.fromkeys(
         ("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence"), "done"
     ),
-    **dict.fromkeys(("length", "repetition"), "length"),
-    "content_filter": "filtered",
+    **dict.fromkeys(("length", "max_tokens", "repetition"), "length"),
+    **dict.fromkeys(("model_length", "model_context_window_exceeded"), "context"),
+    **dict.fromkeys(("content_filter", "sensitive"), "filtered"),
+    "refusal": "refusal",
 }
 _FOR_TOKENS = {"return_token_ids": True, "logprobs": True, "top_logprobs": 0, "top_p": 1.0, "top_k": -1}
 """Top-p and top-k are off, since a trainer cannot correct for the tokens that they rule out."""
+_THINKING_SWITCHES = ("reasoning_effort", "enable_thinking", "thinking_budget")
 _THOUGHTS = ("reasoning_content", "reasoning", "reasoning_details")
 _GROWING = {"content", "refusal", "arguments", "text", "summary", *_THOUGHTS}
 
@@ -55,14 +64,24 @@ class Chat(Wire):
     def is_local(self, tool: Json) -> bool:
         return tool.get("type") in ("function", "custom")
 
+    def lacks(self, config: AgentConfig, endpoint: Endpoint) -> str | None:
+        if endpoint.provider != "anthropic" or endpoint.base_url:
+            return None
+        for flag in ("--tokens", "--seed", "--reasoning-effort"):
+            if flag in config.model_flags:
+                return f"Anthropic ignores {flag} in chat completions."
+        return None
+
     def tuned(self, request: Json, config: AgentConfig) -> Json:
-        length = "max_tokens" if "max_tokens" in request else "max_completion_tokens"
-        request = request | given(
-            temperature=config.temperature,
-            seed=config.seed,
-            reasoning_effort=config.reasoning_effort,
-            **{length: config.max_tokens},
-        )
+        request = request | given(temperature=config.temperature, seed=config.seed)
+        if config.max_tokens:
+            lengths = [key for key in ("max_tokens", "max_completion_tokens") if key in request]
+            request |= dict.fromkeys(lengths or ["max_completion_tokens"], config.max_tokens)
+        if config.reasoning_effort:
+            request = without(request, "reasoning", "thinking", *_THINKING_SWITCHES)
+            request["reasoning_effort"] = config.reasoning_effort
+            if template := request.get("chat_template_kwargs"):
+                request["chat_template_kwargs"] = without(template, "thinking", *_THINKING_SWITCHES)
         if request.get("stream"):
             request["stream_options"] = (request.get("stream_options") or {}) | {"include_usage": True}
         if config.system_prompt:
@@ -79,23 +98,37 @@ class Chat(Wire):
         return any(choice.get("finish_reason") for choice in body.get("choices") or ())
 
     def read(self, body: Json) -> Reply:
-        choice, usage = body["choices"][0], body.get("usage") or {}
-        message, details = choice["message"] or {}, usage.get("prompt_tokens_details") or {}
+        choice = body["choices"][0]
+        message = choice["message"] or {}
         is_call_lost = choice.get("finish_reason") == "tool_calls" and not message.get("tool_calls")
         ending = None if is_call_lost else _ENDINGS.get(choice.get("finish_reason"))
         return Reply(
             body,
             text_of(message.get("content")) or message.get("refusal") or "",
             message.get("reasoning_content") or message.get("reasoning") or "",
-            [_call(number, call) for number, call in enumerate(message.get("tool_calls") or ())],
+            _calls(message.get("tool_calls") or ()),
             "refusal" if ending and message.get("refusal") else ending,
-            Metrics(
-                prompt_tokens=usage.get("prompt_tokens") or 0,
-                completion_tokens=usage.get("completion_tokens") or 0,
-                cached_tokens=details.get("cached_tokens") or 0,
-                cost_usd=usage.get("cost"),
+        )
+
+    def bill(self, body: Json) -> Bill:
+        usage = body.get("usage") or {}
+        read = usage.get("prompt_tokens_details") or {}
+        prompt = count(usage, "prompt_tokens")
+        reasoning = count(usage, "completion_tokens_details", "reasoning_tokens")
+        is_over = any(choice.get("finish_reason") for choice in body.get("choices") or ())
+        return Bill(
+            prompt,
+            with_reasoning(
+                prompt, count(usage, "completion_tokens"), reasoning, count(usage, "total_tokens")
             ),
-            details.get("cache_write_tokens") or 0,
+            is_whole=is_over and prompt > 0 and usage.get("completion_tokens") is not None,
+            reasoning=reasoning,
+            cache_reads=count(read, "cached_tokens"),
+            # The second of these names, and the one below, are LiteLLM's.
+            cache_writes=count(read, "cache_write_tokens") or count(usage, "cache_creation_input_tokens"),
+            long_cache_writes=count(read, "cache_creation_token_details", "ephemeral_1h_input_tokens"),
+            cost=stated_cost(usage),
+            terms=given(service_tier=body.get("service_tier")),
         )
 
     def opening(self, prompt: str, tools: Sequence[Json]) -> Json:
@@ -120,13 +153,17 @@ class Chat(Wire):
         return [own, *results, *([{"role": "user", "content": pictures}] if pictures else [])]
 
 
-def _call(number: int, call: Json) -> ToolCall:
-    written = call["function"].get("arguments") or ""
-    return ToolCall.from_json(
-        call.get("id") or f"call_{number}",
-        call["function"]["name"],
-        written if isinstance(written, str) else json.dumps(written),
-    )
+def _calls(sent: Sequence[Json]) -> list[ToolCall]:
+    """Each with an id of its own, which not every server gives."""
+    calls: dict[str, ToolCall] = {}
+    for number, call in enumerate(sent):
+        call_id = call.get("id") or f"call_{number}"
+        if call_id in calls:
+            call_id += f"_{number}"
+        written = call["function"].get("arguments") or ""
+        arguments = written if isinstance(written, str) else json.dumps(written)
+        calls[call_id] = ToolCall.from_json(call_id, call["function"]["name"], arguments)
+    return list(calls.values())
 
 
 def _echo(call: ToolCall, sent: Json) -> Json:
@@ -135,8 +172,7 @@ def _echo(call: ToolCall, sent: Json) -> Json:
     if call.is_malformed or not (written and isinstance(written, str)):
         written = json.dumps(call.arguments)
     function = {"name": call.function_name, "arguments": written}
-    rest = {key: value for key, value in sent.items() if key != "index"}
-    return rest | {"id": call.tool_call_id, "type": "function", "function": function}
+    return without(sent, "index") | {"id": call.tool_call_id, "type": "function", "function": function}
 
 
 def _merge(whole: Json, part: Json) -> None:

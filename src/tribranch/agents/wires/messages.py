@@ -2,9 +2,24 @@
 
 from collections.abc import Sequence
 
-from tribranch.agents.config import AgentConfig
-from tribranch.agents.trajectory import Metrics, ToolCall
-from tribranch.agents.wires.base import Ending, Json, Reply, Said, Wire, given, images, shown, text_of
+from tribranch.agents.config import AgentConfig, Effort
+from tribranch.agents.providers import Endpoint
+from tribranch.agents.trajectory import ToolCall
+from tribranch.agents.wires.base import (
+    Bill,
+    Ending,
+    Json,
+    Reply,
+    Said,
+    Wire,
+    count,
+    given,
+    images,
+    shown,
+    stated_cost,
+    text_of,
+    without,
+)
 from tribranch.episode.toolbox import ToolOutput
 
 _MAX_TOKENS = 64_000
@@ -17,7 +32,14 @@ _ENDINGS: dict[str | None, Ending] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "context",
     "refusal": "refusal",
+    "pause_turn": "paused",
+    "compaction": "paused",
+    "server_timeout": "paused",
 }
+_GROWING = {"text", "thinking", "signature", "partial_json", "content", "encrypted_content"}
+_ALWAYS_THINKING = ("claude-fable-5", "claude-mythos", "claude-opus-5-5")
+_THINKING_BETWEEN_TOOLS = "claude-sonnet-5-5"
+"""It refuses the type `disabled`, and has `between_tools` in its place."""
 
 
 class Messages(Wire):
@@ -30,13 +52,24 @@ class Messages(Wire):
     def said(self, item: Json) -> list[Said]:
         if item["role"] == "assistant":
             return [Said("agent")]
-        blocks = item["content"] if isinstance(item["content"], list) else []
+        blocks = item["content"] if isinstance(item.get("content"), list) else []
         results = [
             Said("tool", text_of(block.get("content")), block["tool_use_id"])
             for block in blocks
             if block["type"] == "tool_result"
         ]
-        return [*results, Said("system" if item["role"] == "system" else "user", text_of(item["content"]))]
+        return [
+            *results,
+            Said("system" if item["role"] == "system" else "user", text_of(item.get("content"))),
+        ]
+
+    def tools(self, request: Json) -> list[Json]:
+        tools = super().tools(request)
+        for item in self.conversation(request):
+            blocks = item.get("content") if isinstance(item.get("content"), list) else None
+            added = [block["tool"] for block in blocks or () if block["type"] == "tool_addition"]
+            tools += [tool["definition"] for tool in added if "definition" in tool]
+        return tools
 
     def offered(self, tool: Json) -> list[Json]:
         return [
@@ -50,13 +83,19 @@ class Messages(Wire):
     def is_local(self, tool: Json) -> bool:
         return str(tool.get("type") or "custom").startswith(_LOCAL_TOOLS)
 
+    def lacks(self, config: AgentConfig, endpoint: Endpoint) -> str | None:
+        if config.reasoning_effort == "minimal":
+            return "The messages API has no --reasoning-effort minimal. Use low."
+        if config.reasoning_effort == "none" and endpoint.model.startswith(_ALWAYS_THINKING):
+            return f"{endpoint.model} always thinks, so --reasoning-effort cannot be none. Use low."
+        return super().lacks(config, endpoint)
+
     def tuned(self, request: Json, config: AgentConfig) -> Json:
-        request = request | given(temperature=config.temperature, max_tokens=config.max_tokens)
-        if config.reasoning_effort == "none":
-            request["thinking"] = {"type": "disabled"}
-        elif config.reasoning_effort:
-            request["output_config"] = request.get("output_config", {}) | {"effort": config.reasoning_effort}
-            request.setdefault("thinking", {"type": "adaptive"})
+        # With `fallbacks`, another model than the run's could answer.
+        request = without(request, "fallbacks")
+        request |= given(temperature=config.temperature, max_tokens=config.max_tokens)
+        if config.reasoning_effort:
+            request = _with_effort(request, config.reasoning_effort)
         if config.system_prompt:
             own = request.get("system") or []
             blocks = [{"type": "text", "text": own}] if isinstance(own, str) else own
@@ -71,8 +110,8 @@ class Messages(Wire):
                 body["content"].append(event["content_block"])
             case "content_block_delta":
                 block = body["content"][event["index"]]
-                for key in event["delta"].keys() & {"text", "thinking", "signature", "partial_json"}:
-                    block[key] = (block.get(key) or "") + event["delta"][key]
+                for key in event["delta"].keys() & _GROWING:
+                    block[key] = (block.get(key) or "") + (event["delta"][key] or "")
             case "message_delta":
                 body |= event["delta"] | {"usage": body.get("usage", {}) | given(**event.get("usage", {}))}
                 for block in body["content"]:
@@ -82,8 +121,7 @@ class Messages(Wire):
         return False
 
     def read(self, body: Json) -> Reply:
-        blocks, usage = body["content"], body.get("usage") or {}
-        cached, written = (usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
+        blocks = body["content"]
         is_call_lost = body.get("stop_reason") == "tool_use" and all(b["type"] != "tool_use" for b in blocks)
         return Reply(
             body,
@@ -95,13 +133,28 @@ class Messages(Wire):
                 if block["type"] == "tool_use"
             ],
             None if is_call_lost else _ENDINGS.get(body.get("stop_reason")),
-            Metrics(
-                prompt_tokens=(usage.get("input_tokens") or 0) + cached + written,
-                completion_tokens=usage.get("output_tokens") or 0,
-                cached_tokens=cached,
-                cost_usd=usage.get("cost"),
-            ),
-            written,
+        )
+
+    def bill(self, body: Json) -> Bill:
+        usage = body.get("usage") or {}
+        # The totals leave out what it took to compact the conversation.
+        parts = [usage, *(part for part in usage.get("iterations") or () if part["type"] == "compaction")]
+
+        def total(*path: str) -> int:
+            return sum(count(part, *path) for part in parts)
+
+        reads = total("cache_read_input_tokens")
+        writes = total("cache_creation_input_tokens")
+        prompt = total("input_tokens") + reads + writes
+        return Bill(
+            prompt,
+            total("output_tokens"),
+            is_whole=bool(body.get("stop_reason")) and prompt > 0 and usage.get("output_tokens") is not None,
+            cache_reads=reads,
+            cache_writes=writes,
+            long_cache_writes=total("cache_creation", "ephemeral_1h_input_tokens"),
+            cost=stated_cost(usage),
+            terms=given(speed=usage.get("speed")),
         )
 
     def opening(self, prompt: str, tools: Sequence[Json]) -> Json:
@@ -121,7 +174,34 @@ class Messages(Wire):
         blocks = [
             block for block in reply.body["content"] if block["type"] != "text" or block["text"].strip()
         ]
-        return [{"role": "assistant", "content": blocks}, {"role": "user", "content": results}]
+        turns = {"assistant": blocks, "user": results}
+        return [{"role": role, "content": content} for role, content in turns.items() if content]
+
+
+def _with_effort(request: Json, effort: Effort) -> Json:
+    """A system message may set an effort too, which would outrank the request's."""
+    messages = [_without_effort(message) for message in request["messages"]]
+    request = _without_effort(request)
+    request["messages"] = [
+        message for message in messages if message.get("content") or "output_config" in message
+    ]
+    if effort != "none":
+        request["output_config"] = request.get("output_config", {}) | {"effort": effort}
+        if (request.get("thinking") or {}).get("type") != "adaptive":
+            request["thinking"] = {"type": "adaptive"}
+        return request
+    is_between_tools = request["model"].startswith(_THINKING_BETWEEN_TOOLS)
+    request["thinking"] = {"type": "between_tools" if is_between_tools else "disabled"}
+    # The API refuses to clear thinking where there is none.
+    if edits := (request.get("context_management") or {}).get("edits"):
+        kept = [edit for edit in edits if not edit["type"].startswith("clear_thinking")]
+        request["context_management"] = request["context_management"] | {"edits": kept}
+    return request
+
+
+def _without_effort(part: Json) -> Json:
+    rest = without(part.get("output_config") or {}, "effort")
+    return without(part, "output_config") | given(output_config=rest or None)
 
 
 def _content(output: ToolOutput) -> str | list[Json]:

@@ -2,25 +2,36 @@
 
 from collections.abc import Sequence
 
-from tribranch.agents.config import AgentConfig
-from tribranch.agents.trajectory import Metrics, ToolCall
+from tribranch.agents.config import AgentConfig, Effort
+from tribranch.agents.trajectory import ToolCall
 from tribranch.agents.wires.base import (
+    Bill,
     Ending,
     Json,
     Reply,
     Said,
     Wire,
     after,
+    count,
     data_url,
     given,
     images,
     shown,
+    stated_cost,
     text_of,
+    with_reasoning,
 )
 from tribranch.episode.toolbox import ToolOutput
 
 _LOCAL_TOOLS = ("function", "custom", "local_shell", "apply_patch", "tool_search", "namespace")
-_CUT_SHORT: dict[str | None, Ending] = {"max_output_tokens": "length", "content_filter": "filtered"}
+_CUT_SHORT: dict[str | None, Ending] = {
+    "max_output_tokens": "length",
+    "max_messages": "length",
+    "reasoning_deadline_exceeded": "length",
+    "content_filter": "filtered",
+}
+_UPDATE = "configuration_update"
+"""An item of the conversation that changes the request's settings from there on."""
 
 
 class Responses(Wire):
@@ -35,7 +46,17 @@ class Responses(Wire):
             return [Said("tool", text_of(item.get("output")), item.get("call_id") or "")]
         if item.get("role") in ("user", "system", "developer"):
             return [Said("user" if item["role"] == "user" else "system", text_of(item.get("content")))]
-        return [Said("agent")]
+        return [Said("system" if item.get("type") == _UPDATE else "agent")]
+
+    def tools(self, request: Json) -> list[Json]:
+        tools = super().tools(request)
+        for item in self.conversation(request):
+            held = item.get("tools") or ()
+            if isinstance(held, dict):
+                entries = [*held.get("add", ()), *held.get("replace", ())]
+                held = [entry["definition"] for entry in entries if "definition" in entry]
+            tools += held
+        return tools
 
     def offered(self, tool: Json) -> list[Json]:
         if tool["type"] == "namespace":
@@ -49,7 +70,11 @@ class Responses(Wire):
     def tuned(self, request: Json, config: AgentConfig) -> Json:
         request = request | given(temperature=config.temperature, max_output_tokens=config.max_tokens)
         if config.reasoning_effort:
-            request["reasoning"] = (request.get("reasoning") or {}) | {"effort": config.reasoning_effort}
+            request = _with_effort(request, config.reasoning_effort)
+            request["input"] = [
+                _with_effort(item, config.reasoning_effort) if item.get("type") == _UPDATE else item
+                for item in self.conversation(request)
+            ]
         if config.system_prompt:
             request["instructions"] = after(request.get("instructions"), config.system_prompt)
         return request
@@ -65,7 +90,7 @@ class Responses(Wire):
         return False
 
     def read(self, body: Json) -> Reply:
-        items, usage = body["output"], body.get("usage") or {}
+        items = body["output"]
         parts = [part for item in items if item["type"] == "message" for part in item["content"]]
         thoughts = (
             item.get("content") or item.get("summary") for item in items if item["type"] == "reasoning"
@@ -79,12 +104,23 @@ class Responses(Wire):
             "\n".join(map(text_of, thoughts)),
             [_call(item) for item in items if item["type"].endswith("_call") and item.get("call_id")],
             ending,
-            Metrics(
-                prompt_tokens=usage.get("input_tokens") or 0,
-                completion_tokens=usage.get("output_tokens") or 0,
-                cached_tokens=(usage.get("input_tokens_details") or {}).get("cached_tokens") or 0,
-                cost_usd=usage.get("cost"),
-            ),
+        )
+
+    def bill(self, body: Json) -> Bill:
+        usage = body.get("usage") or {}
+        read = usage.get("input_tokens_details") or {}
+        prompt = count(usage, "input_tokens")
+        reasoning = count(usage, "output_tokens_details", "reasoning_tokens")
+        return Bill(
+            prompt,
+            with_reasoning(prompt, count(usage, "output_tokens"), reasoning, count(usage, "total_tokens")),
+            is_whole=prompt > 0 and usage.get("output_tokens") is not None,
+            reasoning=reasoning,
+            cache_reads=count(read, "cached_tokens"),
+            cache_writes=count(read, "cache_write_tokens"),
+            long_cache_writes=count(read, "cache_write_tokens_details", "ttl_12h_tokens"),
+            cost=stated_cost(usage),
+            terms=given(service_tier=body.get("service_tier")),
         )
 
     def opening(self, prompt: str, tools: Sequence[Json]) -> Json:
@@ -101,6 +137,10 @@ class Responses(Wire):
             for call, output in zip(reply.calls, outputs, strict=True)
         ]
         return [*(given(**item) for item in reply.body["output"]), *results]
+
+
+def _with_effort(part: Json, effort: Effort) -> Json:
+    return part | {"reasoning": (part.get("reasoning") or {}) | {"effort": effort}}
 
 
 def _call(item: Json) -> ToolCall:
