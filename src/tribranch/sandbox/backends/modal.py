@@ -21,6 +21,7 @@ from tribranch.base.text import tail
 from tribranch.errors import SandboxError, UsageError
 from tribranch.sandbox.backends.archives import archives, packed
 from tribranch.sandbox.backends.engine import PRIVATE, owner
+from tribranch.sandbox.backends.python import PIP
 from tribranch.sandbox.backends.supervisor import END_PROCESSES
 from tribranch.sandbox.base import (
     AGENT_UID,
@@ -33,7 +34,7 @@ from tribranch.sandbox.base import (
     prologue,
     variables,
 )
-from tribranch.sandbox.process import CHUNK, Process
+from tribranch.sandbox.process import CHUNK, Process, escape
 from tribranch.sandbox.toolchain import toolchain
 from tribranch.settings import HOME, Settings
 
@@ -177,6 +178,7 @@ def _with_tools() -> str:
     wanted = " ".join(f"{name}=={metadata.version(name)}" for name in ("pytest", "uv"))
     return (
         f"\nRUN python3 -m venv --system-site-packages {TOOLS} && {TOOLS}/bin/python -m pip install -q {wanted}"
+        f"\nRUN printf %b {shlex.quote(escape(PIP.encode()))} | tee {TOOLS}/bin/pip >{TOOLS}/bin/pip3"
         f"\nRUN getent passwd {AGENT_UID} || useradd -M -u {AGENT_UID} -d {HOME} -s /bin/bash ubuntu\n"
     )
 

@@ -19,10 +19,16 @@ from packaging.requirements import Requirement
 from tribranch.base import cache
 from tribranch.sandbox.base import TOOLS
 
-_LAYOUT = 1
+_LAYOUT = 2
 """Raise this when `assemble` changes what it writes."""
 VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
 PREFIX = Path(sys.base_prefix).resolve()
+PIP = f"""#!/bin/sh
+python -c 'import pip' 2>/dev/null && exec python -m pip "$@"
+export UV_PYTHON="$(command -v python)"
+case $1 in -V | --version) echo "uv's pip, for $UV_PYTHON" ;; *) exec {TOOLS}/bin/uv pip "$@" ;; esac
+"""
+"""It answers for the first Python on PATH. A virtual environment may have no pip, and the system's is another's."""
 
 
 def cached() -> Path:
@@ -53,6 +59,8 @@ def assemble(folder: Path) -> None:
     (programs / "pytest").write_text(
         f"#!{TOOLS}/bin/python\nimport runpy\nrunpy.run_module('pytest', run_name='__main__')\n"
     )
+    for name in ("pip", "pip3"):
+        (programs / name).write_text(PIP)
     shutil.copyfile(uv.find_uv_bin(), programs / "uv")
     for package in _with_requirements("pytest"):
         for file in package.files or ():
