@@ -1,6 +1,8 @@
 """A project's runtimes/ folder: a file for each runtime, a lock beside it, and what was inferred for which task."""
 
-import re
+import functools
+import hashlib
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +20,17 @@ _CHOSEN = "chosen.txt"
 _CHOSEN_HEADER = (
     "# format 1: the baseline and golden of a task that names no runtime, and the one inferred for it.\n"
 )
+_NAMING = (
+    *("format", "image", "python", "setup", "setup_inputs", "build", "build_inputs", "keep", "variables"),
+    *("name", "lock", "manifests"),
+)
+
+
+def digest_of(runtime: Runtime) -> str:
+    """What ends an inferred runtime's name. Users store those names, so any other field counts only when it is set."""
+    values = {key: getattr(runtime, key) for key in _NAMING} | runtime.model_dump(exclude_defaults=True)
+    fields = ", ".join(f"{key}={value!a}" for key, value in values.items())
+    return hashlib.sha256(f"(Runtime({fields}),)".encode()).hexdigest()[:6]
 
 
 class Catalog:
@@ -34,6 +47,11 @@ class Catalog:
     def names(self) -> dict[str, Path]:
         return {path.stem: path for path in self.files() if path.suffix.lower() == ".toml"}
 
+    def _path(self, name: str) -> Path | None:
+        """A project may have a runtime for each task, so the folder is listed only for an unusual name."""
+        path = self.folder / f"{name}.toml"
+        return path if path.parent == self.folder and os.path.isfile(path) else self.names().get(name)
+
     def get(self, name: str) -> Runtime:
         pinned = {} if self.pinned is None else self.pinned
         return pinned.get(name) or pinned.setdefault(name, self._read(name))
@@ -42,7 +60,7 @@ class Catalog:
         """A runtime's own variables come on top of the project's."""
         if name == DEFAULT:
             return Runtime.of(self._settings)
-        if (path := self.names().get(name.removesuffix(".toml"))) is None:
+        if (path := self._path(name.removesuffix(".toml"))) is None:
             raise TaskError(f"There is no runtime {name!r} in {self.folder}.{suggest(name, self.names())}")
         file = read_toml_as(RuntimeFile, path, "runtime file")
         lock = (
@@ -68,12 +86,28 @@ class Catalog:
         return path
 
     def chosen(self, trees: Trees) -> str | None:
-        text = read_text(self.folder / _CHOSEN) if (self.folder / _CHOSEN).exists() else ""
-        names = re.findall(rf"(?im)^\s*{trees.baseline}\s+{trees.golden}[ \t]+(\S.*?)\s*$", text)
-        return names[-1] if names and (names[-1] == DEFAULT or names[-1] in self.names()) else None
+        if not (path := self.folder / _CHOSEN).exists():
+            return None
+        status = path.stat()
+        name = _choices(path, status.st_size, status.st_mtime_ns).get((trees.baseline, trees.golden))
+        return name if name and (name == DEFAULT or self._path(name)) else None
 
     def choose(self, trees: Trees, name: str) -> None:
         with suppress(PermissionError):
             self.folder.mkdir(exist_ok=True)
-            with (self.folder / _CHOSEN).open("a") as file:
-                file.write(f"{_CHOSEN_HEADER * (file.tell() == 0)}{trees.baseline} {trees.golden} {name}\n")
+            with (self.folder / _CHOSEN).open("a+b") as file:
+                if not file.tell():
+                    file.write(_CHOSEN_HEADER.encode())
+                elif os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
+                    file.write(b"\n")  # An editor or a full disk left the last line open.
+                file.write(f"{trees.baseline} {trees.golden} {name}\n".encode())
+
+
+@functools.lru_cache(maxsize=8)
+def _choices(path: Path, *_version: int) -> dict[tuple[str, str], str]:
+    choices = {}
+    for line in read_text(path).splitlines():
+        match line.split(maxsplit=2):
+            case [baseline, golden, name]:
+                choices[baseline.lower(), golden.lower()] = name.strip()
+    return choices
