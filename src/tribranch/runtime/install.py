@@ -6,23 +6,27 @@ Each is made in a sandbox and copied out, in the same way on every backend.
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from tribranch.base import cache
-from tribranch.base.command import CommandResult
+from tribranch.base.command import CommandResult, on_host
 from tribranch.base.logs import log
 from tribranch.base.record import Record
-from tribranch.base.text import tail
+from tribranch.base.text import some, tail
 from tribranch.errors import SandboxError, TaskError
+from tribranch.repo.git import split
 from tribranch.repo.tree import REGULAR, File, Tree, within
+from tribranch.runtime import outages
+from tribranch.runtime.outages import Outage
+from tribranch.runtime.registries import VARIABLES_FILE, Registries, without_logins
 from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Backend, Layout, Sandbox
 from tribranch.sandbox.files import Files
-from tribranch.sandbox.process import run
+from tribranch.sandbox.process import Output, housekeep, run
 from tribranch.settings import HOME
 from tribranch.task.runtime import DEFAULT, Runtime
 
@@ -34,7 +38,7 @@ _MANIFEST = re.compile(
 
 
 class SetupFailed(TaskError):
-    """A command that needs the network failed. `output` is all that it printed."""
+    """A command that needs the network failed, and not by an outage. `output` is all that it printed."""
 
     output = ""
 
@@ -92,58 +96,110 @@ def set_up(
 
     def install(folder: Path) -> None:
         log.info("Installing the repository's dependencies, once.", runtime=runtime.name)
-        with backend.open(
-            replace(layout, role="setup", tree=tree() if runtime.setup_inputs != () else None)
-        ) as box:
-            _set_up(box, folder)
+        with _online(backend, replace(layout, tree=tree() if runtime.setup_inputs != () else None)) as online:
+            _set_up(online, folder)
 
     name = cache.key(backend.identity, layout.python, layout.workdir, key)
     return replace(layout, layers=(*layout.layers, cache.entry("dependencies", name, install)))
 
 
-def _set_up(sandbox: Sandbox, folder: Path) -> None:
-    runtime, workdir = sandbox.layout.runtime, sandbox.layout.workdir
-    before = transfer.listing(sandbox, runtime.keep)
-    if runtime.lock is not None:
+def resolve(backend: Backend, layout: Layout, command: str) -> str:
+    """The lock that this command writes."""
+    with _online(backend, layout) as online, closing(Files(online.sandbox)) as files:
+        online.run(command)
+        return without_logins(files.read(LOCK).decode(errors="replace"))
+
+
+@dataclass(frozen=True)
+class _Online:
+    """A sandbox that has the network, and the machine's settings for its registries."""
+
+    sandbox: Sandbox
+    registries: Registries
+
+    def run(self, command: str) -> None:
+        """The runtime's Python is in `.venv` by then."""
+        version = self.sandbox.layout.runtime.python
+        start = f"export UV_PYTHON={version} UV_VENV_CLEAR=1; [ -e .venv ] || uv venv -q\n" if version else ""
+        done = _script(self.sandbox, f". {VARIABLES_FILE}\n{start}{command}")
+        output = self.registries.redacted(done.stdout)
+        if cause := outages.cause_of(done, self.sandbox.quotas, online=True):
+            raise Outage("The dependencies could not be installed", cause, tail(output, 12))
+        if done.status != 0:
+            ending = tail(without_logins(command), 3)
+            error = SetupFailed(
+                f"The `setup` command failed with exit code {done.status}: {ending}\n{tail(output)}"
+            )
+            error.output = output
+            raise error
+
+    def refuse_logins_in(self, folder: Path) -> None:
+        if not self.registries.secrets:
+            return
+        secrets = "\n".join(self.registries.secrets).encode()
+        found = on_host(
+            "grep", "-rlF", "-f", "-", "home", "workspace", cwd=folder, input=secrets, check=False
+        )
+        if files := found.stdout.splitlines():
+            raise TaskError(
+                f"`setup` left the login of a package index in {some(files)}, where the agent could read it. "
+                "Have `setup` delete that."
+            )
+
+
+@contextmanager
+def _online(backend: Backend, layout: Layout) -> Iterator[_Online]:
+    registries = Registries.of_machine()
+    with backend.open(replace(layout, role="setup", mounts=registries.folders)) as sandbox:
+        given = dict(registries.files)
+        if layout.runtime.lock is not None:
+            given[LOCK] = layout.runtime.lock
         with closing(Files(sandbox)) as files:
-            files.write(LOCK, runtime.lock.encode())
-    online(sandbox, runtime.setup or "uv pip install -q pytest")
+            try:
+                for path, text in given.items():
+                    files.write(path, text.encode())
+            except OSError as error:
+                raise Outage(
+                    "The dependencies could not be installed", f"a file was not written: {error}"
+                ) from None
+        yield _Online(sandbox, registries)
+
+
+def _set_up(online: _Online, folder: Path) -> None:
+    sandbox = online.sandbox
+    runtime = sandbox.layout.runtime
+    workdir = sandbox.layout.workdir
+    before = transfer.listing(sandbox, runtime.keep)
+    online.run(runtime.setup or "uv pip install -q pytest")
     if runtime.manifests:
         transfer.lay(
             sandbox, {path: File(REGULAR, text.encode()) for path, text in runtime.manifests.items()}
         )
-        online(sandbox, runtime.setup or ":")
+        online.run(runtime.setup or ":")
     sandbox.end_processes()
     dropped, _ = transfer.changed(before, transfer.listing(sandbox, runtime.keep))
-    in_home = run(
-        sandbox, ["/usr/bin/find", HOME, "-mindepth", "1", "-maxdepth", "1", "-printf", "%P\\n"], timeout=60
-    ).stdout.splitlines()
+    listed = Output(transfer.MAX_LISTING_BYTES)
+    housekeep(sandbox, "list HOME", f"find {HOME} -mindepth 1 -maxdepth 1 -printf '%P\\0'", stdout=listed)
+    in_home = split(bytes(listed))
     transfer.download(
         sandbox, HOME, set(in_home) - {".cache", workdir.removeprefix(f"{HOME}/")}, folder / "home"
     )
     transfer.download(sandbox, workdir, runtime.keep, folder / "workspace")
+    online.refuse_logins_in(folder)
     Layer(dropped=tuple(sorted(path for path in dropped if "__pycache__" not in path))).save(folder)
 
 
-def online(sandbox: Sandbox, command: str) -> CommandResult:
-    """Run a command in a sandbox whose role is "setup", with the runtime's Python in `.venv`."""
-    version = sandbox.layout.runtime.python
-    start = f"export UV_PYTHON={version} UV_VENV_CLEAR=1; [ -e .venv ] || uv venv -q\n" if version else ""
-    done = _script(sandbox, start + command)
-    if done.status != 0:
-        how = "timed out" if done.status is None else f"failed with exit code {done.status}"
-        error = SetupFailed(f"The `setup` command {how}: {tail(command, 3)}\n{tail(done.stdout)}")
-        error.output = done.stdout
-        raise error
-    return done
+def build(sandbox: Sandbox, *, is_trusted: bool = False) -> str | None:
+    """Run `build` on the tree at hand. Returns its output if it failed.
 
-
-def build(sandbox: Sandbox) -> str | None:
-    """Run `build` on the tree at hand. Returns its output if it failed."""
+    A submission can kill its own build or fill its disk. Only on a trusted tree is that an outage.
+    """
     done = _script(sandbox, sandbox.layout.runtime.build or ":")
     sandbox.end_processes()
     if sandbox.quotas.fault:
         raise SandboxError(sandbox.quotas.fault)
+    if is_trusted and (cause := outages.cause_of(done, sandbox.quotas, online=False)):
+        raise Outage("The baseline could not be built", cause, tail(done.stdout, 12))
     return (
         None
         if done.status == 0
@@ -167,7 +223,7 @@ def built(backend: Backend, layout: Layout, commit: str, baseline: Tree, tree: C
         others = [".cache", layout.workdir.removeprefix(f"{HOME}/")]
         with backend.open(replace(layout, role="tests", tree=tree())) as sandbox:
             home, workspace = transfer.listing(sandbox, others, HOME), transfer.listing(sandbox, ())
-            failure = build(sandbox)
+            failure = build(sandbox, is_trusted=True)
             in_home, _ = transfer.changed(home, transfer.listing(sandbox, others, HOME))
             written, _ = transfer.changed(workspace, transfer.listing(sandbox, ()))
             files = sorted(path for path in written if not within(path, tracked))

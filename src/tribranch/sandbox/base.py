@@ -27,9 +27,6 @@ TOOLS = "/opt/tribranch"
 """Where a sandbox finds the Python that has pytest."""
 _PASSED_ON = (
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
-    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL"),
-    *("UV_PYTHON_DOWNLOADS", "UV_PYTHON_INSTALL_MIRROR", "NPM_CONFIG_REGISTRY", "GOPROXY"),
-    *("UV_HTTP_RETRIES", "UV_HTTP_TIMEOUT"),
     *("CARGO_NET_GIT_FETCH_WITH_CLI", "GIT_ALLOW_PROTOCOL"),
 )
 CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO")
@@ -49,7 +46,7 @@ class Layout:
     python: Path | None = None
     """An installation of Python on the host, to show read-only in the same place."""
     mounts: Mapping[str, Path] = field(default_factory=dict)
-    """An agent's program: files and folders of the host to show read-only, by their places inside."""
+    """Files and folders of the host to show read-only, by their places inside: an agent's program, or wheels."""
     copies: Mapping[str, str | None] = field(default_factory=dict)
     """Folders of an image that hold the repository, each with the folder of the workspace to show there, or None."""
     role: Role = "agent"
@@ -164,7 +161,7 @@ def as_user(uid: int) -> list[str]:
 
 
 def network_variables() -> dict[str, str]:
-    """How the machine reaches its package indexes. `setup` gets these; the agent and the tests do not."""
+    """How the machine reaches the network. `setup` gets these; the agent and the tests do not."""
     return {name: os.environ[name] for name in (*_PASSED_ON, *CERTIFICATES) if name in os.environ}
 
 

@@ -4,7 +4,7 @@ import fnmatch
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -14,9 +14,9 @@ from tribranch.base.text import tail
 from tribranch.errors import TaskError
 from tribranch.repo.tree import differing
 from tribranch.runtime import install
+from tribranch.runtime.catalog import digest_of
 from tribranch.runtime.recipes import ECOSYSTEMS
 from tribranch.runtime.recipes.base import Ecosystem, Evidence, Recipe
-from tribranch.sandbox.files import Files
 from tribranch.task.runtime import AUTO, DEFAULT, Runtime
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
@@ -187,7 +187,7 @@ class _Search:
             runtime = recipe.runtime.model_copy(update={"lock": self._resolve(recipe)})
         except install.SetupFailed as error:
             return self._note(_Try(recipe.about, recipe.runtime, Evidence("resolve", error.output)))
-        digest = cache.key(runtime)[:6]
+        digest = digest_of(runtime)
         same = fnmatch.filter(self._catalog.names(), f"{self._package}-????-??-{digest}")
         name = same[0] if same else f"{self._package}-{self._ecosystem.date:%Y-%m}-{digest}"
         return self._run(
@@ -200,10 +200,8 @@ class _Search:
         workspaces = self._workspaces.of(self._workspaces.repo, self._catalog.completed(recipe.runtime))
         golden = workspaces.snapshot(self._trees.golden)
         tree = golden.tree if recipe.runtime.setup_inputs != () else None
-        layout = replace(workspaces.layout(None, self._stop), role="setup", tree=tree)
-        with workspaces.backend.open(layout) as sandbox, closing(Files(sandbox)) as files:
-            install.online(sandbox, recipe.resolve)
-            return files.read(install.LOCK).decode(errors="replace")
+        layout = replace(workspaces.layout(None, self._stop), tree=tree)
+        return install.resolve(workspaces.backend, layout, recipe.resolve)
 
     def _run(self, about: str, runtime: Runtime) -> _Try:
         whole = _for_task(self._workspaces, self._catalog.completed(runtime), self._trees)

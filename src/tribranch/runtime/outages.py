@@ -1,0 +1,67 @@
+"""Telling a command that the machine made fail from one that would fail anywhere.
+
+Installers have one exit code for both, so what they print decides.
+"""
+
+import re
+import signal
+
+from tribranch.base.command import CommandResult
+from tribranch.errors import SandboxError
+from tribranch.sandbox.base import Quotas
+
+KILLED = tuple(128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM))
+"""Exit codes of a program that was ended from outside. A crash of its own has another."""
+_FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|\bENOSPC\b", re.I)
+_KILLED_CHILD = re.compile(r"signal:? (9|15|killed|terminated|SIGKILL|SIGTERM)\b|Killed signal", re.I)
+_STATUS = r"(\bE|HTTP (?:Error )?|, got |returned error: |Response Code: |ERR_PNPM_FETCH_)"
+_REFUSED = re.compile(
+    rf"{_STATUS}40[137]\b|\b40[137] (Unauthorized|Forbidden|Proxy)|terminal prompts disabled|Authentication failed"
+    r"|Invalid authentication|no token found|Permission denied \(publickey|Host key verification failed"
+)
+_UNREACHED = re.compile(
+    rf"{_STATUS}(408|429|5\d\d)\b|\b(408 Request|429 Too|5\d\d (Internal|Bad Gateway|Service|Gateway))"
+    r"|HTTP status server error|too many 5\d\d error|Request failed after \d+ retr"
+    r"|error sending request|error decoding response body|response body error|end of file before message length"
+    r"|[Cc]onnection (refused|reset|aborted|closed|timed out)|Network is unreachable|No route to host"
+    r"|Could(n't| not) (resolve|connect)|Failed to connect|failure in name resolution|Name or service not known"
+    r"|(operation|Read|Request) timed out|network timeout|Timeout was reached|unable to access '"
+    r"|\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ESOCKETTIMEDOUT|ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH)\b"
+    r"|socket hang up|Get \"https?://|: unexpected EOF$|failed to download from `",
+    re.M,
+)
+_REMEDIES = {
+    _FULL_DISK: "the disk is full. Make room on it",
+    _KILLED_CHILD: "one of its processes was killed",
+    _REFUSED: "a package's source refused the login. Give the login with that index in pip's or npm's settings",
+    _UNREACHED: "a package's source is down, or cannot be reached from here",
+}
+
+
+class Outage(SandboxError):
+    """The machine or its network failed. That says nothing of the task, so nothing may be concluded from it."""
+
+    def __init__(self, what: str, cause: str, output: str = "") -> None:
+        super().__init__(f"{what}, since {cause}. Nothing was decided, so run it again.\n{output}".rstrip())
+
+
+def cause_of(done: CommandResult, quotas: Quotas, *, online: bool) -> str | None:
+    """How the machine made this command fail, if it did. Where there is no network, to miss it is no outage."""
+    if done.status == 0:
+        return None
+    if quotas.fault:
+        return f"the machine failed: {quotas.fault.rstrip('.')}"
+    if done.status is None:
+        return "it timed out. `setup_timeout` sets the limit"
+    if quotas.is_disk_full:
+        return "it wrote more than `max_disk_mb` allows"
+    if quotas.ran_out_of_memory():
+        return "it took more than `max_memory_mb` allows"
+    if done.status in KILLED:
+        return "it was killed"
+    if online and "/cpython-" in done.stdout and "Failed to download" in done.stdout:
+        return "Python could not be downloaded. UV_PYTHON_DOWNLOADS=never keeps to the installed ones"
+    for sign in _REMEDIES if online else (_FULL_DISK, _KILLED_CHILD):
+        if sign.search(done.stdout):
+            return _REMEDIES[sign]
+    return None
