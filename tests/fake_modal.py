@@ -32,11 +32,16 @@ def install(monkeypatch, runtime, rootfs, folder):
     import modal
     from modal.io_streams import StreamWriter
 
-    created = []
+    created, images = [], {}
 
     class Image:
         def __init__(self, layers):
-            self.layers = layers
+            self.layers, self.object_id = layers, f"im-{uuid.uuid4().hex}"
+            images[self.object_id] = self
+
+        @like(modal.Image.build)
+        def build(call):
+            return call.self
 
         @like(modal.Image.entrypoint)
         def entrypoint(call):
@@ -144,6 +149,7 @@ def install(monkeypatch, runtime, rootfs, folder):
     monkeypatch.setattr(
         modal.Image, "from_dockerfile", like(modal.Image.from_dockerfile)(lambda call: Image([rootfs]))
     )
+    monkeypatch.setattr(modal.Image, "from_id", like(modal.Image.from_id)(lambda call: images[call.image_id]))
     return created
 
 

@@ -1,5 +1,6 @@
 """A real Ray cluster of two nodes, each with a disk of its own, in a network namespace with only loopback."""
 
+import asyncio
 import importlib.util
 import json
 import os
@@ -7,11 +8,17 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from support import FIX, MENDED, NEW_TESTS, OFFLINE, ROOT, START, need, read_json, repository, sh
+from support import FIX, MENDED, NEW_TESTS, OFFLINE, ROOT, START, need, read_json, repository, sh, write_files
+from tribranch.agents.config import AgentConfig
+from tribranch.project.taskset import ScenarioCall
+from tribranch.runs.play import Job
+from tribranch.runs.records import EpisodeResult
 from tribranch.runs.store import Run
+from tribranch.runs.worker import Changes, News
 
 SECRET, SENT = "stays-on-the-driver", "goes-to-the-nodes"
 # The agent runs on a node, and notes which of the two words that node holds. It has them in hex, or it would find itself.
@@ -25,6 +32,7 @@ async def work(attempt):
     found = [holds(bytes.fromhex(word)) for word in {[word.encode().hex() for word in (SECRET, SENT)]}]
     pathlib.Path(os.environ["HOME"], node + ".json").write_text(json.dumps(found))
     if node == "doomed":
+        await attempt.call_tool("bash", command="echo paid for")
         pathlib.Path(os.environ["HOME"], "busy").touch()
         await attempt.call_tool("bash", command="sleep 600")
     await attempt.call_tool("bash", command={FIX!r})
@@ -66,6 +74,52 @@ def test_an_episode_whose_node_dies_runs_again_and_is_recorded_once(project, sha
     ) == [(task, n, 1, "bwrap") for task in ("other", "shapes") for n in (1, 2)]
     assert {folder.work().answer for _, _, folder in run.attempts()} == {"head"}
     assert len(list(run.path.glob("*/*/result*.json"))) == 4
+    assert any("paid for" in path.read_text() for path in run.path.glob("*/*/trajectory.1.json"))
     assert json.loads((project.path / "set/runs/oracle/eval_results.json").read_text()) == {
         "repo.task-1:attempt_1": True
     }
+
+
+@pytest.mark.anyio
+async def test_a_worker_that_ran_out_of_memory_is_replaced_and_given_no_more(tmp_path, monkeypatch):
+    """Ray's own exception, from a stand-in for its actors. It is no kind of RayActorError."""
+    need(importlib.util.find_spec("ray"), "the ray extra is not installed")
+    from tribranch.runs.remote import Cluster, ray
+
+    hired, killed = [], []
+
+    class Actor:
+        def __init__(self):
+            hired.append(self)
+            self.ready = SimpleNamespace(remote=self.start)
+            self.play = SimpleNamespace(remote=self.episode)
+
+        async def start(self):
+            while self is not hired[len(killed)]:  # The cluster has room for one.
+                await asyncio.sleep(0.01)
+
+        async def episode(self, shipment, mirrors, job, earlier):
+            if self is hired[0]:
+                yield asyncio.sleep(0, News({"notes": b"sent before the end"}))
+                raise ray.exceptions.OutOfMemoryError("The node is low on memory.")
+            result = EpisodeResult(task=job.name, attempt=job.attempt, reward=1, steps=len(earlier))
+            yield asyncio.sleep(0, News({"result.json": result.model_dump_json().encode()}))
+
+    monkeypatch.setattr(ray, "put", str)
+    monkeypatch.setattr(ray, "kill", killed.append)
+    monkeypatch.setattr(ray, "remote", lambda **_: lambda _: SimpleNamespace(remote=Actor))
+    cluster = Cluster(None, b"", False, str)
+    jobs = [Job("a", ScenarioCall(scenario="a"), number, AgentConfig(name="noop")) for number in range(6)]
+    results = await asyncio.gather(
+        *(cluster.play(job, Run(tmp_path).attempt("a", job.attempt)) for job in jobs)
+    )
+    assert [result.reward for result in results] == [1] * 6
+    assert (killed, sum(result.steps for result in results)) == (hired[:1], 2)
+
+
+def test_a_worker_sends_only_what_changed(tmp_path):
+    write_files(tmp_path, {"same": "a", "grows": "a", "goes": "a"})
+    changes = Changes(tmp_path)
+    write_files(tmp_path, {"grows": "ab", "goes": None, "new": "", ".partial": ""})
+    assert changes.take() == {"grows": b"ab", "goes": None, "new": b""}
+    assert changes.take() == {}

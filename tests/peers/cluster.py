@@ -60,7 +60,14 @@ os.environ["RAY_ADDRESS"] = "127.0.0.1:6379"
 driver = subprocess.Popen(
     ["tribranch", "eval", "--agent=agent:work", "--group=2", "--remote", "--output=run"], cwd=project
 )
-while not (home / "busy").exists() and driver.poll() is None:
+
+
+def has_news_of_the_doomed():
+    transcripts = project.glob("run/*/*/trajectory.json")
+    return (home / "busy").exists() and any("paid for" in path.read_text() for path in transcripts)
+
+
+while driver.poll() is None and not has_news_of_the_doomed():
     time.sleep(0.1)
 assert (home / "busy").exists()
 subprocess.run(["kill", "-KILL", *map(str, descendants(doomed.pid))])

@@ -1,6 +1,7 @@
 """Filling a run with episodes, and grading a run again."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -17,6 +18,7 @@ from tribranch.runs.records import EpisodeResult, Manifest, Summary
 from tribranch.runs.redaction import Redact, redacted
 from tribranch.runs.stats import Tally
 from tribranch.runs.store import AttemptFolder, Regraded, Run, write_record
+from tribranch.sandbox.pins import Pins
 
 Player = Callable[[Job, AttemptFolder], Awaitable[EpisodeResult]]
 _STEPS_OF_EARLY_RUNS = 20
@@ -44,18 +46,33 @@ async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progres
     with run.writing(), env.pinned():
         async with env.running():
             jobs, tally = await join(env, run, plan, getattr(agent, "digest", None))
-            if plan.remote and jobs:
-                from tribranch.runs import remote
+            with on_its_images(env, run) as pins:
+                async with _player(env, plan, agent, jobs, pins) as (player, limit):
+                    return await _play_all(env, run, jobs, tally, player, limit, progress)
 
-                tasks = await tasks_of(env, list({job.name: job.task for job in jobs}.values()))
-                with remote.connect(env, tasks, plan.remote, uses_model=bool(plan.agent.model)) as cluster:
-                    return await _play_all(
-                        env, run, jobs, tally, cluster.play, plan.max_parallel or cluster.capacity, progress
-                    )
-            limit = env.sandboxes.at_once(plan.max_parallel or (8 if plan.agent.model else None))
-            return await _play_all(
-                env, run, jobs, tally, lambda job, folder: play(env, job, agent, folder), limit, progress
-            )
+
+@asynccontextmanager
+async def _player(
+    env: Environment, plan: Plan, agent: Agent, jobs: list[Job], pins: Pins
+) -> AsyncIterator[tuple[Player, int]]:
+    """What plays an episode, here or on a cluster, and how many to play at once."""
+    if plan.remote and jobs:
+        from tribranch.runs import remote
+
+        tasks = await tasks_of(env, list({job.name: job.task for job in jobs}.values()))
+        with remote.connect(env, tasks, pins, plan.remote, uses_model=bool(plan.agent.model)) as cluster:
+            yield cluster.play, plan.max_parallel or cluster.capacity
+    else:
+        limit = env.sandboxes.at_once(plan.max_parallel or (8 if plan.agent.model else None))
+        yield (lambda job, folder: play(env, job, agent, folder)), limit
+
+
+@contextmanager
+def on_its_images(env: Environment, run: Run) -> Iterator[Pins]:
+    """Within this, episodes run on the images that the run began with, wherever their tags have moved."""
+    pins = Pins(run.manifest.images, lambda images: run.amend(images=images))
+    with env.sandboxes.pinned(pins):
+        yield pins
 
 
 async def join(env: Environment, run: Run, plan: Plan, program: str | None = None) -> tuple[list[Job], Tally]:
@@ -100,8 +117,10 @@ async def join(env: Environment, run: Run, plan: Plan, program: str | None = Non
                 f"The results in {run.path} cannot be mixed with new ones:{listed}\n"
                 f"Use another --output. If only the tests or the graders were mended, run: tribranch regrade {run.path}"
             )
+        images = sameness.images_to_keep(env, stored, earlier)
+        group = max(stored.group, wanted.group)
         wanted = wanted.model_copy(
-            update={"tasks": stored.tasks | wanted.tasks, "group": max(stored.group, wanted.group)}
+            update={"tasks": stored.tasks | wanted.tasks, "group": group, "images": images}
         )
     write_record(run.path / "run.json", wanted)
     return jobs, tally
@@ -123,12 +142,13 @@ async def regrade(env: Environment, run: Run, max_parallel: int | None, progress
         progress.expect(len(jobs))
         async with env.running():
             environment = await in_thread(sameness.describe, env)
-            await each(jobs, one, env.sandboxes.at_once(max_parallel))
+            with env.sandboxes.pinned(pins := Pins({})):
+                await each(jobs, one, env.sandboxes.at_once(max_parallel))
         environment |= sameness.beyond_regrading(manifest.environment)
         # In this order, a kill may leave some attempts with no result, but never old results among new ones.
         for _, regraded in jobs:
             regraded.retire_old()
-        write_record(run.path / "run.json", manifest.model_copy(update={"environment": environment}))
+        run.amend(environment=environment, images=pins.images)
         for _, regraded in jobs:
             regraded.adopt_new()
         return sum_up(env, run, Tally(run.briefs()))
@@ -144,7 +164,7 @@ def sum_up(env: Environment, run: Run, tally: Tally) -> Summary:
     """Write summary.json, and note the runtimes that were inferred on the way."""
     manifest = run.manifest
     if (with_inferred := sameness.describe_runtimes(env) | manifest.environment) != manifest.environment:
-        write_record(run.path / "run.json", manifest.model_copy(update={"environment": with_inferred}))
+        run.amend(environment=with_inferred)
     write_record(run.path / "summary.json", summary := tally.summary(manifest))
     return summary
 

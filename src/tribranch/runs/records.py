@@ -10,6 +10,7 @@ from tribranch.agents.trajectory import ToolCall, Usage
 from tribranch.base.record import Record
 from tribranch.episode.outcome import Subscore
 from tribranch.project.taskset import ScenarioCall
+from tribranch.sandbox.pins import Pin
 from tribranch.task.task import Trees
 from tribranch.verify.report import Verdict
 
@@ -30,6 +31,8 @@ class Manifest(Stored):
     tasks: dict[str, ScenarioCall]
     """By the name of each one's folder."""
     group: int
+    images: dict[str, Pin] = Field(default_factory=dict)
+    """What each image's name meant when the run first used it."""
 
     @field_validator("environment")
     @classmethod

@@ -15,6 +15,7 @@ from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.records import Brief, Manifest, Work
 from tribranch.runs.redaction import redacted
+from tribranch.sandbox.pins import OWN, Pin
 from tribranch.task.task import Trees
 
 _AGENTS_LIMITS = (
@@ -107,6 +108,17 @@ class Earlier:
             graded = result if result and result.definition else work
             baseline = work.trees.baseline if work.trees else None
             self.by_task[task].add(_Graded(cache.key(work.prompt), baseline, graded.definition, graded.trees))
+
+
+def images_to_keep(env: Environment, stored: Manifest, earlier: Earlier) -> dict[str, Pin]:
+    """A run that holds no work is bound to no image.
+
+    On this machine, the project's own image is held to its software, which a new build of it may share.
+    """
+    images = dict(stored.images) if earlier.by_task else {}
+    if not env.sandboxes.abilities.is_remote:
+        images.pop(OWN, None)
+    return images
 
 
 async def differences(

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -21,6 +22,7 @@ from tribranch.runs.records import FORMAT, Brief, EpisodeResult, Manifest, Work
 from tribranch.runs.redaction import Redact, redacted
 
 R = TypeVar("R", bound=Record)
+_AMENDING = threading.Lock()
 _OUTCOME = ("tests.log", "result.json")
 _ATTEMPT_FILE = re.compile(
     r"(result|trajectory|submission)(\.\d+)?\.json|calls(\.\d+)?\.jsonl|tests(\.\d+)?\.log|patch\.diff|\..*\.partial"
@@ -118,6 +120,11 @@ class Run:
         assert manifest
         return manifest
 
+    def amend(self, **fields: object) -> None:
+        """Change these fields of run.json, whatever another thread does to the rest."""
+        with _AMENDING:
+            write_record(self.path / "run.json", self.manifest.model_copy(update=fields))
+
     def erase(self, *extra: str) -> None:
         """Remove what the run wrote. Any other file stays, and so do the folders above it."""
         if not (self.path / "run.json").exists():
@@ -132,7 +139,7 @@ class Run:
                     folder.path.parent.rmdir()
             for name in ("summary.json", *extra):
                 (self.path / name).unlink(missing_ok=True)
-            write_record(self.path / "run.json", self.manifest.model_copy(update={"tasks": {}, "group": 1}))
+            self.amend(tasks={}, group=1)
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from tribranch.sandbox.pins import Pin
 from tribranch.settings import HOME
 from tribranch.task.runtime import Limits, Runtime
 
@@ -114,6 +115,10 @@ class Backend(Protocol):
     abilities: Abilities
     identity: str
     """Changes whenever the software that a sandbox offers does."""
+
+    @property
+    def pin(self) -> Pin | None:
+        """The image that its sandboxes start from, if another machine could start from the same."""
 
     def open(self, layout: Layout) -> AbstractContextManager[Sandbox]:
         """A new sandbox. Leaving the context ends all that runs in it."""

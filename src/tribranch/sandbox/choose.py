@@ -17,6 +17,7 @@ from tribranch.sandbox.backends.container import Containers
 from tribranch.sandbox.backends.images import Image
 from tribranch.sandbox.backends.uid import SeparateUsers
 from tribranch.sandbox.base import Abilities, Backend
+from tribranch.sandbox.pins import Pin, Pins, gone
 from tribranch.sandbox.process import Stopped
 from tribranch.settings import Settings
 
@@ -41,7 +42,8 @@ class Sandboxes:
         """Those of the backend that the settings ask for. Reading them starts nothing."""
         self._settings = settings
         self._locks: defaultdict[str | None, threading.Lock] = defaultdict(threading.Lock)
-        self._backends: dict[str | None, Backend] = {}
+        self._backends: dict[tuple[str | None, Pin | None], Backend] = {}
+        self._pins: Pins | None = None
         most = settings.max_test_runs or (sys.maxsize if self.abilities.is_remote else processors())
         self._turns = threading.Semaphore(most)
 
@@ -52,12 +54,40 @@ class Sandboxes:
     def on(self, image: str | None) -> Backend:
         """The backend for a runtime with an image of its own. With None, the project's."""
         with self._locks[image]:
-            if image not in self._backends:
-                settings = self._settings
-                self._backends[image] = (
-                    _on_image(settings, image) if image else choose(settings, self.find_image, self.find_root)
+            pins = self._pins
+            pin = pins.get(image) if pins else None
+            if (image, pin) not in self._backends:
+                self._backends[image, pin] = (
+                    _on_image(self._settings, image, pin) if image else self._own(pin)
                 )
-            return self._backends[image]
+            backend = self._backends[image, pin]
+            if pins and not pin and backend.pin:
+                pins.add(image, backend.pin)
+                self._backends[image, backend.pin] = backend
+            return backend
+
+    def _own(self, pin: Pin | None) -> Backend:
+        settings = self._settings
+        if self._pins and self._pins.backend:
+            settings = settings.model_copy(update={"sandbox": self._pins.backend})
+        return choose(settings, self.find_image, self.find_root, pin)
+
+    @contextmanager
+    def pinned(self, pins: Pins) -> Iterator[None]:
+        """Within this, an image's name means what `pins` says. They are told of each image that is new to them."""
+        self._pins = pins
+        try:
+            yield
+        finally:
+            self._pins = None
+
+    def pin_ahead(self, image: str) -> None:
+        """Pin a runtime's image that other machines will use. This one does not unpack it."""
+        assert self._pins
+        if self.abilities.is_remote:
+            self.on(image)
+        elif not self._pins.get(image):
+            self._pins.add(image, Image.find(image, self._settings.root).pin)
 
     def forget(self) -> None:
         """Choose again, since the image was built anew."""
@@ -89,6 +119,7 @@ def choose(
     settings: Settings,
     find_image: Callable[[], str | None] | None = None,
     find_root: Callable[[], str | None] = lambda: None,
+    pin: Pin | None = None,
 ) -> Backend:
     # A live episode holds about a dozen descriptors, and the usual soft limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -97,12 +128,12 @@ def choose(
         return SeparateUsers(settings)
     if settings.sandbox == "modal":
         log.info("Using Modal.", sandbox="modal")
-        return _modal(settings, find_root())
+        return _modal(settings, find_root(), pin)
     details = {}
     if settings.sandbox != "bwrap":
         try:
             name = find_image() if find_image else settings.image
-            image = _image(name)
+            image = _image(name, pin)
         except (engine.NoEngine, engine.NoImage) as error:
             if settings.sandbox == "docker":
                 raise
@@ -110,52 +141,59 @@ def choose(
             details["why"] = "no Docker engine answers" if no_engine else "no image is built"
         else:
             log.info("Using Docker.", sandbox="docker", image=name)
-            return _containers(settings, image)
-    backend = _embedded(settings, root := find_root())
+            return _containers(settings, image, is_built_here=name != settings.image)
+    backend = _embedded(settings, root := find_root(), pin)
     if root:
         details["image"] = root
     log.info("Using the embedded sandbox.", sandbox=backend.name, **details)
     return backend
 
 
-def _on_image(settings: Settings, name: str) -> Backend:
+def _on_image(settings: Settings, name: str, pin: Pin | None) -> Backend:
     """The backend for a runtime's own image. With `auto`, that is Docker if Docker has the image."""
     if settings.sandbox == "uid":
         raise SandboxError(
             f"This task's runtime has the image {name!r}, which cannot run inside another image."
         )
     if settings.sandbox == "modal":
-        return _modal(settings, name)
-    if settings.sandbox == "docker" or (settings.sandbox == "auto" and engine.local_image(name)):
-        return Containers(settings, _image(name))
-    return _embedded(settings, name)
+        return _modal(settings, name, pin)
+    wanted = pin.digest if pin else name
+    if settings.sandbox == "docker" or (settings.sandbox == "auto" and engine.local_image(wanted)):
+        return Containers(settings, _image(name, pin))
+    return _embedded(settings, name, pin)
 
 
-def _embedded(settings: Settings, image: str | None) -> Backend:
+def _embedded(settings: Settings, image: str | None, pin: Pin | None) -> Backend:
     Bubblewrap.check_installed()
-    return Bubblewrap(settings, Image.find(image, settings.root) if image else None)
+    return Bubblewrap(settings, Image.find(image, settings.root, pin) if image else None)
 
 
-def _modal(settings: Settings, image: str | None) -> Backend:
+def _modal(settings: Settings, image: str | None, pin: Pin | None) -> Backend:
     from tribranch.sandbox.backends.modal import Modal
 
-    return Modal(settings, image)
+    return Modal(settings, image, pin)
 
 
-def _image(name: str | None) -> dict[str, Any]:
+def _image(name: str | None, pin: Pin | None) -> dict[str, Any]:
     if not name:
         raise engine.NoImage(
             "The Docker sandbox needs an image. Set `image` in pyproject.toml, and run: imagectl -b"
         )
-    if image := engine.inspect_image(name):
+    if image := engine.inspect_image(pin.digest if pin else name):
         return image
+    if pin:
+        raise gone(name, pin)
     raise engine.NoImage(
         f"There is no image {name!r} here. Build it with `imagectl -b`, or `docker pull` it."
     )
 
 
-def _containers(settings: Settings, image: dict[str, Any]) -> Backend:
+def _containers(settings: Settings, image: dict[str, Any], *, is_built_here: bool) -> Backend:
+    """A dataset's image is built by each machine that needs it, so no digest holds on another."""
     if settings.setup and settings.image and engine.FOLDER_LABEL not in engine.labels(image):
         log.warning("`setup` is not run on an image that was built elsewhere.")
     engine.remove_leftovers()
-    return Containers(settings, image)
+    containers = Containers(settings, image)
+    if is_built_here:
+        containers.pin = None
+    return containers

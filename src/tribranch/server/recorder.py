@@ -9,10 +9,10 @@ from tribranch.base import cache
 from tribranch.episode.episode import Episode
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
-from tribranch.runs.evaluate import Plan, join, sum_up, with_arguments
+from tribranch.runs.evaluate import Plan, join, on_its_images, sum_up, with_arguments
 from tribranch.runs.recording import Recording
 from tribranch.runs.stats import Tally
-from tribranch.runs.store import Run, write_record
+from tribranch.runs.store import Run
 
 CLIENT = AgentConfig(name="http", max_steps=10**9, max_seconds=10**9)
 """The limits are the client's to hold."""
@@ -35,7 +35,7 @@ class Recorder:
             self._manifest = manifest.model_copy(
                 update={"tasks": tasks, "group": max(number, manifest.group)}
             )
-            write_record(self._run.path / "run.json", self._manifest)
+            self._run.amend(tasks=tasks, group=self._manifest.group)
         return Recording(episode, self._run.attempt(name, number), name, number)
 
 
@@ -46,6 +46,7 @@ async def recorder(env: Environment, run: Run) -> AsyncIterator[Recorder]:
         stored = run.manifest.tasks if (run.path / "run.json").exists() else {}
         await join(env, run, Plan(with_arguments(stored, env.settings.reveal), CLIENT))
         try:
-            yield Recorder(run)
+            with on_its_images(env, run):
+                yield Recorder(run)
         finally:
             sum_up(env, run, Tally(run.briefs()))

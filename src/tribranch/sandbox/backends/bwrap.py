@@ -72,6 +72,7 @@ class Bubblewrap:
         self._program, self._root = self.check_installed(), os.geteuid() == 0
         self._view = ImageView(image) if image else HostView(settings)
         self.identity, self.abilities = self._view.identity, self._view.abilities
+        self.pin = image.pin if image else None
 
     @staticmethod
     def check_installed() -> str:

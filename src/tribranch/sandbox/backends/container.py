@@ -28,6 +28,7 @@ from tribranch.sandbox.backends.engine import (
     identity,
     labels,
     owner,
+    pin_of,
     talking,
 )
 from tribranch.sandbox.backends.folders import Folders
@@ -44,6 +45,7 @@ from tribranch.sandbox.base import (
     site_packages,
     variables,
 )
+from tribranch.sandbox.pins import Pin
 from tribranch.sandbox.process import CHUNK, Process, housekeep, run
 from tribranch.settings import HOME, Settings
 
@@ -60,6 +62,7 @@ class Containers:
         self.identity = cache.key(image["RootFS"], image["Config"].get("Env"))
         is_ours, path = FOLDER_LABEL in labels(image), image_variables(image["Config"].get("Env"))["PATH"]
         self._path = f"{TOOLS}/bin:{path}" if is_ours else path
+        self.pin: Pin | None = pin_of(image)
         self._shares: bool | None = None
         self.abilities = Abilities(uses_image=True, preinstalled=not is_ours)
 

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from tribranch.errors import SandboxError
+from tribranch.sandbox.pins import Pin
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -75,6 +76,10 @@ def local_image(name: str) -> dict[str, Any] | None:
     with suppress(SandboxError):
         return inspect_image(name)
     return None
+
+
+def pin_of(image: dict[str, Any]) -> Pin:
+    return Pin(digest=image["Id"], reference=min(image.get("RepoDigests") or (), default=None))
 
 
 def labels(image: dict[str, Any]) -> dict[str, str]:

@@ -19,6 +19,7 @@ from tribranch.errors import SandboxError
 from tribranch.sandbox.backends import engine
 from tribranch.sandbox.backends.host import OWN_FILES
 from tribranch.sandbox.base import AGENT_UID, image_variables
+from tribranch.sandbox.pins import Pin, gone
 from tribranch.settings import HOME
 
 _FORMAT = 1
@@ -32,25 +33,23 @@ class Image:
     name: str
     source: str | None
     """As skopeo names it. None for one that Docker has."""
-    digest: str
-    """Of its configuration, which is the same wherever the image came from."""
+    pin: Pin
 
     @classmethod
-    def find(cls, name: str, root: Path) -> Self:
-        """`name` is a path from `root`, or else what Docker or a registry calls the image."""
-        if not (source := as_archive(name, root)) and (local := engine.local_image(name)):
-            return cls(name, None, local["Id"].partition(":")[2])
-        source = source or f"docker://{name.removeprefix('docker://')}"
-        known = cache.folder("tags") / cache.key(source)
-        try:
-            digest = _digest_of(source)
-        except SandboxError as error:
-            if not (source.startswith("docker:") and known.exists()):
-                raise
-            log.warning("The registry does not answer, so the image that it last gave is used.", reason=error)
-            return cls(name, source, known.read_text())
-        write(known, digest.encode(), durable=False)
-        return cls(name, source, digest)
+    def find(cls, name: str, root: Path, pin: Pin | None = None) -> Self:
+        """`name` is a path from `root`, or else what Docker or a registry calls the image. `pin` is what it meant."""
+        if archive := as_archive(name, root):
+            return cls(name, archive, pin or Pin(digest=_digest_of(archive)))
+        if local := engine.local_image(pin.digest if pin else name):
+            return cls(name, None, pin or engine.pin_of(local))
+        remote = name.removeprefix("docker://")
+        pin = pin or _in_registry(remote)
+        return cls(name, f"docker://{pin.reference or remote}", pin)
+
+    @property
+    def digest(self) -> str:
+        """Of its configuration, which is the same wherever the image came from."""
+        return self.pin.digest.removeprefix("sha256:")
 
     def unpacked(self) -> Path:
         """A cache entry, with the files in `rootfs`, and those of the agent's HOME in `home`."""
@@ -73,11 +72,11 @@ class Image:
         log.info("Fetching and unpacking the image, once.", image=self.name)
         with cache.scratch() as scratch:
             source, layout = self.source or f"docker-archive:{self._saved(scratch)}", "oci:layout:image"
-            _skopeo("copy", "-q", "--dest-compress-level=1", source=source, to=layout, cwd=scratch)
-            if self.source and _digest_of(self.source) != self.digest:
-                raise SandboxError(
-                    f"The image {self.name} has changed since it was first used. Start the command again."
-                )
+            # umoci 0.4 reads no layer that is compressed with zstd.
+            gzip = ("--dest-compress-format=gzip", "--dest-compress-level=1")
+            _skopeo("copy", "-q", *gzip, source=source, to=layout, cwd=scratch)
+            if self.source and not self.pin.reference and _digest_of(self.source) != self.pin.digest:
+                raise gone(self.name, self.pin)
             (folder / "config.json").write_bytes(_skopeo("inspect", "--config", source=layout, cwd=scratch))
             on_host(
                 "umoci",
@@ -104,7 +103,7 @@ class Image:
             engine.talking(f"save the image {self.name!r}") as docker,
             (folder / "image.tar").open("wb") as file,
         ):
-            file.writelines(docker.get_image(f"sha256:{self.digest}"))
+            file.writelines(docker.get_image(self.pin.digest))
         return "image.tar"
 
 
@@ -121,8 +120,29 @@ def as_archive(name: str, root: Path) -> str | None:
     return f"{'docker' if is_dockers else 'oci'}-archive:{file}"
 
 
+def _in_registry(name: str) -> Pin:
+    """The manifest's digest names the image there, and still does after the tag has moved."""
+    known = cache.folder("tags") / cache.key(f"docker://{name}")
+    repository = re.sub(r"(:[^:/@]+)?(@.*)?$", "", name, count=1)
+    try:
+        reference = f"{repository}@{_sha256(_skopeo('inspect', '--raw', source=f'docker://{name}'))}"
+        pin = Pin(digest=_digest_of(f"docker://{reference}"), reference=reference)
+    except SandboxError as error:
+        if not known.exists():
+            raise
+        log.warning("The registry does not answer, so the image that it last gave is used.", reason=error)
+        digest, _, reference = known.read_text().partition(" ")
+        return Pin(digest=f"sha256:{digest}", reference=reference or None)
+    write(known, f"{pin.digest.removeprefix('sha256:')} {reference}".encode(), durable=False)
+    return pin
+
+
 def _digest_of(source: str) -> str:
-    return hashlib.sha256(_skopeo("inspect", "--config", "--raw", source=source)).hexdigest()
+    return _sha256(_skopeo("inspect", "--config", "--raw", source=source))
+
+
+def _sha256(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
 def _require(program: str) -> None:

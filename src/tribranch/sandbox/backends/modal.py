@@ -34,6 +34,7 @@ from tribranch.sandbox.base import (
     prologue,
     variables,
 )
+from tribranch.sandbox.pins import Pin
 from tribranch.sandbox.process import CHUNK, Process, escape
 from tribranch.sandbox.toolchain import toolchain
 from tribranch.settings import HOME, Settings
@@ -68,14 +69,25 @@ class Modal:
     name = "modal"
     abilities = Abilities(is_remote=True)
 
-    def __init__(self, settings: Settings, image: str | None = None) -> None:
+    def __init__(self, settings: Settings, image: str | None = None, pin: Pin | None = None) -> None:
         """Without an image from a registry, Modal builds one from the project's toolchain."""
         self._recipe = f"FROM {image}\n" if image else toolchain(settings.root) + _with_tools()
         self._tools = "" if image else f"{TOOLS}/bin:"
         self.identity = cache.key(self._recipe)
         self.abilities = Abilities(is_remote=True, preinstalled=bool(image))
         self._images: dict[object, modal.Image] = {}
-        self._building = threading.Lock()
+        self._building = threading.RLock()
+        self._pin = pin
+
+    @property
+    def pin(self) -> Pin:
+        """Modal builds the image when this is first asked for, unless it has it from before."""
+        with self._building, _talking("build the image"):
+            if self._pin is None:
+                file = cache.entry("recipes", self.identity, self._write_recipe) / "Dockerfile"
+                image = modal.Image.from_dockerfile(file, context_dir=file.parent).entrypoint([])
+                self._pin = Pin(digest=image.build(self._app).object_id)
+            return self._pin
 
     @contextmanager
     def open(self, layout: Layout) -> Iterator["ModalSandbox"]:
@@ -89,11 +101,10 @@ class Modal:
         """Dependencies and an agent's program are sent once, and kept in a snapshot for the rest of the run."""
         key = (layout.workdir, layout.layers, tuple(layout.mounts.items()), tuple(layout.copies.items()))
         with self._building:
-            if None not in self._images:
-                file = cache.entry("recipes", self.identity, self._write_recipe) / "Dockerfile"
-                self._images[None] = modal.Image.from_dockerfile(file, context_dir=file.parent).entrypoint([])
             if key not in self._images:
-                with self._created(self._images[None], layout) as box, _talking("take a snapshot"):
+                with _talking("find the image"):
+                    base = modal.Image.from_id(self.pin.digest)
+                with self._created(base, layout) as box, _talking("take a snapshot"):
                     _as_root(box, shlex.join(["rm", "-rf", "--", PRIVATE, layout.workdir, *layout.copies]))
                     _unpack(box, archives(replace(layout, tree=None)))
                     if places := {source: target for target, source in layout.mounts.items()}:

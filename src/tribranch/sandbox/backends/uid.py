@@ -44,6 +44,7 @@ _SHARED = ("/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock")
 class SeparateUsers:
     name = "uid"
     identity = "uid"
+    pin = None
     abilities = Abilities(in_server=True)
 
     def __init__(self, settings: Settings) -> None:
