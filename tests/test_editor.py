@@ -74,10 +74,9 @@ async def test_edits_and_their_undoing_in_the_sandbox(episode):
     )
     await episode.call_tool("editor", command="insert", path=PATH, insert_line=3, new_str="\\n%s")
     assert await content() == original.replace(b"old", b"new") + b"\\n%s\r\n"
-    assert (
-        await episode.call_tool("editor", command="view", path=PATH, view_range=[3, -1])
-        == f"{PATH}:\n     3\tnew\n     4\t\\n%s"
-    )
+    for last in (-1, 4, 100):
+        shown = await episode.call_tool("editor", command="view", path=PATH, view_range=[3, last])
+        assert shown == f"{PATH}:\n     3\tnew\n     4\t\\n%s"
     for _ in range(2):
         await episode.call_tool("editor", command="undo_edit", path=PATH)
     assert await content() == original
@@ -94,7 +93,7 @@ async def test_refusals_are_results(episode):
         {"command": "view", "path": "/absent"},
         {"command": "view", "path": "/dev/zero"},
         {"command": "view", "path": f"{folder}/big"},
-        {"command": "view", "path": file, "view_range": [2, 9]},
+        {"command": "view", "path": file, "view_range": [8, 9]},
         {"command": "view", "path": file, "view_range": "x"},
         {"command": "view", "path": folder, "view_range": [1, 2]},
         {"command": "create", "path": file, "file_text": ""},

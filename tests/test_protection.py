@@ -4,6 +4,12 @@ import pytest
 
 from support import BROKEN, FIX, MENDED, START, attempt, put, read_json, repository
 from tribranch import TaskError
+from tribranch.repo.mirror import Mirror
+from tribranch.task.suite import Suite
+from tribranch.task.task import Trees
+from tribranch.verify.protect import Protection
+from tribranch.verify.report import Report
+from tribranch.verify.runners.pytest import Pytest
 
 pytestmark = pytest.mark.anyio
 CHECK = "import plane\ndef test_it(): assert plane.area(2, 5) == 10\n"
@@ -76,6 +82,40 @@ async def test_layouts(project, tmp_path, name):
     env = project.load(repo=str(repository(tmp_path / "repo", start, test=hidden, golden={fixed: MENDED})))
     options = {"test_files": [], "test_command": command}
     assert {script: (await attempt(env, script, options=options)).reward for script in rewards} == rewards
+
+
+PRODUCT, TESTS = "app/core.py", "tests/test_it.py"
+PACKAGE_DATA = {"pyproject.toml": '[tool.setuptools.package-data]\napp = ["schemas/*.json"]\n'}
+
+# Each: a file that a test names, the product's code, who opens the file on golden, other files, and whose it is.
+DATA = [
+    ("app/words/de.json", 'HERE / "words" / f"{language}.json"', [], {}, "agent"),
+    ("app/words/de.json", 'HERE / "words" / f"{language}.json"', [TESTS], {}, "agent"),
+    ("app/de.json", 'open(language + ".json")', [TESTS, PRODUCT], {}, "agent"),
+    ("app/pages/a.html", 'path.join(__dirname, "pages", name)', [], {}, "agent"),
+    ("app/pages/a.html", 'PackageLoader("app", "pages")', [TESTS], {}, "agent"),
+    ("app/schemas/a.json", "", [TESTS], PACKAGE_DATA, "agent"),
+    ("src/main/resources/a.xml", "", [], {"src/main/java/A.java": ""}, "agent"),
+    ("app/templates/pyproject.toml", 'os.listdir(HERE / "templates")', [], {}, "agent"),
+    ("app/words/expected.json", 'HERE / "words" / f"{language}.json"', [TESTS], {}, "tests"),
+    ("app/fixtures/a.json", 'f"{language}.json"', [PRODUCT], PACKAGE_DATA, "tests"),
+    ("app/samples/a.csv", "open(path)", [PRODUCT], PACKAGE_DATA, "tests"),
+    ("data/a.json", 'reply["data"], f"{name}.json"', [TESTS], {}, "tests"),
+    ("data/a.json", 'read("data/rates.json")', [], {}, "tests"),
+    ("data/a.json", 'DATA = ROOT / "data"', [TESTS], {}, "tests"),
+    ("app/a.json", 'f"{name}.json"', [TESTS], {"app/test_core.py": ""}, "tests"),
+    ("app/pyproject.toml", "", [], {}, "tests"),
+]
+
+
+@pytest.mark.parametrize(("path", "code", "openers", "others", "owner"), DATA)
+def test_data_that_ships_is_the_agents_though_a_test_names_it(tmp_path, path, code, openers, others, owner):
+    start = {"app/__init__.py": "", PRODUCT: code, path: "", **others}
+    repo = repository(tmp_path / "r", start, test={TESTS: repr(path)}, golden={PRODUCT: f"{code}\n"})
+    mirror = Mirror(str(repo))
+    trees = Trees(*mirror.pin("main", "test", "golden"))
+    seen = Report(reads=[(path, opener) for opener in openers])
+    assert Protection(mirror, trees, Suite(), Pytest, (), seen).covers(path) == (owner == "tests")
 
 
 async def test_ids_that_vary_make_the_task_invalid_and_not_the_work_wrong(project, tmp_path):

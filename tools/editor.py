@@ -88,8 +88,8 @@ class _File:
             return f"{self._path}:\n{_numbered(data)}"
         count = data.count(b"\n") + 1
         first, last = view_range if len(view_range) == 2 else (0, 0)
-        last = count if last == -1 else last
-        if not 1 <= first <= last <= count:
+        last = count if last == -1 else min(last, count)
+        if not 1 <= first <= last:
             raise ToolError(
                 f"view_range must be a first and a last line, from 1 to {len(edits.lines_of(data))}."
             )

@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from pydantic import field_validator
 
@@ -33,7 +34,7 @@ class Suite(Record):
     ignore_tests: tuple[str, ...] = ()
     """Tests that are set aside: their results do not count."""
     ignore_skipped: bool = False
-    """Whether a listed test that golden skips, or expects to fail, is set aside. If not, it is an error."""
+    """For imported lists: whether a pass-to-pass test that golden skips, or a namesake it fails, is set aside."""
     protect: tuple[str, ...] = ()
     """Paths or globs that come from the test ref, whatever the built-in rules say."""
     unprotect: tuple[str, ...] = ()
@@ -58,7 +59,8 @@ class Names:
     """Finds tests by the names that people give them.
 
     A name is a whole id, or a part of it that `::` bounds: a file, a class, a bare function name.
-    It stands for every case of the test. It may also be a test's alias. Failing that, it is a glob.
+    It stands for every case of the test. It may also be a test's alias. Failing that, it is what
+    a reader of logs makes of an id, or a glob.
     """
 
     def __init__(self, tests: list[str], aliases: Mapping[str, str] | None = None) -> None:
@@ -74,7 +76,34 @@ class Names:
                 self._by_name.setdefault(name, []).append(test)
 
     def find(self, name: str) -> list[str]:
-        if name in self._by_name:
-            return self._by_name[name]
+        if found := self._by_name.get(name) or self._by_logged_name.get(name):
+            return found
         pattern = name.replace("[", "[[]")
         return [test for test in self._tests if fnmatchcase(test, pattern)] if "*" in name else []
+
+    def find_all(self, names: Iterable[str]) -> set[str]:
+        return {test for name in names for test in self.find(name)}
+
+    @cached_property
+    def _by_logged_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for test in self._tests:
+            for name in _as_logged(test):
+                found.setdefault(name, []).append(test)
+        return found
+
+
+def _as_logged(test: str) -> set[str]:
+    """What SWE-bench's parsers make of an id."""
+    file, *titles = test.split("::")
+    names = {" ".join(test.split())}
+    if file.endswith(".py"):
+        first_word = test.partition(" ")[0]
+        function, _, case = first_word.partition("[")
+        names.add(first_word)
+        if case.startswith("/"):
+            names.add(f"{function}[/{case.rpartition('/')[2]}")
+    elif titles:
+        whole_title = " ".join(titles)
+        names |= {whole_title, f"{file} | {whole_title}", " - ".join(titles), " > ".join([file, *titles])}
+    return names

@@ -17,8 +17,8 @@ from tribranch.verify.expectation import (
     expect,
     golden_problem,
     invalid,
-    of_goldens_source,
 )
+from tribranch.verify.incidental import of_goldens_source
 from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
@@ -92,7 +92,7 @@ class Calibration:
     def mended(self) -> list[str]:
         """The protected tests that pass on golden and not on the baseline, going by one run of each."""
         golden, baseline = self.report("golden"), self.report("the baseline")
-        incidental = of_goldens_source(golden, baseline, self._trial.runner.family)
+        incidental = of_goldens_source(self._trial, golden, baseline)
         mended = golden.passed - {
             *baseline.having("passed"),
             *self._trial.unprotected(golden),
@@ -148,7 +148,7 @@ class Calibration:
 
     def expectation_from(self, golden: Report, baseline: Report) -> Expectation:
         trial, golden = self._trial, golden.model_copy(update={"borrowed": baseline.borrowed})
-        incidental = of_goldens_source(golden, baseline, trial.runner.family)
+        incidental = of_goldens_source(trial, golden, baseline)
         return expect(trial.suite, golden, baseline, trial.unprotected(golden), incidental)
 
     def _healthy_golden(self) -> Report:

@@ -1,8 +1,8 @@
 """The tests that a submission must pass, worked out from the golden and baseline reports."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from tribranch.base.text import some, tail
 from tribranch.errors import TaskError, suggest
@@ -21,32 +21,22 @@ class Expectation:
     fail_to_pass: list[str]
     pass_to_pass: list[str]
     if_present: list[str]
-    """Cases that golden's own source gives rise to. A submission need not have them, and must not fail them."""
+    """Tests that golden's own source gives rise to. A submission need not have them, and must not fail them."""
+    set_aside: list[str]
+    """Tests that the task's lists name, or that golden fails, and that do not count."""
 
     @cached_property
     def required(self) -> set[str]:
         return {*self.fail_to_pass, *self.pass_to_pass}
 
     def unmet(self, report: Report) -> list[str]:
-        tests = (
-            *self.fail_to_pass,
-            *self.pass_to_pass,
-            *filter(report.results.__contains__, self.if_present),
+        # A file or a class that fails to load takes its tests with it, which is not the same as having none.
+        lost_tests = any(
+            "::" not in name and name not in self.golden.results for name in report.having("failed")
         )
+        present = [test for test in self.if_present if lost_tests or test in report.results]
+        tests = (*self.fail_to_pass, *self.pass_to_pass, *present)
         return [test for test in tests if report.result(test, self.golden).status != "passed"]
-
-
-def of_goldens_source(golden: Report, baseline: Report, family: Callable[[str], str]) -> set[str]:
-    """Cases such as `test_style[_fold.py]`, of a test that runs over the modules and finds one that golden adds.
-
-    The baseline runs the same test without them. If no other test tells the fix, they are what the task is about.
-    """
-    sound = {family(test) for test in baseline.results} - {
-        test for test in baseline.having("failed") if family(test) == test
-    }
-    mended = golden.passed - baseline.passed
-    found = {test for test in mended if test not in baseline.results and family(test) in sound}
-    return found if mended - found and not baseline.broken else set()
 
 
 def invalid(problem: str, report: Report) -> TaskError:
@@ -57,20 +47,49 @@ def invalid(problem: str, report: Report) -> TaskError:
 def counted(suite: Suite, golden: Report) -> list[str]:
     """The tests whose results matter: all but those set aside, or just those listed."""
     names = Names(list(golden.results), golden.aliases)
-    aside = {test for name in suite.ignore_tests for test in names.find(name)}
-    listed = []
-    for name in (*(suite.fail_to_pass or ()), *(suite.pass_to_pass or ())):
+    ignored = names.find_all(suite.ignore_tests)
+    must_mend = _listed(suite, suite.fail_to_pass or (), names, golden)
+    must_keep = _listed(suite, suite.pass_to_pass or (), names, golden)
+    _refuse_skipped(must_mend, golden, ignored.union(golden.may_fail if suite.ignore_skipped else ()))
+    if not suite.ignore_skipped:
+        _refuse_skipped(must_keep, golden, ignored.union(golden.may_fail))
+
+    to_mend = list(chain(*must_mend.values()))
+    listed = dict.fromkeys(chain(to_mend, *must_keep.values()))
+    # A pass that the project does not rely on counts only where the task itself asks for it.
+    aside = ignored | (set(golden.may_fail) - set(to_mend).intersection(golden.having("passed")))
+    if suite.ignore_skipped and not suite.fail_to_pass:
+        # The makers of such lists leave out the tests that golden fails. A file that does not load is no test.
+        aside |= {test for test in golden.having("failed") if "::" in test and test not in listed}
+    only_listed = suite.fail_to_pass and suite.pass_to_pass is not None
+    return [test for test in (listed if only_listed else golden.results) if test not in aside]
+
+
+def _listed(suite: Suite, listing: tuple[str, ...], names: Names, golden: Report) -> dict[str, list[str]]:
+    """The tests that each name of a list stands for."""
+    listed = {}
+    for name in listing:
+        if name in suite.ignore_tests:
+            continue
         found = names.find(name) or _skipped_container(name, names, golden)
-        if not found and name not in suite.ignore_tests:
-            raise invalid(
-                f"The task lists {name!r}, which golden does not run.{suggest(name, golden.results)}", golden
-            )
-        skipped = all(golden.results[test].status == "skipped" and test not in aside for test in found)
-        if found and skipped and not suite.ignore_skipped and name not in suite.ignore_tests:
-            raise invalid(f"The task lists {name!r}, which golden skips.", golden)
-        listed += found
-    both_given = suite.fail_to_pass is not None and suite.pass_to_pass is not None
-    return [test for test in dict.fromkeys(listed if both_given else golden.results) if test not in aside]
+        if not found:
+            hint = suggest(name, golden.results)
+            raise invalid(f"The task lists {name!r}, which golden does not run.{hint}", golden)
+        # A name that was cut from a log may fit a test that its makers saw fail, beside the one they meant.
+        passing = [test for test in found if golden.results[test].status == "passed"]
+        listed[name] = passing if suite.ignore_skipped and passing else found
+    return listed
+
+
+def _refuse_skipped(listed: dict[str, list[str]], golden: Report, excused: set[str]) -> None:
+    """What a skipped test checks would go unchecked."""
+    skipped = set(golden.having("skipped")) - excused
+    if unchecked := [repr(name) for name, tests in listed.items() if skipped.issuperset(tests)]:
+        raise invalid(
+            f"The task lists {some(unchecked, 10)}, which golden skips. "
+            "Give its runtime what the test needs, or set the test aside with `ignore_tests`.",
+            golden,
+        )
 
 
 def _skipped_container(name: str, names: Names, golden: Report) -> list[str]:
@@ -98,38 +117,64 @@ def expect(
     suite: Suite, golden: Report, baseline: Report, unprotected: list[str], incidental: set[str]
 ) -> Expectation:
     """An unprotected test that only golden has is not required: no agent could know to write it."""
+    if suite.fail_to_pass == suite.pass_to_pass == ():  # Nobody has filled these lists in.
+        suite = suite.model_copy(update={"pass_to_pass": None})
     unknowable = set(unprotected) - baseline.results.keys()
-    required = [test for test in counted(suite, golden) if golden.results[test].status == "passed"]
-    if_present = [test for test in required if test in incidental]
-    required = [test for test in required if test not in unknowable and test not in incidental]
+    passing = [test for test in counted(suite, golden) if golden.results[test].status == "passed"]
+    if_present = [test for test in passing if test in incidental]
+    required = [test for test in passing if test not in unknowable and test not in incidental]
     already = {test for test in required if baseline.result(test, golden).status == "passed"}
     fail_to_pass = [test for test in required if test not in already]
     pass_to_pass = [test for test in required if test in already]
-    names = Names(required, golden.aliases)
-    if suite.fail_to_pass is not None:
-        if idle := [
-            name for name in suite.fail_to_pass if names.find(name) and already.issuperset(names.find(name))
-        ]:
-            raise invalid(
-                f"The baseline already passes {some(idle)}, which the task lists as fail-to-pass.", baseline
-            )
-        listed = {
-            test for name in (*suite.fail_to_pass, *(suite.pass_to_pass or ())) for test in names.find(name)
-        }
+
+    if suite.fail_to_pass:
+        names = Names(required, golden.aliases)
+        _refuse_passing(suite.fail_to_pass, names, already, baseline)
+        listed = names.find_all(chain(suite.fail_to_pass, suite.pass_to_pass or ()))
         # One new import keeps a whole file of tests from loading. The older ones among them are still required.
-        older = {*baseline.unchanged} - listed
+        older = set(baseline.unchanged) - listed
         pass_to_pass += [test for test in fail_to_pass if test in older]
         fail_to_pass = [test for test in fail_to_pass if test in listed]
-    if suite.pass_to_pass is not None:
-        listed = {
-            test for name in (*suite.pass_to_pass, *(suite.fail_to_pass or ())) for test in names.find(name)
-        }
+    elif suite.pass_to_pass is not None:
+        listed = Names(required, golden.aliases).find_all(suite.pass_to_pass)
         pass_to_pass = [test for test in pass_to_pass if test in listed]
-    if unknowable and not fail_to_pass:
-        problem = f"Only tests that share a file with the source tell the fix: {some(sorted(unknowable))}."
-        raise invalid(f"{problem} Move them to a file of their own, on the test ref.", baseline)
+
     if not fail_to_pass:
+        raise invalid(_why_nothing_tells(golden, baseline, unknowable), baseline)
+    set_aside = _set_aside(suite, golden, set(passing))
+    return Expectation(golden, baseline, fail_to_pass, pass_to_pass, if_present, set_aside)
+
+
+def _refuse_passing(fail_to_pass: tuple[str, ...], names: Names, already: set[str], baseline: Report) -> None:
+    idle = []
+    for name in fail_to_pass:
+        tests = names.find(name)
+        if tests and already.issuperset(tests):
+            idle.append(name)
+    if idle:
         raise invalid(
-            "The baseline already passes: no test fails before the fix and passes after it.", baseline
+            f"The baseline already passes {some(idle)}, which the task lists as fail-to-pass.", baseline
         )
-    return Expectation(golden, baseline, fail_to_pass, pass_to_pass, if_present)
+
+
+def _why_nothing_tells(golden: Report, baseline: Report, unknowable: set[str]) -> str:
+    if unknowable:
+        return (
+            f"Only tests that share a file with the source tell the fix: {some(sorted(unknowable))}. "
+            "Move them to a file of their own, on the test ref."
+        )
+    mended = set(golden.having("passed")).difference(baseline.having("passed"))
+    if marked := sorted(mended.intersection(golden.may_fail)):
+        return (
+            f"Only tests that the project allows to fail tell the fix: {some(marked)}. "
+            "Take their marks off, or list them in `fail_to_pass`."
+        )
+    return "The baseline already passes: no test fails before the fix and passes after it."
+
+
+def _set_aside(suite: Suite, golden: Report, passing: set[str]) -> list[str]:
+    names = Names(list(golden.results), golden.aliases)
+    wanted = names.find_all(chain(suite.fail_to_pass or (), suite.pass_to_pass or ()))
+    if not suite.fail_to_pass:
+        wanted.update(golden.having("failed"))
+    return sorted(wanted - passing - names.find_all(suite.ignore_tests))

@@ -16,6 +16,7 @@ from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import Changes, File, Tree, ancestors, differing, within
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
+from tribranch.verify import docstrings
 from tribranch.verify.conventions import is_code, is_runnable, named_like_tests
 from tribranch.verify.readers import Readers
 from tribranch.verify.report import Report
@@ -26,6 +27,7 @@ from tribranch.verify.split import Split, importing
 _translated = functools.lru_cache(1024)(translate)
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 _FOLDER_CHANGE = re.compile(r"""(?:\bcd|\bpushd|\s-C|--prefix|--directory)[\s=]+["']?([\w./+-]+)""")
+_TEMPLATES = re.compile(r"(^|[/_-])(template|skeleton|scaffold)s?$")
 _IMPORTABLE = re.compile(r"(\w+)(\.py[cow]?|(\.[\w-]+)?\.so)?")
 # What pytest and the standard library import, or try to, before a golden run can list the rest.
 _RUNNER_MODULES = sys.stdlib_module_names | {
@@ -66,7 +68,8 @@ class Protection:
         self._files = {path for path in self._tests if path in self._test or path in self._baseline}
         self._split = Split(mirror, mirror.whole(trees.test))
         self._paths = {*keep, *self._files, *self._folders_of_hidden_tests(), *self._scripts_and_plugins()}
-        self._readers = Readers(mirror, trees, seen, self._split, self._fix, self._is_test)
+        self.readers = Readers(mirror, trees, seen, self._split, self._fix, self._is_test)
+        self._with_doctests = {path for path in seen.doctests.values() if path.endswith(".py")}
         self.borrowed: Changes = {**mirror.read({path: self._golden[path] for path in seen.borrowed})}
         """Golden's version of the files that it changes only for the tests' sake."""
         self.covers = functools.cache(self._covers)
@@ -77,7 +80,7 @@ class Protection:
         if self._is_listed(path, self._protect) or self._is_test(path) or path in self.borrowed:
             return True
         if path in self._test:
-            return path not in self._fix and self._readers.only_tests_use(path)
+            return path not in self._fix and self.readers.only_tests_use(path)
         return self._runner.python_imports and path not in self._golden and self._is_impostor(path)
 
     def borrowable(self) -> list[str]:
@@ -88,7 +91,7 @@ class Protection:
             for path in changed
             if (not is_code(path) or "test" in path.lower())
             and not self._is_listed(path, self._unprotect)
-            and self._readers.only_tests_use(path)
+            and self.readers.only_tests_use(path)
         ]
 
     def _is_listed(self, path: str, globs: re.Pattern[str]) -> bool:
@@ -139,8 +142,16 @@ class Protection:
         return f"{folder}/__init__.py" in self._test or not self._runner.python_imports
 
     def _has_protected_name(self, path: str) -> bool:
-        is_named = any(map(self._names.match, path.split("/")))
-        return is_named and not (is_runnable(path) and self._split_of_golden.product_imports(path))
+        if not any(map(self._names.match, path.split("/"))) or self._is_template(path):
+            return False
+        return not (is_runnable(path) and self._split_of_golden.product_imports(path))
+
+    def _is_template(self, path: str) -> bool:
+        """A `pyproject.toml` that the product hands out. It configures no test, since none lies beneath it."""
+        if is_code(path) or path not in self._golden:
+            return False
+        folders = {folder for folder in ancestors(path) if _TEMPLATES.search(folder)}
+        return bool(folders) and not any(within(test, folders) for test in self._tests)
 
     @functools.cached_property
     def _split_of_golden(self) -> Split:
@@ -208,10 +219,18 @@ class Protection:
         for path, file in submitted.items():
             in_the_way = file is not None and (path in needed or within(path, standing))
             if not (in_the_way or path in covered):
-                changes[path] = file
+                changes[path] = self._with_trusted_doctests(path, file)
             elif not _same(file, path, self._golden if path in self.borrowed else self._test):
                 discarded.append(path)
         return changes, sorted(discarded)
+
+    def _with_trusted_doctests(self, path: str, file: File | None) -> File | None:
+        """A module that holds doctests is the agent's, and their examples are not."""
+        if file is None or path not in self._with_doctests:
+            return file
+        baseline = self._mirror.content(self._trees.baseline, path)
+        golden = self._mirror.content(self._trees.golden, path)
+        return file._replace(data=docstrings.restored(file.data, baseline, golden))
 
 
 def _any_of(globs: Iterable[str]) -> re.Pattern[str]:

@@ -51,6 +51,10 @@ class Report(Record):
     """For each line of each file, a hexadecimal number whose bit N says that the test `traced[N]` ran it."""
     aliases: dict[str, str] = Field(default_factory=dict)
     """The first line of a test's docstring, by which unittest's logs name it."""
+    may_fail: tuple[str, ...] = ()
+    """Tests that the project allows or expects to fail, whatever they did in this run."""
+    doctests: dict[str, str] = Field(default_factory=dict)
+    """The file that holds each doctest."""
     by_exit_status: tuple[str, ...] = ()
     """Tests that are whole programs, whose result is only their exit status."""
     seconds: float = 0
@@ -67,7 +71,12 @@ class Report(Record):
 
     @property
     def passed(self) -> set[str]:
-        return set(self.having("passed"))
+        """The tests whose pass the project relies on."""
+        return set(self.having("passed")).difference(self.may_fail)
+
+    def file_of(self, test: str) -> str:
+        """Most ids begin with their file. unittest's name of a doctest does not."""
+        return self.doctests.get(test) or test.partition("::")[0]
 
     def of_only(self, tests: Iterable[str]) -> Self:
         return self.model_copy(update={"results": {test: self.results[test] for test in tests}})

@@ -44,7 +44,8 @@ class Trial:
         return {**manifests, **self._mirror.changes(self.trees.baseline, self.trees.test)}
 
     def protection(self, seen: Report) -> Protection:
-        if (learnt := (seen.imports, seen.plugins, seen.reads, seen.borrowed)) not in self._protections:
+        learnt = (seen.imports, seen.plugins, seen.reads, seen.borrowed, frozenset(seen.doctests.values()))
+        if learnt not in self._protections:
             keep = self.workspaces.runtime.keep
             self._protections[learnt] = Protection(
                 self._mirror, self.trees, self.suite, self.runner, keep, seen
@@ -54,9 +55,9 @@ class Trial:
     def unprotected(self, golden: Report) -> list[str]:
         """Tests that lie in files which a submission supplies, as Rust's unit tests do."""
         protection, tree = self.protection(golden), self._mirror.tree(self.trees.golden)
-        files = {test.partition("::")[0] for test in golden.results}
+        files = set(map(golden.file_of, golden.results))
         exposed = {path for path in files if path in tree and not protection.covers(path)}
-        return [test for test in golden.results if test.partition("::")[0] in exposed]
+        return [test for test in golden.results if golden.file_of(test) in exposed]
 
     def run(
         self,

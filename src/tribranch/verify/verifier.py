@@ -111,7 +111,16 @@ class Verifier(Trial):
                 f"Only the tests use {some(list(expected.golden.borrowed))}, so they get golden's version. "
                 "If that is part of the fix, add it to `unprotect`."
             )
-        if files := sorted({test.partition("::")[0] for test in self.unprotected(self.expectation.golden)}):
+        if expected.set_aside:
+            notes.append(
+                f"{some(expected.set_aside, 10)} did not pass on golden, or may fail, and so will not count."
+            )
+        if expected.if_present:
+            notes.append(
+                f"{some(expected.if_present, 10)} came from golden's own source, so a submission need not have them."
+            )
+        exposed = set(self.unprotected(expected.golden)) - expected.golden.doctests.keys()
+        if files := sorted(set(map(expected.golden.file_of, exposed))):
             notes.append(
                 f"The tests in {some(files)} are unprotected: they share files with the source. "
                 "An agent can edit them, and any that only golden has are not required."

@@ -3,9 +3,15 @@ import channel from "./channel.cjs";
 
 const { inWorkspace, open } = channel;
 
+/** A mark's value is its reason, which may be empty. */
+const isSet = (mark) => mark !== undefined && mark !== false;
+
 export default async function* report(events) {
   const send = open();
   const titles = [];
+  // A suite's `todo` covers the tests in it, and Node tells of it only after them.
+  const waiting = [];
+  const flush = () => waiting.splice(0).forEach((result) => send("test", result));
   let file = "";
   for await (const { type, data } of events) {
     if (type === "test:start") {
@@ -15,16 +21,24 @@ export default async function* report(events) {
     if (type !== "test:pass" && type !== "test:fail") continue;
     const status = type === "test:pass" ? "passed" : "failed";
     const error = data.details?.error;
+    const test = [file, ...titles.slice(0, data.nesting), data.name].join("::");
+    const mayFail = isSet(data.todo) || isSet(data.expectFailure);
+    if (mayFail) {
+      for (const result of waiting) result.may_fail ||= result.test.startsWith(`${test}::`);
+    }
     if (data.name === data.file || data.name === file) {
       // Node reports a file that ran no test as one test. It counts only as a failure to load.
       if (error) send("test", { test: file, detail: String(error.message) });
     } else if (data.details?.type !== "suite" && error?.failureType !== "subtestsFailed") {
-      send("test", {
-        test: [file, ...titles.slice(0, data.nesting), data.name].join("::"),
-        status: data.skip || data.todo ? "skipped" : status,
+      waiting.push({
+        test,
+        status: isSet(data.skip) || mayFail ? "skipped" : status,
+        may_fail: mayFail,
         detail: String(error?.cause?.stack ?? error?.message ?? "").slice(0, 4000),
       });
     }
+    if (data.nesting === 0) flush();
   }
+  flush();
   send("end");
 }

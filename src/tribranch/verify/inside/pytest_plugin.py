@@ -27,28 +27,24 @@ class Reporter:
         self.send = self.channel.send
         self.skipped_subtests: Counter[str] = Counter()
         self.running: dict[str, tuple[str, str]] = {}
-        self.aliases: dict[str, str] = {}
+        self.may_fail: set[str] = set()
         self.root = ""
-
-    def pytest_itemcollected(self, item: Any) -> None:
-        case = getattr(item, "cls", None)
-        if isinstance(case, type) and issubclass(case, unittest.TestCase):
-            method = getattr(case, item.name, None)
-            lines = str(method.__doc__ or "").strip().splitlines() if method else []
-            self.aliases[item.nodeid] = lines[0].strip() if lines else ""
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.channel.enter(nodeid)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
-        test, (file, line, _) = report.nodeid, report.location
+        test = report.nodeid
+        file, line, title = report.location
         status, detail = self.running.pop(test, ("", ""))
         subtest = hasattr(report, "context")
         if report.outcome == "rerun":
             self.skipped_subtests.pop(test, 0)
             return
         self.skipped_subtests[test] += subtest and report.skipped
+        if hasattr(report, "wasxfail") and not subtest:
+            self.may_fail.add(test)
         if report.failed and status != "failed":
             status, detail = "failed", report.longreprtext
         elif not status and not subtest and (report.skipped or report.when == "call"):
@@ -62,7 +58,9 @@ class Reporter:
                 place=f"{channel['own'](normpath(join(self.root, file)))}:{(line or 0) + 1}",
                 status=status,
                 detail=detail,
-                alias=self.aliases.get(test, ""),
+                alias=getattr(report, "docstring_line", ""),
+                may_fail=test in self.may_fail,
+                is_doctest=str(title).startswith("[doctest] "),
                 skipped_subtests=self.skipped_subtests.pop(test),
             )
 
@@ -121,6 +119,17 @@ def pytest_collection(session: Any) -> None:
         theirs = [part for part in os.environ.pop(name, "").split(separator) if part and part != ours]
         if theirs:
             os.environ[name] = separator.join(theirs)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: Any) -> Any:
+    """unittest's logs name a test by its docstring. That goes in the report, which is all that xdist passes on."""
+    outcome = yield
+    case = getattr(item, "cls", None)
+    if isinstance(case, type) and issubclass(case, unittest.TestCase):
+        method = getattr(case, item.name, None)
+        docstring = str(method.__doc__ or "") if method else ""
+        outcome.get_result().docstring_line = docstring.strip().partition("\n")[0].strip()
 
 
 def pytest_collectstart(collector: Any) -> None:

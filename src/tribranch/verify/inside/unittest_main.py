@@ -55,7 +55,7 @@ class Listener:
     def __init__(self) -> None:
         self._skipped_subtests: Counter[str] = Counter()
 
-    def _send(self, test: Any, status: str, detail: str = "") -> None:
+    def _send(self, test: Any, status: str, detail: str = "", may_fail: bool = False) -> None:
         name = name_of(test)
         channel.send(
             "test",
@@ -64,6 +64,8 @@ class Listener:
             alias=(test.shortDescription() or "").strip(),
             place=place_of(test),
             status=status,
+            may_fail=may_fail,
+            is_doctest=hasattr(test, "_dt_test"),
             skipped_subtests=self._skipped_subtests.pop(name, 0),
         )
 
@@ -92,7 +94,7 @@ class Listener:
             self._send(test, "skipped", str(reason))
 
     def addExpectedFailure(self, test: Any, error: Any = None) -> None:
-        self._send(test, "skipped", "It is expected to fail.")
+        self._send(test, "skipped", "It is expected to fail.", may_fail=True)
 
     addUnexpectedSuccess = addExpectedFailure
 

@@ -21,6 +21,8 @@ class Event(Record):
     detail: str = ""
     alias: str = ""
     place: str = ""
+    may_fail: bool = False
+    is_doctest: bool = False
     skipped_subtests: int = 0
     imports: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
@@ -41,6 +43,8 @@ def _read_events(data: bytes, exit_status: int) -> Report:
     places: dict[str, str] = {}
     reads: set[tuple[str, str]] = set()
     aliases: dict[str, str] = {}
+    doctests: dict[str, str] = {}
+    may_fail: set[str] = set()
     imports: set[str] = set()
     plugins: set[str] = set()
     for line in data.split(b"\n")[:-1]:
@@ -58,6 +62,10 @@ def _read_events(data: bytes, exit_status: int) -> Report:
                 aliases[event.test] = event.alias
             if event.place:
                 places[event.test] = event.place
+            if event.is_doctest:
+                doctests[event.test] = event.place.rpartition(":")[0]
+            if event.may_fail:
+                may_fail.add(event.test)
         else:
             key, last = None, event
             imports.update(event.imports)
@@ -72,6 +80,8 @@ def _read_events(data: bytes, exit_status: int) -> Report:
         reads=tuple(sorted(reads)),
         sessions=sessions,
         aliases=aliases,
+        doctests=doctests,
+        may_fail=tuple(sorted(may_fail)),
         imports=tuple(sorted(imports)),
         plugins=tuple(sorted(plugins)),
     )

@@ -6,7 +6,12 @@ from tribranch.verify.report import Report, Results, Status
 from tribranch.verify.runners.base import Launch, Runner
 from tribranch.verify.runners.junit import JUnit
 
-_STATUSES: dict[str, Status] = {"PASSED": "passed", "SKIPPED": "skipped", "XFAIL": "skipped"}
+_STATUSES: dict[str, Status] = {
+    "PASSED": "passed",
+    "SKIPPED": "skipped",
+    "XFAIL": "skipped",
+    "XPASS": "passed",
+}
 
 
 class Entry(BaseModel):
@@ -36,4 +41,5 @@ class Script(Runner):
         results = Results()
         for entry in entries:
             results.add(entry.name, _STATUSES.get(entry.status.upper(), "failed"))
-        return Report(results=results)
+        may_fail = [entry.name for entry in entries if entry.status.upper() in ("XFAIL", "XPASS")]
+        return Report(results=results, may_fail=tuple(may_fail))
