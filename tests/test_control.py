@@ -71,10 +71,10 @@ async def test_a_group_of_failures_shares_one_control_of_the_failed_tests(env, m
     control._known.clear()
     controls, run = [], Trial.run
 
-    def counted(self, submitted, seen=None, orders=None):
+    def counted(self, submitted, seen=None, orders=None, **options):
         if submitted is self.golden.changes:
             controls.append(orders.only)
-        return run(self, submitted, seen, orders)
+        return run(self, submitted, seen, orders, **options)
 
     monkeypatch.setattr(Trial, "run", counted)
     outcomes = await asyncio.gather(*(attempt(env, "true") for _ in range(4)))
@@ -97,9 +97,9 @@ async def test_an_older_test_that_fails_by_chance_gets_a_second_run(
     await attempt(env, FIX)
     numbers, run = itertools.count(1), Trial.run
 
-    def on_a_busy_machine(self, *arguments):
+    def on_a_busy_machine(self, *arguments, **options):
         outside.write_text("busy" if next(numbers) in fails_in else "quiet")
-        return run(self, *arguments)
+        return run(self, *arguments, **options)
 
     monkeypatch.setattr(Trial, "run", on_a_busy_machine)
     assert (await attempt(env, FIX)).reward == reward

@@ -52,13 +52,16 @@ async def test_a_sandbox_killed_in_mid_grading(env):
     """The fix waits for a process that this test ends: with its sandbox the first time, and alone the second."""
     marker = sleeper()
     grading = asyncio.create_task(
-        attempt(env, FIX + in_source(f"import subprocess; subprocess.run({marker.split()})"))
+        attempt(
+            env,
+            FIX + in_source(f"import subprocess; subprocess.run({marker.split()})"),
+            options={"twins": False},
+        )
     )
     await asyncio.to_thread(kill_sandbox_of, marker)
     await asyncio.to_thread(until, lambda: not processes(marker))
     os.kill((await asyncio.to_thread(until, lambda: processes(marker)))[0], signal.SIGKILL)
-    with pytest.raises(TribranchError, match="lost its sandbox, and then passed"):
-        await grading
+    assert (await grading).reward == 1
 
 
 HOGS = {

@@ -12,6 +12,8 @@ class TribranchError(Exception):
     """A failure whose message says what went wrong and what to do next."""
 
     boundary = "engine"
+    may_pass = False
+    """Whether the machine or a server is at fault. Nothing is concluded from such an error, and none is stored."""
 
 
 class UsageError(TribranchError):
@@ -30,6 +32,7 @@ class SandboxError(TribranchError):
     """A sandbox could not start, or died."""
 
     boundary = "sandbox"
+    may_pass = True
 
 
 class ModelError(TribranchError):
@@ -42,6 +45,11 @@ class GraderError(TribranchError):
     """Grading could not reach a verdict."""
 
     boundary = "grader"
+
+
+def decides_nothing(error: BaseException) -> bool:
+    """Whether the same work may succeed on another try."""
+    return error.may_pass if isinstance(error, TribranchError) else isinstance(error, OSError)
 
 
 def suggest(word: str, known: Iterable[str], closeness: float = 0.5) -> str:

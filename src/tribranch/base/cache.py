@@ -16,7 +16,7 @@ import time
 import uuid
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from stat import S_ISDIR
@@ -28,6 +28,10 @@ from tribranch.base.command import on_host
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
 
+_SEAL_FORMAT = "2:"
+"""An entry whose seal has another format is built again. Raise it when entries were sealed by a rule that was wrong."""
+_LEAST_FREE_BYTES = 16 << 20
+_LEAST_FREE_FILES = 100
 _BLOCK = 4096
 _GRACE_SECONDS = 60
 _checked: set[Path] = set()
@@ -76,17 +80,53 @@ def entry(kind: str, name: str, build: Callable[[Path], None], *, few_files: boo
     with locked(path):
         if not intact(path):
             if path.exists():
-                log.warning("Building a damaged cache entry again.", entry=path)
+                if _read_seal(path).startswith(_SEAL_FORMAT):
+                    log.warning("Building a damaged cache entry again.", entry=path)
                 retire(path)
-            with scratch() as work:
-                (work / "entry").mkdir()
-                build(work / "entry")
-                digest, size = _measure(work / "entry")
-                _seal(path).write_text(f"{digest} {size}")
-                (work / "entry").rename(path)
-            _budget.grew(size)
+            _budget.grew(_build(path, build))
         _checked.add(path)
     return path
+
+
+def _build(path: Path, build: Callable[[Path], None]) -> int:
+    """Returns the entry's size. Whoever is deleting the cache takes the witness too, and then nothing is sealed."""
+    with scratch() as work:
+        (work / "witness").touch()
+        (work / "entry").mkdir()
+        build(work / "entry")
+        digest, size = _measure(work / "entry")
+        check_whole(work, ["witness"])
+        check_room()
+        _seal(path).write_text(f"{digest} {size}")
+        (work / "entry").rename(path)
+    return size
+
+
+def check_whole(folder: Path, written: Iterable[str | Path]) -> None:
+    """The last step of a build that writes many files, since a seal only tells of what is lost after it."""
+    for name in written:
+        if not os.path.lexists(folder / name):
+            raise SandboxError(f"{folder / name} was deleted while a cache entry was being built. Try again.")
+
+
+def is_disk_full() -> bool:
+    """Some file systems have no fixed number of files, and report none."""
+    try:
+        disk = os.statvfs(root())
+    except FileNotFoundError:
+        return False
+    is_out_of_files = disk.f_files > 0 and disk.f_favail < _LEAST_FREE_FILES
+    return is_out_of_files or disk.f_bavail * disk.f_frsize < _LEAST_FREE_BYTES
+
+
+def check_room() -> None:
+    if is_disk_full():
+        raise SandboxError(f"The disk that holds {root()} is full. Make room on it.")
+
+
+def check_seals_again() -> None:
+    """Something has gone wrong, so no entry is taken on trust when it is next asked for."""
+    _checked.clear()
 
 
 class Held:
@@ -97,7 +137,7 @@ class Held:
         try:
             self._descriptor = os.open(path, os.O_RDONLY)
         except FileNotFoundError:
-            raise damaged(path) from None
+            raise Damaged(path) from None
         self.close = weakref.finalize(self, os.close, self._descriptor)
         fcntl.flock(self._descriptor, fcntl.LOCK_SH)
 
@@ -106,11 +146,12 @@ class Held:
 
     def check(self) -> None:
         if not self.is_current():
-            raise damaged(self.path)
+            raise Damaged(self.path)
 
 
-def damaged(path: Path) -> SandboxError:
-    return SandboxError(f"The cache entry {path} was damaged while in use. Run the episode again.")
+class Damaged(SandboxError):
+    def __str__(self) -> str:
+        return f"The cache entry {self.args[0]} was damaged while in use. Run the episode again."
 
 
 def discard(path: Path) -> None:
@@ -130,7 +171,7 @@ def retire(path: Path) -> None:
 def intact(path: Path) -> bool:
     """Whether an entry is as it was built. If not, the next request builds it again."""
     try:
-        if _seal(path).read_bytes().partition(b" ")[0] == _measure(path)[0].encode():
+        if (sealed := _read_seal(path).partition(" ")[0]) and sealed == _measure(path)[0]:
             return True
     except OSError:
         pass
@@ -140,6 +181,13 @@ def intact(path: Path) -> bool:
 
 def _seal(path: Path) -> Path:
     return path.with_name(f"{path.name}.seal")
+
+
+def _read_seal(path: Path) -> str:
+    try:
+        return _seal(path).read_text(errors="replace")
+    except FileNotFoundError:
+        return ""
 
 
 def _measure(path: Path) -> tuple[str, int]:
@@ -156,7 +204,7 @@ def _measure(path: Path) -> tuple[str, int]:
                 lines.append(f"{item.path[start:]} {stat.st_mode} {stat.st_size} {stat.st_mtime_ns}")
                 links[stat.st_ino] += 1
                 size += stat.st_blocks * 512 * (links[stat.st_ino] == stat.st_nlink)
-    return key(sorted(lines)), size
+    return _SEAL_FORMAT + key(sorted(lines)), size
 
 
 @contextmanager
@@ -201,7 +249,7 @@ def uses(pattern: str = "*/*") -> list[Use]:
     for lock in root().glob(f"{pattern}.lock"):
         path = lock.with_suffix("")
         with suppress(OSError, ValueError):
-            size = int(_seal(path).read_bytes().partition(b" ")[2] or 0) if _seal(path).exists() else 0
+            size = int(_read_seal(path).partition(" ")[2] or 0)
             found.append(Use(lock.stat().st_mtime, path, size))
     return sorted(found)
 

@@ -63,6 +63,8 @@ def on_host(*argv: str | Path, timeout: float = 900, check: bool = True, **optio
         done = subprocess.run(argv, capture_output=True, timeout=timeout, **{"input": b"", **options})
     except subprocess.TimeoutExpired:
         raise SandboxError(f"`{argv[0]}` did not finish on this machine within {timeout:g} s.") from None
+    if done.returncode < 0 or done.returncode == Exit.KILLED:
+        raise SandboxError(f"`{argv[0]}` was killed on this machine.")
     result = CommandResult(done.returncode, Printed.of(done.stdout), Printed.of(done.stderr))
     if check and result.exit_code:
         raise SandboxError(f"`{argv[0]}` failed on this machine: {tail(result.stderr, 2)}")

@@ -301,7 +301,14 @@ class Episode:
         """
         variables = ["/usr/bin/env", *programs.NO_GIT_PROGRAMS] if self._frozen else []
         argv = [*variables, "/usr/bin/timeout", "-k", "1", f"{timeout:f}", "/bin/bash", "-c", command]
-        return self._queue(lambda: run(self._open().sandbox, argv, timeout=timeout + 5)).result()
+
+        def in_workspace() -> CommandResult:
+            workspace = self._open()
+            done = run(workspace.sandbox, argv, timeout=timeout + 5)
+            workspace.check_had_room()
+            return done
+
+        return self._queue(in_workspace).result()
 
     async def in_turn(self, action: Callable[[Workspace, threading.Event], T]) -> T:
         """Use the workspace after the calls before this one. The event is set if the caller gives up."""
@@ -357,6 +364,7 @@ class Episode:
         if self.trees is None:
             if self._workspace:
                 self._workspace.sandbox.control(":")
+                self._workspace.check_had_room()
             return Submission()
         if self._submission is None:
             self._submission = self._open().capture()

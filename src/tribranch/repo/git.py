@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from tribranch.errors import TaskError
+from tribranch.base import cache
+from tribranch.errors import SandboxError, TaskError
 
 RAW_BYTES = "* -text -ident -filter -working-tree-encoding !diff\n"
 """For info/attributes, which outranks a tree's own: files are the bytes that were committed."""
@@ -30,13 +31,24 @@ _ISOLATED = {
     **{f"GIT_{who}_EMAIL": "tribranch@localhost" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_DATE": "946684800 +0000" for who in ("AUTHOR", "COMMITTER")},
 }
+_KILLED = ("died of signal 9", "died of signal 15")
+_NO_ANSWER = re.compile(
+    r"(?i)could not resolve|failed to connect|unable to (connect|look up)|connection (refused|reset|closed|timed out)"
+    r"|network is unreachable|empty reply|early EOF|RPC failed|too slow|returned error: (5\d\d|429|408)"
+)
 
 
 class GitError(TaskError):
     """git refused. The message is git's own."""
 
 
-class GitTimeout(GitError):
+class Unreachable(GitError):
+    """A server gave no answer, as opposed to a refusal."""
+
+    may_pass = True
+
+
+class GitTimeout(Unreachable):
     """git was still at work, or still waiting, when its time was up."""
 
 
@@ -73,8 +85,17 @@ def git(
             with suppress(ProcessLookupError):
                 (os.killpg if timeout else os.kill)(process.pid, signal.SIGKILL)
     if process.returncode not in (0, allow):
-        raise GitError(without_credentials(errors.decode(errors="replace").strip())[-2000:])
+        raise _error(process.returncode, without_credentials(errors.decode(errors="replace").strip())[-2000:])
     return bytes(output)
+
+
+def _error(status: int, message: str) -> GitError | SandboxError:
+    """Callers take a GitError for an answer, such as "no such commit". A fault of the machine is none."""
+    if status < 0 or any(line.endswith(_KILLED) for line in message.splitlines()):
+        return SandboxError("git was killed on this machine. Try again.")
+    if message.endswith("No space left on device") or cache.is_disk_full():
+        return SandboxError(f"git found the disk full. Make room on it.\n{message}")
+    return Unreachable(message) if _NO_ANSWER.search(message) else GitError(message)
 
 
 def init(folder: Path, *options: str, like: str = "") -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from tribranch.agents.attempt import Attempt
 from tribranch.agents.config import AgentConfig
 from tribranch.agents.trajectory import Usage
+from tribranch.base import cache
 from tribranch.base.concurrency import in_thread
 from tribranch.base.output import write
 from tribranch.base.text import printable
@@ -65,6 +66,9 @@ class Recording:
         self.work = work
 
     async def conclude(self, ending: Outcome | TribranchError | OSError) -> EpisodeResult:
+        if isinstance(ending, cache.Damaged) and self._began is not None:
+            # The agent worked on the damaged files too, so it is owed another turn.
+            (self._folder.path / "submission.json").unlink(missing_ok=True)
         if isinstance(ending, Outcome):
             return await in_thread(self._write, dict(ending))
         boundary = ending.boundary if isinstance(ending, TribranchError) else SandboxError.boundary

@@ -23,7 +23,7 @@ from tribranch.repo.tree import REGULAR, File, Tree, within
 from tribranch.runtime import outages
 from tribranch.runtime.outages import Outage
 from tribranch.runtime.registries import VARIABLES_FILE, Registries, without_logins
-from tribranch.sandbox import transfer
+from tribranch.sandbox import strain, transfer
 from tribranch.sandbox.base import Backend, Layout, Sandbox
 from tribranch.sandbox.files import Files
 from tribranch.sandbox.process import Output, housekeep, run
@@ -200,6 +200,8 @@ def build(sandbox: Sandbox, *, is_trusted: bool = False) -> str | None:
         raise SandboxError(sandbox.quotas.fault)
     if is_trusted and (cause := outages.cause_of(done, sandbox.quotas, online=False)):
         raise Outage("The baseline could not be built", cause, tail(done.stdout, 12))
+    if done.status != 0 and (disturbance := strain.disturbance(sandbox, done)):
+        raise SandboxError(f"The build {disturbance}.\n{tail(done.stdout)}")
     return (
         None
         if done.status == 0
@@ -224,6 +226,8 @@ def built(backend: Backend, layout: Layout, commit: str, baseline: Tree, tree: C
         with backend.open(replace(layout, role="tests", tree=tree())) as sandbox:
             home, workspace = transfer.listing(sandbox, others, HOME), transfer.listing(sandbox, ())
             failure = build(sandbox, is_trusted=True)
+            if failure is not None:  # It is stored, so it is believed only the second time.
+                failure = build(sandbox, is_trusted=True)
             in_home, _ = transfer.changed(home, transfer.listing(sandbox, others, HOME))
             written, _ = transfer.changed(workspace, transfer.listing(sandbox, ()))
             files = sorted(path for path in written if not within(path, tracked))

@@ -4,16 +4,12 @@ Installers have one exit code for both, so what they print decides.
 """
 
 import re
-import signal
 
 from tribranch.base.command import CommandResult
 from tribranch.errors import SandboxError
 from tribranch.sandbox.base import Quotas
+from tribranch.sandbox.strain import FULL_DISK, KILLED, KILLED_CHILD
 
-KILLED = tuple(128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM))
-"""Exit codes of a program that was ended from outside. A crash of its own has another."""
-_FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|\bENOSPC\b", re.I)
-_KILLED_CHILD = re.compile(r"signal:? (9|15|killed|terminated|SIGKILL|SIGTERM)\b|Killed signal", re.I)
 _STATUS = r"(\bE|HTTP (?:Error )?|, got |returned error: |Response Code: |ERR_PNPM_FETCH_)"
 _REFUSED = re.compile(
     rf"{_STATUS}40[137]\b|\b40[137] (Unauthorized|Forbidden|Proxy)|terminal prompts disabled|Authentication failed"
@@ -31,8 +27,8 @@ _UNREACHED = re.compile(
     re.M,
 )
 _REMEDIES = {
-    _FULL_DISK: "the disk is full. Make room on it",
-    _KILLED_CHILD: "one of its processes was killed",
+    FULL_DISK: "the disk is full. Make room on it",
+    KILLED_CHILD: "one of its processes was killed",
     _REFUSED: "a package's source refused the login. Give the login with that index in pip's or npm's settings",
     _UNREACHED: "a package's source is down, or cannot be reached from here",
 }
@@ -61,7 +57,7 @@ def cause_of(done: CommandResult, quotas: Quotas, *, online: bool) -> str | None
         return "it was killed"
     if online and "/cpython-" in done.stdout and "Failed to download" in done.stdout:
         return "Python could not be downloaded. UV_PYTHON_DOWNLOADS=never keeps to the installed ones"
-    for sign in _REMEDIES if online else (_FULL_DISK, _KILLED_CHILD):
+    for sign in _REMEDIES if online else (FULL_DISK, KILLED_CHILD):
         if sign.search(done.stdout):
             return _REMEDIES[sign]
     return None

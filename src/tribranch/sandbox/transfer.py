@@ -114,6 +114,8 @@ def download(sandbox: Sandbox, folder: str, paths: Iterable[str], destination: P
         on_host(
             "tar", "-xf", scratch / "files.tar", "--no-same-owner", "--no-same-permissions", "-C", destination
         )
+        with tarfile.open(scratch / "files.tar", "r:") as archive:
+            cache.check_whole(destination, archive.getnames())
     if os.geteuid() == 0:
         on_host("chown", "-hR", f"{AGENT_UID}:{AGENT_UID}", destination)
 

@@ -27,6 +27,8 @@ _START_UP = ("*.pth", "*.egg-link", "__editable__*", "_editable*", "sitecustomiz
 class Build:
     made: Changes = field(default_factory=dict)
     failure: str | None = None
+    disturbance: str | None = None
+    """As in a `Report`."""
 
 
 def build(
@@ -51,7 +53,9 @@ def build(
             return Build({**dict.fromkeys(gone), **dict(transfer.fetch(workspace.sandbox, wanted))})
         except Stopped:
             raise
-        except (SandboxError, transfer.TooLarge) as error:
+        except SandboxError as error:
+            return Build(failure=str(error), disturbance="lost its build")
+        except transfer.TooLarge as error:
             return Build(failure=str(error))
 
 

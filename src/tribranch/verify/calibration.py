@@ -179,10 +179,7 @@ class Calibration:
         return lost
 
     def _failing_baseline(self, golden: Report) -> Report:
-        """A broken run is believed only the second time."""
-        trial, report = self._trial, self.report("the baseline")
-        report = self.report("the baseline", 1) if report.broken else report
-        trial.workspaces.check_health(trial.trees.baseline)
+        report = self.report("the baseline")
         self.expectation_from(golden, report)
         return report
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tribranch.base.text import some, tail
-from tribranch.errors import GraderError
+from tribranch.errors import GraderError, SandboxError
 from tribranch.verify.building import BUILD_FAILED
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.report import Report
@@ -52,20 +52,25 @@ class Control:
     def check(self, expected: Expectation, report: Report, unmet: Iterable[str]) -> None:
         """Raise unless golden passes the tests that this report does not. Those who ask at once share one run.
 
-        A run that was cut short needs a control that began after it did. None counts past midnight, since ids and
-        fixtures may hold the date.
+        A run that was cut short or disturbed needs a control that began after it did. None counts past midnight,
+        since ids and fixtures may hold the date.
         """
         now = time.time()
-        since = now - report.seconds if report.cut_short else max(now - FRESH_SECONDS, now - now % _DAY)
+        since = max(now - FRESH_SECONDS, now - now % _DAY)
+        if report.cut_short or report.disturbance:
+            since = now - report.seconds
         with self._passes.turn:
             if report.broken == BUILD_FAILED and self._passes.at.get(_BUILD, 0) < since:
-                if (
-                    failure := self._trial.build(self._trial.golden.changes, always=True).failure
-                ) is not None:
-                    raise GraderError(f"The build failed, and golden's does too.\n{tail(failure)}")
+                self._build()
                 self._passes.at[_BUILD] = now
             if stale := [test for test in unmet if self._passes.at.get(test, 0) < since]:
                 self._run(expected, [*stale, *expected.fail_to_pass], whole=bool(report.broken))
+
+    def _build(self) -> None:
+        built = self._trial.build(self._trial.golden.changes, always=True)
+        if built.failure is not None:
+            error = SandboxError if built.disturbance else GraderError
+            raise error(f"The build failed, and golden's does too.\n{tail(built.failure)}")
 
     def _run(self, expected: Expectation, tests: list[str], *, whole: bool) -> None:
         """A test may pass only after others, so a failure counts only in a whole run."""

@@ -32,6 +32,10 @@ class Report(Record):
     """How the run fell short of a whole report: it crashed, hung or reported nothing."""
     cut_short: bool = False
     """Whether it broke as a machine's fault can break it: by a timeout, a signal or a missing program."""
+    disturbance: str | None = None
+    """What befell the run that trusted code does not bring on itself: a kill, or a full disk."""
+    is_doubtful: bool = False
+    """Whether a fault of the machine could explain what it reported."""
     sessions: int = 0
     """How often the runner started."""
     imports: tuple[str, ...] = ()

@@ -1,20 +1,33 @@
-"""One test run: a tree in a new sandbox, a command, and the report that it sends."""
+"""One test run: a tree in a new sandbox, a command, and the report that it sends.
+
+This is the one place that says whether a run was healthy. `Trial.run` acts on that.
+"""
 
 import os
+import re
 import threading
 import time
 from shlex import quote
 
+from tribranch.base.command import CommandResult, Exit
 from tribranch.errors import SandboxError
 from tribranch.repo.tree import Changes
+from tribranch.sandbox import strain
 from tribranch.sandbox.base import SYSTEM_PATH
 from tribranch.sandbox.process import Output, Stopped, escape, run
 from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Launch, Runner
+from tribranch.workspace.workspace import Workspace
 from tribranch.workspace.workspaces import Workspaces
 
 MAX_REPORT_BYTES = 256 << 20
 MAX_LOG_BYTES = 200_000
+_LOST = "lost its sandbox"
+_SIGN_OF_FAULT = re.compile(
+    rf"{strain.FULL_DISK.pattern}|SIGKILL|SIGTERM|Killed|signal: killed|crashed while running|Cannot allocate memory"
+    r"|(?i:code|status|assert)\W{1,3}(-9|-15|137|143)\b"
+)
+"""What a test may say when the machine fails it. That proves nothing, and only earns it a second run."""
 
 
 def run_tests(
@@ -37,12 +50,17 @@ def run_tests(
                 limit=MAX_LOG_BYTES,
                 stdout=channel,
             )
+            report = _read(runner, done, channel, timeout)
+            report = _with_health(report, done, workspace)
         except Stopped:
             raise
         except SandboxError as error:
-            return Report(broken="lost its sandbox", cut_short=True, log=str(error))
+            return Report(broken=_LOST, cut_short=True, disturbance=_LOST, is_doubtful=True, log=str(error))
         workspace.check()
+    return report.model_copy(update={"seconds": time.monotonic() - began})
 
+
+def _read(runner: Runner, done: CommandResult, channel: Output, timeout: float) -> Report:
     log = str(done.stderr)
     try:
         if not channel.whole:
@@ -58,10 +76,20 @@ def run_tests(
     elif not broken and not report.results:
         broken = f"reported no test, and ended with exit code {done.status}"
     cut_short = bool(broken) and (done.status is None or done.status >= 126)
-    seconds = time.monotonic() - began
-    return report.model_copy(
-        update={"broken": broken, "cut_short": cut_short, "seconds": seconds, "log": report.log or log}
-    )
+    return report.model_copy(update={"broken": broken, "cut_short": cut_short, "log": report.log or log})
+
+
+def _with_health(report: Report, done: CommandResult, workspace: Workspace) -> Report:
+    disturbance = None
+    if workspace.strain.filled_disk_of(workspace.sandbox):
+        disturbance = "found the disk full"
+    elif report.broken or done.status == Exit.KILLED:
+        disturbance = strain.disturbance(workspace.sandbox, done)
+    is_doubtful = bool(disturbance or report.broken)
+    if failed := report.having("failed"):
+        said = [report.log, *(report.results[test].detail for test in failed)]
+        is_doubtful |= workspace.strain.memory_ran_short or any(map(_SIGN_OF_FAULT.search, said))
+    return report.model_copy(update={"disturbance": disturbance, "is_doubtful": is_doubtful})
 
 
 def _script(runner: Runner, launch: Launch) -> str:
@@ -73,7 +101,8 @@ def _script(runner: Runner, launch: Launch) -> str:
     ]
     lines += [f"printf %b {quote(escape(data))} >{path} || exit" for path, data in launch.files.items()]
     lines += [
-        f"cat {runner.channel} & exec 3>{runner.channel} >&2",
+        # With no reader, the reporter would wait until the time is up.
+        f"{{ cat {runner.channel} || kill -KILL $$; }} & exec 3>{runner.channel} >&2",
         f"PATH=$path /bin/bash -c {quote(launch.command)} </dev/null 3>&-",
         "status=$?; exec 3>&-; wait; exit $status",
     ]

@@ -1,12 +1,15 @@
 """Running one suite of a task on any changes to its baseline."""
 
 import functools
+import hashlib
 import secrets
 import threading
+from collections.abc import Callable
 
 from tribranch.base import cache
 from tribranch.base.package import PACKAGE
-from tribranch.errors import TaskError, suggest
+from tribranch.base.text import tail
+from tribranch.errors import SandboxError, TaskError, suggest
 from tribranch.repo.tree import REGULAR, Changes, File, within
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
@@ -19,6 +22,19 @@ from tribranch.verify.runners.base import Orders
 from tribranch.workspace.submission import Submission, without_ignored
 from tribranch.workspace.workspaces import Workspaces
 
+_BELOW_A_RUN = (
+    "base",
+    "task",
+    "repo",
+    "sandbox",
+    "runtime",
+    "workspace",
+    "verify",
+    "settings.py",
+    "errors.py",
+)
+"""The layers that a test run goes through. None of them imports from any other."""
+
 
 class Trial:
     def __init__(
@@ -28,6 +44,7 @@ class Trial:
         self._stop, self._mirror = stop or threading.Event(), workspaces.mirror
         self._protections: dict[object, Protection] = {}
         self._last: tuple[Changes, building.Build] | None = None
+        self._golden_built: building.Build | None = None
         self.runner = runner_for(suite, self._mirror.content(trees.test, "package.json"))
 
     @functools.cached_property
@@ -65,18 +82,48 @@ class Trial:
         seen: Report | None = None,
         orders: Orders | None = None,
         twins: Changes | None = None,
+        *,
+        control: Callable[[Report], object] | None = None,
     ) -> Report:
         """Build these changes, and run the tests, or the `twins` that take their files' place.
 
-        Changes that are not trusted need `seen`, which is golden's report.
+        The report is settled, so whatever follows from it may be stored: a run that the machine could have spoilt
+        is made again, and a fault that lasts is raised.
+
+        Changes that are not trusted need `seen`, which is golden's report, and a `control`, which raises unless
+        golden runs well. They can kill their own run. So if that happens again after the control, it stands.
         """
+        report = self._run_once(submitted, seen, orders, twins)
+        if report.is_doubtful:
+            self.workspaces.check_health(self.trees.baseline)
+            cache.check_seals_again()
+            if control:
+                control(report)
+            report = self._run_once(submitted, seen, orders, twins)
+        if report.is_doubtful or not control:
+            self.workspaces.check_health(self.trees.baseline)
+        if report.disturbance and not control:
+            raise SandboxError(
+                f"A test run {report.disturbance}, so nothing was decided. The machine may be short of memory "
+                f"or of disk space. Try again.\n{tail(report.log, 5)}".rstrip()
+            )
+        return report
+
+    def _run_once(
+        self, submitted: Changes, seen: Report | None, orders: Orders | None, twins: Changes | None
+    ) -> Report:
         built = self._built(submitted)
         if built.failure is not None:
-            return Report(broken=building.BUILD_FAILED, log=built.failure)
+            return Report(
+                broken=building.BUILD_FAILED,
+                disturbance=built.disturbance,
+                is_doubtful=True,
+                log=built.failure,
+            )
         changes = self.protection(seen or Report()).combine(submitted | built.made, self.hidden)[0]
         if built.made:
             layout = self.workspaces.layout(self.trees.baseline, self._stop)
-            changes |= building.allowed_in_kept(built.made, lambda: self._golden_build.made, layout)
+            changes |= building.allowed_in_kept(built.made, self._made_by_golden, layout)
         runner = self.runner(self.suite, secrets.token_hex(6), orders)
         return run_tests(self.workspaces, self.trees.baseline, changes | (twins or {}), runner, self._stop)
 
@@ -86,15 +133,22 @@ class Trial:
     def _built(self, changes: Changes) -> building.Build:
         """A submission is built once for its tests and their twins."""
         if changes is self.golden.changes:
-            return self._golden_build
+            return self._golden_build()
         last = self._last
         if last is None or last[0] is not changes or last[1].failure is not None:
             last = self._last = changes, self.build(changes)
         return last[1]
 
-    @functools.cached_property
     def _golden_build(self) -> building.Build:
-        return self.build(self.golden.changes)
+        if self._golden_built is None or self._golden_built.failure is not None:
+            self._golden_built = self.build(self.golden.changes)
+        return self._golden_built
+
+    def _made_by_golden(self) -> Changes:
+        built = self._golden_build()
+        if built.disturbance:
+            raise SandboxError(f"Golden could not be built. {built.failure}")
+        return built.made
 
     @functools.cached_property
     def key(self) -> str:
@@ -122,7 +176,8 @@ class Trial:
 @functools.cache
 def _own_source() -> str:
     """An upgrade of the grader measures again."""
-    files = (
-        path for path in sorted((PACKAGE / "verify").rglob("*")) if path.suffix in (".py", ".mjs", ".cjs")
-    )
-    return cache.key([path.read_bytes() for path in files])
+    files = []
+    for name in _BELOW_A_RUN:
+        files += [PACKAGE / name, *sorted((PACKAGE / name).rglob("*"))]
+    sources = (path for path in files if path.is_file() and "__pycache__" not in path.parts)
+    return cache.key([hashlib.sha256(path.read_bytes()).digest() for path in sources])

@@ -3,11 +3,11 @@
 import functools
 from typing import Self
 
-from tribranch.base.text import printable, some, tail
+from tribranch.base.text import printable, some
 from tribranch.errors import GraderError
 from tribranch.repo.tree import Changes
 from tribranch.task.task import Task
-from tribranch.verify.building import BUILD_FAILED, frozen_builds
+from tribranch.verify.building import frozen_builds
 from tribranch.verify.calibration import Calibration
 from tribranch.verify.control import Control
 from tribranch.verify.expectation import Expectation
@@ -94,7 +94,7 @@ class Verifier(Trial):
 
     def _run_fail_to_pass(self, changes: Changes) -> Report:
         only = tuple(dict.fromkeys(map(self.runner.family, self.expectation.fail_to_pass)))
-        return self.run(changes, self.expectation.golden, Orders(only=only))
+        return self.run(changes, self.expectation.golden, Orders(only=only), control=self._control)
 
     def _mends(self, report: Report) -> bool:
         return not report.broken and {*self.expectation.fail_to_pass} <= report.passed
@@ -155,25 +155,20 @@ class Verifier(Trial):
         return None
 
     def _run_with_control(self, changes: Changes) -> Report:
-        """A failure counts only if golden passes. One that a machine's fault could explain must also repeat."""
-        expected = self.expectation
-        report = self.run(changes, expected.golden)
+        report = self.run(changes, self.expectation.golden, control=self._control)
         report = self._with_second_chance(changes, report)
-        if self._failure(report) is None:
-            return report
+        if self._failure(report):
+            self._control(report)
+        return report
+
+    def _control(self, report: Report) -> None:
+        """A failure counts only if golden passes."""
+        expected = self.expectation
         try:
             Control(self).check(expected, report, expected.unmet(report) or expected.fail_to_pass)
         except GraderError:
             self.calibration.forget()
             raise
-        if not (report.cut_short or report.broken == BUILD_FAILED):
-            return report
-        again = self.run(changes, expected.golden)
-        if self._failure(again) is None:
-            raise GraderError(
-                f"The test run {report.broken}, and then passed. Grade it again.\n{tail(report.log)}"
-            )
-        return again
 
     def _with_second_chance(self, changes: Changes, report: Report) -> Report:
         """On a busy machine, an older test that watches the clock fails right work now and then.
@@ -186,7 +181,7 @@ class Verifier(Trial):
         if report.broken or not 0 < len(unmet) <= _MAX_DOUBTED or not doubted.issuperset(unmet):
             return report
         for only in (tuple(map(self.runner.family, unmet)), None):
-            again = self.run(changes, expected.golden, Orders(only=only))
+            again = self.run(changes, expected.golden, Orders(only=only), control=self._control)
             if (
                 again.broken
                 or again.sessions > expected.golden.sessions

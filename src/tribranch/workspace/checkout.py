@@ -34,8 +34,9 @@ def check_out(mirror: Mirror, commit: str, tree: Path, sibling: Path | None, tim
         # A submodule that was left empty is listed as a folder, but its commit is another repository's.
         listed = (line.split()[1:3] for line in split(git(mirror.path, "ls-tree", "-rdz", root)))
         folders = {root, *(name for kind, name in listed if kind == "tree")}
+        written = [*entries, ".git/HEAD", ".git/index", ".git/refs/heads/main", ".git/info/exclude"]
         for objects in (folders, *_packs(entries, sizes)):
-            _add_pack(mirror, sorted(objects), tree, sibling)
+            written += _add_pack(mirror, sorted(objects), tree, sibling)
     git(
         tree,
         "update-ref",
@@ -49,6 +50,7 @@ def check_out(mirror: Mirror, commit: str, tree: Path, sibling: Path | None, tim
     git(tree, "update-index", "-q", "--refresh")
     if os.geteuid() == 0:
         on_host("chown", "-hR", "--from=0", f"{AGENT_UID}:{AGENT_UID}", tree)
+    cache.check_whole(tree, written)
     return sum(sizes.values())
 
 
@@ -80,13 +82,14 @@ def _packs(entries: Tree, sizes: dict[str, int]) -> list[set[str]]:
     return list(packs.values())
 
 
-def _add_pack(mirror: Mirror, objects: list[str], tree: Path, sibling: Path | None) -> None:
+def _add_pack(mirror: Mirror, objects: list[str], tree: Path, sibling: Path | None) -> list[str]:
+    """Returns the pack's files."""
     names = [f".git/objects/pack/pack-{cache.key(objects)}.{ending}" for ending in ("pack", "idx")]
     with suppress(OSError):
         if sibling:
             for name in names:
                 os.link(sibling / name, tree / name)
-            return
+            return names
     options = [
         "-c",
         "pack.writeReverseIndex=false",
@@ -99,3 +102,4 @@ def _add_pack(mirror: Mirror, objects: list[str], tree: Path, sibling: Path | No
     made = git(mirror.path, *options, tree.resolve() / ".git/new", stdin=lines(objects)).decode().strip()
     for name in names:
         (tree / f".git/new-{made}{Path(name).suffix}").replace(tree / name)
+    return names

@@ -4,6 +4,7 @@ The repository is built, not pruned, so it holds no object that the baseline's t
 one repository share their files and their packs, by hard links.
 """
 
+import errno
 import os
 import shutil
 import time
@@ -70,7 +71,7 @@ class Snapshot:
         for path in changes:
             if not _is_as_committed(self.tree / path, self.entries.get(path)):
                 cache.discard(self.held.path)
-                raise cache.damaged(self.held.path)
+                raise cache.Damaged(self.held.path)
 
     def _rules(self) -> Path:
         """A repository with nothing but the baseline's ignore rules."""
@@ -143,9 +144,12 @@ def is_ignore_file(path: str) -> bool:
 def _write_rules(folder: Path, rules: Changes) -> None:
     for path, file in rules.items():
         # No link is made here, so none is followed. Where a folder is in the way, git finds no rules either.
-        with suppress(OSError):
+        try:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(file.data if file and file.mode != LINK else b"")
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
 
 
 def _ignored_by(rules: Path, paths: list[str]) -> set[str]:

@@ -11,14 +11,22 @@ from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.files import Files
 from tribranch.sandbox.shell import Shell
+from tribranch.sandbox.strain import Strain
 from tribranch.workspace.snapshot import Snapshot
 from tribranch.workspace.submission import Submission, capture
 
 
 class Workspace:
-    def __init__(self, sandbox: Sandbox, snapshot: Snapshot | None, held: Sequence[cache.Held] = ()) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        snapshot: Snapshot | None,
+        held: Sequence[cache.Held] = (),
+        strain: Strain | None = None,
+    ) -> None:
         """A workspace with no snapshot started empty. `held` are the cache entries that it stands on."""
         self.sandbox, self._snapshot, self._held = sandbox, snapshot, held
+        self.strain = strain or Strain()
         self.shell, self.files = Shell(sandbox), Files(sandbox)
         self._before: transfer.Listing = frozenset()
         self.began = time.time()
@@ -53,6 +61,7 @@ class Workspace:
         with self.sandbox.quotas.in_our_hands:
             submission = capture(self.sandbox, self._snapshot, self._before)
         self.check()
+        self.check_had_room()
         self._snapshot.check(submission.changes)
         return submission
 
@@ -62,6 +71,13 @@ class Workspace:
             raise SandboxError(fault)
         for entry in self._held:
             entry.check()
+
+    def check_had_room(self) -> None:
+        """Raise if the disk was full at any time. With no quota, the agent could have filled it to escape its 0."""
+        if "disk" in self.sandbox.quotas.held and self.strain.filled_disk_of(self.sandbox):
+            raise SandboxError(
+                f"The disk that holds {cache.root()} was full, so work in the sandbox may be lost. Make room on it."
+            )
 
     def close(self) -> None:
         self.shell.close()

@@ -1,7 +1,6 @@
 """The one place where workspaces are made, for agents and for test runs alike."""
 
 import copy
-import shutil
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -11,13 +10,13 @@ from pathlib import Path
 from typing import Self
 
 from tribranch.base import cache
-from tribranch.errors import SandboxError
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.repositories import Repositories
 from tribranch.repo.tree import Tree
 from tribranch.runtime import copies, install, interpreters
 from tribranch.runtime.catalog import Catalog
 from tribranch.runtime.recipes.base import has_src_layout
+from tribranch.sandbox import strain
 from tribranch.sandbox.base import Backend, Layout, Role
 from tribranch.sandbox.choose import Sandboxes
 from tribranch.settings import Settings
@@ -25,8 +24,6 @@ from tribranch.task.runtime import Limits, Runtime
 from tribranch.task.task import Trees
 from tribranch.workspace.snapshot import Snapshot
 from tribranch.workspace.workspace import Workspace
-
-_MIN_FREE_BYTES = 16 << 20
 
 
 class Workspaces:
@@ -99,18 +96,18 @@ class Workspaces:
                 layout = replace(layout, tree=snapshot.tree)
             if not is_agents:
                 stack.enter_context(self.sandboxes.turn(stop))
-            workspace = Workspace(stack.enter_context(self.backend.open(layout)), snapshot, held)
+            machine = stack.enter_context(strain.watched())
+            workspace = Workspace(stack.enter_context(self.backend.open(layout)), snapshot, held, machine)
             stack.callback(workspace.close)
             yield workspace.watched() if is_agents else workspace
 
     def check_health(self, baseline: str) -> None:
         """Raise if the machine is in a state that makes right work fail."""
-        if shutil.disk_usage(cache.root()).free < _MIN_FREE_BYTES:
-            raise SandboxError(f"The disk that holds {cache.root()} is full. Make room on it.")
+        cache.check_room()
         snapshot = self.snapshot(baseline)
         for entry in (snapshot.held.path, *self.layout(baseline).layers):
             if not cache.intact(entry):
-                raise cache.damaged(entry)
+                raise cache.Damaged(entry)
 
 
 def _src_can_go_on_path(tree: Tree) -> bool:

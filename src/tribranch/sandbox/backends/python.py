@@ -62,11 +62,14 @@ def assemble(folder: Path) -> None:
     for name in ("pip", "pip3"):
         (programs / name).write_text(PIP)
     shutil.copyfile(uv.find_uv_bin(), programs / "uv")
+    written = [folder / "pyvenv.cfg"]
+    written += [programs / name for name in ("python", "python3", VERSION, "pytest", "uv")]
     for package in _with_requirements("pytest"):
         for file in package.files or ():
             if ".." not in file.parts and file.suffix != ".pyc":
                 (packages / file).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(file.locate(), packages / file)
+                written.append(packages / file)
                 if file.suffix == ".py" and os.path.exists(compiled := cache_from_source(str(file.locate()))):
                     (packages / file).with_name("__pycache__").mkdir(exist_ok=True)
                     shutil.copy2(compiled, cache_from_source(str(packages / file)))
@@ -75,6 +78,7 @@ def assemble(folder: Path) -> None:
     for path in (folder, *folder.rglob("*")):
         if not path.is_symlink():
             path.chmod(0o755 if path.is_dir() or path.parent == programs else 0o644)
+    cache.check_whole(folder, written)
 
 
 def _with_requirements(name: str) -> list[metadata.Distribution]:

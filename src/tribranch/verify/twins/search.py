@@ -8,8 +8,8 @@ from pydantic import Field
 
 from tribranch.base.record import Record
 from tribranch.repo.tree import Changes
+from tribranch.verify.control import Control
 from tribranch.verify.expectation import Expectation
-from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.proposal import Edit, Kind, Proposal, apply
@@ -51,10 +51,15 @@ class Twinning:
     def _passed(
         self, submitted: Changes, edits: Iterable[Edit], families: Iterable[str], twin: int
     ) -> set[str]:
-        """To crash on a twin is to fail it. But so that no fault can hide a pass, such a run is made again."""
-        report = self._run(submitted, edits, families, twin)
-        again = self._run(submitted, edits, families, twin) if report.cut_short else report
-        return {*report.having("passed"), *again.having("passed")}
+        """To crash on a twin is to fail it, provided that golden runs well."""
+        expected, files = self._expected, apply(edits, self._written.read, twin)
+        control = functools.partial(Control(self._trial).check, expected, unmet=expected.fail_to_pass)
+        report = self._trial.run(
+            submitted, expected.golden, Orders(only=tuple(families)), files, control=control
+        )
+        if report.disturbance:
+            control(report)
+        return report.passed
 
     def search(self) -> Twins:
         """All families are tried in each run, so what is kept has been seen to fail as a whole."""
@@ -80,22 +85,12 @@ class Twinning:
         self, edits: Iterable[Edit], families: Iterable[str], twin: int
     ) -> dict[str, list[str]]:
         """A twin can hang, by failing before its test has stopped a server. So the run gets little extra time."""
-        seconds = 30 + 5 * self._expected.golden.seconds
-        report = self._run(self._trial.golden.changes, edits, families, twin, seconds)
+        trial, golden = self._trial, self._expected.golden
+        orders = Orders(only=tuple(families), seconds=30 + 5 * golden.seconds)
+        report = trial.run(trial.golden.changes, golden, orders, apply(edits, self._written.read, twin))
         failed = self._by_family([] if report.broken else report.having("failed"))
         twins = {name: self._contradicting(name, failed[name]) for name in families if name in failed}
         return {name: cases for name, cases in twins.items() if cases}
-
-    def _run(
-        self,
-        changes: Changes,
-        edits: Iterable[Edit],
-        families: Iterable[str],
-        twin: int,
-        seconds: float | None = None,
-    ) -> Report:
-        orders = Orders(only=tuple(families), seconds=seconds)
-        return self._trial.run(changes, self._expected.golden, orders, apply(edits, self._written.read, twin))
 
     def _contradicting(self, family: str, cases: list[str]) -> list[str]:
         """A right answer may pass the twin of a case that it need not pass, such as one that is set aside."""
