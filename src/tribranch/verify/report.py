@@ -62,6 +62,10 @@ class Report(Record):
     by_exit_status: tuple[str, ...] = ()
     """Tests that are whole programs, whose result is only their exit status."""
     seconds: float = 0
+    slow: dict[str, float] = Field(default_factory=dict)
+    """Of an observed run: the seconds of each test that took several."""
+    unfinished: tuple[str, ...] = ()
+    """Of an observed run: the tests that began and never ended."""
     log: str = ""
 
     def result(self, test: str, golden: "Report") -> Result:

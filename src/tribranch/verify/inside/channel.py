@@ -2,7 +2,7 @@
 
 import sys
 from json import dumps, load
-from os import O_WRONLY, close, fspath, getcwd, urandom, write
+from os import O_WRONLY, close, fspath, getcwd, times, urandom, write
 from os import open as open_descriptor
 from os.path import dirname, join, normpath
 from runpy import run_path
@@ -46,6 +46,8 @@ class Channel:
             sys.addaudithook(self._note_read)
 
     def enter(self, test: str) -> None:
+        if ORDERS["observe"]:
+            self.send("enter", test)
         if self._reach:
             self._reach.enter(test)
 
@@ -69,6 +71,7 @@ class Channel:
         event = {
             "key": self.key,
             "kind": kind,
+            "clock": times().elapsed,
             "test": _text(test),
             "detail": _text(detail[-4000:]),
             "alias": _text(alias),

@@ -49,6 +49,7 @@ class Reporter:
             status, detail = "failed", report.longreprtext
         elif not status and not subtest and (report.skipped or report.when == "call"):
             status = "skipped" if report.skipped else "passed"
+            detail = str(report.longrepr[-1]) if isinstance(report.longrepr, (tuple, list)) else ""
         if report.when in ("setup", "call"):
             self.running[test] = (status, detail)
         elif status:  # An attempt that will be run again has none.

@@ -34,7 +34,7 @@ class Orders:
     seconds: float | None = None
     """A shorter time limit than the suite's."""
     observe: bool = False
-    """Whether to report which code opens which file."""
+    """Whether to report which code opens which file, and how long each test takes."""
     trace: bool = False
     """Whether to report which tests run which lines."""
     backwards: bool = False

@@ -12,10 +12,13 @@ from tribranch.base.record import Record
 from tribranch.verify.report import Report, Results
 from tribranch.verify.runners.base import Runner
 
+_SLOW_SECONDS = 2
+
 
 class Event(Record):
     key: str
-    kind: Literal["start", "test", "end"]
+    kind: Literal["start", "enter", "test", "end"]
+    clock: float = 0
     test: str = ""
     status: Literal["passed", "skipped", "failed"] = "failed"
     detail: str = ""
@@ -47,6 +50,8 @@ def _read_events(data: bytes, exit_status: int) -> Report:
     may_fail: set[str] = set()
     imports: set[str] = set()
     plugins: set[str] = set()
+    began: dict[str, float] = {}
+    slow: dict[str, float] = {}
     for line in data.split(b"\n")[:-1]:
         try:
             event = Event.model_validate_json(line)
@@ -56,7 +61,11 @@ def _read_events(data: bytes, exit_status: int) -> Report:
             raise ValueError("a line is not the reporter's")
         if event.kind == "start":
             key, sessions = event.key, sessions + 1
+        elif event.kind == "enter":
+            began[event.test] = event.clock
         elif event.kind == "test":
+            if (seconds := event.clock - began.pop(event.test, event.clock)) >= _SLOW_SECONDS:
+                slow[event.test] = seconds
             results.add(event.test, event.status, event.detail, event.skipped_subtests)
             if event.alias:
                 aliases[event.test] = event.alias
@@ -74,6 +83,8 @@ def _read_events(data: bytes, exit_status: int) -> Report:
     return Report(
         results=results,
         broken=None if key is None else f"stopped before its end, with exit code {exit_status}",
+        slow=slow,
+        unfinished=tuple(began),
         places=places,
         traced=last.traced,
         reach=last.reach,
