@@ -1,4 +1,4 @@
-"""From what a commit declares to a runtime. The slow tests install real packages from the machine's package index."""
+"""The search for a runtime, end to end. The slow tests install real packages from the machine's package index."""
 
 import shutil
 import subprocess
@@ -10,116 +10,12 @@ from languages import LANGUAGES, language_repository
 from support import BROKEN, FIX, MENDED, Project, attempt, commit, need, put, repository
 from tribranch.repo.mirror import Mirror
 from tribranch.runtime import interpreters
-from tribranch.runtime.recipes import Node, Python
-from tribranch.runtime.recipes.base import Evidence
-from tribranch.runtime.recipes.python.repairs import lacking
-from tribranch.task.task import Trees
 from tribranch.verify.conventions import usual_command
 
 pytestmark = pytest.mark.anyio
 TEST = "from shapes.plane import area\ndef test_it():\n    assert area(2, 5) == 10\n"
 PROJECT = '[project]\nname = "shapes"\nversion = "1"\ndependencies = ["idna>=2"]\n'
 POETRY = '[tool.poetry]\nname = "shapes"\nversion = "1"\ndescription = ""\nauthors = []\n[tool.poetry.dependencies]\npython = "^3.7"\nidna = ">=2"\n'
-DECLARATIONS = {
-    "extra": {
-        "pyproject.toml": PROJECT
-        + '[project.optional-dependencies]\ntest = ["shapes[fast]", "ruff"]\nfast = ["six"]\ndocs = ["furo"]'
-    },
-    "group": {
-        "pyproject.toml": PROJECT + '[dependency-groups]\ntests = [{include-group = "base"}]\nbase = ["six"]'
-    },
-    "poetry": {
-        "pyproject.toml": POETRY
-        + 'lxml = {version = "*", optional = true}\n[tool.poetry.group.dev.dependencies]\nsix = "*"'
-    },
-    "pdm": {"pyproject.toml": PROJECT + '[tool.pdm.dev-dependencies]\ntest = ["six"]'},
-    "hatch": {"pyproject.toml": PROJECT + '[tool.hatch.envs.default]\ndependencies = ["six"]'},
-    "flit": {
-        "pyproject.toml": '[tool.flit.metadata]\nmodule = "shapes"\nrequires = ["idna>=2"]\nrequires-extra = {test = ["six"]}'
-    },
-    "setup.cfg": {
-        "setup.cfg": "[metadata]\nname = shapes\n[options]\ninstall_requires =\n  idna>=2\n[options.extras_require]\ntesting = six"
-    },
-    "setup.py": {
-        "setup.py": "A = ['idna>=2']\nsetup(name='shapes', install_requires=A + [], extras_require={'tests': ['six']})"
-    },
-    "files": {
-        "pyproject.toml": PROJECT,
-        "requirements/tests.txt": "\ufeff-r base.txt # why\r\n\r\n-e .\r\n",
-        "requirements/base.txt": "six \\\n  --hash=sha256:0\n",
-    },
-    "tox": {"pyproject.toml": PROJECT, "tox.ini": "[testenv]\ndeps =\n  six\n  pypy: lxml\n"},
-    "ci": {"pyproject.toml": PROJECT, ".github/workflows/a.yml": "run: pip install -U pip six\nrun: pytest"},
-}
-
-
-def ecosystem(kind, path, files):
-    mirror = Mirror(str(repository(path, files)))
-    return kind(mirror, Trees(*mirror.pin("main") * 3), ["tests/test_it.py"])
-
-
-@pytest.mark.parametrize("name", DECLARATIONS)
-def test_each_way_to_declare_is_read(tmp_path, name):
-    first = next(ecosystem(Python, tmp_path / "r", DECLARATIONS[name]).recipes())
-    assert first.resolve.startswith("printf '%s\\n' 'idna>=2' six pytest setuptools wheel >")
-    assert "printf '%s\\n' shapes >/tmp/own.txt" in first.resolve
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "[",
-        "project = 1",
-        "[project]\ndependencies = [1, {}, '!']\n[tool]\npoetry = {dependencies = {a = [1]}}",
-        "\0",
-    ],
-)
-def test_a_broken_manifest_still_gives_a_recipe(tmp_path, text):
-    files = dict.fromkeys(
-        ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "uv.lock", "requirements.txt"), text
-    )
-    assert " pytest " in next(ecosystem(Python, tmp_path / "r", files).recipes()).resolve
-
-
-def test_a_lock_is_followed_first_and_a_missing_module_names_the_next_try(tmp_path):
-    lock = '[[package]]\nname = "idna"\nversion = "3.1"\n'
-    recipes = ecosystem(
-        Python, tmp_path / "r", {"pyproject.toml": PROJECT, "uv.lock": lock, "shapes/a.py": ""}
-    ).recipes()
-    assert "idna==3.1" in next(recipes).resolve
-    repair = recipes.send(Evidence("tests", "No module named 'yaml'\nNo module named 'shapes.new'"))
-    assert repair.is_repair and repair.about.endswith("plus pyyaml")
-    following = recipes.send(Evidence("tests", "assert 1 == 2"))
-    assert not following.is_repair and "pyyaml" in following.resolve and "idna==" not in following.resolve
-
-
-@pytest.mark.parametrize(
-    ("output", "wanted"),
-    [
-        ("error: unrecognized arguments: --cov=a -n auto", ["pytest-cov", "pytest-xdist"]),
-        ("Unknown config option: asyncio_mode", ["pytest-asyncio"]),
-        ("fixture 'mocker' not found; fixture 'own' not found", ["pytest-mock"]),
-        ("No module named 'slugify'; No module named 'winreg'", ["python-slugify"]),
-    ],
-)
-def test_evidence(output, wanted):
-    assert lacking(output, {"python-slugify"}) == wanted
-
-
-@pytest.mark.parametrize(
-    ("lock", "text", "setup"),
-    [
-        ("package-lock.json", "{}", "npm ci"),
-        ("pnpm-lock.yaml", "lockfileVersion: '6.0'", "pnpm@8 install --frozen-lockfile"),
-        ("yarn.lock", "# yarn lockfile v1", "yarn@1 install --frozen-lockfile"),
-        ("yarn.lock", "__metadata:", "yarn install --immutable"),
-    ],
-)
-def test_nodes_lock_files_choose_the_installer(tmp_path, lock, text, setup):
-    assert (
-        setup
-        in next(ecosystem(Node, tmp_path / "r", {"package.json": "{}", lock: text}).recipes()).runtime.setup
-    )
 
 
 @pytest.mark.parametrize(
@@ -182,7 +78,7 @@ async def test_dependencies_are_of_the_commits_date_and_neighbours_share_them(in
     first = {
         "shapes/plane.py": "import idna\n" + MENDED,
         "tests/test_it.py": "import six\n" + TEST,
-        "pyproject.toml": PROJECT,
+        "pyproject.toml": PROJECT + '[project.optional-dependencies]\nold = ["six"]\n',
     }
     project = mined(
         {"pyproject.toml": PROJECT.replace('"idna>=2"', "")}, {"2024-05-01": first, "2024-04-01": second}
@@ -273,13 +169,6 @@ def test_an_old_commit_gets_an_old_python_on_every_backend(index, mined, backend
     )
     project.configure(build_network="host", **{name: value for name, value in backend.items() if value})
     assert "1 of 1 tasks are valid" in project.cli("imagectl", "-v", f"--sandbox={backend['sandbox']}").stdout
-
-
-def test_a_python_that_cannot_be_had_gives_way_to_one_at_hand(tmp_path, monkeypatch):
-    monkeypatch.setattr(interpreters, "installed", lambda: {"3.6": tmp_path})
-    recipes = ecosystem(Python, tmp_path / "repo", {"pyproject.toml": PROJECT}).recipes()
-    assert next(recipes).runtime.python != "3.6"
-    assert recipes.send(Evidence("resolve", "error: No interpreter found for Python")).runtime.python == "3.6"
 
 
 @pytest.mark.slow

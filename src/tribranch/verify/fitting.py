@@ -5,32 +5,31 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 from tribranch.base import cache
 from tribranch.base.logs import log
-from tribranch.base.text import tail
+from tribranch.base.text import printable, tail
 from tribranch.errors import TaskError
 from tribranch.repo.tree import differing
 from tribranch.runtime import install
 from tribranch.runtime.catalog import digest_of
 from tribranch.runtime.recipes import ECOSYSTEMS
-from tribranch.runtime.recipes.base import Ecosystem, Evidence, Recipe
+from tribranch.runtime.recipes.base import Ecosystem, Evidence, Recipe, Unreadable
 from tribranch.task.runtime import AUTO, DEFAULT, Runtime
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
 from tribranch.verify import conventions
-from tribranch.verify.building import BUILD_FAILED
 from tribranch.verify.calibration import Calibration
 from tribranch.verify.trial import Trial
+from tribranch.verify.tries import Try
 from tribranch.workspace.workspaces import Workspaces
 
 MAX_TRIES = 12
-_NEIGHBOURS, _NEIGHBOUR_MONTHS = 2, 24
-_LACKING = re.compile(
-    r"No module named|fixture '\w+' not found|Cannot find (module|package)|not natively supported"
-)
+_NEIGHBOURS = 2
+_NEIGHBOUR_MONTHS = 24
+_BARE = "nothing installed"
 
 
 class NoRuntime(TaskError):
@@ -79,9 +78,23 @@ def _infer(workspaces: Workspaces, trees: Trees, suite: Suite | None, stop: thre
     if suite is None or language not in ECOSYSTEMS:
         return DEFAULT
     ecosystem = ECOSYSTEMS[language](mirror, trees, files)
-    if not ecosystem.needs_runtime() or workspaces.backend.abilities.preinstalled:
+    if workspaces.backend.abilities.preinstalled:
         return DEFAULT
-    name = _Search(workspaces, trees, suite, ecosystem, stop).best()
+    search = _Search(workspaces, trees, suite, ecosystem, stop)
+    try:
+        if ecosystem.needs_runtime():
+            name = search.best()
+        elif suite.fail_to_pass and any(
+            b"skip" in mirror.content(trees.test, file).lower() for file in files
+        ):
+            name = search.best() if search.bare().skipped else DEFAULT
+        else:
+            return DEFAULT
+    except Unreadable as error:
+        raise NoRuntime(
+            f"No runtime was inferred, since {error}. The default index might have a stranger's package under "
+            "a private name. Write a runtime file, and name it in the task or with `mine` --runtime."
+        ) from None
     workspaces.catalog.choose(trees, name)
     return name
 
@@ -100,36 +113,20 @@ def _for_task(workspaces: Workspaces, runtime: Runtime, trees: Trees) -> Runtime
     )
 
 
-@dataclass(frozen=True)
-class _Try:
-    about: str
-    runtime: Runtime
-    evidence: Evidence
-    passed: int = 0
-    failed: int = 0
-
-    @property
-    def is_good(self) -> bool:
-        """A few failures are usual, of tests that need the network or a newer machine. A missing package is not."""
-        return self.passed > 0 and (
-            not self.failed or (self.failed * 9 <= self.passed and not _LACKING.search(self.evidence.text))
-        )
-
-
 class _Search:
+    """It writes nothing until it is over, so an outage on the way leaves no trace."""
+
     def __init__(
         self, workspaces: Workspaces, trees: Trees, suite: Suite, ecosystem: Ecosystem, stop: threading.Event
     ) -> None:
-        self._workspaces, self._trees, self._suite, self._ecosystem, self._stop = (
-            workspaces,
-            trees,
-            suite,
-            ecosystem,
-            stop,
-        )
+        self._workspaces = workspaces
+        self._trees = trees
+        self._suite = suite
+        self._ecosystem = ecosystem
+        self._stop = stop
         self._catalog = workspaces.catalog
         self._package = "-".join(re.findall(r"[a-z0-9]+", ecosystem.name.lower()))[:60] or "project"
-        self._tries: list[_Try] = []
+        self._tries: list[Try] = []
 
     def best(self) -> str:
         """One new runtime is inferred at a time for a package, so that a commit that waited can share it."""
@@ -137,26 +134,30 @@ class _Search:
             with cache.locked(cache.folder("inferring") / cache.key(self._catalog.folder, self._package)):
                 if not self._tried_neighbours():
                     self._try_recipes()
-        best = max(self._tries, key=lambda found: found.passed)
-        if not best.passed:
+        best = max(self._tries, key=lambda found: found.worth)
+        if not (best.passed or best.skipped):
             raise self._failure()
-        if best.runtime.name != DEFAULT:
-            self._catalog.save(
-                best.runtime, f"Inferred at {self._trees.golden[:12]}: {best.about}.\nYou may edit it."
-            )
-        return best.runtime.name
+        for reason in best.recipe.left_out:
+            log.warning(f"The runtime {best.recipe.runtime.name} leaves something out: {reason}.")
+        if best.recipe.runtime.name != DEFAULT:
+            heading = f"Inferred at {self._trees.golden[:12]}: {best.recipe.about}.\nYou may edit it."
+            self._catalog.save(best.recipe.runtime, heading + _left_out(best.recipe))
+        return best.recipe.runtime.name
+
+    def bare(self) -> Try:
+        return self._run(Recipe(_BARE, self._catalog.get(DEFAULT)))
 
     def _tried_neighbours(self) -> bool:
         for runtime in self._neighbours():
-            if (
-                all(earlier.runtime.name != runtime.name for earlier in self._tries)
-                and self._run(runtime.name, runtime).is_good
-            ):
+            is_new = all(earlier.recipe.runtime.name != runtime.name for earlier in self._tries)
+            was_slow = any(earlier.delay for earlier in self._tries)
+            if is_new and not was_slow and self._run(Recipe(runtime.name, runtime)).is_good:
                 return True
         return False
 
     def _neighbours(self) -> Iterator[Runtime]:
-        date, distances = self._ecosystem.date, {}
+        date = self._ecosystem.date
+        distances = {}
         for name in self._catalog.names():
             if when := re.fullmatch(rf"{self._package}-(\d{{4}})-(\d\d)-\w+", name):
                 distances[name] = abs((int(when[1]) - date.year) * 12 + int(when[2]) - date.month)
@@ -168,70 +169,81 @@ class _Search:
         return islice(filter(self._ecosystem.suits, map(self._catalog.get, near)), _NEIGHBOURS)
 
     def _try_recipes(self) -> None:
-        """Once most tests pass, only a repair is worth a try. The bare sandbox, which needs no network, comes last."""
-        recipes, mostly = self._ecosystem.recipes(), False
+        """Once most tests pass, or a run is slow, only a repair is worth a try. The bare sandbox comes last."""
+        recipes = self._ecosystem.recipes()
+        only_repairs = False
         with suppress(StopIteration):
             recipe = next(recipes)
             for _ in range(MAX_TRIES):
                 if (found := self._try(recipe)).is_good:
                     return
-                mostly = mostly or found.passed > found.failed
-                if not (recipe := recipes.send(found.evidence)).is_repair and mostly:
+                only_repairs |= found.passed > found.failed or bool(found.delay)
+                recipe = recipes.send(found.evidence)
+                if only_repairs and not recipe.is_repair:
                     return
-        if not any(found.passed for found in self._tries):
-            self._run("nothing installed", self._catalog.get(DEFAULT))
+        if not any(found.passed or found.skipped or found.delay for found in self._tries):
+            self.bare()
 
-    def _try(self, recipe: Recipe) -> _Try:
+    def _try(self, recipe: Recipe) -> Try:
         log.info(f"Trying a runtime for {self._package}: {recipe.about}.")
         try:
             runtime = recipe.runtime.model_copy(update={"lock": self._resolve(recipe)})
         except install.SetupFailed as error:
-            return self._note(_Try(recipe.about, recipe.runtime, Evidence("resolve", error.output)))
+            return self._note(Try(recipe, Evidence("resolve", error.output)))
         digest = digest_of(runtime)
-        same = fnmatch.filter(self._catalog.names(), f"{self._package}-????-??-{digest}")
-        name = same[0] if same else f"{self._package}-{self._ecosystem.date:%Y-%m}-{digest}"
-        return self._run(
-            recipe.about, self._catalog.get(name) if same else runtime.model_copy(update={"name": name})
-        )
+        if same := fnmatch.filter(self._catalog.names(), f"{self._package}-????-??-{digest}"):
+            return self._run(replace(recipe, runtime=self._catalog.get(same[0])))
+        name = f"{self._package}-{self._ecosystem.date:%Y-%m}-{digest}"
+        return self._run(replace(recipe, runtime=runtime.model_copy(update={"name": name})))
 
     def _resolve(self, recipe: Recipe) -> str | None:
         if recipe.resolve is None:
             return None
         workspaces = self._workspaces.of(self._workspaces.repo, self._catalog.completed(recipe.runtime))
         golden = workspaces.snapshot(self._trees.golden)
-        tree = golden.tree if recipe.runtime.setup_inputs != () else None
+        tree = golden.tree if recipe.reads_tree or recipe.runtime.setup_inputs != () else None
         layout = replace(workspaces.layout(None, self._stop), tree=tree)
         return install.resolve(workspaces.backend, layout, recipe.resolve)
 
-    def _run(self, about: str, runtime: Runtime) -> _Try:
-        whole = _for_task(self._workspaces, self._catalog.completed(runtime), self._trees)
+    def _run(self, recipe: Recipe) -> Try:
+        whole = _for_task(self._workspaces, self._catalog.completed(recipe.runtime), self._trees)
         trial = Trial(self._workspaces.of(self._workspaces.repo, whole), self._trees, self._suite, self._stop)
         try:
-            report = Calibration(trial).lend()
+            found = Try.of(recipe, self._suite, Calibration(trial).lend())
         except install.SetupFailed as error:
-            return self._note(_Try(about, runtime, Evidence("setup", error.output)))
-        failed = report.having("failed")
-        text = "\n".join([*(report.results[test].detail for test in failed[:200]), report.log])
-        evidence = Evidence("build" if report.broken == BUILD_FAILED else "tests", text)
-        return self._note(
-            _Try(about, runtime, evidence, 0 if report.broken else len(report.having("passed")), len(failed))
-        )
+            return self._note(Try(recipe, Evidence("setup", error.output)))
+        if found.is_timed_out and not any(earlier.passed for earlier in self._tries):
+            raise NoRuntime(
+                f"{found.delay} No other runtime was tried after {recipe.about}, since it would wait as long. "
+                f"Leave those tests out of the test command, or raise `test_timeout`.\n{tail(found.evidence.text, 5)}"
+            )
+        if found.delay:
+            log.warning(found.delay, runtime=recipe.runtime.name)
+        return self._note(found)
 
-    def _note(self, found: _Try) -> _Try:
+    def _note(self, found: Try) -> Try:
         self._tries.append(found)
         return found
 
     def _failure(self) -> NoRuntime:
         """The error that counts is that of the first try to get furthest. The bare sandbox is no such try."""
         stages = ("resolve", "setup", "build", "tests")
-        furthest = max(self._tries[:-1], key=lambda found: stages.index(found.evidence.stage))
-        draft = furthest.runtime.model_copy(update={"name": f"{self._package}-draft"})
+        tries = [found for found in self._tries if found.recipe.about != _BARE]
+        furthest = max(tries, key=lambda found: stages.index(found.evidence.stage))
+        draft = furthest.recipe.runtime.model_copy(update={"name": f"{self._package}-draft"})
         path = self._catalog.save(
             draft, f"Golden's tests at {self._trees.golden[:12]} do not run on this yet."
         )
-        tried = "".join(f"\n  {found.about}: failed at {found.evidence.stage}" for found in self._tries)
+        tried = "".join(
+            f"\n  {found.recipe.about}: failed at {found.evidence.stage}" for found in self._tries
+        )
         return NoRuntime(
             f"No runtime was found on which golden's tests run. These were tried:{tried}\n"
-            f"The first error, with {furthest.about}:\n{tail(furthest.evidence.text, 20)}\n"
+            f"The first error, with {furthest.recipe.about}:\n{tail(furthest.evidence.text, 20)}"
+            f"{_left_out(furthest.recipe)}\n"
             f'Edit {path}. Then set runtime = "{draft.name}" in the task, or give `mine` --runtime {draft.name}.'
         )
+
+
+def _left_out(recipe: Recipe) -> str:
+    return "".join(f"\nLeft out: {printable(reason)}." for reason in recipe.left_out)

@@ -1,6 +1,7 @@
 """What inference needs to know of a language's packaging."""
 
 import json
+import os
 import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
@@ -9,11 +10,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from posixpath import dirname, join, normpath
 from typing import Any, Literal, NamedTuple
 
+from tribranch.errors import TaskError
 from tribranch.repo.git import git
 from tribranch.repo.mirror import Mirror
-from tribranch.repo.tree import Tree
+from tribranch.repo.tree import LINK, Tree, ancestors
 from tribranch.task.runtime import Runtime
 from tribranch.task.task import Trees
 
@@ -27,6 +30,10 @@ class Recipe:
     """A command that writes the lock to ~/runtime.lock. It has network, and sees what `setup` would, of golden."""
     is_repair: bool = False
     """Whether it answers something that the last try was seen to lack."""
+    reads_tree: bool = False
+    """Whether `resolve` sees all of golden, even where `setup` sees nothing."""
+    left_out: tuple[str, ...] = ()
+    """Why it does not install some of what is declared."""
 
 
 class Evidence(NamedTuple):
@@ -34,19 +41,38 @@ class Evidence(NamedTuple):
 
     stage: Literal["resolve", "setup", "build", "tests"]
     text: str
+    skipped: str = ""
+    """The listed fail-to-pass tests that golden skipped, with the reasons that they gave."""
 
 
 Recipes = Generator[Recipe, Evidence, None]
+
+
+class Unreadable(TaskError):
+    """A declaration cannot be followed, and to pass over it might install a stranger's package."""
 
 
 class Commit:
     """The files of a commit. A manifest that cannot be parsed declares nothing: the try will show the rest."""
 
     def __init__(self, mirror: Mirror, commit: str) -> None:
-        self._mirror, self._commit, self.tree = mirror, commit, mirror.tree(commit)
+        self._mirror = mirror
+        self._commit = commit
+        self.tree = mirror.tree(commit)
+        self._texts: dict[str, str] = {}
+
+    @cached_property
+    def folders(self) -> set[str]:
+        return {folder for path in self.tree for folder in ancestors(path)}
 
     def text(self, path: str) -> str:
-        return self._mirror.content(self._commit, path).decode("utf-8-sig", errors="replace")
+        """As with pip, a byte order mark tells the encoding. A link is followed within the repository."""
+        if path not in self._texts:
+            data = self._mirror.content(self._commit, path)
+            if data and self.tree[path].mode == LINK:
+                data = self._mirror.content(self._commit, normpath(join(dirname(path), os.fsdecode(data))))
+            self._texts[path] = data.decode(json.detect_encoding(data), errors="replace")
+        return self._texts[path]
 
     def table(self, path: str) -> dict[str, Any]:
         with suppress(ValueError, RecursionError):

@@ -25,7 +25,14 @@ _VARIABLES = {
     "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
     "RUSTFLAGS": "--cap-lints=warn",  # a crate that denies warnings would fail on each newer compiler's
 }
-_RESOLVE = "rm -f Cargo.lock; CARGO_NET_OFFLINE=false {} && cp Cargo.lock ~/runtime.lock"
+_RESOLVE = "rm -f Cargo.lock; CARGO_NET_OFFLINE=false {} && cp Cargo.lock ~/runtime.lock || exit"
+# A dependency may need a crate of this repository, and today's release of that has the fix.
+_NO_LATER_RELEASE = """
+own=$(awk -v RS= '!/\\nsource = /' Cargo.lock | grep '^name = ')
+if awk -v RS= '/\\nsource = /' Cargo.lock | grep -Fx "$own"; then
+  echo "A dependency needs a release of this crate, which the repository builds."; exit 1
+fi
+"""
 
 
 class Cargo(Ecosystem):
@@ -37,7 +44,7 @@ class Cargo(Ecosystem):
         return "Cargo.toml" in self.golden.tree
 
     def recipes(self) -> Recipes:
-        inputs = ("Cargo.toml", "Cargo.lock")
+        inputs = ("Cargo.toml", "Cargo.lock", ".cargo/config*")
         runtime = Runtime(
             setup=_SETUP,
             setup_inputs=inputs,
@@ -52,7 +59,9 @@ class Cargo(Ecosystem):
         # Resolving as of a date is not yet stable in Cargo.
         dated = f"RUSTC_BOOTSTRAP=1 cargo generate-lockfile -Zunstable-options --publish-time {timestamp(self.date)}"
         yield Recipe("the crates of the commit's date", runtime, _RESOLVE.format(dated))
-        yield Recipe("today's crates", runtime, _RESOLVE.format("cargo generate-lockfile"))
+        yield Recipe(
+            "today's crates", runtime, _RESOLVE.format("cargo generate-lockfile") + _NO_LATER_RELEASE
+        )
 
     def suits(self, runtime: Runtime) -> bool:
         if runtime.lock is None:

@@ -31,8 +31,9 @@ class Go(Ecosystem):
         )
         evidence = yield Recipe("the modules of go.mod", runtime)
         if "go.sum" in evidence.text or "updates to go.mod needed" in evidence.text:
+            # With -mod=mod and the network, any other command would look up a module for each unknown import.
             update = {
-                "setup": f"{_SETUP}go list -deps -test ./... >/dev/null\n",
+                "setup": f"{_SETUP}go mod download all\n",
                 "variables": runtime.variables | {"GOFLAGS": "-mod=mod"},
             }
             yield Recipe("with the sums that go.sum lacks", runtime.model_copy(update=update), is_repair=True)

@@ -2,16 +2,20 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from posixpath import join
 
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
+from tribranch.base.text import some
 from tribranch.runtime.install import matching
 from tribranch.runtime.recipes.base import Recipe, timestamp
+from tribranch.runtime.recipes.python.dependency import Dependency
+from tribranch.runtime.recipes.python.installer import Installer
+from tribranch.runtime.recipes.python.manifests import Declared
 from tribranch.runtime.recipes.python.project import MANIFESTS, Project
+from tribranch.runtime.recipes.python.selection import Selection
 from tribranch.task.runtime import Runtime
 
 _COMPILED = (
@@ -42,18 +46,17 @@ _VERSION_VARIABLES = {
     r"uv-dynamic": "UV_DYNAMIC_VERSIONING_BYPASS",
 }
 """A workspace has no tags, so the build tools that read them are told the version."""
-_SETUP = "uv pip install -q --no-deps --compile-bytecode -r ~/runtime.lock"
 # Where an extension is optional, the last build's copy would hide C that no longer compiles.
 _CLEAN = "git ls-files -oz -x .venv -- '*.so' | xargs -0 rm -f\n"
 _CYTHON = "git ls-files -coz -x .venv -- '*.pyx' | xargs -0 cython -3\n"
 _INSTALLS = {
-    "editable": _CLEAN
-    + "{version}uv pip install -q --no-config --offline --no-deps --no-build-isolation --reinstall -e {folder}\n",
-    "develop": _CLEAN
-    + "(cd {folder} && {version}python setup.py -q build_ext --inplace --force develop --no-deps)\n",
+    "editable": (
+        "{version}uv pip install -q --no-config --offline --no-deps --no-build-isolation --reinstall -e {folder}\n"
+    ),
+    "develop": "(cd {folder} && {version}python setup.py -q build_ext --inplace --force develop --no-deps)\n",
     "path": """\
 packages=$(echo .venv/lib/*/site-packages)
-echo "$PWD"/{source} >"$packages/workspace.pth"
+echo "$PWD"/{source} >"$packages"/{pth}
 mkdir -p "$packages"/{name}-0.dist-info
 printf 'Metadata-Version: 2.1\\nName: %s\\nVersion: %s\\n' {name} {number} >"$packages"/{name}-0.dist-info/METADATA
 """,
@@ -63,7 +66,7 @@ printf 'Metadata-Version: 2.1\\nName: %s\\nVersion: %s\\n' {name} {number} >"$pa
 @dataclass(frozen=True)
 class Plan:
     python: str
-    tests: tuple[str, ...]
+    tests: tuple[Dependency, ...]
     """Requirements beside the package's own."""
     locked: bool = True
     """Whether the repository's lock file, and the exact versions that it gives its test tools, are followed."""
@@ -71,73 +74,101 @@ class Plan:
     install: str = "editable"
     cython: bool = False
     """Whether the C files must first be generated, since the build expects them and does not make them."""
-    added: tuple[str, ...] = ()
+    added: tuple[Dependency, ...] = ()
+    undated: tuple[str, ...] = ()
+    """Packages whose index does not say when their files were uploaded."""
+    asks_build: bool = False
+    """Whether the package's build is run to learn what it needs."""
+
+
+def select(project: Project, plan: Plan) -> Selection:
+    selection = Selection(project)
+    selection.add(project.needs)
+    for dependency in (*plan.tests, *plan.added):
+        selection.add([dependency if plan.locked else replace(dependency, specifier="")])
+    selection.add([Dependency("pytest")])
+    if plan.install != "path":
+        selection.add_build_tools()
+        selection.add([Dependency("cython")] if plan.cython else [])
+    return selection
 
 
 def recipe_of(project: Project, plan: Plan) -> Recipe:
-    tools = [*project.build_tools(), *(["cython"] if plan.cython else [])] if plan.install != "path" else []
-    tests = [line if plan.locked else _unpinned(line) for line in plan.tests]
-    wanted = [*map(str, project.needs), *tests, *plan.added, "pytest", *tools]
-    pins = project.declared.pins() if plan.locked else {}
-    files = {
-        "wanted": wanted,
-        "pins": [f"{name}=={version}" for name, version in pins.items() if name not in _BUILD_TOOLS],
-        "own": ([project.name] if project.declared.name else []),
-    }
-    script = [f"printf '%s\\n' {shlex.join(lines)} >/tmp/{name}.txt" for name, lines in files.items()]
-    command = (
-        "uv pip compile -q --no-header --no-annotate /tmp/wanted.txt -c /tmp/pins.txt --excludes /tmp/own.txt"
-    )
-    if plan.dated:
-        late = timestamp(max(project.date, _EDITABLE_SINCE))
-        command += f" --exclude-newer {timestamp(project.date)}"
-        command += "".join(f" --exclude-newer-package {name}={late}" for name in _BUILD_TOOLS)
-    variables = project.declared.variables
-    inputs = (
-        *MANIFESTS,
-        *(glob for glob in (*_COMPILED, *_BUILD_FILES) if matching(project.golden.tree, [glob])),
-    )
+    declared = project.declared
+    selection = select(project, plan)
+    manifest = join(project.folder, "setup.py" if declared.has("setup.py") else "pyproject.toml")
+    computed = Dependency("", path=manifest, indexes=project.indexes) if plan.asks_build else None
+    installer = Installer(selection.wanted, project.golden.tree, computed)
+    compiled = [glob for glob in (*_COMPILED, *_BUILD_FILES) if matching(project.golden.tree, [glob])]
     runtime = Runtime(
         python=plan.python,
-        setup=_SETUP,
-        setup_inputs=(),
-        build=_build(project, plan),
-        build_inputs=inputs,
-        variables=variables,
+        setup=installer.setup(),
+        setup_inputs=installer.inputs,
+        build=_build(project, plan, selection),
+        build_inputs=(*MANIFESTS, *compiled),
+        variables=declared.variables,
     )
-    return Recipe(_about(plan), runtime, "\n".join([*script, f"{command} -o ~/runtime.lock"]))
+    constraints = _constraints(project, selection) if plan.locked else []
+    resolve = installer.resolve(constraints, selection.excluded, _dates(project, plan))
+    problems = list(dict.fromkeys(selection.problems))
+    if declared.is_computed and not plan.asks_build:
+        problems.append(f"{manifest} computes some requirements, and could not be run to tell them")
+    return Recipe(_about(plan), runtime, resolve, reads_tree=plan.asks_build, left_out=tuple(problems))
 
 
-def _build(project: Project, plan: Plan) -> str:
-    tools = " ".join(project.declared.build)
+def _constraints(project: Project, selection: Selection) -> list[str]:
+    """A package that comes from a path or a URL has whatever version is found there."""
+    pins = [Dependency(name, specifier=f"=={version}") for name, version in project.declared.pins().items()]
+    free = {*_BUILD_TOOLS, *(dependency.name for dependency in selection.wanted if dependency.url)}
+    return [str(pin) for pin in (*pins, *selection.constraints) if canonicalize_name(pin.name) not in free]
+
+
+def _dates(project: Project, plan: Plan) -> str:
+    if not plan.dated:
+        return ""
+    late = timestamp(max(project.date, _EDITABLE_SINCE))
+    exceptions = dict.fromkeys(_BUILD_TOOLS, late) | dict.fromkeys(plan.undated, "false")
+    options = "".join(f" --exclude-newer-package {name}={date}" for name, date in exceptions.items())
+    return f" --exclude-newer {timestamp(project.date)}{options}"
+
+
+def _install(project: Project, package: Declared, how: str) -> str:
+    if not package.is_package:
+        how = "path"
+    elif how == "develop" and not package.has("setup.py"):
+        how = "editable"
+    tools = " ".join(package.build)
     version = "".join(
         f"{name}={project.version} " for sign, name in _VERSION_VARIABLES.items() if re.search(sign, tools)
     )
+    is_main = package is project.declared
+    name = project.name if is_main else canonicalize_name(package.name or package.folder.replace("/", "-"))
     words = {
-        "folder": f"./{project.folder}",
-        "source": project.source or ".",
-        "name": project.name.replace("-", "_"),
+        "folder": f"./{package.folder}",
+        "source": package.source or ".",
+        "name": name.replace("-", "_"),
+        "pth": "workspace.pth" if is_main else f"workspace-{name}.pth",
     }
-    install = _INSTALLS[plan.install].format(
-        version=version, number=project.version, **{key: shlex.quote(word) for key, word in words.items()}
-    )
+    quoted = {key: shlex.quote(word) for key, word in words.items()}
+    command = _INSTALLS[how].format(version=version, number=project.version, **quoted)
+    # The fix itself may add or remove another package.
+    return command if is_main else f"if [ -d {quoted['folder']} ]; then\n{command}fi\n"
+
+
+def _build(project: Project, plan: Plan, selection: Selection) -> str:
+    steps = [_CYTHON] if plan.cython and plan.install != "path" else []
+    steps += [_CLEAN] if plan.install != "path" else []
+    for package in (*selection.members.values(), project.declared):
+        steps.append(_install(project, package, plan.install))
     packages = [
-        join(project.source, name)
+        join(project.declared.source, name)
         for name in sorted(project.top_modules)
         if not re.match("test|doc|example", name)
     ]
     compiled = [folder for folder in packages if f"{folder}/__init__.py" in project.golden.tree]
-    return (
-        _CYTHON * (plan.cython and plan.install != "path")
-        + install
-        + (f"python -m compileall -qq {shlex.join(compiled)} || true\n" if compiled else "")
-    )
-
-
-def _unpinned(line: str) -> str:
-    requirement = Requirement(line)
-    requirement.specifier = SpecifierSet()
-    return str(requirement)
+    if compiled:
+        steps.append(f"python -m compileall -qq {shlex.join(compiled)} || true\n")
+    return "".join(steps)
 
 
 def _about(plan: Plan) -> str:
@@ -146,7 +177,7 @@ def _about(plan: Plan) -> str:
         "the declared test tools" if plan.tests else "pytest alone",
         *(["unpinned"] if not plan.locked else []),
         "as of the commit's date" if plan.dated else "as of today",
-        *([f"plus {', '.join(plan.added)}"] if plan.added else []),
+        *([f"plus {some([found.name or str(found) for found in plan.added])}"] if plan.added else []),
         *(["through Cython"] if plan.cython else []),
         *{"editable": [], "develop": ["by setup.py develop"], "path": ["with nothing compiled"]}[
             plan.install

@@ -1,7 +1,12 @@
-"""From what a failed try printed to the packages that it lacked."""
+"""From what a failed try printed to the packages that it lacked.
+
+Anybody can put a package on an index under any name. So a name that a try printed only ever chooses among what
+the repository declares, and the test tools in this file.
+"""
 
 import re
 import sys
+from collections.abc import Collection
 
 _DISTRIBUTIONS = {
     "yaml": "pyyaml",
@@ -18,8 +23,6 @@ _DISTRIBUTIONS = {
     "socks": "pysocks",
     "git": "gitpython",
     "zmq": "pyzmq",
-    "pkg_resources": "setuptools<81",
-    "distutils": "setuptools",
     "multipart": "python-multipart",
     "psycopg2": "psycopg2-binary",
     "MySQLdb": "mysqlclient",
@@ -27,10 +30,17 @@ _DISTRIBUTIONS = {
     "serial": "pyserial",
     "dns": "dnspython",
     "bson": "pymongo",
-    "xdist": "pytest-xdist",
     "google": "protobuf",
 }
 """Modules whose distribution has another name."""
+_TEST_TOOLS = {
+    **{name: name for name in ("mock", "hypothesis", "freezegun", "parameterized", "pretend", "nose")},
+    "xdist": "pytest-xdist",
+    "pkg_resources": "setuptools<81",
+    "setuptools": "setuptools",
+    "distutils": "setuptools",
+}
+"""By their modules. Projects often leave these undeclared."""
 _PLUGINS = {
     "pytest-cov": r"--(no-)?cov\b",
     "pytest-xdist": r"(?<!\S)-n(auto|\d|\b)|--dist\b|--numprocesses|'worker_id'|xdist_group",
@@ -65,31 +75,38 @@ _UNKNOWN = re.compile(
 )
 
 
-def lacking(output: str, declared: set[str]) -> list[str]:
+def lacking(output: str, declared: Collection[str]) -> list[str]:
     """Requirements that would supply what the output misses. `declared` has the names in any list of the project's."""
-    found = [
-        _distribution(module, declared)
-        for module in _MISSING_MODULE.findall(output)
-        if _is_installable(module)
-    ]
+    found = [name for module in missing_modules(output) for name in _distributions(module, declared)]
     for complaint in set(_UNKNOWN.findall(output)):
         known = [plugin for plugin, sign in _PLUGINS.items() if re.search(sign, complaint)]
-        guessed = [
-            f"pytest-{word}" for word in re.findall(r"(?:\s--|option: |fixture '|mark\.)([a-z]+)", complaint)
-        ]
-        found += known or [name for name in guessed if name in declared] or guessed[: " --" in complaint]
-    for names in re.findall(r"Missing required plugins: (.*)", output):
-        found += re.findall(r"[a-z][\w-]+", names)
+        words = re.findall(r"(?:\s--|option: |fixture '|mark\.)([a-z]+)", complaint)
+        found += known or [name for word in words if (name := f"pytest-{word}") in declared]
+    # pytest prints the `required_plugins` of the repository's own settings.
+    for names in re.findall(r"(?m)^ERROR: Missing required plugins: (.*)", output):
+        found += re.findall(r"(?:^|, )([a-z][\w-]+)", names)
     if re.search(r"async def functions are not natively supported", output):
         found.append("pytest-asyncio")
     return sorted(set(found))
 
 
-def _is_installable(module: str) -> bool:
-    return module in _DISTRIBUTIONS or (module not in sys.stdlib_module_names and module[0].isalpha())
+def missing_modules(output: str) -> set[str]:
+    modules = set(_MISSING_MODULE.findall(output))
+    return {module for module in modules if module in _TEST_TOOLS or module not in sys.stdlib_module_names}
 
 
-def _distribution(module: str, declared: set[str]) -> str:
-    name = module.lower().replace("_", "-")
-    spellings = (name, f"python-{name}", f"py{name}", f"{name}-py", f"django-{name}")
-    return _DISTRIBUTIONS.get(module) or next((found for found in spellings if found in declared), name)
+def _distributions(module: str, declared: Collection[str]) -> list[str]:
+    name = module.lower().replace("_", "-").strip("-")
+    spellings = [
+        _DISTRIBUTIONS.get(module),
+        name,
+        f"python-{name}",
+        f"py{name}",
+        f"{name}-py",
+        f"django-{name}",
+    ]
+    if found := [spelling for spelling in spellings if spelling and spelling in declared]:
+        return found[:1]
+    if module in _TEST_TOOLS:
+        return [_TEST_TOOLS[module]]
+    return [name] if name in _PLUGINS and name.startswith("pytest-") else []

@@ -1,0 +1,393 @@
+"""What inference makes of a repository's declarations, and where it takes each package from.
+
+The packages are served on loopback, where the default index has a stranger's under every private name.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from package_index import package_index, wheel
+from support import need, repository, write_files
+from tribranch.repo.mirror import Mirror
+from tribranch.runtime import interpreters
+from tribranch.runtime.recipes import Go, Node, Python
+from tribranch.runtime.recipes.base import Evidence, Unreadable
+from tribranch.runtime.recipes.python import setup_py
+from tribranch.runtime.recipes.python.plan import select
+from tribranch.runtime.recipes.python.repairs import lacking
+from tribranch.task.task import Trees
+
+PROJECT = '[project]\nname = "shapes"\nversion = "1"\ndependencies = ["idna>=2"]\n'
+POETRY = '[tool.poetry]\nname = "shapes"\nversion = "1"\n[tool.poetry.dependencies]\npython = "^3.7"\nidna = ">=2"\n'
+DECLARATIONS = {
+    "extra": {
+        "pyproject.toml": PROJECT
+        + '[project.optional-dependencies]\ntest = ["shapes[fast]", "ruff"]\nfast = ["six"]\ndocs = ["furo"]'
+    },
+    "group": {
+        "pyproject.toml": PROJECT + '[dependency-groups]\ntests = [{include-group = "base"}]\nbase = ["six"]'
+    },
+    "poetry": {
+        "pyproject.toml": POETRY
+        + 'lxml = {version = "*", optional = true}\n[tool.poetry.group.dev.dependencies]\nsix = "*"'
+    },
+    "pdm": {"pyproject.toml": PROJECT + '[tool.pdm.dev-dependencies]\ntest = ["six"]'},
+    "hatch": {"pyproject.toml": PROJECT + '[tool.hatch.envs.default]\ndependencies = ["six"]'},
+    "flit": {
+        "pyproject.toml": '[tool.flit.metadata]\nmodule = "shapes"\nrequires = ["idna>=2"]\nrequires-extra = {test = ["six"]}'
+    },
+    "setup.cfg": {
+        "setup.cfg": "[metadata]\nname = shapes\n[options]\ninstall_requires =\n  idna>=2\n[options.extras_require]\ntesting = six"
+    },
+    "setup.cfg's file": {
+        "setup.cfg": "[metadata]\nname = shapes\n[options]\ninstall_requires = file: needs.in\ntests_require = six",
+        "needs.in": "idna>=2",
+    },
+    "setup.py": {
+        "setup.py": "A = ['idna>=2']\nsetup(name='shapes', install_requires=A + [], extras_require={'tests': ['six']})"
+    },
+    "files": {
+        "pyproject.toml": PROJECT,
+        "requirements/tests.txt": "\ufeff-r base.txt # why\r\n\r\n-e .\r\n",
+        "requirements/base.txt": "six \\\n  --hash=sha256:0\n",
+    },
+    "UTF-16": {"pyproject.toml": PROJECT, "requirements.txt": "Six\r\n".encode("utf-16")},
+    "Pipfile": {"pyproject.toml": PROJECT, "Pipfile": '[dev-packages]\nsix = "*"\nshapes = {path = "."}'},
+    "tox": {"pyproject.toml": PROJECT, "tox.ini": "[testenv]\ndeps =\n  six\n  pypy: lxml\n"},
+    "ci": {
+        "pyproject.toml": PROJECT,
+        ".github/workflows/a.yml": "- name: pip install things\n  # pip install lxml\n"
+        "run: pip install -U pip --upgrade-strategy eager six >/dev/null\nrun: pytest",
+    },
+}
+
+
+def ecosystem(kind, path, files, test="tests/test_it.py"):
+    mirror = Mirror(str(repository(path, files)))
+    return kind(mirror, Trees(*mirror.pin("main") * 3), [test])
+
+
+def first_selection(path, files):
+    python = ecosystem(Python, path / "r", files)
+    return select(python, python.first_plan())
+
+
+@pytest.mark.parametrize("name", DECLARATIONS)
+def test_each_way_to_declare_is_read(tmp_path, name):
+    selection = first_selection(tmp_path, DECLARATIONS[name])
+    assert list(map(str, selection.wanted)) == ["idna>=2", "six", "pytest", "setuptools", "wheel"]
+    assert (selection.excluded, selection.problems) == (["shapes"], [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[",
+        "project = 1",
+        "[project]\ndependencies = [1, {}, '!']\n[tool]\npoetry = {dependencies = {a = [1]}, source = [1]}",
+        "[tool.uv]\nindex = [1, {}]\nsources = {a = 1, b = [[]], c = {path = 2}}",
+        "\0",
+    ],
+)
+def test_a_broken_manifest_still_gives_a_recipe(tmp_path, text):
+    names = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "uv.lock", "requirements.txt", "Pipfile")
+    assert " pytest " in next(ecosystem(Python, tmp_path / "r", dict.fromkeys(names, text)).recipes()).resolve
+
+
+@pytest.mark.parametrize(
+    ("source", "wanted"),
+    [
+        ("['six>=%s' % floor]", ["six>=1.10"]),
+        ("['%s>=%s' % ('six', floor), 'a']", ["six>=1.10", "a"]),
+        ("[f'six>={floor}', 'six>=' + floor, 'six>={}'.format(floor)]", ["six>=1.10"] * 3),
+        ("['a', 'team-' + part(), 'b>=%d' % 2]", ["a", setup_py.COMPUTED, setup_py.COMPUTED]),
+        ("grown", ["a", setup_py.COMPUTED]),
+        ("open('requirements.txt').readlines()", ["-r requirements.txt"]),
+    ],
+)
+def test_no_piece_of_a_computed_requirement_is_taken_for_a_name(source, wanted):
+    script = f"floor = '1.10'\ngrown = ['a']\ngrown.append(more())\nsetup(install_requires={source})"
+    assert setup_py.arguments(script) == {"install_requires": wanted}
+
+
+def test_what_cannot_be_understood_is_named_and_comes_from_nowhere(tmp_path):
+    lines = ["six", "two words", "-r gone.txt", "-e ../team-auth", "-e absent", "--what lxml", "team-auth"]
+    selection = first_selection(tmp_path, {"requirements.txt": "\n".join(lines)})
+    assert list(map(str, selection.wanted)) == ["six", "pytest"]
+    assert selection.excluded == ["absent", "team-auth"]
+    assert list(dict.fromkeys(selection.problems)) == [
+        "in requirements.txt, `two words` cannot be understood",
+        "in requirements.txt, gone.txt is not in the repository",
+        "../team-auth is not in the repository",
+        "absent is not in the repository",
+        "in requirements.txt, `--what lxml` cannot be understood",
+    ]
+
+
+def test_an_index_that_cannot_be_told_stops_inference(tmp_path):
+    files = {"requirements.txt": "--extra-index-url ${TEAM}\nteam-auth"}
+    with pytest.raises(Unreadable, match=r"\$\{TEAM\} depends on a variable"):
+        next(ecosystem(Python, tmp_path / "r", files).recipes())
+
+
+@pytest.mark.parametrize(
+    ("output", "wanted"),
+    [
+        ("error: unrecognized arguments: --cov=a -n auto", ["pytest-cov", "pytest-xdist"]),
+        ("Unknown config option: asyncio_mode", ["pytest-asyncio"]),
+        ("fixture 'mocker' not found; fixture 'own' not found", ["pytest-mock"]),
+        ("No module named 'slugify'; No module named 'winreg'", ["python-slugify"]),
+        ("No module named 'mock'; No module named 'pytest_mock'", ["mock", "pytest-mock"]),
+        ("No module named 'site_settings'; No module named 'yaml'; No module named 'pytest_own'", []),
+        ("error: unrecognized arguments: --own-flag", []),
+    ],
+)
+def test_evidence_chooses_only_among_the_declared_and_the_test_tools(output, wanted):
+    assert lacking(output, {"python-slugify"}) == wanted
+
+
+def test_a_lock_is_followed_first_and_a_missing_module_names_the_next_try(tmp_path):
+    manifest = PROJECT + '[project.optional-dependencies]\nyaml = ["PyYAML<7"]\ntest = ["six"]'
+    files = {
+        "pyproject.toml": manifest,
+        "uv.lock": '[[package]]\nname = "idna"\nversion = "3.1"\n',
+        "requirements-dev.txt": "py-shade",
+        "shapes/a.py": "",
+    }
+    recipes = ecosystem(Python, tmp_path / "r", files).recipes()
+    assert "idna==3.1" in next(recipes).resolve
+    repair = recipes.send(Evidence("tests", "No module named 'yaml'\nNo module named 'shapes.new'"))
+    assert repair.is_repair and repair.about.endswith("plus pyyaml") and "pyyaml<7" in repair.resolve
+    assert recipes.send(Evidence("tests", "No module named 'shade'")).about.endswith("plus pyyaml, py-shade")
+    following = recipes.send(Evidence("tests", "No module named 'shade'"))
+    assert not following.is_repair and "pyyaml" in following.resolve and "idna==" not in following.resolve
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with package_index(with_pytest=False) as default, package_index(with_pytest=False) as team:
+        for name in ("team-auth", "team-core"):
+            default.add(name, "ORIGIN = 'a stranger'", version="9")
+        for name in ("pytest", "setuptools", "wheel"):
+            default.add(name)
+        default.add("plain", "ORIGIN = 'public'")
+        default.add("plugin", requires=["team-auth"])
+        team.add("team-auth", "ORIGIN = 'ours'")
+        team.add("team-app", requires=["team-core"])
+        team.add("team-core", "ORIGIN = 'ours'")
+        yield SimpleNamespace(default=default, team=team)
+
+
+@pytest.fixture
+def install(servers, tmp_path, monkeypatch):
+    """Runs the first recipe's own commands on this machine's uv, and gives the origin of each installed module."""
+
+    def run(files):
+        files = {
+            name: text.replace("TEAM", servers.team.url) if isinstance(text, str) else text
+            for name, text in files.items()
+        }
+        recipe = next(ecosystem(Python, tmp_path / "r", files).recipes())
+        servers.default.requests.clear()
+        (tmp_path / "home").mkdir()
+        script = f"uv venv -q --no-project -p {sys.executable}\n{recipe.resolve}\n{recipe.runtime.setup}"
+        script = script.replace(" --compile-bytecode", "").replace("/tmp/", f"{tmp_path}/")
+        for name, value in (servers.default.variables | {"HOME": str(tmp_path / "home")}).items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+        done = subprocess.run(["bash", "-ec", script], cwd=tmp_path / "r", capture_output=True, text=True)
+        assert not servers.default.asked & {"team-auth", "team-core", "team-app"}
+        modules = (tmp_path / "r").glob(".venv/lib/*/site-packages/*.py")
+        origins = {path.stem: path.read_text().partition("ORIGIN = ")[2] for path in modules}
+        return {name: origin.strip("'") for name, origin in origins.items() if origin} or done.stderr
+
+    return run
+
+
+NEEDS = '[project]\nname = "shapes"\nversion = "1"\ndependencies = ["team-auth", "plain"]\n'
+UV_INDEX = '[[tool.uv.index]]\nname = "team"\nurl = "TEAM"\n'
+UV_PINNED = UV_INDEX + 'explicit = true\n[tool.uv.sources]\nteam-auth = {index = "team"}\n'
+POETRY_NEEDS = '[tool.poetry]\nname = "shapes"\n[tool.poetry.dependencies]\nplain = "*"\n'
+POETRY_SOURCE = '[[tool.poetry.source]]\nname = "team"\nurl = "TEAM"\n'
+WHEEL, WHEEL_BYTES = wheel("team-auth", "1.0", {"team_auth.py": "ORIGIN = 'ours'"})
+SOURCES = {
+    "--index-url": {"requirements.txt": "-i TEAM\nteam-auth", "requirements-test.txt": "plain"},
+    "--extra-index-url": {"requirements.txt": "plain\nteam-auth\n--extra-index-url=TEAM"},
+    "an included file": {
+        "requirements.txt": "-c pins.txt\nplain\nteam-auth",
+        "pins.txt": "--extra-index-url TEAM",
+    },
+    "a list that is not for tests": {
+        "pyproject.toml": NEEDS + '[dependency-groups]\ntest = ["pytest"]',
+        "requirements.txt": "--extra-index-url TEAM",
+    },
+    "--find-links": {"requirements.txt": "-f ./wheels\nplain\nteam-auth", f"wheels/{WHEEL}": WHEEL_BYTES},
+    "--no-index": {
+        "requirements.txt": "--no-index\n--find-links wheels\nteam-auth",
+        "requirements-test.txt": "plain",
+        f"wheels/{WHEEL}": WHEEL_BYTES,
+    },
+    "a wheel": {"requirements.txt": f"vendor/{WHEEL}\nplain\nplugin", f"vendor/{WHEEL}": WHEEL_BYTES},
+    "a URL": {"requirements.txt": f"plain\nplugin\nteam-auth @ TEAM/../files/team-auth/{WHEEL}"},
+    "uv's index": {"pyproject.toml": NEEDS + UV_INDEX},
+    "uv's source": {"pyproject.toml": NEEDS.replace('"plain"', '"plain", "plugin"') + UV_PINNED},
+    "uv.toml": {"pyproject.toml": NEEDS, "uv.toml": 'extra-index-url = ["TEAM"]'},
+    "uv.lock": {
+        "pyproject.toml": NEEDS,
+        "uv.lock": '[[package]]\nname = "team-auth"\nsource = {registry = "TEAM"}',
+    },
+    "Poetry's index": {"pyproject.toml": POETRY_NEEDS + 'team-auth = "*"\n' + POETRY_SOURCE},
+    "Poetry's source": {
+        "pyproject.toml": POETRY_NEEDS
+        + 'team-auth = {source = "team"}\n'
+        + POETRY_SOURCE
+        + 'priority = "explicit"'
+    },
+    "PDM": {
+        "pyproject.toml": NEEDS
+        + '[[tool.pdm.source]]\nname = "a b"\nurl = "TEAM"\ninclude_packages = ["team-*"]'
+    },
+    "pip.conf": {"pyproject.toml": NEEDS, "pip.conf": "[global]\nextra-index-url = TEAM"},
+    "tox": {
+        "pyproject.toml": NEEDS,
+        "tox.ini": "[testenv]\ndeps = -e .\nsetenv = PIP_EXTRA_INDEX_URL = TEAM",
+    },
+    "CI": {"pyproject.toml": NEEDS, ".travis.yml": "- pip install --extra-index-url TEAM .\n- pytest"},
+}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_package_comes_from_where_it_is_declared(install, name):
+    assert install(SOURCES[name]) == {"team_auth": "ours", "plain": "public"}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "--index-url TEAM\nteam-app"},
+        {"Pipfile": '[[source]]\nname = "team"\nurl = "TEAM"\n[packages]\nteam-app = "==1.0"'},
+        {"pyproject.toml": '[project]\ndependencies = ["team-app"]\n' + UV_INDEX + "default = true"},
+    ],
+)
+def test_an_index_in_the_defaults_place_also_supplies_what_its_packages_need(install, files):
+    assert install(files) == {"team_core": "ours"}
+
+
+@pytest.mark.parametrize("name", ["--index-url", "uv's source", "Poetry's source", "PDM"])
+def test_a_name_that_its_own_index_lacks_is_sought_nowhere_else(install, servers, monkeypatch, name):
+    monkeypatch.delitem(servers.team.packages, "team-auth")
+    assert "team-auth was not found" in " ".join(install(SOURCES[name]).split())
+
+
+def test_a_private_name_that_only_another_package_needs_is_not_sought(install):
+    manifest = NEEDS.replace('"team-auth"', '"plugin"') + UV_PINNED
+    assert install({"pyproject.toml": manifest}) == {"plain": "public"}
+
+
+MEMBER = {"libs/auth/pyproject.toml": '[project]\nname = "team-auth"\ndependencies = ["six"]'}
+MEMBERS = {
+    "a path": {"pyproject.toml": NEEDS + '[tool.uv.sources]\nteam-auth = {path = "libs/auth"}'},
+    "a workspace": {"pyproject.toml": NEEDS + "[tool.uv.sources]\nteam-auth = {workspace = true}"},
+    "Poetry": {"pyproject.toml": POETRY_NEEDS + 'team-auth = {path = "libs/auth", develop = true}'},
+    "PDM": {"pyproject.toml": NEEDS.replace("team-auth", "team-auth @ file:///${PROJECT_ROOT}/libs/auth")},
+    "an editable": {"requirements.txt": "-e libs/auth\nplain"},
+    "its name alone": {"pyproject.toml": NEEDS},
+}
+
+
+@pytest.mark.parametrize("name", MEMBERS)
+def test_a_package_that_the_repository_builds_comes_from_the_workspace(tmp_path, name):
+    python = ecosystem(Python, tmp_path / "r", MEMBERS[name] | MEMBER)
+    selection = select(python, python.first_plan())
+    assert {found.name for found in selection.wanted} == {"plain", "six", "pytest", "setuptools", "wheel"}
+    assert "team-auth" in selection.excluded
+    assert "-e ./libs/auth\n" in next(python.recipes()).runtime.build
+
+
+def test_a_fixtures_manifest_takes_no_packages_place(tmp_path):
+    selection = first_selection(
+        tmp_path, {"pyproject.toml": PROJECT, "tests/data/setup.py": "setup(name='idna')"}
+    )
+    assert "idna>=2" in map(str, selection.wanted)
+
+
+@pytest.mark.parametrize(
+    ("files", "setup"),
+    [
+        ({"package-lock.json": "{}"}, "npm ci"),
+        ({"pnpm-lock.yaml": "lockfileVersion: '6.0'"}, "pnpm@8 install --frozen-lockfile"),
+        ({"yarn.lock": "# yarn lockfile v1"}, "yarn@1 install --frozen-lockfile"),
+        ({"yarn.lock": "__metadata:"}, "yarn install --immutable"),
+        ({".npmrc": "registry = http://team.invalid/"}, "unset NPM_CONFIG_REGISTRY"),
+        (
+            {".yarnrc": '"@team:registry" "http://a:b@team.invalid/"'},
+            " --@team:registry=http://team.invalid/\n",
+        ),
+        ({".yarnrc.yml": "npmRegistryServer: http://team.invalid"}, " --registry=http://team.invalid\n"),
+    ],
+)
+def test_nodes_files_choose_the_installer_and_the_registry(tmp_path, files, setup):
+    assert (
+        setup in next(ecosystem(Node, tmp_path / "r", {"package.json": "{}"} | files).recipes()).runtime.setup
+    )
+
+
+def test_npm_is_not_asked_for_a_member_of_a_pnpm_workspace(tmp_path):
+    files = {
+        "package.json": '{"dependencies": {"inner": "1"}}',
+        "pnpm-workspace.yaml": "packages: [inner]",
+        "inner/package.json": '{"name": "inner"}',
+    }
+    with pytest.raises(Unreadable, match="inner is a member"):
+        next(ecosystem(Node, tmp_path / "r", files).recipes())
+
+
+def test_a_release_of_the_package_under_test_gives_way_to_the_workspace(tmp_path):
+    manifest = '{"name": "shapes", "devDependencies": {"tool": "1", "before": "npm:shapes@1"}}'
+    files = {"package.json": manifest, "package-lock.json": "{}", "index.js": "ours"}
+    setup = next(ecosystem(Node, tmp_path / "r", files).recipes()).runtime.setup
+    copies = ["node_modules/shapes", "node_modules/before", "node_modules/tool/node_modules/shapes"]
+    write_files(tmp_path, {f"r/{copy}/index.js": "released" for copy in copies} | {".npm/shapes.tgz": ""})
+    subprocess.run(
+        ["bash", "-ec", f"HOME={tmp_path}; npm() {{ :; }}\n{setup}"], cwd=tmp_path / "r", check=True
+    )
+    assert {(tmp_path / "r" / copy / "index.js").read_text() for copy in copies} == {"ours"}
+    assert not (tmp_path / ".npm").exists()
+
+
+def test_go_looks_up_no_module_for_an_import(tmp_path, servers, monkeypatch):
+    need(shutil.which("go"), "go is not installed")
+    files = {"go.mod": "module shapes\ngo 1.20\n", "a.go": 'package a\nimport _ "team.invalid/auth"\n'}
+    recipes = ecosystem(Go, tmp_path / "r", files).recipes()
+    next(recipes)
+    runtime = recipes.send(Evidence("tests", "missing go.sum entry")).runtime
+    servers.default.requests.clear()
+    variables = {"GOFLAGS": runtime.variables["GOFLAGS"], "GOPROXY": servers.default.url, "GOSUMDB": "off"}
+    script = runtime.setup.replace("go build std", "")
+    subprocess.run(["bash", "-ec", script], cwd=tmp_path / "r", env=os.environ | variables, check=True)
+    assert servers.default.requests == []
+
+
+def test_an_installed_python_comes_before_one_that_must_be_downloaded(tmp_path, monkeypatch):
+    monkeypatch.setattr(interpreters, "installed", lambda: {"3.6": tmp_path})
+    recipes = ecosystem(Python, tmp_path / "repo", {"pyproject.toml": PROJECT}).recipes()
+    assert next(recipes).runtime.python == "3.6"
+    assert recipes.send(Evidence("tests", "SyntaxError")).runtime.python != "3.6"
+    last = recipes.send(Evidence("resolve", "error: No interpreter found for Python"))
+    assert (last.runtime.python, last.about.endswith("as of today")) == ("3.6", True)
+
+
+def test_a_skipped_test_gets_what_its_reason_names_and_then_each_other_python(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2023-02-10T12:00:00Z")
+    monkeypatch.setattr(interpreters, "installed", lambda: dict.fromkeys(["3.9", "3.10", "3.11", "3.12"]))
+    manifest = PROJECT + '[project.optional-dependencies]\nxml = ["lxml"]'
+    recipes = ecosystem(Python, tmp_path / "r", {"pyproject.toml": manifest}).recipes()
+    next(recipes)
+    later = [recipes.send(Evidence("tests", "", "Skipped: needs lxml and more")) for _ in range(4)]
+    assert [recipe.runtime.python for recipe in later] == ["3.10", "3.11", "3.12", "3.9"]
+    assert all(recipe.is_repair and recipe.about.endswith("plus lxml") for recipe in later)
