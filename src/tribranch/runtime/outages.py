@@ -10,7 +10,7 @@ from tribranch.errors import SandboxError
 from tribranch.sandbox.base import Quotas
 from tribranch.sandbox.strain import FULL_DISK, KILLED, KILLED_CHILD
 
-_STATUS = r"(\bE|HTTP (?:Error )?|, got |returned error: |Response Code: |ERR_PNPM_FETCH_)"
+_STATUS = r"(code E|HTTP (?:Error )?|, got |returned error: |Response Code: |ERR_PNPM_FETCH_)"
 _REFUSED = re.compile(
     rf"{_STATUS}40[137]\b|\b40[137] (Unauthorized|Forbidden|Proxy)|terminal prompts disabled|Authentication failed"
     r"|Invalid authentication|no token found|Permission denied \(publickey|Host key verification failed"
