@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tribranch import Suite, UsageError
 from tribranch.formats import swebench
 from tribranch.formats.anvil import Dataset
+from tribranch.formats.swebench_tests import Base, RowTests
 from tribranch.project.task_files import TaskFile
 from tribranch.project.taskset import read_taskset
 from tribranch.server import hud6
@@ -68,11 +69,21 @@ REPORTS = {
     "junit": b'<?xml version="1.0"?><testsuite><testcase classname="c" name="n"><failure message="m">t</failure></testcase></testsuite>',
     "script": b'{"tests": [{"name": "a", "status": "PASSED"}]}',
 }
+
+
+def read_rows(path):
+    rows = swebench.read_rows(path)
+    for row in rows:
+        suite = RowTests(row, "a", Base({}, lambda paths: {})).suite(None)
+        swebench.to_task_files(row, "a", suite | {"baseline": "b"}, swebench.diffs(row))
+    return rows
+
+
 FILES = {
     "taskset.json": (b'[{"scenario": "c:a", "args": {"n": 1}, "slug": "s"}, {"id": "b"}]', read_taskset),
     "rows.json": (
         json.dumps(ROW).encode(),
-        lambda path: [swebench.to_task_files(row, "a", None, None) for row in swebench.read_rows(path)],
+        read_rows,
     ),
     "predictions.json": (
         b'{"a": {"model_patch": "p", "model_name_or_path": "m"}}',

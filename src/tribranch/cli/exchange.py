@@ -88,7 +88,7 @@ def import_(
     test_command: str | None = None,
     no_images: bool = False,
 ) -> int:
-    """Make task files from SWE-bench or SWE-bench Pro rows, in this project's tasks/.
+    """Make task files from the rows of SWE-bench, SWE-bench Pro or SWE-smith, in this project's tasks/.
 
     Parameters
     ----------
@@ -109,10 +109,15 @@ def import_(
     from tribranch.project.loader import load
 
     env = load(Path())
-    written, skipped = import_rows(
-        env, file, env.repositories.unless_own(repo), ids, test_command, images=not no_images
-    )
-    for reason, names in skipped.items():
+    done = import_rows(env, file, env.repositories.unless_own(repo), ids, test_command, images=not no_images)
+    for reason, names in done.skipped.items():
         say(f"Skipped, since {reason}: {some(names)}")
-    say(f"Tasks written to tasks/: {written}." + (" Check them with: imagectl -v" if written else ""))
-    return int(not written and set(skipped) != {"the task exists"})
+    for name, entries in done.debris.items():
+        say(
+            f"Left out of {name}'s pass-to-pass list, since no test is called that: {some([*map(repr, entries)])}"
+        )
+    say(
+        f"Tasks written to tasks/: {done.written}."
+        + (" Check them with: imagectl -v" if done.written else "")
+    )
+    return int(not done.written and set(done.skipped) != {"the task exists"})

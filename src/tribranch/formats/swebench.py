@@ -8,22 +8,23 @@ from pydantic import ValidationError
 
 from tribranch.base.text import read_json_rows
 from tribranch.errors import UsageError, explain
-from tribranch.formats.swebench_tests import suite_of
+from tribranch.formats import swesmith
 from tribranch.formats.tables import key_of, read_csv
 from tribranch.project.task_files import TaskFile
-from tribranch.repo.tree import Tree
+from tribranch.repo.rough_patches import without_binary_stubs
 from tribranch.task.runtime import Runtime
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
-    needed = ("instance_id", "base_commit", "patch", "problem_statement", "fail_to_pass", "pass_to_pass")
+    needed = ("instance_id", "patch", "problem_statement")
     if path.suffix.lower() == ".parquet":
         raise UsageError(f"{path} is Parquet. Save it as JSON Lines first.")
     found = read_csv(path, needed) if path.suffix.lower() in (".csv", ".tsv") else read_json_rows(path)
     rows = [{key_of(key): value for key, value in row.items()} for row in found]
     for number, row in enumerate(rows, 1):
-        for key in needed:
-            if not isinstance(row.get(key), str | list if key.endswith("_to_pass") else str):
+        is_smiths = swesmith.is_row(row)
+        for key in ("instance_id", "patch") if is_smiths else (*needed, "base_commit"):
+            if not isinstance(row.get(key), str):
                 raise UsageError(f"Row {number} of {path} has no {key}.")
     return rows
 
@@ -35,45 +36,40 @@ def runtime_of(row: dict[str, Any], name: str) -> Runtime | None:
         return None
     # SWE-bench's images have their Python in a conda environment, which only their own script activates.
     script = re.search(r"conda activate ([\w.-]+)", str(row.get("eval_script") or ""))
-    conda = script[1] if script else ("testbed" if "sweb.eval" in image else "")
+    usual = "testbed" if "sweb.eval" in image or "swesmith" in image else ""
+    conda = script[1] if script else usual
     variables = {"PATH": f"/opt/miniconda3/envs/{conda}/bin:$PATH"} if conda else {}
     return Runtime(name=name, image=image.strip(), variables=variables)
 
 
-def to_task_files(
-    row: dict[str, Any],
-    name: str,
-    repo: str | None,
-    test_command: str | None,
-    tree: Tree | None = None,
-    runtime: str | None = None,
-) -> dict[str, bytes]:
-    """A task file and its patches, by file name. `tree` is the base commit's."""
-    own = row.get("tribranch") if isinstance(row.get("tribranch"), dict) else None
-    if own:
-        suite = own | ({"test_command": test_command} if test_command else {})
-    else:
-        suite = suite_of(row, name, test_command, tree or {})
+def prompt_of(row: dict[str, Any]) -> str:
     sections = [
-        row["problem_statement"],
+        str(row.get("problem_statement") or ""),
         *(f"{key.title()}:\n{row[key]}" for key in ("requirements", "interface") if row.get(key)),
     ]
-    golden, test = f"{name}.golden.patch", f"{name}.test.patch"
-    fields = {
-        "repo": repo,
-        "runtime": runtime,
-        "baseline": row["base_commit"].strip(),
-        "prompt": "\n\n".join(sections).replace("\r\n", "\n"),
-        "golden_patch": golden,
-        "test_patch": test,
-        "hints": row.get("hints_text") or (),
-    }
+    return "\n\n".join(sections).replace("\r\n", "\n")
+
+
+def diffs(row: dict[str, Any]) -> dict[str, bytes]:
+    """A row's patches, by the tree that each makes."""
+    texts = {"golden": row["patch"], "test": str(row.get("test_patch") or "")}
+    return {tree: without_binary_stubs(text.encode(errors="replace")) for tree, text in texts.items()}
+
+
+def to_task_files(
+    row: dict[str, Any], name: str, fields: dict[str, Any], patches: dict[str, bytes]
+) -> dict[str, bytes]:
+    """A task file with these fields, and its patches, by file name."""
+    paths = {tree: f"{name}.{tree}.patch" for tree in patches}
+    fields = fields | {f"{tree}_patch": path for tree, path in paths.items()}
     try:
-        task = TaskFile.model_validate(suite | fields)
+        task = TaskFile.model_validate(
+            fields | {"prompt": prompt_of(row), "hints": row.get("hints_text") or ()}
+        )
     except ValidationError as error:
         raise UsageError(f"The row {name} makes no task: {explain(error)}") from None
-    texts = {golden: row["patch"], test: str(row.get("test_patch") or ""), f"{name}.toml": task.toml()}
-    return {file: text.encode(errors="replace") for file, text in texts.items()}
+    files = {paths[tree]: patch for tree, patch in patches.items()}
+    return files | {f"{name}.toml": task.toml().encode(errors="replace")}
 
 
 def read_predictions(path: Path) -> tuple[dict[str, str], str | None]:
@@ -86,7 +82,7 @@ def read_predictions(path: Path) -> tuple[dict[str, str], str | None]:
         name, patch = row.get("instance_id"), row.get("model_patch", row.get("patch", 0))
         if not isinstance(name, str) or not isinstance(patch, str | None):
             raise UsageError(f"Prediction {number} of {path} needs an instance_id and a model_patch.")
-        if name in found:
+        if name in found and found[name] != (patch or ""):
             raise UsageError(f"{path} has two predictions for {name}. Give each attempt a file of its own.")
         found[name] = patch or ""
     if not found:

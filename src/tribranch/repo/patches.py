@@ -3,7 +3,7 @@
 import re
 
 from tribranch.errors import UsageError
-from tribranch.repo import lfs
+from tribranch.repo import lfs, rough_patches
 from tribranch.repo.git import GitError, git
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.objects import borrowing, commit, quoted, read_changes, read_tree
@@ -58,12 +58,14 @@ def as_written(patch: bytes) -> bytes:
     return patch if patch.endswith(ending) else patch.rstrip(b"\n") + ending
 
 
-def parse(mirror: Mirror, base: str, patch: bytes, *, lenient: bool = False) -> Changes:
+def parse(mirror: Mirror, base: str, patch: bytes, *, lenient: bool = False, rough: bool = False) -> Changes:
     """What a patch does to a commit. It applies whole or not at all.
 
     `lenient` is for a task's own patches. Their context lines may differ in white space, for Anvil's
     patches have lost their CRs. And they may move a submodule's pin or an LFS pointer, which a
     submission may not, since we would then fetch whatever it names.
+
+    `rough` is for a patch that a model wrote, or that another program saved: see `rough_patches`.
     """
     if not patch.strip():
         return {}
@@ -83,9 +85,10 @@ def parse(mirror: Mirror, base: str, patch: bytes, *, lenient: bool = False) -> 
             mirror.read(
                 {path: entry for path, entry in mirror.tree(base).items() if _may_name(headers, path)}
             )
-            raise UsageError(
-                f"The patch does not apply to {mirror.original(base)[:12]}{_likely_cause(patch)}: {error}"
-            ) from None
+            if not (rough and rough_patches.apply(repository, patch)):
+                raise UsageError(
+                    f"The patch does not apply to {mirror.original(base)[:12]}{_likely_cause(patch)}: {error}"
+                ) from None
         root = git(repository, "write-tree").decode().strip()
         changes = read_changes(repository, start, root)
         if not moves_parts:

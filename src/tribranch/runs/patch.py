@@ -11,9 +11,8 @@ from tribranch.workspace.submission import Submission
 
 
 def apply_patch(episode: Episode, patch: bytes) -> None:
-    episode.apply(
-        patches.parse(episode.workspaces.mirror, episode.task().baseline, patches.as_written(patch))
-    )
+    mirror = episode.workspaces.mirror
+    episode.apply(patches.parse(mirror, episode.task().baseline, patches.as_written(patch), rough=True))
 
 
 async def grade_patch(env: Environment, scenario: str, patch: bytes) -> Outcome:
