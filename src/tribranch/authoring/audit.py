@@ -14,7 +14,7 @@ from tribranch.authoring.prompts import Brief
 from tribranch.base.concurrency import in_thread
 from tribranch.base.text import printable, some
 from tribranch.episode.episode import Episode
-from tribranch.errors import TribranchError
+from tribranch.errors import TribranchError, decides_nothing
 from tribranch.project.environment import Environment
 from tribranch.project.findings import Audit, Finding, Kind, store
 from tribranch.project.taskset import ScenarioCall
@@ -37,13 +37,19 @@ MAX_NEEDS = 12
 
 
 async def audit(env: Environment, task: ScenarioCall, repeat: int = 3) -> Audit:
-    """`repeat` is how often the baseline and golden are run, in the search for flaky tests. The result is stored."""
+    """`repeat` is how often the baseline and golden are run, in the search for flaky tests.
+
+    The result is stored, unless a fault of the machine stopped the audit.
+    """
     findings: list[Finding] = []
     auditor = _Auditor(env, task, repeat)
     try:
         async for finding in auditor.findings():
             findings.append(finding.model_copy(update={"detail": printable(finding.detail)}))
-    except TribranchError as error:
+    except (TribranchError, OSError) as error:
+        if decides_nothing(error):
+            detail = printable(env.settings.redact(f"A fault stopped the audit. Run it again. {error}"))
+            return Audit(task=task.scenario, findings=(Finding(kind="undecided", detail=detail),))
         # A flaky test can make a task invalid on one run. That is then the finding.
         if not any(finding.kind == "flaky" for finding in findings):
             detail = printable(f"It cannot be graded, so the audit stopped. {error}")
@@ -71,6 +77,8 @@ class _Auditor:
                 self._floor, failure = untouched.reward, None
                 self.twinned = tuple(test for verdict in untouched.verdicts for test in verdict.twinned)
             except TribranchError as error:
+                if decides_nothing(error):
+                    raise
                 failure = error
             verifiers = [episode.verifier(suite) for suite in episode.suites]
             flaky = [finding for verifier in verifiers if (finding := await in_thread(self._flaky, verifier))]

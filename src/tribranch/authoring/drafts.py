@@ -37,23 +37,31 @@ def with_prompt(task: TaskFile, prompt: str) -> TaskFile:
 async def polished(
     endpoint: "Endpoint | None", brief: Brief, draft: str, redact: Callable[[str], str]
 ) -> str:
+    """A new task is written whatever the model does, since `redraft` can polish it later."""
+    try:
+        return await _polished(endpoint, brief, draft)
+    except ModelError as error:
+        log.warning(
+            f"The draft stands, since the model failed. `tribranch redraft --model` asks again. {redact(str(error))}"
+        )
+        return draft
+
+
+async def _polished(endpoint: "Endpoint | None", brief: Brief, draft: str) -> str:
     """The model never sees the fix. It is told what is wrong with each try, and if none will do the draft stands."""
     if endpoint is None:
         return draft
     from tribranch.agents.model import complete
 
     request = f"{_INSTRUCTIONS}\n\nThe draft:\n{draft}\nThe tests:\n{brief.evidence.test_text[:30_000]}"
-    try:
-        for _ in range(MAX_TRIES):
-            prompt = (await complete(endpoint, request)).strip() + "\n"
-            if not (faults := await in_thread(brief.faults, prompt)):
-                return prompt
-            request += f"\n\nYou wrote:\n{prompt}\nMend this, and reply with the whole report:\n" + "\n".join(
-                faults
-            )
-        log.warning(f"The draft stands, since the model's last try would not do. {' '.join(faults)}")
-    except ModelError as error:
-        log.warning(f"The draft stands, since the model failed: {redact(str(error))}")
+    for _ in range(MAX_TRIES):
+        prompt = (await complete(endpoint, request)).strip() + "\n"
+        if not (faults := await in_thread(brief.faults, prompt)):
+            return prompt
+        request += f"\n\nYou wrote:\n{prompt}\nMend this, and reply with the whole report:\n" + "\n".join(
+            faults
+        )
+    log.warning(f"The draft stands, since the model's last try would not do. {' '.join(faults)}")
     return draft
 
 
@@ -72,9 +80,9 @@ async def redraft(
         if not await in_thread(_is_untouched, env, source):
             return task.scenario, "was edited, and stays as it is"
         brief, draft = await in_thread(_drafted, env, source)
+        prompt = await _polished(endpoint, brief, draft)
     except TribranchError as error:
-        return task.scenario, f"failed: {error}"
-    prompt = await polished(endpoint, brief, draft, env.settings.redact)
+        return task.scenario, f"failed: {env.settings.redact(str(error))}"
     if prompt == source.prompt:
         return task.scenario, "is up to date"
     return task.scenario, "was redrafted" if _replace(source, prompt) else "was edited, and stays as it is"

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 
 from tribranch.agents.providers import Endpoint
-from tribranch.authoring import MAX_SIZE, drafts, messages
+from tribranch.authoring import DELETED, MAX_SIZE, drafts, messages
 from tribranch.authoring.dropped import Drop, Dropped, Drops
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.history import Candidate, Span, candidates
@@ -20,24 +20,29 @@ from tribranch.authoring.triage import Triage
 from tribranch.base.concurrency import Crew, each
 from tribranch.base.output import write
 from tribranch.base.text import printable
-from tribranch.errors import TaskError
+from tribranch.errors import TaskError, TribranchError, decides_nothing
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import TaskFile
 from tribranch.task.runtime import DEFAULT
+from tribranch.task.suite import Names
 from tribranch.verify.fitting import NoRuntime
 from tribranch.verify.report import Report
 from tribranch.verify.verifier import Verifier
 
 _HEADER = "# A draft, mined from history. Read the prompt, mend it if need be, then delete `draft`.\n"
+_MOST_FAULTS = 5
+"""After so many faults of the machine in a row, the other commits are left for the next time."""
 
 
 @contextmanager
-def _faults_as_drops() -> Iterator[None]:
+def _broken_tasks_as_drops() -> Iterator[None]:
     try:
         yield
     except NoRuntime as error:
         raise Dropped("has tests that run on no runtime that was tried", str(error)) from None
     except TaskError as error:
+        if decides_nothing(error):
+            raise
         raise Dropped("cannot be set up", str(error)) from None
 
 
@@ -51,21 +56,27 @@ class Miner:
     limit: int | None = None
     endpoint: Endpoint | None = None
     max_size: int | None = MAX_SIZE
+    restore: bool = False
+    """Whether to write tasks again that were deleted."""
     written: list[Path] = field(default_factory=list)
     dropped: dict[str, Drop] = field(default_factory=dict)
     """By commit."""
+    undecided: dict[str, str] = field(default_factory=dict)
+    """The commits that met an outage, a kill or a full disk, each with its error. Nothing is stored of them."""
     tried: int = 0
 
     def __post_init__(self) -> None:
         self._workspaces = self.env.workspaces.of(self.repo)
         self._folder = self.env.settings.root / "tasks"
-        self._triage = Triage(self._workspaces, self._folder, self.max_size)
+        self._triage = Triage(self._workspaces, self._folder, self.max_size, self.restore)
+        self._faults_in_a_row = 0
         self._steadiness, self._crew = Steadiness(), Crew()
 
     def choose(self, span: Span | None = None) -> list[Candidate]:
         """Nothing is run."""
         self._workspaces.mirror.refresh()
         found, others = candidates(self._workspaces.mirror, span or Span())
+        others |= {one: DELETED for one in found if self._triage.was_deleted(one.commit)}
         others |= {one: "is a task already" for one in found if self._triage.is_task(one.commit)}
         self.dropped |= {one.commit: Drop(subject=one.subject, reason=why) for one, why in others.items()}
         return [one for one in found if one not in others]
@@ -75,11 +86,13 @@ class Miner:
         found = []
         for candidate in chosen:
             try:
-                with _faults_as_drops():
+                with _broken_tasks_as_drops():
                     found.append((candidate, self._triage.admit(candidate.commit)))
                     self._triage.claim(candidate.commit)
             except Dropped as why:
                 self._drop(candidate, why)
+            except TaskError as error:
+                self._leave(candidate, error)
             if len(found) == self.limit:
                 break
         return found
@@ -89,7 +102,8 @@ class Miner:
         earlier, found = Drops.of(self.env.settings.root).commits, {}
         untried = self.choose(Span(commits=refs))
         for commit, drop in self.dropped.items():
-            found[commit] = drop if self._triage.is_task(commit) else earlier.get(commit, drop)
+            is_known = self._triage.is_task(commit) or self._triage.was_deleted(commit)
+            found[commit] = drop if is_known else earlier.get(commit, drop)
         for one in untried:
             found[one.commit] = earlier.get(
                 one.commit, Drop(subject=one.subject, reason="has not been tried")
@@ -112,18 +126,25 @@ class Miner:
                 await room.acquire()
                 try:
                     outcome = await self._finish(candidate, task, screening, verifier)
-                except Dropped:
+                except Exception:
                     room.release()
                     raise
             except Dropped as why:
                 outcome = self._drop(candidate, why)
+            except (TribranchError, OSError) as error:
+                if not decides_nothing(error):
+                    raise
+                outcome = self._leave(candidate, error)
+            if candidate.commit not in self.undecided:
+                self._faults_in_a_row = 0
             self.tried += 1
             advance(f"{candidate.commit[:10]}: {outcome}")
-            if len(self.written) == self.limit:
+            if len(self.written) == self.limit or self._faults_in_a_row >= _MOST_FAULTS:
                 budget.cancel()
 
         try:
             with self._crew, anyio.move_on_after(seconds) as budget:
+                await self._crew.run(self._triage.record_existing)
                 await each(chosen, one, self.env.sandboxes.at_once(max_parallel))
         finally:
             Drops.add(self.env.settings.root, self.dropped)
@@ -133,7 +154,13 @@ class Miner:
         self.dropped[candidate.commit] = Drop(subject=candidate.subject, reason=why.reason, detail=detail)
         return why.reason
 
-    @_faults_as_drops()
+    def _leave(self, candidate: Candidate, error: Exception) -> str:
+        """A commit whose own files are out of reach says nothing of the next one."""
+        self.undecided[candidate.commit] = printable(self.env.settings.redact(str(error)))
+        self._faults_in_a_row += not isinstance(error, TaskError)
+        return "is undecided"
+
+    @_broken_tasks_as_drops()
     def _screen(self, candidate: Candidate) -> tuple[TaskFile, Screening, Verifier]:
         given = {"test_command": self.test_command, "timeout": self.timeout}
         task = self._triage.admit(candidate.commit).model_copy(update=given)
@@ -156,23 +183,26 @@ class Miner:
         finally:  # Ctrl-C during the model's turn loses only its polish.
             write(path, task.toml(_HEADER).encode(), durable=False)
             self.written.append(path)
+            self._triage.record(path.stem, candidate.commit)
         aside = f", {len(task.ignore_tests)} set aside as failing or unsteady" if task.ignore_tests else ""
         return f"wrote {path.name} ({len(task.fail_to_pass or ())} fail-to-pass, {twins} with a twin{aside})"
 
-    @_faults_as_drops()
+    @_broken_tasks_as_drops()
     def _verify(self, task: TaskFile, screening: Screening, own: Verifier) -> tuple[TaskFile, Brief, int]:
         self._triage.check_new(task.commit or "")
         verifier, whole = self._with_older_tests(task, screening, own)
         self._steadiness.note(whole)
         baseline = InOrder(verifier, whole, screening.mended()).report("the baseline")
-        unsteady = self._steadiness.doubtful(verifier, whole, screening.report("golden"))
+        aside = self._steadiness.doubtful(verifier, whole, screening.report("golden"))
+        names = Names(list(whole.results))
+        unsteady = {test for name in aside for test in names.find(name)}
         if not (mended := sorted((whole.passed - baseline.passed) & {*screening.mended()})):
             raise Dropped("has tests that fail before the fix only when they run alone")
-        if not (steady := [test for test in mended if unsteady.isdisjoint((test, own.runner.family(test)))]):
+        if not (steady := [test for test in mended if test not in unsteady]):
             raise Dropped("has only flaky fail-to-pass tests")
         lists = {
             "fail_to_pass": tuple(steady),
-            "ignore_tests": tuple(sorted({*whole.having("failed"), *unsteady})),
+            "ignore_tests": tuple(sorted(aside)),
         }
         task = task.model_copy(
             update=verifier.suite.model_dump(include={"test_files", "test_command"}) | lists

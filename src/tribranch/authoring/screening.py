@@ -17,6 +17,7 @@ from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.python_source import Function, Source
+from tribranch.verify.varying import lasting_name, varying
 
 _NOTHING_FAILS = "has no test that fails before it and passes after"
 
@@ -93,7 +94,7 @@ class Steadiness:
             self._failed.update(whole.having("failed"))
 
     def doubtful(self, trial: Trial, whole: Report, earlier: Report) -> set[str]:
-        """The names to set tests aside by: `test_token[9f3a]` goes as `test_token`, if its id varies."""
+        """The names by which to set aside the tests that fail on golden, or whose results or ids vary."""
         passed, family, reports = whole.passed, trial.runner.family, [earlier]
         unproven = {
             test for test in passed - earlier.passed if self._passes[test] < 2 or test in self._failed
@@ -108,7 +109,11 @@ class Steadiness:
         unsteady = unproven | passed.intersection(test for r in reports for test in r.having("failed"))
         with self._lock:
             self._failed |= unsteady
-        return {test if any(test in r.results for r in reports) else family(test) for test in unsteady}
+        seen_again = {test for report in reports for test in report.results}
+        new = seen_again - whole.results.keys()
+        names = {test: test for test in (*whole.having("failed"), *unsteady)}
+        names |= {test: lasting_name(test, family, new) for test in unsteady - seen_again}
+        return set((names | varying(trial, whole)).values())
 
 
 def what_failed(report: Report) -> str:

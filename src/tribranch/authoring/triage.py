@@ -4,8 +4,10 @@ import threading
 from functools import cached_property
 from pathlib import Path
 
+from tribranch.authoring import DELETED
 from tribranch.authoring.dropped import Dropped
 from tribranch.authoring.history import REPEATED
+from tribranch.authoring.ledger import Ledger, task_files
 from tribranch.base import cache
 from tribranch.errors import TaskError
 from tribranch.project.facts import facts_of, source_changes
@@ -15,20 +17,47 @@ from tribranch.verify.conventions import is_code
 from tribranch.verify.fix import FixedFile, changed_files
 from tribranch.workspace.workspaces import Workspaces
 
+_HASH_LENGTH = 40
+
 
 class Triage:
-    def __init__(self, workspaces: Workspaces, folder: Path, max_size: int | None) -> None:
+    def __init__(
+        self, workspaces: Workspaces, folder: Path, max_size: int | None, restore: bool = False
+    ) -> None:
+        """With `restore`, a task that was deleted may be written again."""
         self._workspaces, self._folder, self._max_size = workspaces, folder, max_size
+        self._restore = restore
+        self._ledger = Ledger(folder.parent)
         self._marks: dict[str, set[str]] = {}
         self._lock = threading.RLock()
 
     @cached_property
-    def _mined(self) -> dict[str, str | None]:
-        """The commits that are tasks, each with its repository."""
-        files = (
-            TaskFile.read(path) for path in self._folder.rglob("*.toml") if "sample-repo" not in path.parts
-        )
-        return {file.commit: file.repo for file in files if file.commit}
+    def _mined(self) -> dict[str, tuple[str, str | None]]:
+        """The commits that are tasks, each with its task's id and its repository."""
+        files = task_files(self._folder.parent)
+        return {file.commit: (path.stem, file.repo) for path, file in files.items() if file.commit}
+
+    @cached_property
+    def _deleted(self) -> dict[str, str]:
+        """The commits and the marks of the tasks that were deleted, each with its task's id."""
+        deleted: dict[str, str] = {}
+        for task, marks in self._ledger.marks.items():
+            if not self._restore and not any(map(self.is_task, marks)):
+                deleted |= dict.fromkeys(marks, task)
+        return deleted
+
+    def was_deleted(self, commit: str) -> bool:
+        return commit in self._deleted
+
+    def record(self, task: str, commit: str) -> None:
+        self._ledger.add(task, {commit, *self._marks[commit]})
+
+    def record_existing(self) -> None:
+        """Tasks that were copied in, or written before there was a ledger, may be deleted too."""
+        listed = set().union(*self._ledger.marks.values())
+        for commit in sorted(set(self._claimed.values()) - listed):
+            if len(commit) >= _HASH_LENGTH:
+                self.record(self._mined[commit][0], commit)
 
     def is_task(self, commit: str) -> bool:
         return any(commit[:length] in self._mined for length in range(7, len(commit) + 1))
@@ -48,6 +77,8 @@ class Triage:
         with self._lock:
             for mark in self._marks[commit] & self._claimed.keys():
                 raise Dropped(REPEATED, f"That is {self._claimed[mark][:10]}.")
+            for mark in self._marks[commit] & self._deleted.keys():
+                raise Dropped(DELETED, f"It is the same change as {self._deleted[mark]}.")
 
     def claim(self, commit: str) -> None:
         """From now on, a commit with the same fix or the same tests is dropped: a backport, or a squash."""
@@ -58,7 +89,7 @@ class Triage:
     @cached_property
     def _claimed(self) -> dict[str, str]:
         claimed: dict[str, str] = {}
-        for commit in (commit for commit, repo in self._mined.items() if repo == self._workspaces.repo):
+        for commit in (commit for commit, (_, repo) in self._mined.items() if repo == self._workspaces.repo):
             try:
                 self._read(commit)
             except TaskError:  # That task says what is wrong with it when it is validated.

@@ -22,6 +22,7 @@ Timeout = Annotated[
     Amount, Parameter(help="Seconds for one test run. By default, the `test_timeout` setting.")
 ]
 Polisher = Annotated[str | None, Parameter(help="A model to polish the prompts. By default none is used.")]
+Restore = Annotated[bool, Parameter(help="Also write the tasks that you have deleted.")]
 AtOnce = Annotated[Limit, Parameter(help="How many to work on at once. By default, one for each processor.")]
 
 
@@ -38,13 +39,14 @@ def mine(
     max_size: Positive = MAX_SIZE,
     dry_run: bool = False,
     why: Several = None,
+    restore: Restore = False,
     test_command: str | None = None,
     runtime: RuntimeName = None,
     timeout: Timeout = None,
     model: Polisher = None,
     max_parallel: AtOnce = None,
     sandbox: Sandbox = None,
-) -> None:
+) -> int:
     """Turn a repository's history into task files, in this project's tasks/.
 
     Parameters
@@ -78,14 +80,14 @@ def mine(
     env = load(Path(), sandbox=sandbox, runtime=runtime)
     endpoint = Endpoint.of(model, env.settings) if model else None
     own = env.repositories.unless_own(repo)
-    miner = Miner(env, own, test_command, timeout, limit, endpoint, None if commits else max_size)
+    miner = Miner(env, own, test_command, timeout, limit, endpoint, None if commits else max_size, restore)
     if why:
         show_why(miner.why(why))
-        return
+        return 0
     chosen = miner.choose(Span(since, until, path or (), commits or ()))
     if dry_run:
         show_preview(miner, miner.preview(chosen))
-        return
+        return int(bool(miner.undecided))
 
     def advance(status: str) -> None:
         meter.advance(status, done=len(miner.written) / limit if limit else 0)
@@ -97,6 +99,7 @@ def mine(
         show_mining(miner, len(chosen))
         raise
     show_mining(miner, len(chosen))
+    return int(bool(miner.undecided))
 
 
 def mutate(
@@ -108,6 +111,7 @@ def mutate(
     ref: str = "HEAD",
     kind: list[Literal["fault", "faults", "function"]] | None = None,
     path: list[str] | None = None,
+    restore: Restore = False,
     max_minutes: Minutes = None,
     test_command: str | None = None,
     runtime: RuntimeName = None,
@@ -137,17 +141,19 @@ def mutate(
     from tribranch.authoring.mutate.mutator import Mutator
     from tribranch.cli.display import Meter
     from tribranch.cli.task_reports import show_mutation
+    from tribranch.errors import SandboxError
     from tribranch.project.loader import load
 
     env = load(Path(), sandbox=sandbox, runtime=runtime)
     endpoint = Endpoint.of(model, env.settings) if model else None
     own, kinds = env.repositories.unless_own(repo), kind or Mutator.kinds
-    mutator = Mutator(env, own, ref, seed, limit, kinds, path or (), test_command, timeout, endpoint)
+    mutator = Mutator(env, own, ref, seed, limit, kinds, path or (), test_command, timeout, endpoint, restore)
     try:
         with Meter("Mutating", limit) as meter:
             run_async(mutator.run(max_parallel, meter.advance, max_minutes and 60 * max_minutes))
-    except KeyboardInterrupt:
-        show_mutation(mutator)
+    except (KeyboardInterrupt, SandboxError):
+        if mutator.written or mutator.dropped:
+            show_mutation(mutator)
         raise
     show_mutation(mutator)
 
@@ -214,7 +220,7 @@ def audit(
     folder
         A project or a dataset. By default, this folder.
     stale
-        Only the tasks that have no audit, or have changed since theirs.
+        Only the tasks that have no audit, have changed since theirs, or could not be graded in it.
     repeat
         How often to run the tests on the baseline and on golden, to find flaky ones.
     json
@@ -234,7 +240,11 @@ def audit(
     if not (tasks := env.tasks(ids)):
         raise UsageError(NO_TASKS)
     if stale:
-        due = {entry.id for entry in run_async(inventory(env)) if entry.audit in ("none", "stale")}
+        due = set()
+        for entry in run_async(inventory(env)):
+            has_stopped = any(finding.kind == "invalid" for finding in entry.findings)
+            if has_stopped or entry.audit in ("none", "stale"):
+                due.add(entry.id)
         tasks = [task for task in tasks if task.scenario in due]
 
     def finished(found: Audit) -> None:

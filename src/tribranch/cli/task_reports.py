@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from tribranch.authoring import DELETED
 from tribranch.base.text import tail
 from tribranch.cli.display import problem, say, table
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _NEXT = (
     "Their prompts are drafts. See them with `tribranch view --tasks`, and check them with `tribranch audit`."
 )
+_RESTORE = "To have a deleted task back, give --restore, or delete its line in generated-tasks.txt."
 
 
 def show_mining(miner: "Miner", candidates: int) -> None:
@@ -30,6 +32,8 @@ def show_mining(miner: "Miner", candidates: int) -> None:
     _show_drops(miner)
     left = f" {candidates - miner.tried} were not tried." if miner.tried < candidates else ""
     say(f"\nNew tasks in tasks/: {len(miner.written)}, from {candidates} candidates.{left}")
+    if miner.undecided:
+        say(f"Commits that a fault left undecided: {len(miner.undecided)}. Run the command again.")
     if miner.dropped:
         say("To see why a commit was dropped: tribranch mine --why COMMIT")
     if miner.written:
@@ -44,6 +48,10 @@ def _show_drops(miner: "Miner") -> None:
     examples = {drop.reason: commit[:10] for commit, drop in miner.dropped.items()}
     rows = ((count, reason, examples[reason]) for reason, count in counts.most_common())
     table(("commits dropped", "because each", "such as"), rows)
+    if DELETED in counts:
+        say(_RESTORE)
+    for commit, error in list(miner.undecided.items())[:5]:
+        problem(f"{commit[:10]} is undecided", tail(error, 20))
 
 
 def show_preview(miner: "Miner", found: "list[tuple[Candidate, TaskFile]]") -> None:
@@ -67,9 +75,11 @@ def show_mutation(mutator: "Mutator") -> None:
     )
     old = f" Another {len(mutator.existing)} of this seed were there already." * bool(mutator.existing)
     say(f"\nNew tasks in tasks/: {len(mutator.written)}.{old}")
+    if mutator.deleted:
+        say(f"Tasks of this seed that you deleted, and that stay away: {mutator.deleted}. {_RESTORE}")
     if mutator.written:
         say(_NEXT)
-    elif not (mutator.existing or mutator.dropped):
+    elif not (mutator.existing or mutator.deleted or mutator.dropped):
         say("No function was found that the tests run and that a fault could be put into.")
 
 

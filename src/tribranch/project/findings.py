@@ -15,7 +15,7 @@ from tribranch.project.environment import Environment
 from tribranch.task.task import Trees
 
 Kind = Literal[
-    "invalid", "flaky", "cheat", "text_only", "leak", "empty_prompt", "missing_package",
+    "invalid", "undecided", "flaky", "cheat", "text_only", "leak", "empty_prompt", "missing_package",
     "unstated_name", "unstated_keyword", "unstated_text", "unstated_path",
     "private_part", "untested_hunk", "left_out", "no_twin",
 ]  # fmt: skip

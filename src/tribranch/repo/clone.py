@@ -13,7 +13,7 @@ from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.errors import TaskError, suggest
 from tribranch.repo import partial
-from tribranch.repo.git import GitError, git, init, without_credentials
+from tribranch.repo.git import GitError, Unreachable, git, init, without_credentials
 from tribranch.repo.objects import also_reading, lines
 from tribranch.repo.source import TOKEN, Token, ask_source, is_remote, is_url
 
@@ -64,12 +64,13 @@ class Clone:
                 return
             if not self._shipped:
                 if stamp.exists() and not (self._refs and self._is_sound()):
+                    self._remove_stale_locks()
                     self._discard_if_damaged()
                 try:
                     self._follow_server() if remote else self._follow_folder()
                 except GitError as error:
                     if not (remote and stamp.exists()):
-                        raise TaskError(self._unreadable(error)) from None
+                        raise type(error)(self._unreadable(error)) from None
                     log.warning(
                         "The repository does not answer, so its last known refs are used.", repo=self.name
                     )
@@ -96,11 +97,17 @@ class Clone:
         """Checking every object takes too long to do each time. So it is done after a read has failed."""
         try:
             yield
-        except GitError:
+        except GitError as error:
+            error.may_pass = True
             with suppress(OSError):
                 (self.path / _SUSPECT).touch()
             self.pinned.clear()
             raise
+
+    def _remove_stale_locks(self) -> None:
+        """A git that was killed leaves these, and they would stop every fetch. All who write hold our lock."""
+        for lock in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
+            lock.unlink(missing_ok=True)
 
     def _discard_if_damaged(self) -> None:
         gaps = ["--missing=allow-any"] if (self.path / partial.GAPS).exists() else []
@@ -224,6 +231,10 @@ class Clone:
                     self._update_refs([f"update refs/source/{revision} {revision}"])
                 else:
                     self._download(f"{revision}:refs/source/{revision}")
+        except Unreachable as error:
+            raise Unreachable(
+                f"The commit {revision} could not be fetched from {self.name}.\n{error}"
+            ) from None
         except GitError:
             return None
         return self._commit(revision, fetch=False)

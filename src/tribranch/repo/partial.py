@@ -9,9 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tribranch.base.logs import log
-from tribranch.errors import TaskError
 from tribranch.repo import local
-from tribranch.repo.git import GitError, git, without_credentials
+from tribranch.repo.git import GitError, Unreachable, git, without_credentials
 from tribranch.repo.objects import also_reading, lines, sizes
 from tribranch.repo.source import Token, absolute, ask_source, check_answers
 
@@ -88,7 +87,7 @@ def walk(
 
 def check_complete(repository: Path, commit: str, name: str) -> None:
     if (repository / GAPS).exists() and walk(repository, [commit], "--no-walk")[1]:
-        raise TaskError(
+        raise Unreachable(
             f"{name} is a partial clone that lacks files of {commit[:12]}, and its remote could not be read. "
             "Try again when it can be, or use a full clone."
         )

@@ -14,7 +14,7 @@ from tribranch.base import cache
 from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.repo import lfs, partial, submodules
-from tribranch.repo.git import GitError, git, without_credentials
+from tribranch.repo.git import GitError, Unreachable, git, without_credentials
 from tribranch.repo.objects import lines, read_tree
 from tribranch.repo.source import Token
 from tribranch.repo.submodules import Place
@@ -29,7 +29,7 @@ class Parts:
         self._repository, self._source = repository, source
         self._fetcher, self._lock = submodules.Fetcher(repository, token), threading.RLock()
         self._found: dict[str, str | None] = {}
-        self._reasons: dict[str, str] = {}
+        self._errors: dict[str, GitError] = {}
         self._told: set[str] = set()
         self._declared = functools.cache(functools.partial(submodules.declared, repository))
         self._read = functools.lru_cache(64)(self._read_submodule)
@@ -47,6 +47,14 @@ class Parts:
         """The entry to put in place of each submodule and LFS pointer whose content we have, outer ones first."""
         with self._lock:
             return self._fill(tree, pointers, [self._place], "")
+
+    def unreached(self, tree: Tree) -> dict[str, str]:
+        """The submodules of a tree that were left empty since their host gave no answer, each with the reason."""
+        found = {}
+        for path, entry in tree.items() if self._errors else ():
+            if isinstance(error := self._errors.get(f"trees/{entry.blob}"), Unreachable):
+                found[path] = str(error)
+        return found
 
     def _fill(
         self, tree: Tree, pointers: dict[str, str], places: list[Place], prefix: str
@@ -77,7 +85,9 @@ class Parts:
             if root := self._find(f"trees/{pin}", lambda: self._fetcher.tree(pin, places)):
                 inner = self._fill(*self._read(root), places, f"{prefix}{path}/")
                 return {prefix + path: Entry(FOLDER, root), **inner}
-            reason = self._reasons.get(f"trees/{pin}", "It was not at hand when the repository was packed.")
+            reason = str(
+                self._errors.get(f"trees/{pin}", "It was not at hand when the repository was packed.")
+            )
         self._tell(prefix + path, f"The submodule {prefix}{path} is left empty. {reason}")
         return {}
 
@@ -91,7 +101,7 @@ class Parts:
             try:
                 found = found or (look() if self._source else None)
             except GitError as error:
-                self._reasons[name] = str(error)
+                self._errors[name] = error
             if found and name not in self._kept:
                 with cache.locked(self._repository):
                     git(self._repository, "update-ref", _PREFIX + name, found)

@@ -80,3 +80,9 @@ def check_answers(folder: Path, url: str, token: Token, variables: Mapping[str, 
     except GitTimeout:
         mark.touch()
         raise GitTimeout(f"Its host did not answer within {PATIENCE:g} s.") from None
+
+
+def forget_silence() -> None:
+    """A task cannot do without a host that was silent, so the next process waits for it again."""
+    for mark in cache.folder("silent").iterdir():
+        mark.unlink(missing_ok=True)

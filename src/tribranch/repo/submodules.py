@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.repo import local, partial
-from tribranch.repo.git import LONG, GitError, git, init, read_config, without_credentials
+from tribranch.repo.git import LONG, GitError, Unreachable, git, init, read_config, without_credentials
 from tribranch.repo.objects import also_reading, lines
 from tribranch.repo.source import Token, absolute, ask_source, check_answers, is_remote, is_url
 
@@ -95,8 +95,8 @@ class Fetcher:
 
     def __init__(self, into: Path, token: Token) -> None:
         self._into, self._token = into, token
-        self._asked: dict[str, str | None] = {}
-        """Each URL that was tried, with the reason if it failed. It is then not tried again."""
+        self._asked: dict[str, GitError | None] = {}
+        """Each URL that was tried, with the error if it failed. It is then not tried again."""
         self._copied: list[str] = []
 
     def tree(self, pin: str, places: list[Place]) -> str:
@@ -105,6 +105,7 @@ class Fetcher:
             with suppress(GitError):
                 return self._copy(pin, folder)
         reasons = []
+        kind = GitError
         for url in dict.fromkeys(place.url for place in places):
             try:
                 if url and is_remote(url):
@@ -116,7 +117,8 @@ class Fetcher:
                 )
             except GitError as error:
                 reasons.append(f"{without_credentials(url or '')}: {error}".splitlines()[0])
-        raise GitError(reasons[0] if reasons else "It has no URL.")
+                kind = Unreachable if error.may_pass else kind
+        raise kind(reasons[0] if reasons else "It has no URL.")
 
     def _copy(self, pin: str, folder: Path) -> str:
         seeing = also_reading(folder)
@@ -154,9 +156,9 @@ class Fetcher:
                 fetch("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
                 self._asked[url] = None
             except GitError as error:
-                self._asked[url] = str(error) or "git failed."
+                self._asked[url] = error
             yield
-        if reason := self._asked[url]:
-            raise GitError(reason)
+        if failure := self._asked[url]:
+            raise failure
         fetch(f"{pin}:refs/pins/{pin}")
         yield

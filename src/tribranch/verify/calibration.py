@@ -1,5 +1,6 @@
 """What a suite does on golden and on the baseline. Grading, validation, mining and audit all ask here."""
 
+import functools
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -24,6 +25,7 @@ from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.search import Twinning, Twins
 from tribranch.verify.twins.written import Written
+from tribranch.verify.varying import unsteady, varying
 
 Side = Literal["golden", "the baseline"]
 R = TypeVar("R", bound=Record)
@@ -110,16 +112,17 @@ class Calibration:
         return names if all(missing) and own.isdisjoint(names) else []
 
     def unsteady(self, side: Side, runs: int = 2) -> dict[str, str]:
-        """The tests that pass in some runs and not in others, each with the name to set it aside by.
+        """The tests whose results or ids vary, each with the name to set it aside by.
 
         That is its id, unless the id varies: `test_token[9f3a]` is set aside as `test_token`.
         """
         reports = [self.report(side, number) for number in range(runs)]
-        passed = [report.passed for report in reports]
-        return {
-            test: test if all(test in report.results for report in reports) else test.partition("[")[0]
-            for test in set.union(*passed) - set.intersection(*passed)
-        }
+        found = unsteady(reports, self._trial.runner.family)
+        return found | self._varying if side == "golden" else found
+
+    @functools.cached_property
+    def _varying(self) -> dict[str, str]:
+        return varying(self._trial, self.report("golden"))
 
     def expectation(self) -> Expectation:
         """Raises TaskError for a task that cannot tell a fix from no change."""

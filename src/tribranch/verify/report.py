@@ -50,6 +50,8 @@ class Report(Record):
     """Where each test is defined, as `path:line`, if the runner knows."""
     unchanged: tuple[str, ...] = ()
     """Of the baseline's run: older tests that it never reached, since their file imports something new."""
+    drew_lots: bool = False
+    """Of a run that only names its tests: whether loading them drew random numbers."""
     traced: tuple[str, ...] = ()
     reach: dict[str, dict[int, str]] = Field(default_factory=dict)
     """For each line of each file, a hexadecimal number whose bit N says that the test `traced[N]` ran it."""

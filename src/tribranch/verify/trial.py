@@ -14,6 +14,7 @@ from tribranch.repo.tree import REGULAR, Changes, File, within
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
 from tribranch.verify import building
+from tribranch.verify.lacking import check_submodules
 from tribranch.verify.protect import Protection, named_paths
 from tribranch.verify.report import Report
 from tribranch.verify.run import run_tests
@@ -41,7 +42,7 @@ class Trial:
         self, workspaces: Workspaces, trees: Trees, suite: Suite, stop: threading.Event | None = None
     ) -> None:
         self.workspaces, self.trees, self.suite = workspaces, trees, suite
-        self._stop, self._mirror = stop or threading.Event(), workspaces.mirror
+        self.stop, self._mirror = stop or threading.Event(), workspaces.mirror
         self._protections: dict[object, Protection] = {}
         self._last: tuple[Changes, building.Build] | None = None
         self._golden_built: building.Build | None = None
@@ -107,6 +108,8 @@ class Trial:
                 f"A test run {report.disturbance}, so nothing was decided. The machine may be short of memory "
                 f"or of disk space. Try again.\n{tail(report.log, 5)}".rstrip()
             )
+        if submitted is self.golden.changes and seen is None and not (orders and orders.later):
+            check_submodules(self._mirror, self.trees, report)
         return report
 
     def _run_once(
@@ -122,13 +125,13 @@ class Trial:
             )
         changes = self.protection(seen or Report()).combine(submitted | built.made, self.hidden)[0]
         if built.made:
-            layout = self.workspaces.layout(self.trees.baseline, self._stop)
+            layout = self.workspaces.layout(self.trees.baseline, self.stop)
             changes |= building.allowed_in_kept(built.made, self._made_by_golden, layout)
         runner = self.runner(self.suite, secrets.token_hex(6), orders)
-        return run_tests(self.workspaces, self.trees.baseline, changes | (twins or {}), runner, self._stop)
+        return run_tests(self.workspaces, self.trees.baseline, changes | (twins or {}), runner, self.stop)
 
     def build(self, changes: Changes, *, always: bool = False) -> building.Build:
-        return building.build(self.workspaces, self.trees.baseline, changes, self._stop, always=always)
+        return building.build(self.workspaces, self.trees.baseline, changes, self.stop, always=always)
 
     def _built(self, changes: Changes) -> building.Build:
         """A submission is built once for its tests and their twins."""
@@ -153,7 +156,7 @@ class Trial:
     @functools.cached_property
     def key(self) -> str:
         """Changes with anything that could change a report."""
-        layout = self.workspaces.layout(self.trees.baseline, self._stop)
+        layout = self.workspaces.layout(self.trees.baseline, self.stop)
         how = self.suite.model_dump(
             include={"test_files", "test_command", "runner", "protect", "unprotect", "program"}
         )

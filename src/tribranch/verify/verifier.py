@@ -125,7 +125,7 @@ class Verifier(Trial):
                 f"The tests in {some(files)} are unprotected: they share files with the source. "
                 "An agent can edit them, and any that only golden has are not required."
             )
-        if frozen := frozen_builds(self.workspaces.layout(self.trees.baseline, self._stop)):
+        if frozen := frozen_builds(self.workspaces.layout(self.trees.baseline, self.stop)):
             notes.append(
                 f"`setup` compiled {some(frozen)} once, so a fix in its source is never built. Compile it in `build`."
             )

@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice, zip_longest
+from functools import partial
+from itertools import chain, islice, takewhile, zip_longest
 from pathlib import Path
 from random import Random
 from typing import Literal, get_args
@@ -20,6 +21,7 @@ from tribranch.authoring.examples import symptom
 from tribranch.authoring.history import under
 from tribranch.authoring.mutate import faults, hiding
 from tribranch.authoring.mutate.faults import Fault
+from tribranch.authoring.mutate.known import KnownBugs, mark_of
 from tribranch.authoring.mutate.survey import Survey
 from tribranch.authoring.prompts import Brief
 from tribranch.base import cache
@@ -78,9 +80,13 @@ class Mutator:
     test_command: str | None = None
     timeout: float | None = None
     endpoint: Endpoint | None = None
+    restore: bool = False
+    """Whether to write tasks again that were deleted."""
     written: list[Path] = field(default_factory=list)
     existing: list[Path] = field(default_factory=list)
     """Tasks of this seed that the project has already. They count towards the limit."""
+    deleted: int = 0
+    """How many of this seed's tasks the project has had. They count towards the limit too."""
     dropped: Counter[str] = field(default_factory=Counter)
 
     async def run(
@@ -92,7 +98,8 @@ class Mutator:
         """Rounds have a fixed size and are written in order, so the tasks depend on neither timing nor the limit."""
         crew, dice, caught = Crew(), Random(self.seed), list[Mutant]()
         with crew, anyio.move_on_after(seconds):
-            singles = filter(self._is_promising, await crew.run(self._prepare, crew, dice))
+            promising = filter(self._is_promising, await crew.run(self._prepare, crew, dice))
+            singles = filter(self._is_new_bug, promising)
             while self._room and (batch := [*islice(singles, _ROUND), *self._combined(caught, dice)]):
                 caught += await self._round(batch, crew, self.env.sandboxes.at_once(max_parallel), advance)
 
@@ -100,9 +107,27 @@ class Mutator:
         """A function is left alone after two of its faults broke too much: nearly every test relies on it."""
         return self._wrecks[mutant.path, mutant.functions] < 2
 
+    def _is_new_bug(self, mutant: Mutant) -> bool:
+        """Two faults can come to the same change."""
+        broken = self._broken(mutant)[mutant.path]
+        assert broken
+        mark = mark_of(mutant.kind, self._written.source(mutant.path), broken.data)
+        if mark in self._marks.values():
+            return False
+        self._marks[mutant] = mark
+        return True
+
+    def _broken(self, mutant: Mutant) -> Changes:
+        return apply((edit for fault in mutant.faults for edit in fault.edits), self._written.read, 0)
+
+    def _is_known(self, mutant: Mutant) -> bool:
+        mark = self._marks[mutant]
+        is_deleted = mark in self._known.deleted and not self.restore
+        return is_deleted or mark in self._known.present or self._path(mutant).exists()
+
     @property
     def _room(self) -> int:
-        return self.limit - len(self.written) - len(self.existing)
+        return self.limit - len(self.written) - len(self.existing) - self.deleted
 
     def _prepare(self, crew: Crew, dice: Random) -> Iterator[Mutant]:
         """Every function gets its first mutant before any gets a second, and every operator likewise.
@@ -114,7 +139,8 @@ class Mutator:
         self._commit = workspaces.mirror.resolve(self.ref)
         self._survey = Survey(workspaces, self._commit, self.test_command, self.timeout, crew.stop)
         self._written = Written(self._survey.trial, self._survey.report)
-        self._tried: set[Mutant] = set()
+        self._known = KnownBugs(workspaces)
+        self._marks: dict[Mutant, str] = {}
         self._wrecks: Counter[object] = Counter()
         paths = [
             p
@@ -164,8 +190,7 @@ class Mutator:
                 tuple(one.faults[0] for one in parts),
                 tests,
             )
-            if len(parts) > 1 and both not in self._tried and len(found) < _COMBINED_PER_ROUND:
-                self._tried.add(both)
+            if len(parts) > 1 and len(found) < _COMBINED_PER_ROUND and self._is_new_bug(both):
                 found.append(both)
         return found
 
@@ -174,6 +199,8 @@ class Mutator:
     ) -> list[Mutant]:
         room, found = self._room, dict[Mutant, _Made | None]()
 
+        dropped: set[Mutant] = set()
+
         def wanted() -> list[Mutant]:
             return [mutant for mutant in batch if mutant in found and mutant.kind in self.kinds]
 
@@ -181,8 +208,9 @@ class Mutator:
             if len(wanted()) >= room:
                 return
             try:
-                made = None if self._path(mutant).exists() else await crew.run(self._try, mutant)
+                made = None if self._is_known(mutant) else await crew.run(self._try, mutant)
             except Dropped as why:
+                dropped.add(mutant)
                 self.dropped[why.reason] += 1
                 if why.reason in (_HANGS, _TOO_MANY):
                     self._wrecks[mutant.path, mutant.functions] += 1
@@ -194,13 +222,15 @@ class Mutator:
                 made = _Made(drafts.with_prompt(made.task, prompt), made.brief, made.files)
             found[mutant] = made
             if mutant.kind in self.kinds and len(wanted()) <= room:
-                advance(self._path(mutant).stem + (" is there already" if not made else ""))
+                advance(self._path(mutant).stem + (" was made before" if not made else ""))
 
         try:
             await each(batch, one, at_once)
         finally:
-            for mutant in wanted()[:room]:
-                self._write(self._path(mutant), found[mutant])
+            # What follows a mutant that a fault left undecided might not have been among the tasks.
+            decided = set(takewhile({*found, *dropped}.__contains__, batch))
+            for mutant in filter(decided.__contains__, wanted()[:room]):
+                self._write(mutant, found[mutant])
         return [mutant for mutant in batch if mutant in found]
 
     def _path(self, mutant: Mutant) -> Path:
@@ -212,19 +242,33 @@ class Mutator:
         ]
         return self.env.settings.root / f"tasks/{mutant.kind}-{cache.key(self._commit, edits)[:10]}.toml"
 
-    def _write(self, path: Path, made: _Made | None) -> None:
-        (self.written if made else self.existing).append(path)
+    def _write(self, mutant: Mutant, made: _Made | None) -> None:
+        mark = self._marks[mutant]
+        path = self._known.present.get(mark, self._path(mutant))
         if made:
             for name, data in {**made.files, path.name: made.task.toml(_HEADER).encode()}.items():
                 write(path.parent / name, data, durable=False)
+            self.written.append(path)
+            self._known.add(path, mark)
+        elif path.exists():
+            self.existing.append(path)
+        else:
+            self.deleted += 1
+
+    def _control(self, mutant: Mutant, report: Report) -> None:
+        """A mutant may end its own run. If the machine is ending runs, this raises."""
+        if report.disturbance:
+            trial = self._survey.trial
+            trial.run(trial.golden.changes, self._survey.report, Orders(only=mutant.tests))
 
     def _try(self, mutant: Mutant) -> _Made:
         survey, trial = self._survey, self._survey.trial
-        broken = apply((edit for fault in mutant.faults for edit in fault.edits), self._written.read, 0)
+        broken = self._broken(mutant)
         if not all(file and Source(path, file.data).tree.body for path, file in broken.items()):
             raise Dropped("is not valid Python")
         orders = Orders(only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=3 + 2 * survey.seconds)
-        report = trial.run(broken, survey.report, orders)
+        report = trial.run(broken, survey.report, orders, control=partial(self._control, mutant))
+        self._control(mutant, report)
         if report.broken:
             raise Dropped(_HANGS)
         if len(report.having("failed")) > MOST_FAILURES:
@@ -262,7 +306,7 @@ class Mutator:
         brief = Brief(
             Evidence(
                 Trial(whole.workspaces, trees, whole.suite),
-                Expectation(survey.report, report, failing, [], []),
+                Expectation(survey.report, report, failing, [], [], []),
             )
         )
         stem, runtime = f"patches/{self._path(mutant).stem}", whole.workspaces.runtime.name

@@ -13,15 +13,17 @@ from posixpath import basename
 from tribranch.authoring.screening import what_failed
 from tribranch.base.logs import log
 from tribranch.base.text import some
-from tribranch.errors import TaskError, UsageError
+from tribranch.errors import SandboxError, TaskError, UsageError
 from tribranch.sandbox.process import run
-from tribranch.task.suite import Suite
+from tribranch.sandbox.strain import KILLED
+from tribranch.task.suite import Names, Suite
 from tribranch.verify import conventions
 from tribranch.verify.fitting import runtime_for
 from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Orders
 from tribranch.verify.split import Split
 from tribranch.verify.trial import Trial
+from tribranch.verify.varying import unsteady, varying
 from tribranch.workspace.workspaces import Workspaces
 
 
@@ -50,19 +52,22 @@ class Survey:
         suite = suite.model_copy(update={"unprotect": tuple(map(glob.escape, source))})
         runtime = runtime_for(workspaces, trees, None, suite, stop)
         self.trial = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
-        self.seconds = self._run(Orders()).seconds
+        plain = self._run(Orders())
+        self.seconds = plain.seconds
         """How long the tests take when they are not traced."""
         with ThreadPoolExecutor(2) as threads:
             ways = (Orders(trace=True, observe=True, backwards=backwards) for backwards in (False, True))
             self.report, self._again = threads.map(self._run, ways)
-        family, reports = self.trial.runner.family, (self.report, self._again)
-        passed = [report.passed for report in reports]
-        unsteady = {
-            test if all(test in r.results for r in reports) else family(test)
-            for test in passed[0] ^ passed[1]
-        }
-        self.aside = tuple(sorted({*unsteady, *self.report.having("failed"), *self._again.having("failed")}))
-        self.sound = {test for test in passed[0] & passed[1] if family(test) not in unsteady}
+        family = self.trial.runner.family
+        reports = [plain, self.report, self._again]
+        names = {test: test for report in reports for test in report.having("failed")}
+        names |= unsteady(reports, family)
+        names |= varying(self.trial, self.report)
+        ids = Names(list({test for report in reports for test in report.results}))
+        # A failing test whose id varies is among these once for each run. Its lasting name covers them all.
+        covered = {test for name in names.values() for test in ids.find(name) if test != name}
+        self.aside = tuple(sorted(set(names.values()) - covered))
+        self.sound = self.report.passed - covered - names.keys()
         self._families = {*map(family, self.sound)}
         self._reaching: dict[tuple[int, int], tuple[str, ...]] = {}
         if self.aside:
@@ -98,10 +103,13 @@ class Survey:
         names = {re.sub(r"^(src|lib)/", "", path): path for path in paths}
         script = (
             "python -c 'import sys; print(*sys.path, sep=chr(10))' | grep -e -packages | while read -r folder; do "
-            f'for name in {shlex.join(names)}; do [ -f "$folder/$name" ] && echo "$name"; done; done'
+            f'for name in {shlex.join(names)}; do [ -f "$folder/$name" ] && echo "$name"; done; done; '
+            'for status in "${PIPESTATUS[@]}"; do ((status > 128)) && exit $status; done'
         )
         with self.trial.workspaces.open(self.trial.trees.baseline, "tests", threading.Event()) as workspace:
             found = run(workspace.sandbox, ["/bin/bash", "-s"], stdin=script.encode(), timeout=120)
+        if found.status is None or found.status in KILLED:
+            raise SandboxError("The search for installed copies of the source was cut short. Try again.")
         return {names[name] for name in found.stdout.text().splitlines() if name in names}
 
     def reaching(self, path: str, lines: range) -> tuple[str, ...]:

@@ -63,7 +63,7 @@ def assemble(folder: Path) -> None:
         (programs / name).write_text(PIP)
     shutil.copyfile(uv.find_uv_bin(), programs / "uv")
     written = [folder / "pyvenv.cfg"]
-    written += [programs / name for name in ("python", "python3", VERSION, "pytest", "uv")]
+    written += [programs / name for name in ("python", "python3", VERSION, "pytest", "pip", "pip3", "uv")]
     for package in _with_requirements("pytest"):
         for file in package.files or ():
             if ".." not in file.parts and file.suffix != ".pyc":

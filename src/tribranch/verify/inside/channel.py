@@ -18,6 +18,7 @@ with open(dirname(__file__) + "/orders.json") as _orders:
 with open(dirname(__file__) + "/workspace") as _workspace:
     WORKSPACE = _workspace.read()[:-1] + "/"
 _WANTED = {name for test in ORDERS["only"] or () for name in (test, test.partition("::")[0])}
+_LATER = run_path(dirname(PIPE) + "/later.py")["Later"]() if ORDERS["later"] else None
 
 
 def is_wanted(name: str) -> bool:
@@ -93,9 +94,11 @@ class Channel:
             if "." not in name and "-packages/" in _file(module)
         ]
         files = [own(_file(plugin)) for plugin in plugins]
-        reach = self._reach.fields() if self._reach else {}
+        extra = self._reach.fields() if self._reach else {}
+        if _LATER:
+            extra["drew_lots"] = _LATER.drew_lots()
         self.send(
-            "end", imports=installed, plugins=list(filter(None, files)), reads=sorted(self.reads), **reach
+            "end", imports=installed, plugins=list(filter(None, files)), reads=sorted(self.reads), **extra
         )
 
 

@@ -133,6 +133,12 @@ def pytest_runtest_makereport(item: Any) -> Any:
         outcome.get_result().docstring_line = docstring.strip().partition("\n")[0].strip()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup() -> None:
+    if channel["ORDERS"]["later"]:
+        pytest.skip("only named")
+
+
 def pytest_collectstart(collector: Any) -> None:
     """A file with no wanted test is not collected, since that can take longer than its tests.
 

@@ -39,6 +39,8 @@ class Orders:
     """Whether to report which tests run which lines."""
     backwards: bool = False
     """Whether to run the last test first."""
+    later: bool = False
+    """Whether to skip every test, with the clock moved on. That shows the ids which they will have."""
 
 
 class Runner:
@@ -52,6 +54,8 @@ class Runner:
     """Globs for the names of tests, and of what configures or extends the runner, in any folder."""
     python_imports: ClassVar[bool] = False
     """Whether a new Python module could stand in for one that the runner or the tests import."""
+    moves_clock: ClassVar[bool] = False
+    """Whether it follows `Orders.later`."""
     has_cases: ClassVar[bool] = True
     """Whether `[` in a test's name begins its parameters, as in `test_a[1]`. In a Jest title it is just text."""
 

@@ -30,6 +30,7 @@ class Event(Record):
     imports: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
     reads: tuple[tuple[str, str], ...] = ()
+    drew_lots: bool = False
     traced: tuple[str, ...] = ()
     reach: dict[str, dict[int, str]] = Field(default_factory=dict)
 
@@ -86,6 +87,7 @@ def _read_events(data: bytes, exit_status: int) -> Report:
         slow=slow,
         unfinished=tuple(began),
         places=places,
+        drew_lots=last.drew_lots,
         traced=last.traced,
         reach=last.reach,
         reads=tuple(sorted(reads)),

@@ -13,13 +13,14 @@ class Pytest(EventRunner):
     command_pattern = r"""(?:^|[\s/;&|("']|-[A-Z]*m)py\.?test(?:-3)?(?=$|[\s;&|)"'])"""
     protected = PYTHON_FILES
     python_imports = True
+    moves_clock = True
 
     def launch(self) -> Launch:
         plugin = f"_report_{self.secret}"
         command = prefixed(self.command, "PYTHONPATH", f"{self.folder}:")
         command = prefixed(command, "PYTEST_PLUGINS", f"{plugin},")
         command = re.sub(rf"{INTERPRETER}(?=\s+(?:-m |[^\s-]))", self._with_path, split_dash_m(command))
-        files = self.programs("channel.py", "reach.py", "pytest_plugin.py", "python_main.py")
+        files = self.programs("channel.py", "reach.py", "later.py", "pytest_plugin.py", "python_main.py")
         files[f"{self.folder}/{plugin}.py"] = files.pop(f"{self.folder}/pytest_plugin.py")
         return Launch(
             f"export PYTHONPATH={self.folder}${{PYTHONPATH:+:$PYTHONPATH}} "

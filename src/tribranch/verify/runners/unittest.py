@@ -26,6 +26,7 @@ class Unittest(EventRunner):
     command_pattern = rf"-[A-Za-z]*m\s*unittest\b|{_DJANGO}"
     protected: ClassVar[tuple[str, ...]] = (*PYTHON_FILES, "tests.py")
     python_imports = True
+    moves_clock = True
 
     def launch(self) -> Launch:
         main, command = f"{self.folder}/unittest_main.py", split_dash_m(self.command)
@@ -36,7 +37,9 @@ class Unittest(EventRunner):
         command = re.sub(rf"({_PYTHON})(?={script})", rf"\1{main} ", command)
         command = re.sub(rf"({_COMMAND_START})({script})", rf"\1$(sed -n '1s/^#!//p' \2) {main} \2", command)
         command = re.sub(rf"-m\s*(unittest\b|django(?=\s+test{_END}))", rf"{main} -m \1", command)
-        return Launch(command, self.programs("channel.py", "reach.py", "python_main.py", "unittest_main.py"))
+        return Launch(
+            command, self.programs("channel.py", "reach.py", "later.py", "python_main.py", "unittest_main.py")
+        )
 
 
 class UnittestScript(Unittest):

@@ -1,0 +1,97 @@
+"""Finding the tests whose ids are made from the clock or by chance, and a name that sets each aside for good.
+
+Two runs cannot show that, since both may fall in one second, or draw the same lot.
+"""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from os.path import commonprefix
+
+from tribranch.repo.git import git
+from tribranch.verify.report import Report
+from tribranch.verify.runners.base import Orders
+from tribranch.verify.trial import Trial
+
+_MOST_DRAWS = 10
+_MAY_BE_MADE = re.compile(r"[\[\d]")
+_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%m/%d/%Y", "%b %d %Y", "%d %b %Y")
+
+
+def varying(trial: Trial, golden: Report) -> dict[str, str]:
+    """Those of the tests in a new report of golden, each with its lasting name."""
+    made = [test for test in golden.results if _MAY_BE_MADE.search(test.partition("::")[2])]
+    if not made:
+        return {}
+    if trial.runner.moves_clock:
+        return _named_later(trial, golden)
+    return _spelling_today(trial, made) | _named_in_the_next_minute(trial, golden, made)
+
+
+def unsteady(reports: list[Report], family: Callable[[str], str]) -> dict[str, str]:
+    """The tests that pass in some of these runs and not in others, each with its lasting name."""
+    passed = [report.passed for report in reports]
+    ids = [set(report.results) for report in reports]
+    renamed = set.union(*ids) - set.intersection(*ids)
+    found = {}
+    for test in set.union(*passed) - set.intersection(*passed):
+        others = (other for known in ids if test not in known for other in known & renamed)
+        found[test] = lasting_name(test, family, others) if test in renamed else test
+    return found
+
+
+def lasting_name(test: str, family: Callable[[str], str], others: Iterable[str]) -> str:
+    """`test_token[9f3a]` goes as `test_token`. A test with no family goes as a glob that fits its `others` too."""
+    if family(test) != test:
+        return family(test)
+    shared = max((commonprefix([test, other]) for other in others), key=len, default="")  # noqa: RUF071
+    stem = re.sub(r"[^\W_]*$", "", shared)
+    # The digits before the first that differs belong to the same date, and will change in their turn.
+    container, separator, name = stem.rpartition("::")
+    name = re.sub(r"\d[\W\d_T]*$", "", name)
+    is_too_wide = name.lower().strip("_ ") in ("", "test")
+    return test if is_too_wide else f"{container}{separator}{name}*"
+
+
+def _renamed(trial: Trial, golden: Report, other: Report) -> dict[str, str]:
+    """A file that did not load in the other run says nothing of its tests."""
+    if other.broken:
+        return {}
+    loaded = {test.partition("::")[0] for test in other.results if "::" in test}
+    gone = [test for test in golden.results.keys() - other.results if test.partition("::")[0] in loaded]
+    new = other.results.keys() - golden.results
+    return {test: lasting_name(test, trial.runner.family, new) for test in gone}
+
+
+def _named_later(trial: Trial, golden: Report) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for _ in range(_MOST_DRAWS):
+        later = trial.run(trial.golden.changes, orders=Orders(later=True, seconds=30 + 5 * golden.seconds))
+        found |= _renamed(trial, golden, later)
+        if not later.drew_lots:
+            break
+    return found
+
+
+def _spelling_today(trial: Trial, tests: list[str]) -> dict[str, str]:
+    """Where the clock cannot be moved: ids that hold today's date, in any time zone, though no file does."""
+    days = [datetime.now(UTC) + timedelta(hours=hours) for hours in (-14, 0, 14)]
+    found: dict[str, str] = {}
+    for date in {day.strftime(form) for day in days for form in _DATES}:
+        dated = [test for test in tests if date in test]
+        if dated and not git(trial.workspaces.mirror.path, "grep", "-lF", date, trial.trees.golden, allow=1):
+            found |= {t: lasting_name(t, trial.runner.family, [t.partition(date)[0]]) for t in dated}
+    return found
+
+
+def _named_in_the_next_minute(trial: Trial, golden: Report, tests: list[str]) -> dict[str, str]:
+    """Where the clock cannot be moved: if an id seems to hold the time, wait until that has changed."""
+    now = int(time.time())
+    moments = range(now, now - 120 - int(3 * golden.seconds), -60)
+    signs = {time.strftime(":%M", time.gmtime(moment)) for moment in moments}
+    signs |= {str(moment)[:6] for moment in moments}
+    if not any(sign in test for test in tests for sign in signs):
+        return {}
+    trial.stop.wait(61 - now % 60)
+    return _renamed(trial, golden, trial.run(trial.golden.changes))

@@ -1,0 +1,79 @@
+"""A task is written once. One that was deleted stays away until it is asked for."""
+
+import pytest
+
+from support import MENDED, NEW_TESTS, START, commit, git, repository
+from tribranch.authoring import DELETED
+from tribranch.authoring.ledger import NAME, Ledger
+from tribranch.authoring.mine import Miner
+from tribranch.authoring.mutate.known import mark_of
+from tribranch.authoring.mutate.mutator import Mutator
+from tribranch.verify.twins.python_source import Source
+
+pytestmark = pytest.mark.anyio
+FIX = {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS}
+
+
+@pytest.fixture
+def repo(tmp_path):
+    path = repository(tmp_path / "repo", START)
+    commit(path, FIX, "Multiply")
+    return path
+
+
+async def test_a_mined_task_and_its_backport_stay_away(project, repo):
+    env = project.load(repo=str(repo))
+
+    async def mined(**options):
+        miner = Miner(env, None, **options)
+        await miner.run(miner.choose(), 1, print)
+        return miner
+
+    (path,) = (await mined()).written
+    (project.path / NAME).unlink()
+    await mined()  # A task that is older than the ledger gets its line.
+    path.unlink()
+    git(repo, "checkout", "-qb", "old", "main^")
+    commit(repo, {"VERSION": "1"})
+    commit(repo, FIX, "A backport")
+    again = await mined()
+    assert not again.written
+    assert {drop.subject for drop in again.dropped.values() if drop.reason == DELETED} == {
+        "Multiply",
+        "A backport",
+    }
+    assert len((await mined(restore=True)).written) == 1
+
+
+@pytest.mark.slow
+async def test_an_injected_bug_is_the_same_on_a_later_commit(project, repo):
+    env = project.load(repo=str(repo))
+
+    async def mutated(**options):
+        mutator = Mutator(env, limit=1, **options)
+        await mutator.run(1)
+        return mutator
+
+    (path,) = (await mutated()).written
+    (project.path / NAME).unlink()
+    commit(repo, {"shapes/plane.py": '"""Flat shapes."""\n\n\n' + MENDED})
+    again = await mutated()
+    assert (again.written, again.existing) == ([], [path])
+    path.unlink()
+    again = await mutated()
+    assert (again.written, again.deleted) == ([], 1)
+    assert len((await mutated(restore=True)).written) == 1
+
+
+def test_the_same_change_in_another_function_is_another_bug():
+    sound = b"def a(x):\n    return x + 1\ndef b(x):\n    return x + 1\n"
+    first, second = sound.replace(b"+", b"-", 1), sound[:-4] + b"- 1\n"
+    assert mark_of("fault", Source("a.py", sound), first) != mark_of("fault", Source("a.py", sound), second)
+
+
+def test_a_ledger_as_people_save_it(tmp_path):
+    (tmp_path / NAME).write_bytes(
+        b"\xef\xbb\xbf# A note\r\n\r\n  my task\tAB12,cd34 \r\n=======\r\nother ef56"
+    )
+    Ledger(tmp_path).add("new", ["0a"])
+    assert Ledger(tmp_path).marks == {"my task": {"ab12", "cd34"}, "other": {"ef56"}, "new": {"0a"}}
