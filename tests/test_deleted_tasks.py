@@ -35,7 +35,7 @@ async def test_a_mined_task_and_its_backport_stay_away(project, repo):
     path.unlink()
     git(repo, "checkout", "-qb", "old", "main^")
     commit(repo, {"VERSION": "1"})
-    commit(repo, FIX, "A backport")
+    commit(repo, FIX | {"tests/test_new.py": NEW_TESTS + "def test_more(): pass\n"}, "A backport")
     again = await mined()
     assert not again.written
     assert {drop.subject for drop in again.dropped.values() if drop.reason == DELETED} == {
