@@ -1,6 +1,7 @@
 """A model service on loopback. It speaks Messages, chat completions and Responses, streamed or not.
 
-A scripted reply is a dict of any of `text`, `call`, `refusal` and `finish`, the API's own word for why it ended.
+A scripted reply is a dict of any of `text`, `reasoning`, `call`, `refusal`, `usage` and `finish`, the API's own word
+for why it ended.
 """
 
 import json
@@ -60,6 +61,7 @@ class Handler(BaseHTTPRequestHandler):
             reply = reply | {"call": (name, json.dumps({SHELLS[name]: reply["shell"]}))}
         whole, streamed = APIS[self.path.partition("?")[0].rpartition("/")[2]]
         body = whole(reply, request, f"call_{len(self.server.requests)}")
+        body["usage"] = reply.get("usage", body["usage"])
         if not request.get("stream"):
             return self.answer(200, [json.dumps(body)])
         events = (as_event(event) for event in reply.get("through", iter)(streamed(body)))
@@ -129,6 +131,8 @@ def messages_stream(body):
 
 def chat(reply, request, call_id):
     message = {"role": "assistant", "content": reply.get("text"), "refusal": reply.get("refusal")}
+    if "reasoning" in reply:
+        message["reasoning_content"] = reply["reasoning"]
     if call := reply.get("call"):
         message["tool_calls"] = [
             {"id": call_id, "type": "function", "function": {"name": call[0], "arguments": call[1]}}
@@ -143,8 +147,9 @@ def chat(reply, request, call_id):
     }
     body = {"id": "c", "object": "chat.completion", "created": 1, "model": request["model"], "usage": usage}
     if request.get("return_token_ids") and "tokens" in reply:
-        prompt, choice["token_ids"] = reply["tokens"]
-        choice["logprobs"] = {"content": [{"logprob": -token / 100} for token in choice["token_ids"]]}
+        prompt, written = reply["tokens"]
+        choice["response_token_ids" if reply.get("like") == "sglang" else "token_ids"] = written
+        choice["logprobs"] = {"content": [{"logprob": -token / 100} for token in written]}
         (choice if reply.get("like") == "sglang" else body)["prompt_token_ids"] = prompt
     return body | {"choices": [choice]}
 
@@ -153,9 +158,8 @@ def chat_stream(body):
     (choice,), head = body["choices"], {key: body[key] for key in ("id", "created", "model")}
     message = choice["message"]
     deltas = [{"role": "assistant"}]
-    deltas += [
-        {key: piece} for key in ("content", "refusal") if message[key] for piece in halves(message[key])
-    ]
+    for key in ("reasoning_content", "content", "refusal"):
+        deltas += [{key: piece} for piece in halves(message[key])] if message.get(key) else []
     for call in message.get("tool_calls", ()):
         written = call["function"]["arguments"]
         first, *rest = halves(written) if isinstance(written, str) else [written]

@@ -271,6 +271,7 @@ async def test_an_agent_of_ones_own(project):
     assert (await play_one(project, name="my_agents:crash")).error.boundary == "model"
     result = await play_one(project, name="my_agents:work", max_steps=3)
     assert (result.reward, result.steps, result.stop_reason) == (1, 3, "steps")
+    assert result.usage.cost_usd is None
 
 
 def test_model_names(tmp_path):

@@ -5,14 +5,17 @@ import json
 import shlex
 import sys
 import threading
+import time
 from itertools import islice
 
 import pytest
 
+from endings import FIX_AS_TEXT
 from fake_model import KEY, bash, fails, has_replied
 from support import FIX, need, play_one, read_json, sh
 from tribranch import UsageError
 from tribranch.agents.providers import DEFAULT_MODEL
+from tribranch.agents.retries import Refused
 
 pytestmark = pytest.mark.anyio
 CLIENT = """
@@ -67,6 +70,100 @@ def test_a_command_needs_no_model_and_reads_its_prompt(project):
 async def test_a_crash_is_an_error(project, ending):
     result = await play_one(project, name="command", command=f"{FIX}{ending}")
     assert (result.reward, result.error.boundary) == (None, "model") and "exit code" in result.error.message
+
+
+RUN_THE_REPLY = """
+import subprocess
+subprocess.run(["bash", "-c", json.load(post())["choices"][0]["message"]["content"]])
+"""
+OFFER = 'tools=[{"type": "function", "function": {"name": "bash"}}]'
+
+
+@pytest.mark.parametrize(
+    ("reply", "script", "ending"),
+    [
+        ("$'\\x6bill' -9 $PPID", RUN_THE_REPLY, (0, "killed")),
+        (f"{FIX}kill -SEGV $PPID", RUN_THE_REPLY, (1, "killed")),
+        (FIX, RUN_THE_REPLY + "raise KeyError", (None, None)),
+        ("true", RUN_THE_REPLY + "os.abort()", (None, None)),
+        ("No kill.", f"post({OFFER}); os.kill(os.getpid(), 9)", (None, None)),
+    ],
+    ids=["killed", "made-to-crash", "raises", "aborts", "killed-before-any-command"],
+)
+async def test_a_program_that_the_model_ends_is_graded_and_one_that_crashes_is_not(
+    project, service, reply, script, ending
+):
+    service.otherwise = {"text": reply}
+    result = await run_script(project, script)
+    assert (result.reward, result.stop_reason, result.steps) == (*ending, 1)
+
+
+@pytest.mark.parametrize(
+    ("script", "limits", "words"),
+    [
+        ("post('/embeddings')", {}, "no reply from the model"),
+        ("post(); post(web_search_options={})", {}, "refuses web_search_options"),
+        ("os.system('sleep 600')", {"max_seconds": 1}, "before the model had replied"),
+    ],
+)
+async def test_a_model_that_was_not_asked_gets_no_reward(project, service, script, limits, words):
+    service.otherwise = {"text": "Hello."}
+    result = await run_script(project, script, **limits)
+    assert result.reward is None and words in result.error.message
+
+
+async def test_a_blocked_request_is_not_sent_again_by_a_program(project, service):
+    service.otherwise = fails(400, "The safety system has stopped this conversation.")
+    result = await run_script(project, "post(); post()")
+    assert (result.reward, len(service.requests)) == (None, 1) and "blocked" in result.error.message
+
+
+async def test_a_flag_that_a_programs_api_lacks_stops_the_run(project, service):
+    with pytest.raises(Refused, match="--seed needs chat completions"):
+        await run_script(project, "post('/responses', input='Hi')", seed=1)
+    assert not service.requests
+
+
+def slowly(stream):
+    for event in stream:
+        yield event
+        time.sleep(0.1)
+
+
+@pytest.mark.parametrize(("calls", "ending"), [(2, (2, "done")), (9, (3, "steps"))])
+async def test_a_call_that_the_program_hangs_up_on_still_counts(project, service, calls, ending):
+    service.otherwise = {"text": "More.", "through": slowly}
+    script = f"for _ in range({calls}):\n    with post(stream=True) as stream:\n        stream.readline()"
+    result = await run_script(project, script, max_steps=3, model="gpt-4o")
+    assert (result.reward, result.steps, result.stop_reason) == (0, *ending)
+    assert result.usage.prompt_tokens == 1000 * len(service.requests) == 1000 * result.steps
+    assert result.usage.cost_usd > 0
+
+
+async def test_a_reply_that_comes_after_the_program_gave_up_is_paid_for_and_is_no_score(project, service):
+    service.otherwise = lambda _: time.sleep(2) or {"text": "Late."}
+    script = "import socket\nsocket.setdefaulttimeout(0.7)\ntry:\n    post()\nexcept OSError:\n    pass"
+    result = await run_script(project, script)
+    assert (result.reward, result.usage.prompt_tokens) == (None, 1000)
+
+
+async def test_a_program_is_given_garbled_calls_put_right(project, service):
+    def twice(stream):
+        for event in stream:
+            yield event
+            if '"call_1"' in json.dumps(event):
+                yield json.loads(json.dumps(event).replace("call_1", "another"))
+
+    service.script = [bash("true") | {"through": twice}]
+    service.otherwise = {"reasoning": FIX_AS_TEXT}
+    script = f"""
+assert b'"index": 1' in post(stream=True, {OFFER}).read()
+assert b'"name": "bash"' in post(stream=True, {OFFER}).read()
+(call,) = json.load(post({OFFER}))["choices"][0]["message"]["tool_calls"]
+os.system(json.loads(call["function"]["arguments"])["command"])
+"""
+    result = await run_script(project, script)
+    assert (result.error, result.reward) == (None, 1)
 
 
 async def test_the_gateway_reaches_only_the_model(project, service):
@@ -139,13 +236,16 @@ async def test_a_program_that_hangs_after_a_failed_call_is_an_error(project, ser
     assert (result.reward, result.error.boundary) == (None, "model")
 
 
-async def test_calls_at_once_do_not_pass_the_limit(project, service):
+@pytest.mark.parametrize(
+    ("limit", "reason"), [({"max_steps": 3}, "steps"), ({"max_cost": 0.008, "model": "gpt-4o"}, "cost")]
+)
+async def test_calls_at_once_do_not_pass_the_limit(project, service, limit, reason):
     service.otherwise = {"text": "More."}
     script = (
         f"import threading\nos.system({FIX!r})\nfor _ in range(20): threading.Thread(target=post).start()"
     )
-    result = await run_script(project, script, max_steps=3)
-    assert (result.reward, result.stop_reason, len(service.requests)) == (1, "steps", 3)
+    result = await run_script(project, script, **limit)
+    assert (result.reward, result.stop_reason, len(service.requests)) == (1, reason, 3)
 
 
 @pytest.mark.slow
@@ -239,6 +339,16 @@ async def test_the_real_program_solves_a_task_with_its_own_tools_and_ours(projec
     )
     if backend["sandbox"] == "bwrap":
         assert "rewards that changed: 0" in project.cli("tribranch", "regrade", "run").text
+
+
+@pytest.mark.slow
+async def test_codex_with_a_model_that_takes_its_tools_in_the_conversation(project, service):
+    need(importlib.util.find_spec("codex_cli_bin"), "the codex extra is not installed")
+    service.otherwise = {"text": "Done."}
+    result = await play_one(project, name="codex", model="gpt-6-sol")
+    assert result.reward == 0 and not service.requests[0].get("tools")
+    assert saved(project, "trajectory.json")["agent"]["tool_definitions"]
+    assert "x-openai-internal-codex-responses-lite" in service.seen[0][1]
 
 
 @pytest.mark.slow

@@ -1,17 +1,21 @@
 """What trainers use: token ids, the blocking API, and the adapters."""
 
+import asyncio
 import importlib.util
 import inspect
 import json
 import random
+import statistics
 import sys
 
 import pytest
 
-from fake_model import bash
+from endings import DUE, TASKS, scripted
+from fake_model import bash, solver
 from support import FIX, OFFLINE, ROOT, need, read_json, sh
 from tribranch import TaskError
 from tribranch.agents.trajectory import AgentInfo, Step, Trajectory
+from tribranch.runs.store import Run
 from tribranch.runs.transcript import TranscriptFile
 from tribranch.trainers import trl
 
@@ -112,26 +116,59 @@ async def test_the_trl_environment_keeps_trls_contract(project):
     assert rewards == {("shapes", False): 1, ("broken", False): None, ("shapes", True): None}
 
 
+@pytest.mark.anyio
+async def test_trl_runs_a_turns_calls_in_order_and_a_fault_outranks_other_rewards(project):
+    def short(completions, **_):
+        return [0.25] * len(completions)
+
+    async def judged(completions, **_):
+        return [0.125] * len(completions)
+
+    env = project.write({"tasks/broken.py": BROKEN, "tasks/endings.py": TASKS}).load()
+    with env.blocking() as session:
+        rollouts = [trl.environment_factory(session)() for _ in range(3)]
+        for rollout, scenario in zip(rollouts, ("done", "done", "broken"), strict=True):
+            rollout.reset(scenario)
+        calls = [rollouts[0].bash(command=f"echo {number} >>log; wc -l <log") for number in range(30)]
+        assert await asyncio.gather(*calls) == [str(number) for number in range(1, 31)]
+        said = {"role": "assistant", "content": "Done."}
+        columns = {"completions": [[said], [said | {"tool_calls": [{}]}], [said]], "environments": rollouts}
+        first, second, third = trl.reward_funcs(short, judged)
+        assert first(**columns) == [None] * 3
+        assert (second.__name__, second(**columns)) == ("short", [0.25, 0.25, None])
+        assert [rollout.get_reward() for rollout in rollouts] == [1, 0.5, None]
+        assert await third(**columns) == [0.125, 0.125, None]
+
+
+def test_eval_gives_each_ending_its_due(project, service):
+    service.otherwise = scripted(solver)
+    project.write({"tasks/endings.py": TASKS, "tasks/shapes.py": None}).configure(model_retries=0)
+    project.cli("tribranch", "eval", "--model", "local", "--output", "run", status=1)
+    assert {result.task: result.reward for result in Run(project.path / "run").results()} == DUE
+
+
 @pytest.mark.slow
-def test_inspect_scores_a_solution_and_drops_a_fault(project):
+def test_inspect_gives_the_rewards_that_eval_gives(project):
     need(importlib.util.find_spec("inspect_ai"), "the inspect extra is not installed")
-    project.write({"tasks/broken.py": BROKEN})
-    assert json.loads(
-        sh(*OFFLINE, sys.executable, ROOT / "tests/peers/inspect_eval.py", cwd=project.path).splitlines()[-1]
-    ) == {
-        "scores": {"broken": None, "shapes": 1},
-        "mean": 1,
-    }
+    project.write({"tasks/broken.py": BROKEN, "tasks/endings.py": TASKS})
+    printed = sh(*OFFLINE, sys.executable, ROOT / "tests/peers/inspect_eval.py", cwd=project.path)
+    found = json.loads(printed.splitlines()[-1])
+    due = DUE | {"broken": None, "shapes": 1}
+    assert found["scores"] == due and found["claude"] == {"refusal": 0}
+    assert found["mean"] == pytest.approx(statistics.mean(r for r in due.values() if r is not None))
 
 
-def test_verifiers_scores_a_solution_and_drops_a_fault_in_a_run_of_ours(project, peer):
-    project.write({"tasks/broken.py": BROKEN})
+def test_verifiers_gives_the_rewards_that_eval_gives_in_a_run_of_ours(project, peer):
+    project.write({"tasks/broken.py": BROKEN, "tasks/endings.py": TASKS})
     sh(*OFFLINE, sys.executable, ROOT / "tests/peers/verifiers_eval.py", peer("verifiers"), cwd=project.path)
     (lines,) = project.path.glob("outputs/**/traces.jsonl")
     traces = [trace for line in lines.read_text().splitlines() for trace in json.loads(line)["traces"]]
     scores = {
         t["task"]["data"]["id"]: t["rewards"]["hidden_tests"]["score"] if t["ok"] else None for t in traces
     }
-    assert scores == {"broken": None, "shapes": 1}
+    due = DUE | {"broken": None, "shapes": 1}
+    assert scores == due
+    graded = [reward for reward in due.values() if reward is not None]
     summary = read_json(project.path / "run/summary.json")
-    assert (summary["graded"], summary["errored"], summary["mean_reward"]) == (1, 1, 1)
+    assert (summary["graded"], summary["errored"]) == (len(graded), len(due) - len(graded))
+    assert summary["mean_reward"] == pytest.approx(statistics.mean(graded))

@@ -1,10 +1,12 @@
 """A taskset and a harness for verifiers, played on `tribranch serve --http`.
 
-verifiers cannot share an environment with Tribranch, so this speaks HTTP and imports nothing of ours. A fault
-raises, which verifiers records as the rollout's error, with no reward.
+verifiers cannot share an environment with Tribranch, so this speaks HTTP. `tribranch_habits` is a link to
+the file by which `tribranch eval` judges a server's replies. A fault raises, which verifiers records as the
+rollout's error, with no reward.
 """
 
 import asyncio
+import json
 import os
 from contextlib import suppress
 from typing import Any
@@ -12,10 +14,12 @@ from urllib.parse import quote
 
 import httpx
 import openai
+import tribranch_habits as habits
 import verifiers.v1 as vf
 
 __all__ = ["TribranchHarness", "TribranchTaskset"]
 _TLS = httpx.create_ssl_context()
+_FINISHED = ("stop", "tool_calls", "length")
 
 
 def _server() -> dict[str, Any]:
@@ -42,6 +46,7 @@ async def _request(method: str, path: str, **options: Any) -> httpx.Response:
 
 class TribranchState(vf.State):
     episode: dict[str, Any] | None = None
+    answer: str | None = None
 
 
 class TribranchTask(vf.Task[vf.TaskData, TribranchState]):
@@ -52,7 +57,7 @@ class TribranchTask(vf.Task[vf.TaskData, TribranchState]):
     async def hidden_tests(self, trace: vf.Trace) -> float:
         path = f"/episodes/{trace.state.episode['id']}"
         try:
-            grade = _checked(await _request("POST", f"{path}/grade", json={"answer": trace.last_reply}))
+            grade = _checked(await _request("POST", f"{path}/grade", json={"answer": trace.state.answer}))
         finally:
             await _request("DELETE", path)
         trace.info |= {"patch": grade["patch"], "reason": grade.get("info", {}).get("reason")}
@@ -90,7 +95,7 @@ class TribranchHarness(vf.Harness[vf.HarnessConfig]):
         episode = trace.state.episode
         try:
             async with openai.AsyncOpenAI(base_url=endpoint, api_key=secret, timeout=None) as model:
-                await _converse(model, ctx.model, episode, data.system_prompt)
+                trace.state.answer = await _converse(model, ctx.model, episode, data.system_prompt)
         except Exception as error:
             # At a limit on turns or tokens, verifiers refuses the call. What was left is still graded.
             if not (isinstance(error, openai.APIError) and trace.stop_condition):
@@ -102,20 +107,57 @@ class TribranchHarness(vf.Harness[vf.HarnessConfig]):
 
 async def _converse(
     model: openai.AsyncOpenAI, name: str, episode: dict[str, Any], system: str | None
-) -> None:
+) -> str | None:
+    """Returns the model's last words. One whose context fills has none, and is graded on what it left."""
     tools: list[Any] = [{"type": "function", "function": tool} for tool in episode["tools"]]
     messages: list[Any] = [{"role": "system", "content": system}] if system else []
     messages.append({"role": "user", "content": episode["prompt"]})
+    has_worked = False
     while True:
-        choice = (await model.chat.completions.create(model=name, messages=messages, tools=tools)).choices[0]
-        if choice.finish_reason not in ("stop", "tool_calls", "length"):
-            raise RuntimeError(f"The model's server broke its reply off: {choice.finish_reason}")
-        messages.append(reply := choice.message.model_dump(exclude_none=True))
-        if not reply.get("tool_calls"):
-            return
+        try:
+            completion = await model.chat.completions.create(model=name, messages=messages, tools=tools)
+        except openai.APIStatusError as error:
+            if has_worked and habits.is_context_full(error.status_code, str(error)):
+                return None
+            raise
+        body = completion.model_dump(exclude_none=True)
+        habits.recover_calls({"messages": messages, "tools": tools}, body)
+        if fault := _fault(body, has_worked):
+            raise RuntimeError(f"The model gave no answer: {fault}.")
+        reply = body["choices"][0]["message"]
+        if not reply.get("tool_calls") or reply.get("refusal"):
+            return reply.get("content") or reply.get("refusal") or ""
+        messages.append(reply)
+        has_worked = True
         for call in reply["tool_calls"]:
-            output = await _call(episode["id"], **call["function"])
+            call.pop("index", None)
+            function = call["function"]
+            written = function["arguments"] = function.get("arguments") or "{}"
+            output = await _call(episode["id"], function["name"], written)
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": output})
+            # Servers parse the arguments of earlier calls, and refuse any that are no JSON object.
+            if habits.as_object(written) is None:
+                function["arguments"] = json.dumps({"INVALID_JSON": written})
+
+
+def _fault(body: dict[str, Any], has_worked: bool) -> str | None:
+    """What the server did to a reply, so that it is not the model's."""
+    choice = body["choices"][0]
+    reply = choice["message"]
+    finish = choice.get("finish_reason")
+    if finish not in _FINISHED:
+        return f"its server broke the reply off ({finish})"
+    if finish == "length" or reply.get("tool_calls") or reply.get("refusal"):
+        return None
+    if finish == "tool_calls":
+        return "its server lost a tool call"
+    if reply.get("content", "").strip():
+        return None
+    reasoning = reply.get("reasoning_content") or reply.get("reasoning") or ""
+    if habits.holds_a_call(reasoning):
+        return "its server left a tool call inside the reasoning"
+    has_written = reasoning or body.get("usage", {}).get("completion_tokens")
+    return None if has_worked and has_written else "the reply was empty"
 
 
 async def _call(episode: str, name: str, arguments: str) -> str:

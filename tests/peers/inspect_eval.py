@@ -9,11 +9,23 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import inspect_ai
 
 import tribranch
-from fake_model import model_service
+from endings import scripted
+from fake_model import model_service, solver
 from tribranch.trainers.inspect import inspect_task
 
 with model_service() as service, tribranch.load(".").blocking() as session:
+    service.otherwise = scripted(solver)
+    os.environ |= service.variables
     os.environ |= {"LOCAL_BASE_URL": service.variables["OPENAI_BASE_URL"], "LOCAL_API_KEY": "none"}
     (log,) = inspect_ai.eval(inspect_task(session), model="openai-api/local/model", display="none")
-scores = {sample.id: None if sample.error else sample.scores["hidden_tests"].value for sample in log.samples}
-print(json.dumps({"scores": scores, "mean": log.results.scores[0].metrics["mean"].value}))
+    (claude,) = inspect_ai.eval(
+        inspect_task(session, ["refusal"]), model="anthropic/claude-sonnet-5-5", display="none"
+    )
+
+
+def scores(log):
+    return {s.id: None if s.error else s.scores["hidden_tests"].value for s in log.samples}
+
+
+mean = log.results.scores[0].metrics["mean"].value
+print(json.dumps({"scores": scores(log), "mean": mean, "claude": scores(claude)}))

@@ -6,11 +6,13 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from fake_model import model_service
+from endings import scripted
+from fake_model import model_service, solver
 from support import ROOT
 
 serve = ["tribranch", "serve", "--http", "--port=0", "--token=secret", "--output=run"]
 with model_service() as service, subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:
+    service.otherwise = scripted(solver)
     variables = {
         "TRIBRANCH_URL": server.stdout.readline().split()[-1],
         "TRIBRANCH_TOKEN": "secret",

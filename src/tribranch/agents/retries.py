@@ -6,43 +6,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tribranch.agents.config import AgentConfig
+from tribranch.agents.habits import is_context_full
 from tribranch.errors import ModelError
 
 Kind = Literal["passing", "context", "rejected", "blocked", "refused"]
 _LONGEST_WAIT = 900
-CONTEXT_FULL = (
-    "context length",
-    "context_length",
-    "context window",
-    "context_window",
-    "contextwindow",
-    "context size",
-    "context_size",
-    "context limit",
-    "context_limit",
-    "prompt is too long",
-    "prompt too long",
-    "input is too long",
-    "prompt exceeds max length",
-    "maximum model length",
-    "maximum prompt length",
-    "maximum input length",
-    "maximum allowed length",
-    "maximum sequence length",
-    "max_model_len",
-    "input token count",
-    "input tokens exceed",
-    "too many input tokens",
-    "exceeded model token limit",
-    "exceeds the maximum number of tokens",
-    "reduce the length of the messages",
-    "range of input length",
-    "`inputs` tokens + `max_new_tokens`",
-    "`inputs` must have less than",
-    "tokens must be at least 1, got -",
-    "tokens must be at least 1, got 0",
-)
-"""How servers say it. The last two come from one that works out the room for a reply, and finds none."""
 _BLOCKED = re.compile(
     r"moderation|flagged|content[ _](policy|filter|management)|guardrail|request blocked|safety system"
     r"|policy_violation|(bio|cyber)_policy|invalid_prompt|prohibited_content|data_inspection_failed",
@@ -116,7 +84,7 @@ def _kind(status: int | None, message: str, retry_after: float | None) -> Kind:
         return "passing"
     if _OUT_OF_MONEY.search(message):
         return "refused"
-    if status in (None, 400, 413, 422, 500) and any(words in message.lower() for words in CONTEXT_FULL):
+    if is_context_full(status, message):
         return "context"
     if status in (None, 400, 403, 422, 451) and _BLOCKED.search(message):
         return "blocked"

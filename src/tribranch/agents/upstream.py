@@ -11,9 +11,10 @@ import anyio
 import httpx
 from pydantic_core import to_json
 
+from tribranch.agents import habits
 from tribranch.agents.providers import Endpoint
 from tribranch.agents.retries import RequestFailed
-from tribranch.agents.wires import Json, Reply, Wire, habits
+from tribranch.agents.wires import Json, Reply, Wire
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What reading JSON of another shape than its API's raises."""

@@ -1,17 +1,53 @@
-"""Tool calls that a server of chat completions garbles. They are put right before any agent sees them."""
+"""What servers do that no API describes, and that must not count against the model.
+
+The adapter for verifiers ships this file too, so it imports only the standard library.
+"""
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from tribranch.agents.trajectory import ToolCall
-from tribranch.agents.wires.base import Json
-
+Json = dict[str, Any]
+_CONTEXT_FULL = (
+    "context length",
+    "context_length",
+    "context window",
+    "context_window",
+    "contextwindow",
+    "context size",
+    "context_size",
+    "context limit",
+    "context_limit",
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "prompt exceeds max length",
+    "maximum model length",
+    "maximum prompt length",
+    "maximum input length",
+    "maximum allowed length",
+    "maximum sequence length",
+    "max_model_len",
+    "input token count",
+    "input tokens exceed",
+    "too many input tokens",
+    "exceeded model token limit",
+    "exceeds the maximum number of tokens",
+    "reduce the length of the messages",
+    "range of input length",
+    "`inputs` tokens + `max_new_tokens`",
+    "`inputs` must have less than",
+    "tokens must be at least 1, got -",
+    "tokens must be at least 1, got 0",
+)
+"""How servers say it. The last two come from one that works out the room for a reply, and finds none."""
 _OPEN = "<tool_call>"
 _CLOSE = "</tool_call>"
 _FUNCTION = re.compile(r"<function=([^>]+)>(.*)</function>", re.S)
 _PARAMETER = re.compile(r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>", re.S)
-CALL_MARKS = (
+_CALL_MARKS = (
     "<tool_call",
     "<|tool_call",
     ":tool_call>",
@@ -23,6 +59,18 @@ CALL_MARKS = (
 """How the families of open models begin a call."""
 
 
+def is_context_full(status: int | None, message: str) -> bool:
+    return status in (None, 400, 413, 422, 500) and any(words in message.lower() for words in _CONTEXT_FULL)
+
+
+def as_object(text: str) -> Json | None:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
 @dataclass
 class _Streamed:
     place: int
@@ -30,10 +78,6 @@ class _Streamed:
     """The one that the server gave it."""
     id: str | None
     arguments: str = ""
-
-    @property
-    def is_whole(self) -> bool:
-        return bool(self.arguments) and not ToolCall.from_json("", "", self.arguments).is_malformed
 
 
 class CallNumbering:
@@ -72,7 +116,7 @@ class CallNumbering:
         call = (same_id or same_index)[-1]
         function = part.get("function") or {}
         has_another_id = call.id and part.get("id") and not same_id
-        has_other_arguments = function.get("arguments") and call.is_whole
+        has_other_arguments = function.get("arguments") and as_object(call.arguments) is not None
         return None if function.get("name") and (has_another_id or has_other_arguments) else call
 
 
@@ -86,15 +130,7 @@ def recover_calls(request: Json, body: Json) -> list[Json]:
     if not texts:
         return []
     tools = [tool["function"] for tool in request.get("tools") or () if "function" in tool]
-    rest = message[texts[0]].rstrip().removesuffix("</think>").rstrip()
-    functions: list[Json] = []
-    while rest.endswith(_CLOSE):
-        before, opened, written = rest.removesuffix(_CLOSE).rpartition(_OPEN)
-        function = _parse(written, tools) if opened else None
-        if function is None:
-            return []
-        functions.insert(0, function)
-        rest = before.rstrip()
+    rest, functions = split_calls(message[texts[0]], tools)
     # Some chat templates want an id to be unique in the whole conversation.
     turn = len(request["messages"])
     calls = [
@@ -107,16 +143,30 @@ def recover_calls(request: Json, body: Json) -> list[Json]:
     return calls
 
 
+def split_calls(text: str, tools: Sequence[Json]) -> tuple[str, list[Json]]:
+    """The text before the calls that it ends in, and the `name` and `arguments` of each. It is all or none."""
+    rest = text.rstrip().removesuffix("</think>").rstrip()
+    functions: list[Json] = []
+    while rest.endswith(_CLOSE):
+        before, opened, written = rest.removesuffix(_CLOSE).rpartition(_OPEN)
+        function = _parse(written, tools) if opened else None
+        if function is None:
+            return text, []
+        functions.insert(0, function)
+        rest = before.rstrip()
+    return rest, functions
+
+
 def holds_a_call(reasoning: str) -> bool:
     """A call has a mark, or is bare arguments at the end."""
-    return any(mark in reasoning for mark in CALL_MARKS) or reasoning.rstrip().endswith('"}')
+    return any(mark in reasoning for mark in _CALL_MARKS) or reasoning.rstrip().endswith('"}')
 
 
 def _is_text(value: object) -> bool:
     return isinstance(value, str) and bool(value.strip())
 
 
-def _parse(written: str, tools: list[Json]) -> Json | None:
+def _parse(written: str, tools: Sequence[Json]) -> Json | None:
     """A call of one of the tools, written as JSON or in Qwen's tags."""
     schemas = {tool["name"]: (tool.get("parameters") or {}).get("properties", {}) for tool in tools}
     if tagged := _FUNCTION.fullmatch(written.strip()):
@@ -124,7 +174,7 @@ def _parse(written: str, tools: list[Json]) -> Json | None:
         arguments = {key: _typed(text, fields.get(key, {})) for key, text in _PARAMETER.findall(tagged[2])}
         call: Json = {"name": tagged[1], "arguments": arguments}
     else:
-        call = ToolCall.from_json("", "", written).arguments
+        call = as_object(written) or {}
     if str(call.get("name")) not in schemas or not isinstance(call.get("arguments"), dict):
         return None
     return {"name": call["name"], "arguments": json.dumps(call["arguments"])}

@@ -1,0 +1,1 @@
+../../src/tribranch/agents/habits.py
