@@ -9,7 +9,7 @@ from support import play_one
 from tribranch import UsageError
 from tribranch.agents import resolve
 from tribranch.agents.config import AgentConfig
-from tribranch.agents.providers import DEFAULT_MODEL
+from tribranch.agents.providers import DEFAULT_MODEL, Endpoint
 from tribranch.agents.retries import Refused
 from tribranch.agents.wires import WIRES
 from tribranch.cli.flags import Tuning
@@ -40,11 +40,26 @@ REQUESTS = {
 }
 
 
+def tuned(api, request, model="m", url="http://localhost/v1", **flags):
+    return WIRES[api].tuned(request, AgentConfig(**flags), Endpoint("openai", model, url, "key"))
+
+
+@pytest.mark.parametrize(
+    ("served", "key"),
+    [
+        ({"model": "gpt-5.5"}, "max_completion_tokens"),
+        ({"url": "https://ours.openai.azure.com/openai/v1"}, "max_completion_tokens"),
+        ({"model": "gpt-oss:20b"}, "max_tokens"),
+    ],
+)
+def test_the_length_of_a_reply_has_the_name_that_the_server_obeys(served, key):
+    assert tuned("chat", {"max_completion_tokens": 9}, **served, max_tokens=7) == {key: 7}
+
+
 @pytest.mark.parametrize("api", WIRES)
 def test_nothing_that_a_program_sends_outranks_a_flag(api):
-    request = REQUESTS[api] | {"model": "m", "temperature": 0.9}
-    config = AgentConfig(reasoning_effort="high", max_tokens=777, temperature=0)
-    sent = json.dumps(WIRES[api].tuned(request, config))
+    request = REQUESTS[api] | {"temperature": 0.9}
+    sent = json.dumps(tuned(api, request, reasoning_effort="high", max_tokens=777, temperature=0))
     assert all(word in sent for word in ('"high"', "777", '"temperature": 0.0', "Hello."))
     assert "medium" not in sent and "1111" not in sent
 
@@ -52,9 +67,8 @@ def test_nothing_that_a_program_sends_outranks_a_flag(api):
 @pytest.mark.parametrize(("model", "off"), [(DEFAULT_MODEL, "between_tools"), ("claude-opus-5", "disabled")])
 def test_no_effort_switches_thinking_off_in_the_models_own_way(model, off):
     edits = {"edits": [{"type": "clear_thinking_20251015"}]}
-    request = REQUESTS["messages"] | {"model": model, "context_management": edits}
-    assert WIRES["messages"].tuned(request, AgentConfig(reasoning_effort="none")) == {
-        "model": model,
+    request = REQUESTS["messages"] | {"context_management": edits}
+    assert tuned("messages", request, model, reasoning_effort="none") == {
         "messages": [HELLO],
         "max_tokens": 1111,
         "thinking": {"type": off},

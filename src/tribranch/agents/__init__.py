@@ -35,7 +35,7 @@ def resolve(config: AgentConfig, settings: Settings) -> Agent:
     """Raises UsageError, before any work is done, for an agent that cannot run."""
     match config.name:
         case "noop" | "oracle":
-            _check_modelless(config)
+            _check_modelless(config, can_spend=False)
             return noop if config.name == "noop" else oracle
         case "model":
             from tribranch.agents.model import ModelAgent
@@ -59,7 +59,7 @@ def resolve(config: AgentConfig, settings: Settings) -> Agent:
         raise UsageError(
             f"Unknown agent {config.name!r}.{suggest(config.name, names)} Use {', '.join(names)} or module:function."
         )
-    _check_modelless(config)
+    _check_modelless(config, can_spend=True)
     return _users_own(config.name)
 
 
@@ -72,7 +72,7 @@ def _program(config: AgentConfig, program: programs.Program, settings: Settings)
     if program.api and not endpoint:
         raise UsageError(f"Give --model for the agent {config.name}.")
     if endpoint is None:
-        _check_modelless(config)
+        _check_modelless(config, can_spend=settings.network)
     else:
         _check_flags(config, endpoint, program.api)
     if endpoint and program.api and not endpoint.speaks(program.api):
@@ -100,10 +100,10 @@ def _check_flags(config: AgentConfig, endpoint: Endpoint, api: Api | None) -> No
         )
 
 
-def _check_modelless(config: AgentConfig) -> None:
-    """A function may spend money where no limit sees it. The other agents without a model spend none."""
+def _check_modelless(config: AgentConfig, *, can_spend: bool) -> None:
+    """An agent that reaches the network can spend money where no limit sees it."""
     flags = config.model_flags
-    if config.max_cost and config.is_function:
+    if config.max_cost and can_spend:
         flags.append("--max-cost")
     if flags:
         raise UsageError(

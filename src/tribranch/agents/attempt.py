@@ -41,7 +41,7 @@ class Attempt:
     ) -> None:
         self.episode, self.config, self.prompt, self.log_call = episode, config, episode.prompt, log_call
         self.stop_reason: StopReason = "done"
-        self.usage = Usage(cost_usd=None) if config.is_function else Usage()
+        self.usage = Usage()
         self.spent = 0.0
         """What counts against the limit on cost. Unlike `usage`, it holds an estimate for a call that broke off."""
         self.steps = 0
@@ -109,6 +109,10 @@ class Attempt:
         self.spent += dollars
         self.write()
 
+    def spends_unseen(self) -> None:
+        """The agent can call a model that is not behind the gateway, so its cost is unknown."""
+        self.usage += Usage(cost_usd=None)
+
     def excuse(self, seconds: float) -> None:
         """Take time that an outage cost off the clock."""
         self._scope.deadline += seconds
@@ -120,6 +124,8 @@ class Attempt:
 
     async def run(self, agent: Callable[["Attempt"], Awaitable[str | None]]) -> str | None:
         """Let the agent work until it is done or a limit stops it."""
+        if self.config.is_function:
+            self.spends_unseen()
         self.write()
         answer = None
         self._scope.deadline = anyio.current_time() + self.config.max_seconds

@@ -50,6 +50,8 @@ class CommandAgent:
 
     async def __call__(self, attempt: Attempt) -> str | None:
         sandbox = await attempt.episode.in_turn(lambda workspace, _: workspace.sandbox)
+        if attempt.episode.settings.network and not self._endpoint:
+            attempt.spends_unseen()
         async with AsyncExitStack() as stack:
             gateway = (
                 await stack.enter_async_context(Gateway(attempt, self._endpoint)) if self._endpoint else None

@@ -74,7 +74,9 @@ class Gateway:
         attempt = self.attempt
         if problem := wire.lacks(attempt.config, self.endpoint):
             await self._end(Refused(problem))
-        exchange.request = wire.tuned(exchange.request | {"model": self.endpoint.model}, attempt.config)
+        exchange.request = wire.tuned(exchange.request, attempt.config, self.endpoint) | {
+            "model": self.endpoint.model
+        }
         opening = [] if attempt.steps else _opening(wire, exchange.request)
         news = _news(wire, exchange.request)
         tools = [found for tool in wire.tools(exchange.request) for found in wire.offered(tool)]

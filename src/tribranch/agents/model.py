@@ -46,7 +46,7 @@ class ModelAgent:
 async def complete(endpoint: Endpoint, prompt: str) -> str:
     """One question outside any episode."""
     wire, failures = WIRES[endpoint.api], 0
-    request = wire.tuned(_opening(endpoint, wire, prompt, ()) | {"stream": True}, AgentConfig())
+    request = wire.tuned(_opening(endpoint, wire, prompt, ()) | {"stream": True}, AgentConfig(), endpoint)
     async with aclosing(Upstream(endpoint)) as upstream:
         while True:
             try:

@@ -60,6 +60,12 @@ class Endpoint:
             return "messages"
         return "responses" if self.url == _PROVIDERS["openai"] else "chat"
 
+    @property
+    def is_openais(self) -> bool:
+        """Whether the model is one that only OpenAI and Azure serve, also behind a proxy."""
+        has_the_name = self.model.startswith(_OPENAI_NAMES) and not self.model.startswith("gpt-oss")
+        return has_the_name or any(host in self.url for host in ("api.openai.com", ".azure.com"))
+
     def speaks(self, api: Api) -> bool:
         """False only where we know it. Another server may speak any."""
         lacking = {"anthropic": "responses", "openai": "messages"}

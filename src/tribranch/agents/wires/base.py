@@ -110,7 +110,7 @@ class Wire(ABC):
         return None
 
     @abstractmethod
-    def tuned(self, request: Json, config: AgentConfig) -> Json:
+    def tuned(self, request: Json, config: AgentConfig, endpoint: Endpoint) -> Json:
         """The request with the run's sampling flags and system prompt, and nothing left that outranks them."""
 
     # Reading a reply.

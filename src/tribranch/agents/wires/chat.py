@@ -72,11 +72,12 @@ class Chat(Wire):
                 return f"Anthropic ignores {flag} in chat completions."
         return None
 
-    def tuned(self, request: Json, config: AgentConfig) -> Json:
+    def tuned(self, request: Json, config: AgentConfig, endpoint: Endpoint) -> Json:
         request = request | given(temperature=config.temperature, seed=config.seed)
         if config.max_tokens:
-            lengths = [key for key in ("max_tokens", "max_completion_tokens") if key in request]
-            request |= dict.fromkeys(lengths or ["max_completion_tokens"], config.max_tokens)
+            # OpenAI's reasoning models refuse the older name, and Ollama ignores the newer one.
+            length = "max_completion_tokens" if endpoint.is_openais else "max_tokens"
+            request = without(request, "max_tokens", "max_completion_tokens") | {length: config.max_tokens}
         if config.reasoning_effort:
             request = without(request, "reasoning", "thinking", *_THINKING_SWITCHES)
             request["reasoning_effort"] = config.reasoning_effort

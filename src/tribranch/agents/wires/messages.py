@@ -90,12 +90,12 @@ class Messages(Wire):
             return f"{endpoint.model} always thinks, so --reasoning-effort cannot be none. Use low."
         return super().lacks(config, endpoint)
 
-    def tuned(self, request: Json, config: AgentConfig) -> Json:
+    def tuned(self, request: Json, config: AgentConfig, endpoint: Endpoint) -> Json:
         # With `fallbacks`, another model than the run's could answer.
         request = without(request, "fallbacks")
         request |= given(temperature=config.temperature, max_tokens=config.max_tokens)
         if config.reasoning_effort:
-            request = _with_effort(request, config.reasoning_effort)
+            request = _with_effort(request, config.reasoning_effort, endpoint.model)
         if config.system_prompt:
             own = request.get("system") or []
             blocks = [{"type": "text", "text": own}] if isinstance(own, str) else own
@@ -178,7 +178,7 @@ class Messages(Wire):
         return [{"role": role, "content": content} for role, content in turns.items() if content]
 
 
-def _with_effort(request: Json, effort: Effort) -> Json:
+def _with_effort(request: Json, effort: Effort, model: str) -> Json:
     """A system message may set an effort too, which would outrank the request's."""
     messages = [_without_effort(message) for message in request["messages"]]
     request = _without_effort(request)
@@ -190,7 +190,7 @@ def _with_effort(request: Json, effort: Effort) -> Json:
         if (request.get("thinking") or {}).get("type") != "adaptive":
             request["thinking"] = {"type": "adaptive"}
         return request
-    is_between_tools = request["model"].startswith(_THINKING_BETWEEN_TOOLS)
+    is_between_tools = model.startswith(_THINKING_BETWEEN_TOOLS)
     request["thinking"] = {"type": "between_tools" if is_between_tools else "disabled"}
     # The API refuses to clear thinking where there is none.
     if edits := (request.get("context_management") or {}).get("edits"):

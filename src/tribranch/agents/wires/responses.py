@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tribranch.agents.config import AgentConfig, Effort
+from tribranch.agents.providers import Endpoint
 from tribranch.agents.trajectory import ToolCall
 from tribranch.agents.wires.base import (
     Bill,
@@ -67,7 +68,7 @@ class Responses(Wire):
     def is_local(self, tool: Json) -> bool:
         return tool.get("type") in _LOCAL_TOOLS and all(map(self.is_local, tool.get("tools") or ()))
 
-    def tuned(self, request: Json, config: AgentConfig) -> Json:
+    def tuned(self, request: Json, config: AgentConfig, endpoint: Endpoint) -> Json:
         request = request | given(temperature=config.temperature, max_output_tokens=config.max_tokens)
         if config.reasoning_effort:
             request = _with_effort(request, config.reasoning_effort)
