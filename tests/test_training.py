@@ -172,3 +172,4 @@ def test_verifiers_gives_the_rewards_that_eval_gives_in_a_run_of_ours(project, p
     summary = read_json(project.path / "run/summary.json")
     assert (summary["graded"], summary["errored"]) == (len(graded), len(due) - len(graded))
     assert summary["mean_reward"] == pytest.approx(statistics.mean(graded))
+    assert summary["usage"]["cost_usd"] is None

@@ -104,7 +104,9 @@ class Pool:
                 await episode.start()
             if self.recorder:
                 recording = self.recorder.record(live.episode, self.env(scenario, **arguments))
-                live.recorded = recording, recording.begin(CLIENT)
+                attempt = recording.begin(CLIENT)
+                attempt.spends_unseen()
+                live.recorded = recording, attempt
         except BaseException:
             self.live.pop(live.id, None)
             await live.episode.close()
