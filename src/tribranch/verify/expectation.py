@@ -1,6 +1,6 @@
 """The tests that a submission must pass, worked out from the golden and baseline reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
@@ -22,7 +22,7 @@ class Expectation:
     pass_to_pass: list[str]
     if_present: list[str]
     """Tests that golden's own source gives rise to. A submission need not have them, and must not fail them."""
-    set_aside: list[str]
+    set_aside: list[str] = field(default_factory=list)
     """Tests that the task's lists name, or that golden fails, and that do not count."""
 
     @cached_property
