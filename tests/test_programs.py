@@ -124,10 +124,10 @@ async def test_a_flag_that_a_programs_api_lacks_stops_the_run(project, service):
     assert not service.requests
 
 
-def slowly(stream):
+def slowly(stream, seconds=0.1):
     for event in stream:
         yield event
-        time.sleep(0.1)
+        time.sleep(seconds)
 
 
 @pytest.mark.parametrize(("calls", "ending"), [(2, (2, "done")), (9, (3, "steps"))])
@@ -138,6 +138,13 @@ async def test_a_call_that_the_program_hangs_up_on_still_counts(project, service
     assert (result.reward, result.steps, result.stop_reason) == (0, *ending)
     assert result.usage.prompt_tokens == 1000 * len(service.requests) == 1000 * result.steps
     assert result.usage.cost_usd > 0
+
+
+async def test_such_a_call_is_a_step_even_if_its_rest_never_comes(project, service):
+    service.otherwise = {"text": "More.", "through": lambda stream: slowly(islice(stream, 3), 0.4)}
+    script = "for _ in range(9):\n    with post(stream=True) as stream:\n        stream.readline()"
+    result = await run_script(project, script, max_steps=2, model="gpt-4o")
+    assert (result.stop_reason, len(service.requests), result.usage.cost_usd) == ("steps", 2, None)
 
 
 async def test_a_reply_that_comes_after_the_program_gave_up_is_paid_for_and_is_no_score(project, service):
@@ -358,6 +365,7 @@ async def test_codex_with_a_model_that_takes_its_tools_in_the_conversation(proje
         (fails(503, retry_after=0.01), {}, (None, None)),
         ({"text": "I will now", "through": lambda stream: islice(stream, 1)}, {}, (None, None)),
         (bash("true"), {"max_steps": 3}, (1, "steps")),
+        (bash("kill -9 $PPID"), {}, (1, "killed")),
     ],
 )
 async def test_the_real_program_meets_an_outage_or_a_limit(project, service, real, then, limits, ending):

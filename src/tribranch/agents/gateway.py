@@ -160,6 +160,9 @@ class Gateway:
                 if failure.kind in ("refused", "blocked"):
                     await self._end(failure.error(self._failures + 1))
                 if exchange.is_dropped:
+                    # The program has had what it wanted of the reply, so that was a step.
+                    if exchange.is_forwarded:
+                        self.attempt.record("")
                     raise
                 self._trouble = failure
                 self._failures += 1
