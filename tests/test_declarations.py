@@ -129,8 +129,14 @@ def test_what_cannot_be_understood_is_named_and_comes_from_nowhere(tmp_path):
     ]
 
 
-def test_an_index_that_cannot_be_told_stops_inference(tmp_path):
-    files = {"requirements.txt": "--extra-index-url ${TEAM}\nteam-auth"}
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "--extra-index-url ${TEAM}\nteam-auth"},
+        {"pyproject.toml": PROJECT, ".github/workflows/a.yml": "run: pip install -i ${{ TEAM }} . && pytest"},
+    ],
+)
+def test_an_index_that_cannot_be_told_stops_inference(tmp_path, files):
     with pytest.raises(Unreadable, match=r"\$\{TEAM\} depends on a variable"):
         next(ecosystem(Python, tmp_path / "r", files).recipes())
 
@@ -307,6 +313,11 @@ def test_a_package_that_the_repository_builds_comes_from_the_workspace(tmp_path,
     assert {found.name for found in selection.wanted} == {"plain", "six", "pytest", "setuptools", "wheel"}
     assert "team-auth" in selection.excluded
     assert "-e ./libs/auth\n" in next(python.recipes()).runtime.build
+
+
+def test_a_package_with_a_computed_name_is_known_by_its_modules(tmp_path):
+    files = {"setup.py": "setup(name=about['title'])", "shapes/__init__.py": ""}
+    assert "shapes" in first_selection(tmp_path, files).excluded
 
 
 def test_a_fixtures_manifest_takes_no_packages_place(tmp_path):

@@ -130,6 +130,7 @@ async def test_a_setup_that_keeps_a_login_is_refused(project, home, monkeypatch)
             await episode.call_tool("bash", command="true")
 
 
+@pytest.mark.slow
 def test_an_undeclared_module_is_not_sought(index, tmp_path):
     task = Task(tmp_path, {}, USES_AUTH)
     with pytest.raises(NoRuntime, match="No module named 'team_auth'"):
@@ -173,10 +174,11 @@ def test_an_outage_at_any_step_decides_nothing(index, tmp_path):
     ],
 )
 def test_an_outage_is_told_from_a_failure(status, output, cause):
-    found = outages.cause_of(CommandResult(status, Printed.of(output.encode())), Quotas(), online=True)
+    found = outages.cause_of(CommandResult(status, Printed.of(output.encode())), Quotas())
     assert cause in found if cause else found is None
 
 
+@pytest.mark.slow
 def test_a_listed_test_that_golden_skips_gets_a_runtime_in_which_it_runs(index, tmp_path):
     index.add("fast-path")
     manifest = '[project.optional-dependencies]\nfast = ["fast-path"]\ntest = ["pytest"]'
@@ -185,6 +187,7 @@ def test_a_listed_test_that_golden_skips_gets_a_runtime_in_which_it_runs(index, 
     assert "fast-path==1.0" in task.infer(fail_to_pass=["tests/test_it.py::test_fast"]).lock
 
 
+@pytest.mark.slow
 def test_a_run_that_does_not_end_is_named_and_not_tried_on_other_recipes(index, tmp_path, capfd):
     test = TEST + "def test_waits():\n    import time\n    time.sleep(600)\n"
     task = Task(tmp_path, {"requirements.txt": "pytest>1"}, test)

@@ -123,7 +123,7 @@ class _Online:
         start = f"export UV_PYTHON={version} UV_VENV_CLEAR=1; [ -e .venv ] || uv venv -q\n" if version else ""
         done = _script(self.sandbox, f". {VARIABLES_FILE}\n{start}{command}")
         output = self.registries.redacted(done.stdout)
-        if cause := outages.cause_of(done, self.sandbox.quotas, online=True):
+        if cause := outages.cause_of(done, self.sandbox.quotas):
             raise Outage("The dependencies could not be installed", cause, tail(output, 12))
         if done.status != 0:
             ending = tail(without_logins(command), 3)
@@ -192,14 +192,14 @@ def _set_up(online: _Online, folder: Path) -> None:
 def build(sandbox: Sandbox, *, is_trusted: bool = False) -> str | None:
     """Run `build` on the tree at hand. Returns its output if it failed.
 
-    A submission can kill its own build or fill its disk. Only on a trusted tree is that an outage.
+    A submission can make its own build hang. Only on a trusted tree is a timeout an outage.
     """
     done = _script(sandbox, sandbox.layout.runtime.build or ":")
     sandbox.end_processes()
     if sandbox.quotas.fault:
         raise SandboxError(sandbox.quotas.fault)
-    if is_trusted and (cause := outages.cause_of(done, sandbox.quotas, online=False)):
-        raise Outage("The baseline could not be built", cause, tail(done.stdout, 12))
+    if is_trusted and done.status is None:
+        raise Outage("The baseline could not be built", "it took longer than `setup_timeout`")
     if done.status != 0 and (disturbance := strain.disturbance(sandbox, done)):
         raise SandboxError(f"The build {disturbance}.\n{tail(done.stdout)}")
     return (

@@ -41,8 +41,8 @@ class Outage(SandboxError):
         super().__init__(f"{what}, since {cause}. Nothing was decided, so run it again.\n{output}".rstrip())
 
 
-def cause_of(done: CommandResult, quotas: Quotas, *, online: bool) -> str | None:
-    """How the machine made this command fail, if it did. Where there is no network, to miss it is no outage."""
+def cause_of(done: CommandResult, quotas: Quotas) -> str | None:
+    """How the machine made an installer fail, if it did."""
     if done.status == 0:
         return None
     if quotas.fault:
@@ -55,9 +55,9 @@ def cause_of(done: CommandResult, quotas: Quotas, *, online: bool) -> str | None
         return "it took more than `max_memory_mb` allows"
     if done.status in KILLED:
         return "it was killed"
-    if online and "/cpython-" in done.stdout and "Failed to download" in done.stdout:
+    if "/cpython-" in done.stdout and "Failed to download" in done.stdout:
         return "Python could not be downloaded. UV_PYTHON_DOWNLOADS=never keeps to the installed ones"
-    for sign in _REMEDIES if online else (FULL_DISK, KILLED_CHILD):
+    for sign, remedy in _REMEDIES.items():
         if sign.search(done.stdout):
-            return _REMEDIES[sign]
+            return remedy
     return None

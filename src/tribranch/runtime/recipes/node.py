@@ -36,7 +36,7 @@ class Node(Ecosystem):
 
     def _declared(self) -> dict[str, str]:
         """The version, or the place, of each dependency."""
-        found = {}
+        found: dict[str, object] = {}
         for commit in (self.baseline, self.golden):
             for key in ("dependencies", "devDependencies"):
                 found |= dig(commit.table("package.json"), key, kind=dict)

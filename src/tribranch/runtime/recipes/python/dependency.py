@@ -92,8 +92,15 @@ class Dependency:
         indexes = self.indexes | other.indexes
         if self.is_placed or not other.is_placed:
             return replace(self, indexes=indexes)
-        asked = {"extras": self.extras, "specifier": self.specifier, "marker": self.marker}
-        return replace(other, **asked, indexes=indexes, is_constraint=self.is_constraint)  # type: ignore[arg-type]
+        return replace(
+            self,
+            url=other.url,
+            path=other.path,
+            is_member=other.is_member,
+            index=other.index,
+            indexes=indexes,
+            problem=other.problem,
+        )
 
     @property
     def is_placed(self) -> bool:

@@ -99,7 +99,7 @@ class Declared:
     @cached_property
     def commands(self) -> list[list[str]]:
         """The lines of each `pip install` in the CI files that run tests."""
-        found = []
+        found: list[list[str]] = []
         for text in map(self.commit.text, filter(_CI_FILE.fullmatch, self.commit.tree)):
             if re.search(r"pytest|unittest|tox\b", text):
                 script = "\n".join(

@@ -41,6 +41,7 @@ _IGNORED = (
     *("-I", "--ignore-installed", "--disable-pip-version-check", "--break-system-packages", "--use-pep517"),
 )
 _COMMENT = re.compile(r"(^|\s)#.*")
+_WORKFLOW_VARIABLE = re.compile(r"\$\{\{(.*?)\}\}")
 _FIRST_OPTION = re.compile(r"(?:^|\s)(?=--?[a-zA-Z])")
 _LOCATION = re.compile(r"(?P<location>.+?)(?P<extras>\[[^\]]*\])?\s*(?P<marker>;\s.*)?")
 
@@ -80,11 +81,12 @@ def split_line(line: str) -> tuple[str, argparse.Namespace]:
 
 def lines_of_command(arguments: str) -> list[str]:
     """What follows `pip install` in a script, as the lines of a file. One that cannot be read stays as one line."""
+    arguments = _WORKFLOW_VARIABLE.sub(lambda found: "${" + "".join(found[1].split()) + "}", arguments)
     try:
         options, words = _OPTIONS.parse_known_args(shlex.split(arguments))
     except ValueError:
         return [f"pip install {arguments}"]
-    if "{{" in arguments or any(word.startswith("-") for word in words):
+    if any(word.startswith("-") for word in words):
         return [f"pip install {arguments}"]
     lines = ["--no-index"] if options.no_index else []
     for flags in _KEPT:

@@ -59,7 +59,10 @@ class Selection:
         own = {canonicalize_name(package.name) for package in packages if package.name}
         placed = {name for name, found in self._places.items() if any(other.is_placed for other in found)}
         wanted = {dependency.name for dependency in self.wanted}
-        return sorted(own | ((placed | project.siblings.keys()) - wanted))
+        built = set(project.siblings)
+        if project.declared.is_package and not project.declared.name:  # Its setup.py computes the name.
+            built.update(canonicalize_name(name) for name in project.top_modules if name[0] != "_")
+        return sorted(own | ((placed | built) - wanted))
 
     def _placed(self, dependency: Dependency) -> Dependency:
         return reduce(Dependency.placed_like, self._places.get(dependency.name, ()), dependency)
