@@ -149,7 +149,9 @@ def install(monkeypatch, runtime, rootfs, folder):
     monkeypatch.setattr(
         modal.Image, "from_dockerfile", like(modal.Image.from_dockerfile)(lambda call: Image([rootfs]))
     )
-    monkeypatch.setattr(modal.Image, "from_id", like(modal.Image.from_id)(lambda call: images[call.image_id]))
+    # The signature of `from_id` shows its `cls`.
+    from_id = like(modal.Image.from_id)(lambda call: images[call.image_id])
+    monkeypatch.setattr(modal.Image, "from_id", classmethod(from_id))
     return created
 
 

@@ -62,7 +62,9 @@ async def test_a_plain_build_of_a_private_repository_with_setup(tmp_path, image,
             cwd=project.path,
             env=variables,
         )
-        assert sh("sh", "-c", f"docker save {name} | grep -ac the-secret-token; :") == "0"
+        sh("docker", "save", "-o", saved := project.path.parent / "image.tar", name)
+        assert holds(saved, "ref: refs/heads/") and not holds(saved, "the-secret-token")
+        saved.unlink()
         async with image_client(name) as client:
             assert (
                 await in_image(client, FIX + "test -e /home/ubuntu/work/.venv/stamp -a ! -e output.txt") == 1
@@ -70,6 +72,12 @@ async def test_a_plain_build_of_a_private_repository_with_setup(tmp_path, image,
         project.write({".env": "CODING_GITHUB_TOKEN=the-secret-token"})
         env = project.load(sandbox="docker", image=name, repo=private_url, folder="work")
         assert (await attempt(env, FIX + "test -e .venv/stamp -a -e ~/tool")).reward == 1
+
+
+def holds(archive, text):
+    """Whether any file of a saved image has the text. Docker may have compressed its layers."""
+    search = 'tar -xf "$1" --to-command="gzip -cdf" | grep -acF -- "$2"'
+    return sh("sh", "-c", search, "sh", archive, text, check=False) != "0"
 
 
 def image_client(image):

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from support import FIX, attempt, need, play_one, until
-from tribranch.sandbox.quotas import cgroups, disk
+from tribranch.sandbox.quotas import cgroups, host_disk
 from tribranch.settings import Settings
 from tribranch.task.runtime import Limits
 
@@ -32,7 +32,7 @@ async def test_an_agent_past_its_disk_is_graded_on_what_it_left(project, backend
 
 @pytest.mark.slow
 async def test_running_out_on_a_disk_that_was_nearly_full_is_no_score(project, monkeypatch):
-    monkeypatch.setattr(disk, "_free", lambda: 100 << 20)
+    monkeypatch.setattr(host_disk, "_free", lambda: 100 << 20)
     result = await play_one(project, name="command", command="head -c 200M /dev/urandom >/tmp/big; sleep 60")
     assert result.reward is None and "nearly full" in result.error.message
 

@@ -12,6 +12,7 @@ import pytest
 from tribranch.sandbox import Layout, Stopped, run
 from tribranch.sandbox.choose import choose
 from tribranch.sandbox.files import Files
+from tribranch.sandbox.quotas import host_disk, remote_disk
 from tribranch.sandbox.shell import Shell
 from tribranch.settings import Settings
 from tribranch.task.runtime import Limits, Runtime
@@ -177,3 +178,15 @@ def test_stop_unblocks_a_wait(sandbox):
     threading.Timer(0.2, sandbox.layout.stop.set).start()
     with pytest.raises(Stopped):
         run(sandbox, ["sleep", "600"], timeout=600)
+
+
+@pytest.mark.parametrize("hiding", [":", "rm big"], ids=["named", "deleted"])
+def test_a_sandbox_past_its_disk_loses_its_processes(kind, layout, monkeypatch, hiding):
+    monkeypatch.setattr(host_disk._watcher, "_patience", 0.1)
+    monkeypatch.setattr(remote_disk, "SECONDS", 0.1)
+    limits = layout.limits.model_copy(update={"max_disk_mb": 2})
+    with kind.open(replace(layout, limits=limits)) as sandbox:
+        assert bash(sandbox, f"exec 7>big; {hiding}; head -c 6M /dev/urandom >&7; sleep 600")[0] == 137
+        with sandbox.quotas.in_our_hands:
+            assert (sandbox.quotas.is_disk_full, sandbox.quotas.fault) == (True, None)
+        assert bash(sandbox, "cat start.txt") == (0, "one")

@@ -3,14 +3,21 @@
 import importlib.util
 import json
 import shutil
+import tracemalloc
 
 import httpx
 import pytest
 
 from fake_model import bash, fails, solver
 from submissions import WRONG
-from support import SHAPES_TASK, need
+from support import SHAPES_TASK, need, write_files
+from tribranch.agents.config import AgentConfig
 from tribranch.project import findings
+from tribranch.project.taskset import ScenarioCall
+from tribranch.runs.records import Manifest
+from tribranch.runs.store import Run, write_record
+from tribranch.viewer.data import Runs
+from tribranch.viewer.page import write_self_contained
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\">"
 
@@ -132,3 +139,22 @@ def test_the_page_of_tasks(project, page, is_served):
             assert page.locator("img").count() == 0 and "owned" not in page.title()
         finally:
             server.terminate()
+
+
+def test_a_page_is_written_in_less_memory_than_it_takes(tmp_path):
+    run, tasks, diff = Run(tmp_path / "run"), {"a": ScenarioCall(scenario="a")}, HOSTILE + "x" * 100_000
+    manifest = Manifest(
+        project="", environment_name="", agent=AgentConfig(name="noop"), environment={}, tasks=tasks, group=60
+    )
+    write_record(run.path / "run.json", manifest)
+    for _, _, folder in run.attempts():
+        write_files(folder.path, {"patch.diff": diff})
+    tracemalloc.start()
+    with (tmp_path / "page.html").open("wb") as file:
+        write_self_contained(Runs([run]), file)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    text = (tmp_path / "page.html").read_text()
+    data = json.loads(text.partition('type="application/json">')[2].partition("</script>")[0])
+    assert [episode["diff"] for episode in data["episodes"].values()] == [diff] * 60
+    assert peak < len(text) / 2

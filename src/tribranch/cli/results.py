@@ -23,13 +23,13 @@ def view(
     """
     import asyncio
 
-    from tribranch.base.output import check_output, write
+    from tribranch.base.output import check_output, replacing
     from tribranch.errors import UsageError
     from tribranch.loading import load
     from tribranch.project.inventory import inventory
     from tribranch.runs.store import Run
     from tribranch.viewer.data import Runs
-    from tribranch.viewer.page import self_contained
+    from tribranch.viewer.page import write_self_contained
     from tribranch.viewer.tasks import Tasks
 
     stored = sorted((dataset or Path()).glob("runs/*/run.json"), key=lambda path: path.stat().st_mtime)
@@ -47,7 +47,8 @@ def view(
         )
     if html:
         check_output(html, folder=False)
-        write(html, self_contained(shown).encode())
+        with replacing(html) as file:
+            write_self_contained(shown, file)
         print(f"Wrote {html}.")
     else:
         from tribranch.viewer.server import serve

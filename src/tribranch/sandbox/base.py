@@ -74,6 +74,8 @@ class Quotas:
     """The error to report if its processes were ended because the machine's disk was nearly full."""
     in_our_hands: threading.Lock = field(default_factory=threading.Lock)
     """Held while we read the agent's files, so that the disk watcher does not end the reading process."""
+    look_at_disk: Callable[[], None] = lambda: None
+    """Hold the sandbox to its disk at once. It may have filled it since the watcher last looked."""
     ran_out_of_memory: Callable[[], bool] = lambda: False
     """Whether a process was ended for the memory that the sandbox used."""
 

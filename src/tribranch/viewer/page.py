@@ -3,13 +3,16 @@
 import base64
 import hashlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import BinaryIO, Literal
 
 from tribranch.base.text import printable
 from tribranch.viewer.data import Runs, episode
 from tribranch.viewer.tasks import Tasks
 
+Page = Literal["runs", "tasks"]
+_DATA = "\0"
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -27,29 +30,44 @@ _PAGE = """<!doctype html>
 """
 
 
-def render(page: Literal["runs", "tasks"], data: dict[str, Any] | None = None) -> str:
-    """With no data, the page asks its server."""
+def render(page: Page) -> str:
+    """The page that asks its server for the data."""
+    return _filled(page, "null", "; connect-src 'self'")
+
+
+def write_self_contained(shown: Runs | Tasks, file: BinaryIO) -> None:
+    """Episodes are written one at a time, so that memory does not grow with the run."""
+    before, _, after = _filled("tasks" if isinstance(shown, Tasks) else "runs", _DATA).partition(_DATA)
+    file.write(before.encode())
+    for piece in _data(shown):
+        file.write(piece.replace("<", "\\u003c").encode())
+    file.write(after.encode())
+
+
+def _data(shown: Runs | Tasks) -> Iterator[str]:
+    """One JSON object, in pieces."""
+    if isinstance(shown, Tasks):
+        yield json.dumps({"listing": shown.listing(), "details": shown.details()})
+        return
+    yield f'{{"overview": {json.dumps(shown.overview())}, "episodes": {{'
+    separator = ""
+    for index, run in enumerate(shown.runs):
+        for task, number, folder in run.attempts():
+            if folder.path.exists():
+                key = f"{index}/{number}/{printable(task)}"
+                yield f"{separator}{json.dumps(key)}: {json.dumps(episode(run, task, number))}"
+                separator = ", "
+    yield "}}"
+
+
+def _filled(page: Page, data: str, also_allowed: str = "") -> str:
     style, common, own = (
         Path(__file__).with_name(name).read_text("utf-8") for name in ("page.css", "common.js", f"{page}.js")
     )
     script = common + own
     policy = f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; base-uri 'none'"
-    policy += "; form-action 'none'" + ("; connect-src 'self'" if data is None else "")
-    return _PAGE.format(
-        policy=policy, style=style, script=script, data=json.dumps(data).replace("<", "\\u003c")
-    )
-
-
-def self_contained(runs: Runs | Tasks) -> str:
-    if isinstance(runs, Tasks):
-        return render("tasks", {"listing": runs.listing(), "details": runs.details()})
-    episodes = {
-        f"{index}/{number}/{printable(task)}": episode(run, task, number)
-        for index, run in enumerate(runs.runs)
-        for task, number, folder in run.attempts()
-        if folder.path.exists()
-    }
-    return render("runs", {"overview": runs.overview(), "episodes": episodes})
+    policy += f"; form-action 'none'{also_allowed}"
+    return _PAGE.format(policy=policy, style=style, script=script, data=data)
 
 
 def _hash(text: str) -> str:

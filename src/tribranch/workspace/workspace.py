@@ -56,9 +56,10 @@ class Workspace:
     def capture(self) -> Submission:
         """End every process of the agent's, then take its files."""
         assert self._snapshot
-        self.sandbox.end_processes()
-        self.close()
+        self.sandbox.quotas.look_at_disk()
         with self.sandbox.quotas.in_our_hands:
+            self.sandbox.end_processes()
+            self.close()
             submission = capture(self.sandbox, self._snapshot, self._before)
         self.check()
         self.check_had_room()

@@ -101,7 +101,7 @@ class Bubblewrap:
             if counts_apart:
                 sandbox.quotas.held["processes"] = "rlimit"
             _hold(stack, sandbox, group, process)
-            stack.enter_context(sandbox.within_its_disk(folders))
+            stack.enter_context(folders.holding(sandbox, partial(memory.below, process)))
             yield sandbox
 
     @contextmanager

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from tribranch.base.command import Exit
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
 from tribranch.sandbox.backends.archives import archives, open_folder
+from tribranch.sandbox.backends.attaching import as_socket
 from tribranch.sandbox.backends.engine import (
     FOLDER_LABEL,
     OWNER_LABEL,
@@ -29,6 +31,7 @@ from tribranch.sandbox.backends.engine import (
     labels,
     owner,
     pin_of,
+    processor_count,
     talking,
 )
 from tribranch.sandbox.backends.folders import Folders
@@ -47,6 +50,8 @@ from tribranch.sandbox.base import (
 )
 from tribranch.sandbox.pins import Pin
 from tribranch.sandbox.process import CHUNK, Process, housekeep, run
+from tribranch.sandbox.quotas.memory import Children
+from tribranch.sandbox.quotas.remote_disk import RemoteDisk
 from tribranch.settings import HOME, Settings
 
 # The agent's user, so that process 1 can kill its processes, but another group, so that they cannot open its pipes.
@@ -115,14 +120,16 @@ class Containers:
                 if _leads_through_root(layout):
                     engine.put_archive(container, "/", open_folder("/root"))
                 attached = engine.attach_socket(container, {"stdin": 1, "stdout": 1, "stream": 1})
-                channel = stack.enter_context(_raw(attached))
+                channel = stack.enter_context(as_socket(attached))
                 engine.start(container)
                 for files in archives(layout, {layout.workdir} if shares else set()):
                     engine.put_archive(container, "/", files)
             sandbox = Container(layout, Supervisor(channel), container)
             if folders:
                 sandbox.written = folders.written
-                stack.enter_context(sandbox.within_its_disk(folders))
+                stack.enter_context(folders.holding(sandbox, partial(_processes_of, container)))
+            else:
+                stack.enter_context(RemoteDisk(sandbox).watching())
             yield sandbox
 
     def _create(self, layout: Layout, mounts: list[Any]) -> str:
@@ -143,7 +150,7 @@ class Containers:
                 covered |= dict.fromkeys(map(str, site_packages(source)), "ro")
         if _leads_through_root(layout):
             covered["/root"] = "mode=755"
-        processors = min(limits.max_processors or 0, os.cpu_count() or 1)
+        processors = min(limits.max_processors, processor_count()) if limits.max_processors else 0
         with talking("create a container") as engine:
             created = engine.create_container(
                 self._image["Id"],
@@ -195,7 +202,7 @@ class Container(Supervised):
             execution = engine.exec_create(
                 self._container, ["/bin/bash", "-c", start, "bash", *argv], stdin=True, user=user
             )
-            stream = _raw(engine.exec_start(execution["Id"], socket=True))
+            stream = as_socket(engine.exec_start(execution["Id"], socket=True))
             stream.sendall(b"\n")
         stdin, stdout, stderr, status = (os.pipe() for _ in range(4))
         threading.Thread(target=_send, args=(stdin[0], stream.dup()), daemon=True).start()
@@ -240,12 +247,13 @@ def _remove(container: str) -> None:
         engine.remove_container(container, v=True, force=True)
 
 
-def _raw(stream: Any) -> socket.socket:
-    """The connection that the client took over, as a socket of our own."""
-    raw = socket.socket(fileno=os.dup(stream.fileno()))
-    raw.settimeout(None)
-    stream._response.close()
-    return raw
+def _processes_of(container: str, children: Children) -> Iterator[int]:
+    """Docker starts each process of a container from outside it, so they share a cgroup and no ancestor."""
+    for pids in children.values():
+        for pid in pids:
+            with suppress(OSError):
+                if container.encode() in Path(f"/proc/{pid}/cgroup").read_bytes():
+                    yield pid
 
 
 def _send(pipe: int, stream: socket.socket) -> None:
@@ -256,7 +264,10 @@ def _send(pipe: int, stream: socket.socket) -> None:
 
 
 def _receive(stream: socket.socket, execution: Any, stdout: int, stderr: int, status: int) -> None:
-    """Docker sends both streams on one socket, each piece under a header of its stream and length."""
+    """Docker sends both streams on one socket, each piece under a header of its stream and length.
+
+    Output that breaks off gets no status.
+    """
     with (
         open(stdout, "wb", 0) as out,
         open(stderr, "wb", 0) as err,
@@ -266,7 +277,9 @@ def _receive(stream: socket.socket, execution: Any, stdout: int, stderr: int, st
         with stream, stream.makefile("rb", CHUNK) as frames:
             while len(header := frames.read(8)) == 8:
                 number, size = struct.unpack(">BxxxI", header)
-                (err if number == 2 else out).write(frames.read(size))
+                if len(piece := frames.read(size)) < size:
+                    return
+                (err if number == 2 else out).write(piece)
         done.write(b"%d" % _exit_status(execution))
 
 

@@ -86,11 +86,20 @@ def labels(image: dict[str, Any]) -> dict[str, str]:
     return dict((image.get("Config") or {}).get("Labels") or {})
 
 
-@functools.cache
 def identity() -> str:
-    with talking("describe itself") as engine:
-        about = engine.info()
+    about = _about()
     return f"{about.get('ID')} {about.get('ServerVersion')} {about.get('SecurityOptions')}"
+
+
+def processor_count() -> int:
+    """Of the engine's machine, which may be another, or a virtual one."""
+    return int(_about()["NCPU"])
+
+
+@functools.cache
+def _about() -> dict[str, Any]:
+    with talking("describe itself") as engine:
+        return dict(engine.info())
 
 
 def owner() -> str:

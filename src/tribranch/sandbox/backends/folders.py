@@ -1,10 +1,13 @@
 """A sandbox's writable folders on the host: overlays on the cached layers where those can be mounted, else copies."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from tribranch.base.command import on_host
-from tribranch.sandbox.base import AGENT_UID, GIT_IDENTITY, Layout
+from tribranch.sandbox.base import AGENT_UID, GIT_IDENTITY, Layout, Sandbox
+from tribranch.sandbox.quotas.host_disk import HostDisk
+from tribranch.sandbox.quotas.memory import Processes
 from tribranch.settings import HOME
 
 
@@ -39,6 +42,10 @@ class Folders:
     @property
     def written(self) -> Path | None:
         return self.tops["workspace"] if "workspace" in self.overlays else None
+
+    def holding(self, sandbox: Sandbox, processes: Processes) -> AbstractContextManager[None]:
+        """Hold the sandbox that writes to these folders to its share of the disk."""
+        return HostDisk(sandbox, lambda: list(self.tops.values()), self.copied, processes).watching()
 
     def options(self, name: str, base: str = "") -> str:
         """For mounting an overlay, from the scratch folder or with `base` before each path."""

@@ -36,6 +36,7 @@ from tribranch.sandbox.base import (
 )
 from tribranch.sandbox.pins import Pin
 from tribranch.sandbox.process import CHUNK, Process, escape
+from tribranch.sandbox.quotas.remote_disk import RemoteDisk
 from tribranch.sandbox.toolchain import toolchain
 from tribranch.settings import HOME, Settings
 
@@ -95,7 +96,9 @@ class Modal:
             _unpack(box, archives(replace(layout, layers=(), copies={}), {HOME} if layout.layers else set()))
             own = image_variables(_as_root(box, "env -0").decode(errors="replace").split("\0")[:-1])
             own = {name: value for name, value in own.items() if not name.startswith("MODAL_")}
-            yield ModalSandbox(box, layout, own | variables(layout, self._tools + own["PATH"]))
+            sandbox = ModalSandbox(box, layout, own | variables(layout, self._tools + own["PATH"]))
+            with RemoteDisk(sandbox).watching():
+                yield sandbox
 
     def _image_for(self, layout: Layout) -> modal.Image:
         """Dependencies and an agent's program are sent once, and kept in a snapshot for the rest of the run."""
@@ -155,6 +158,7 @@ class ModalSandbox:
 
     def __init__(self, box: modal.Sandbox, layout: Layout, environment: dict[str, str]) -> None:
         self.layout, self._box = layout, box
+        self._lost: str | None = None
         self.quotas = Quotas({"memory": "Modal"})
         if layout.limits.max_processors:
             self.quotas.held["processors"] = "Modal"
@@ -167,13 +171,15 @@ class ModalSandbox:
         stdin, stdout, stderr, status = (os.pipe() for _ in range(4))
         _in_background(_feed, open(stdin[0], "rb", 0), process)  # noqa: SIM115
         carriers = [
-            _in_background(_carry, process.stdout, stdout[1]),
-            _in_background(_carry, process.stderr, stderr[1]),
+            _in_background(self._carry, process.stdout, stdout[1]),
+            _in_background(self._carry, process.stderr, stderr[1]),
         ]
-        _in_background(_report, process, carriers, status[1])
+        _in_background(self._report, process, carriers, status[1])
         return Process(stdin[1], stdout[0], stderr[0], status[0], self.layout.stop)
 
     def control(self, script: str) -> None:
+        if self._lost:
+            raise SandboxError(self._lost)
         with _talking("reach a sandbox, which may have died"):
             process = self._box.exec(
                 *_AS_AGENT, *_BARE, "/bin/bash", "-c", f"{{ {script}\n}} 2>/dev/null; :", timeout=60
@@ -183,6 +189,37 @@ class ModalSandbox:
 
     def end_processes(self) -> None:
         self.control(END_PROCESSES)
+
+    def _carry(self, chunks: Iterable[bytes], pipe: int) -> None:
+        with open(pipe, "wb") as sink, self._or_lost():
+            for chunk in chunks:
+                try:
+                    sink.write(chunk)
+                    sink.flush()
+                except BrokenPipeError:  # Nobody reads any more.
+                    return
+
+    def _report(
+        self, process: "ContainerProcess[bytes]", carriers: list[threading.Thread], pipe: int
+    ) -> None:
+        """The status goes last, since a reader stops there. Modal ends both streams when their process exits."""
+        with open(pipe, "wb", 0) as sink:
+            status = -1
+            with self._or_lost():
+                status = process.wait()
+            for carrier in carriers:
+                carrier.join()
+            sink.write(b"%d" % (Exit.KILLED if status < 0 or self._lost else status))
+
+    @contextmanager
+    def _or_lost(self) -> Iterator[None]:
+        """Output that was cut must not pass for the whole. So once the client gives up, the sandbox is dead."""
+        try:
+            yield
+        except Exception as error:
+            self._lost = f"Modal lost the output of a process: {str(error) or type(error).__name__}"
+            with suppress(*_FAILURES):
+                self._box.terminate()
 
 
 def _with_tools() -> str:
@@ -228,19 +265,3 @@ def _feed(source: BinaryIO, process: "ContainerProcess[bytes]") -> None:
             process.stdin.drain()
     process.stdin.write_eof()
     process.stdin.drain()
-
-
-def _carry(chunks: Iterable[bytes], pipe: int) -> None:
-    with open(pipe, "wb") as sink:
-        for chunk in chunks:
-            sink.write(chunk)
-            sink.flush()
-
-
-def _report(process: "ContainerProcess[bytes]", carriers: list[threading.Thread], pipe: int) -> None:
-    """The status goes last, since a reader stops there. Modal ends both streams when their process exits."""
-    with open(pipe, "wb", 0) as sink:
-        status = process.wait()
-        for carrier in carriers:
-            carrier.join()
-        sink.write(b"%d" % (status if status >= 0 else Exit.KILLED))

@@ -7,13 +7,10 @@ It ends when its input closes, which happens however its owner dies, and takes t
 import os
 import socket
 import threading
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from tribranch.errors import SandboxError
-from tribranch.sandbox.backends.folders import Folders
 from tribranch.sandbox.base import Layout, Quotas
-from tribranch.sandbox.quotas import disk
 
 # Without job control (`set -m`), bash would make its children ignore SIGINT. The traps are there
 # because a signal that bash handles is delivered even to process 1.
@@ -55,11 +52,6 @@ class Supervised:
         self.layout, self._supervisor = layout, supervisor
         self.written: Path | None = None
         self.quotas = Quotas()
-
-    def within_its_disk(self, folders: Folders) -> AbstractContextManager[object]:
-        self.quotas.held["disk"] = "watched"
-        tops, most = list(folders.tops.values()), self.layout.limits.max_disk_mb
-        return disk.limited(disk.Disk(tops, most, self.quotas, self.end_processes, folders.copied))
 
     def control(self, script: str) -> None:
         self._supervisor.control(script)

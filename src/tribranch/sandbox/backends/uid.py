@@ -11,6 +11,7 @@ import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from tribranch.base import cache
@@ -32,6 +33,7 @@ from tribranch.sandbox.base import (
 )
 from tribranch.sandbox.process import Process
 from tribranch.sandbox.quotas import memory
+from tribranch.sandbox.quotas.host_disk import HostDisk
 from tribranch.settings import HOME, Settings
 
 TESTS_UID = 1001
@@ -79,7 +81,12 @@ class SeparateUsers:
             sandbox.quotas = Quotas(
                 {"memory": "watched", "processes": "rlimit"}, ran_out_of_memory=lambda: watched.ran_out
             )
+            folders = partial(self._written_to, uid)
+            undo.enter_context(HostDisk(sandbox, folders, self._tops, processes=None).watching())
             yield sandbox
+
+    def _written_to(self, uid: int) -> list[Path]:
+        return [*self._tops, *_belongings(uid, [])]
 
     @contextmanager
     def adopt(self, layout: Layout) -> Iterator["UserSandbox"]:

@@ -1,73 +1,123 @@
-"""Holding a sandbox to its share of the disk. File systems offer no quota without set-up, so folders are measured."""
+"""Holding a sandbox to its share of the disk, and telling a disk that it filled from one that was short already.
 
-import os
-import shutil
-from collections.abc import Callable
+File systems offer no quota without set-up, so what a sandbox wrote is measured: by host_disk.py or by remote_disk.py.
+"""
+
+import shlex
+import time
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
-from tribranch.base import cache
-from tribranch.base.command import on_host
 from tribranch.errors import SandboxError
-from tribranch.sandbox.base import Quotas
-from tribranch.sandbox.quotas.watcher import Watcher
+from tribranch.sandbox.base import Sandbox
+from tribranch.sandbox.process import Output, housekeep
+from tribranch.settings import HOME
 
 _LEAST_SHARE = 64 << 20
 _FAIR_SHARE = 1 << 30
 """If a full disk cuts a sandbox's share to less than this, running out is the machine's fault."""
-_TO_GRADE = 256 << 20
+TO_GRADE = 256 << 20
+_MOST_OUTPUT = 128 << 20
+
+# gVisor still counts a link to a file that was deleted, so the name must tell.
+LIST_DELETED = r"""
+find /proc/[0-9]*/fd -maxdepth 1 -lname '* (deleted)' ! -lname '/memfd:*' -print0 |
+  xargs -0r bash -c 'find -L "$@" -maxdepth 0 -type f -printf "%D:%i %b\n"' bash; :
+"""
+# Files keep their sizes, so a submission is as far over its limit as it was. As much as one may hold stays whole.
+_MAKE_ROOM = r"""
+{find} -type f -size +1M -printf '%s %p\0' | sort -zn | while IFS= read -rd '' line; do
+  size=${{line%% *}}; file=${{line#* }}
+  [[ $file == {workdir}/* ]] && (((kept += size) <= {most})) && continue
+  chmod u+w "$file" && truncate -s 0 "$file" && truncate -s "$size" "$file"
+done; :
+"""
 
 
-def _free() -> int:
-    return shutil.disk_usage(cache.root()).free
+class Usage(NamedTuple):
+    written: int
+    """By the sandbox, with the files that it deleted and still has open."""
+    free: int
 
 
-@dataclass(eq=False)
 class Disk:
-    folders: list[Path]
-    megabytes: int
-    quotas: Quotas
-    end_processes: Callable[[], None]
-    copied: list[Path]
-    """Those of the folders that had files put into them before the start. These files do not count."""
+    def __init__(self, sandbox: Sandbox, name: str, room: int) -> None:
+        """`room` is what was free when the sandbox started."""
+        self.sandbox = sandbox
+        self.room = room
+        self.is_open = True
+        self._name = name
+        self._quota = sandbox.layout.limits.max_disk_mb << 20
+        self._began = time.monotonic()
+        self._left_for_grading = 0
+        sandbox.quotas.held["disk"] = "watched"
 
-    def __post_init__(self) -> None:
+    @property
+    def allowed(self) -> int:
         """On a disk too small for the quota, one sandbox gets half of what is left."""
-        self.share = min(self.megabytes << 20, max(_free() // 2, _LEAST_SHARE))
-        self.allowed = self.share + (sum(_sizes(self.copied).values()) if self.copied else 0)
+        return self._left_for_grading or self._share(_LEAST_SHARE)
 
-    def end(self, used: int) -> None:
-        quotas = self.quotas
-        if not quotas.in_our_hands.acquire(blocking=False):
+    def end(self, usage: Usage) -> None:
+        """End the sandbox's processes. It is graded on what it left, unless it had too little room."""
+        quotas = self.sandbox.quotas
+        if not self.is_open or not quotas.in_our_hands.acquire(blocking=False):
             return
         try:
-            # What it left must still be taken and graded, so it is not ended again for the same files.
-            quotas.is_disk_full, self.allowed = True, used + _TO_GRADE
-            if self.share < min(self.megabytes << 20, _FAIR_SHARE):
-                quotas.fault = f"The disk that holds {cache.root()} is nearly full. Make room on it."
+            # Whoever sees a process end must already find the reason.
+            quotas.fault = self._fault(usage)
+            quotas.is_disk_full = True
             with suppress(SandboxError):
-                self.end_processes()
+                self.sandbox.end_processes()
+                usage = self.once_ended(usage)
+                quotas.fault = self._fault(usage)
+                if not quotas.fault and usage.free < min(TO_GRADE, self.room // 4):
+                    self._make_room()
+            # What it left must still be taken and graded, so it is not ended again for the same files.
+            self._left_for_grading = usage.written + TO_GRADE
         finally:
             quotas.in_our_hands.release()
 
+    def once_ended(self, usage: Usage) -> Usage:
+        """The measure to judge by, now that nothing runs."""
+        return usage
 
-def _sizes(folders: list[Path]) -> dict[Path, int]:
-    """In a user namespace of its own, `du` also sees into folders that the sandbox has locked."""
-    request = b"".join(os.fsencode(folder) + b"\0" for folder in folders)
-    for unlocking in ([] if os.geteuid() == 0 else ["unshare", "-Ur"], []):
-        listing = on_host(*unlocking, "du", "-sk0", "--files0-from=-", input=request, check=False).stdout.data
-        if listing:
-            break
-    lines = (line.split(b"\t", 1) for line in listing.split(b"\0")[:-1])
-    return {Path(os.fsdecode(path)): int(size) << 10 for size, path in lines}
+    @property
+    def places(self) -> str:
+        """The folders that the sandbox can write to, for its own shell."""
+        workdir = self.sandbox.layout.workdir
+        apart = [] if workdir.startswith(f"{HOME}/") else [workdir]
+        return shlex.join([HOME, *apart, "/tmp", "/var/tmp", "/dev/shm"])
+
+    def find_written(self) -> str:
+        """The start of a `find` for what the sandbox has written. No user can set a ctime."""
+        return f"find {self.places} -uid $EUID -newerct '{time.monotonic() - self._began:.3f} seconds ago'"
+
+    def ask(self, script: str) -> list[bytes]:
+        """The lines that a script prints inside the sandbox."""
+        output = Output(_MOST_OUTPUT)
+        housekeep(self.sandbox, "measure the disk", script, stdout=output)
+        return bytes(output).splitlines()
+
+    def _share(self, least: int) -> int:
+        return min(self._quota, max(self.room // 2, least))
+
+    def _fault(self, usage: Usage) -> str | None:
+        if usage.written > self._share(_FAIR_SHARE):
+            return None
+        return f"{self._name} is nearly full. Make room on it."
+
+    def _make_room(self) -> None:
+        """A sandbox can outrun the measuring and leave no room to grade it. Its large files then lose their content."""
+        layout = self.sandbox.layout
+        script = _MAKE_ROOM.format(
+            find=self.find_written(),
+            workdir=shlex.quote(layout.workdir),
+            most=layout.limits.max_submission_mb << 20,
+        )
+        housekeep(self.sandbox, "make room on the disk", script)
 
 
-def _end_excess(sandboxes: list[Disk]) -> None:
-    found = _sizes([folder for sandbox in sandboxes for folder in sandbox.folders])
-    for sandbox in sandboxes:
-        if (used := sum(found.get(folder, 0) for folder in sandbox.folders)) > sandbox.allowed:
-            sandbox.end(used)
-
-
-limited = Watcher(_free, _end_excess, step=32 << 20, patience=30).watching
+def total(files: list[bytes]) -> int:
+    """The bytes of files that are listed as `DEVICE:INODE BLOCKS`. One that is listed twice counts once."""
+    blocks = dict(line.partition(b" ")[::2] for line in files)
+    return 512 * sum(int(count) for count in blocks.values() if count.isdigit())

@@ -16,12 +16,13 @@ from tribranch.sandbox.quotas.watcher import Watcher
 
 _PAGE = os.sysconf("SC_PAGESIZE")
 Children = Mapping[int, list[int]]
+Processes = Callable[[Children], Iterable[int]]
+"""Given the children of every process, finds a sandbox's processes, by their ids on the host."""
 
 
 @dataclass(eq=False)
 class Memory:
-    processes: Callable[[Children], Iterable[int]]
-    """Given the children of every process, finds the sandbox's processes, by their ids on the host."""
+    processes: Processes
     megabytes: int
     ran_out: bool = False
 
@@ -33,13 +34,19 @@ def below(ancestor: int, children: Children) -> list[int]:
     return found
 
 
-def _end_excess(sandboxes: list[Memory]) -> None:
+def process_table() -> tuple[Children, dict[int, int]]:
+    """The children of each process, and the bytes that each has resident."""
     children, resident = defaultdict(list), {}
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(OSError, IndexError):
             fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
             children[int(fields[1])].append(pid)
             resident[pid] = int(fields[21]) * _PAGE
+    return children, resident
+
+
+def _end_excess(sandboxes: list[Memory]) -> None:
+    children, resident = process_table()
     for sandbox in sandboxes:
         processes, most = list(sandbox.processes(children)), sandbox.megabytes << 20
         if sum(resident.get(pid, 0) for pid in processes) > most:
