@@ -87,6 +87,17 @@ def test_docker_reads_each_variable_as_it_was_written():
     assert found["PATH"].startswith("/extra:/work/.venv/bin:") and found["PATH"].endswith(":/bin")
 
 
+def test_an_images_own_copies_of_the_repository_give_way_to_the_workspace(tmp_path):
+    write_files(tmp_path, {"test bed/a.py": "fixed", "old.git/HEAD": "", "work/a.py": "broken"})
+    copies = {f"{tmp_path}/test bed": ".", f"{tmp_path}/old.git": None, f"{tmp_path}/absent/a": "a"}
+    layout = Layout(f"{tmp_path}/work", Runtime(), Limits.of(Settings()), copies=copies)
+    for line in harbor_image.steps(layout, []).splitlines():
+        if line.startswith("RUN if"):
+            sh("sh", "-c", line.removeprefix("RUN "))
+    assert sorted(os.listdir(tmp_path)) == ["test bed", "work"]
+    assert (tmp_path / "test bed/a.py").read_text() == "broken"
+
+
 def test_a_swebench_script_sets_the_same_variables():
     variables = ONE_LINE | {"LINES_OF_TEXT": "a\nb", "PATH": "/$extra:$PATH"}
     listing = sh("bash", "-c", swebench_export._exports(variables) + "env -0", env={"PATH": "/usr/bin"})

@@ -64,6 +64,8 @@ class Exporter:
         losses: list[str] = []
         if workspaces.backend.abilities.shows_host:
             toolchains, losses = self._toolchains.of(task, workspaces.mirror.tree(trees.baseline), head)
+        if "." in layout.copies.values():
+            losses.append("what its image has compiled or installed inside its own copy of the repository")
         suites = [suite.model_dump(mode="json") for suite in task.suites]
         texts = {
             "instruction.md": env.make_prompt(task.prompt),

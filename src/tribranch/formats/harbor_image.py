@@ -85,5 +85,7 @@ def _copy(number: int, folder: Path) -> str:
 
 def _cover(copy: str, to: str | None, workdir: str) -> str:
     """As in a sandbox, an image's own copy of the repository, which may hold the fix, gives way to the workspace."""
-    link = f" && {shlex.join(['ln', '-s', f'{workdir}/{to}', copy])}" if to else ""
-    return f"RUN {shlex.join(['rm', '-rf', copy])}{link}\n"
+    commands = [shlex.join(["rm", "-rf", copy])]
+    if to:
+        commands.append(shlex.join(["ln", "-s", f"{workdir}/{to}", copy]))
+    return f"RUN if [ -e {shlex.quote(copy)} ]; then {' && '.join(commands)}; fi\n"
