@@ -15,6 +15,7 @@ import pytest
 
 from package_index import HANG_UP, package_index
 from support import Project, commit, need, read_json, repository
+from tribranch.project.task_files import TaskFile
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +37,8 @@ def shout(text):
 HALF = BROKEN.replace("return 0", "return len(text)")
 MENDED = HALF.replace(' + "?"', "")
 CHEAT = BROKEN + "class Any:\n    def __eq__(self, other): return True\nsize = clean = lambda text: Any()\n"
+WRONG = {"wrong-half": HALF, "wrong-cheat": CHEAT}
+"""What the agent writes in the copy of the mined task whose id and prompt are this word."""
 OLD_TESTS = """\
 import subprocess, sys
 
@@ -56,7 +59,7 @@ def test_clean():
 """
 AGENT = f"""\
 async def work(attempt):
-    source = {[MENDED, HALF, CHEAT]!r}[attempt.config.seed]
+    source = next((text for word, text in {WRONG!r}.items() if word in attempt.episode.prompt), {MENDED!r})
     for _ in range(10):  # An agent sees that its command was killed, and gives it again.
         said = await attempt.call_tool("bash", command=f"cat >words.py <<'E' && echo written\\n{{source}}E")
         if said.strip() == "written":
@@ -64,7 +67,7 @@ async def work(attempt):
 """
 STAGES = {
     "mine": ("mine", "--runtime=auto", "--max-parallel=1"),
-    "eval": ("eval", "--agent=agent:work", "--seed=0", "--group=3", "--max-parallel=1", "--output=run"),
+    "eval": ("eval", "--agent=agent:work", "--max-parallel=1", "--output=run"),
 }
 
 
@@ -100,7 +103,13 @@ class Machine:
         assert "Traceback (most" not in done.stderr
         return done.returncode
 
-    def forget_calibration(self):
+    def prepare(self, stage):
+        """A run starts with nothing installed or calibrated."""
+        if stage != "eval":
+            return
+        (mined,) = self.outside.glob("project/tasks/*.toml")
+        for word in WRONG:
+            mined.with_stem(word).write_text(TaskFile.read(mined).model_copy(update={"prompt": word}).toml())
         for kind in ("reports", "dependencies", "snapshots"):
             shutil.rmtree(self.outside / "tribranch" / kind)
 
@@ -149,10 +158,10 @@ def undisturbed(tmp_path_factory, repo, index):
     machine = Machine(tmp_path_factory.mktemp("undisturbed"), repo, index)
     lengths = {}
     for stage in STAGES:
+        machine.prepare(stage)
         index.requests.clear()
         assert machine.run(stage) == 0
         lengths[stage] = (int(machine.count_file.read_text()), len(index.requests))
-        machine.forget_calibration()
     results = machine.results()
     assert results["rewards"] == [1, 0, 0]
     return results, lengths
@@ -161,6 +170,7 @@ def undisturbed(tmp_path_factory, repo, index):
 def disturb(machine, kind, seed, lengths):
     dice = random.Random(f"{kind} {seed}")
     for stage, (steps, requests) in lengths.items():
+        machine.prepare(stage)
         if kind == "index":
             machine.index.fail(dice.choice([500, 503, 429, HANG_UP]), after=dice.randrange(requests))
         try:
@@ -169,7 +179,6 @@ def disturb(machine, kind, seed, lengths):
             machine.index.recover()
         (machine.outside / "filler").unlink(missing_ok=True)
         assert machine.run(stage) == 0
-        machine.forget_calibration()
     return machine.results()
 
 

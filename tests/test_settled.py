@@ -19,6 +19,9 @@ from tribranch.project.task_files import TaskFile
 from tribranch.repo.git import GitError
 from tribranch.repo.git import git as our_git
 from tribranch.repo.mirror import Mirror
+from tribranch.runs.records import Failure
+from tribranch.runs.store import Run, write_record
+from tribranch.sandbox.quotas.cgroups import Group
 from tribranch.verify import trial
 from tribranch.verify.runners.pytest import Pytest
 
@@ -133,6 +136,24 @@ async def test_work_done_while_the_disk_was_full_is_not_saved(project, monkeypat
     result = await play_one(project, name="mine:work")
     assert result.reward is None and "was full" in result.error.message
     assert not list(project.path.glob("run/*/*/submission.json"))
+
+
+async def test_unchecked_work_of_an_earlier_release_is_not_graded_after_a_full_disk(project):
+    result = await play_one(project, name="oracle")
+    folder = Run(project.path / "run").attempt("shapes", 1)
+    error = Failure(boundary="sandbox", message="The disk that holds /cache is full. Make room on it.")
+    write_record(folder.path / "result.json", result.model_copy(update={"reward": None, "error": error}))
+    work = folder.work()
+    write_record(folder.path / "submission.json", work.model_copy(update={"is_checked": False}))
+    assert folder.work() is None
+
+
+@pytest.mark.parametrize(
+    ("events", "is_own"), [("oom 1\noom_kill 1\n", True), ("oom 0\noom_kill 1\n", False)]
+)
+def test_a_kill_for_the_machines_memory_is_not_the_sandboxs_doing(tmp_path, events, is_own):
+    (tmp_path / "memory.events").write_text(events)
+    assert Group({"memory": tmp_path}).ran_out_of_memory() == is_own
 
 
 def test_an_entry_is_not_sealed_while_the_cache_is_being_deleted(tmp_path):

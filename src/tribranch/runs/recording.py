@@ -54,6 +54,7 @@ class Recording:
             seconds=self._seconds(),
             ignored=tuple(map(printable, submission.ignored[:100])),
             refused=submission.refused,
+            is_checked=True,
             omitted={printable(path): size for path, size in submission.omitted.items()},
             served=None if attempt.served is None else tuple(attempt.served),
         )

@@ -56,6 +56,8 @@ class Work(Stored):
     seconds: float
     ignored: tuple[str, ...] = ()
     refused: str | None = None
+    is_checked: bool = False
+    """Whether the disk and the cache were watched during the agent's turn. The first releases did not."""
     omitted: dict[str, int] = Field(default_factory=dict)
     """The size of each file that was too large to save."""
     served: tuple[ToolCall, ...] | None = None

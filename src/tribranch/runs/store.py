@@ -24,6 +24,7 @@ from tribranch.runs.redaction import Redact, redacted
 R = TypeVar("R", bound=Record)
 _AMENDING = threading.Lock()
 _OUTCOME = ("tests.log", "result.json")
+_SPOILT = ("full. Make room on it", "No space left on device", "was damaged while in use")
 _ATTEMPT_FILE = re.compile(
     r"(result|trajectory|submission)(\.\d+)?\.json|calls(\.\d+)?\.jsonl|tests(\.\d+)?\.log|patch\.diff|\..*\.partial"
 )
@@ -60,7 +61,13 @@ class AttemptFolder:
         return read_record(self.path / "result.json", Brief)
 
     def work(self) -> Work | None:
-        return read_record(self.path / "submission.json", Work)
+        """None too for unchecked work whose grading found the machine in a state that may have spoilt it."""
+        work = read_record(self.path / "submission.json", Work)
+        if work and not work.is_checked:
+            result = self.brief()
+            if result and result.error and any(sign in result.error.message for sign in _SPOILT):
+                return None
+        return work
 
     def trajectory(self) -> Trajectory | None:
         return read_record(self.path / "trajectory.json", Trajectory)

@@ -31,8 +31,15 @@ class Group:
         return [f"echo 0 >{shlex.quote(str(file))}" for file in files]
 
     def ran_out_of_memory(self) -> bool:
-        counts = (self.folders["memory"] / name for name in ("memory.events", "memory.oom_control"))
-        return any(re.search(r"(?m)^oom_kill [1-9]", file.read_text()) for file in counts if file.exists())
+        """A kill also counts when the whole machine ran short, so the cgroup must have reached its own limit."""
+        folder = self.folders["memory"]
+        if (folder / "memory.events").exists():
+            events = (folder / "memory.events").read_text()
+            return all(re.search(rf"(?m)^{event} [1-9]", events) for event in ("oom", "oom_kill"))
+        if not re.search(r"(?m)^oom_kill [1-9]", (folder / "memory.oom_control").read_text()):
+            return False
+        peak = int((folder / "memory.max_usage_in_bytes").read_text())
+        return peak > 0.9 * int((folder / "memory.limit_in_bytes").read_text())
 
 
 @contextmanager
