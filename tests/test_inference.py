@@ -11,6 +11,7 @@ from support import BROKEN, FIX, MENDED, Project, attempt, commit, need, put, re
 from tribranch.repo.mirror import Mirror
 from tribranch.runtime import interpreters
 from tribranch.verify.conventions import usual_command
+from tribranch.verify.fitting import runtime_for
 
 pytestmark = pytest.mark.anyio
 TEST = "from shapes.plane import area\ndef test_it():\n    assert area(2, 5) == 10\n"
@@ -109,11 +110,17 @@ BACKENDS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BACKENDS)
-def test_each_build_backend_installs_the_package(index, mined, name):
+def test_each_build_backend_installs_the_package(index, tmp_path, monkeypatch, name):
+    """Inference raises unless golden passes the test."""
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2025-06-01T12:00:00Z")
     test = "import importlib.metadata as m\nassert m.distribution('shapes').read_text('WHEEL')\n" + TEST
-    start = {"pyproject.toml": f'{BACKENDS[name]}build-backend = "{name}"\n'}
-    project = mined(start, {"2025-06-01": {"shapes/plane.py": MENDED, "tests/test_it.py": test}})
-    assert len(project.tasks) == 1, project.said
+    manifest = f'{BACKENDS[name]}build-backend = "{name}"\n'
+    start = {"pyproject.toml": manifest, "shapes/__init__.py": "", "shapes/plane.py": BROKEN}
+    repo = repository(
+        tmp_path / "r", start, test={"tests/test_it.py": test}, golden={"shapes/plane.py": MENDED}
+    )
+    workspaces = Project(tmp_path / "p", repo=str(repo), runtime="auto").load().workspaces
+    assert " -e ./" in runtime_for(workspaces, workspaces.trees("main", "test", "golden")).build
 
 
 @pytest.mark.slow

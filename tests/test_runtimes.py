@@ -21,7 +21,7 @@ from support import (
     repository,
 )
 from test_image import image_client, in_image
-from tribranch import GraderError, SandboxError, TaskError, UsageError
+from tribranch import GraderError, SandboxError, TaskError
 from tribranch.authoring.validate import validate
 
 pytestmark = pytest.mark.anyio
@@ -125,10 +125,10 @@ async def test_tests_can_commit_and_the_agent_can_import_from_src(project, backe
 @pytest.mark.parametrize(
     ("runtime", "error", "message"),
     [
-        ("setpu = 'x'", UsageError, "unknown key 'setpu'. Did you mean 'setup'"),
-        ("python = 3.10", UsageError, "python: Input should be a valid string"),
-        ("keep = ['../x']", UsageError, "inside the workspace"),
-        ("format = 2", UsageError, "format"),
+        ("setpu = 'x'", TaskError, "unknown key 'setpu'. Did you mean 'setup'"),
+        ("python = 3.10", TaskError, "python: Input should be a valid string"),
+        ("keep = ['../x']", TaskError, "inside the workspace"),
+        ("format = 2", TaskError, "format: Input should be 1"),
         ("image = 'other.tar'", SandboxError, "no image archive"),
         (None, TaskError, "There is no runtime 'mine'"),
     ],
@@ -136,7 +136,7 @@ async def test_tests_can_commit_and_the_agent_can_import_from_src(project, backe
 async def test_a_bad_runtime_names_its_cause(project, runtime, error, message):
     project.write({"tasks/t.toml": tomli_w.dumps(REFS | {"runtime": "mine"})})
     env = project.write({"runtimes/mine.toml": runtime} if runtime else {}).load()
-    with pytest.raises((error, TaskError), match=message):
+    with pytest.raises(error, match=message):
         await attempt(env, "true", "t")
 
 
