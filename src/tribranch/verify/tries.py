@@ -62,11 +62,12 @@ class Try:
 def _skipped(suite: Suite, report: Report) -> list[str]:
     """A file that is skipped whole is reported in place of its tests."""
     names = Names(list(report.results), report.aliases)
+    not_run = set(report.having("skipped")).difference(report.may_fail)
     skipped = []
     for name in set(suite.fail_to_pass or ()).difference(suite.ignore_tests):
         file = name.partition("::")[0]
         tests = names.find(name) or ([file] if file in report.results else [])
-        if tests and all(report.results[test].status == "skipped" for test in tests):
+        if tests and not_run.issuperset(tests):
             skipped.append(tests[0])
     return sorted(skipped)
 

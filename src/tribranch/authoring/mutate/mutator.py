@@ -306,7 +306,7 @@ class Mutator:
         brief = Brief(
             Evidence(
                 Trial(whole.workspaces, trees, whole.suite),
-                Expectation(survey.report, report, failing, [], [], []),
+                Expectation(survey.report, report, failing, [], []),
             )
         )
         stem, runtime = f"patches/{self._path(mutant).stem}", whole.workspaces.runtime.name
