@@ -240,6 +240,9 @@ SOURCES = {
     },
     "a wheel": {"requirements.txt": f"vendor/{WHEEL}\nplain\nplugin", f"vendor/{WHEEL}": WHEEL_BYTES},
     "a URL": {"requirements.txt": f"plain\nplugin\nteam-auth @ TEAM/../files/team-auth/{WHEEL}"},
+    "dependency_links": {
+        "setup.py": f"setup(install_requires=['plain', 'team-auth'], dependency_links=['TEAM/../files/team-auth/{WHEEL}#egg=team-auth-1.0'])"
+    },
     "uv's index": {"pyproject.toml": NEEDS + UV_INDEX},
     "uv's source": {"pyproject.toml": NEEDS.replace('"plain"', '"plain", "plugin"') + UV_PINNED},
     "uv.toml": {"pyproject.toml": NEEDS, "uv.toml": 'extra-index-url = ["TEAM"]'},
@@ -318,6 +321,11 @@ def test_a_package_that_the_repository_builds_comes_from_the_workspace(tmp_path,
 def test_a_package_with_a_computed_name_is_known_by_its_modules(tmp_path):
     files = {"setup.py": "setup(name=about['title'])", "shapes/__init__.py": ""}
     assert "shapes" in first_selection(tmp_path, files).excluded
+
+
+def test_an_application_in_a_folder_is_found_by_its_requirements(tmp_path):
+    python = ecosystem(Python, tmp_path / "r", {"api/requirements.txt": "six"}, "api/tests/test_it.py")
+    assert list(map(str, python.for_tests)) == ["six"]
 
 
 def test_a_fixtures_manifest_takes_no_packages_place(tmp_path):

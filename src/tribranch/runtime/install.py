@@ -22,7 +22,7 @@ from tribranch.repo.git import split
 from tribranch.repo.tree import REGULAR, File, Tree, within
 from tribranch.runtime import outages
 from tribranch.runtime.outages import Outage
-from tribranch.runtime.registries import VARIABLES_FILE, Registries, without_logins
+from tribranch.runtime.registries import FOLDER, VARIABLES_FILE, Registries, without_logins
 from tribranch.sandbox import strain, transfer
 from tribranch.sandbox.base import Backend, Layout, Sandbox
 from tribranch.sandbox.files import Files
@@ -151,6 +151,8 @@ class _Online:
 def _online(backend: Backend, layout: Layout) -> Iterator[_Online]:
     registries = Registries.of_machine()
     with backend.open(replace(layout, role="setup", mounts=registries.folders)) as sandbox:
+        # Inside an image, sandboxes are other users of one /tmp.
+        housekeep(sandbox, "make a private folder", f"mkdir -m 700 {FOLDER}")
         given = dict(registries.files)
         if layout.runtime.lock is not None:
             given[LOCK] = layout.runtime.lock

@@ -68,7 +68,7 @@ class Registries:
             variables["NETRC"] = f"{FOLDER}/netrc"
         exports = [f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()]
         files[VARIABLES_FILE] = "".join(exports)
-        folders = {link: Path(link) for link in uv.get("find-links", ()) if _is_folder(link)}
+        folders = {link: Path(link) for link in uv.get("find-links", ()) if _has_files(link)}
         return cls(files, folders, _secrets(files.values(), logins, variables | npm))
 
     def redacted(self, text: str) -> str:
@@ -119,8 +119,8 @@ def _system_files(name: str) -> list[Path]:
     return [Path(folder, name) for folder in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]
 
 
-def _is_folder(link: str) -> bool:
-    return os.path.isabs(link) and os.path.isdir(link)
+def _has_files(link: str) -> bool:
+    return os.path.isabs(link) and any(Path(link).glob("*"))
 
 
 def _pip_settings() -> dict[str, str]:
@@ -182,7 +182,7 @@ def _uv_settings(pip: dict[str, str], variables: dict[str, str]) -> dict[str, An
     links = [link.removeprefix("file://") for link in pip.get("find-links", "").split()]
     lists = {
         "extra-index-url": first,
-        "find-links": [link for link in links if "://" in link or _is_folder(link)],
+        "find-links": [link for link in links if "://" in link or _has_files(link)],
         "allow-insecure-host": pip.get("trusted-host", "").split(),
     }
     settings |= {key: [*values, *settings.get(key, ())] for key, values in lists.items() if values}

@@ -184,6 +184,7 @@ class Declared:
         self.name = self.name or dig(options, "name", kind=str)
         self.python = self.python or dig(options, "python_requires", kind=str)
         self.needs += _lines(options.get("install_requires"))
+        self.needs += map(_from_link, _lines(options.get("dependency_links")))
         self.build += _lines(options.get("setup_requires"))
         self._groups["test"] += _lines(options.get("tests_require"))
         for key, value in dig(options, "extras_require", kind=dict).items():
@@ -225,6 +226,14 @@ def _lines(value: Any) -> list[str]:
         for item in items
         if item
     ]
+
+
+def _from_link(link: str) -> str:
+    """One of setuptools' `dependency_links` is a page of files, or one package with `#egg=name-version`."""
+    url, _, egg = link.partition("#egg=")
+    if egg:
+        return f"{re.split(r'-[0-9]', egg)[0]} @ {url}"
+    return f"--find-links {link}" if "://" in link else link
 
 
 def _files(entry: Any) -> list[str]:

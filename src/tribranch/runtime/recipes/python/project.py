@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
-from posixpath import basename, commonpath, dirname
+from posixpath import basename, commonpath, dirname, join
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
@@ -41,10 +41,12 @@ class Project(Ecosystem):
         """The project's folder. In a repository of several, it is the nearest that holds the tests and the fix."""
         changed = [path for path in differing(self.baseline.tree, self.golden.tree) if path.endswith(".py")]
         common = commonpath([*self.test_files, *changed] or [""])
-        above = (folder for folder in ancestors(f"{common}/") if not re.search(r"(^|/)tests?$", folder))
-        return next(
-            (f for f in above if any(f"{f}/{name}" in self.golden.tree for name in MANIFESTS[:2])), ""
-        )
+        above = [folder for folder in ancestors(f"{common}/") if not re.search(r"(^|/)tests?$", folder)]
+        for names in (MANIFESTS[:2], ("requirements.txt", "Pipfile")):
+            for folder in (*above, ""):
+                if any(join(folder, name) in self.golden.tree for name in names):
+                    return folder
+        return ""
 
     @cached_property
     def declared(self) -> Declared:

@@ -9,7 +9,14 @@ from tribranch.base import syntax
 
 COMPUTED = "<what setup.py computes>"
 """Stands in for a value, or for the rest of a list, that only a run can tell."""
-_KEYS = ("python_requires", "install_requires", "setup_requires", "tests_require", "extras_require")
+_KEYS = (
+    "python_requires",
+    "install_requires",
+    "setup_requires",
+    "tests_require",
+    "extras_require",
+    "dependency_links",
+)
 _REQUIREMENTS_FILE = re.compile(r"'([\w./-]*requirements[\w./-]*\.txt)'")
 
 
