@@ -88,6 +88,22 @@ def language_repository(path, name):
     )
 
 
+WARM_GO = """
+setup = '''
+go mod init warm && printf 'package warm\\nimport _ "testing"\\nimport _ "regexp"\\n' > a_test.go && go test .
+'''
+setup_inputs = []
+variables = { GOCACHE = "/home/ubuntu/.gocache" }
+"""
+
+
+def warmed(project, name):
+    """Go compiles its standard library for each new HOME. So all projects share one runtime that has done that."""
+    return (
+        project.write({"runtimes/warm.toml": WARM_GO}).configure(runtime="warm") if name == "go" else project
+    )
+
+
 def tool(name):
     """A folder for the `toolchains` setting."""
     folder = ROOT / ".ci/tools" / name

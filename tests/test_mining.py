@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from languages import language_repository
+from languages import language_repository, warmed
 from support import FIX, IMPORTS, MENDED, NEW_TESTS, START, Project, attempt, commit, git, repository, until
 from tribranch import UsageError
 from tribranch.authoring.history import Span
@@ -228,6 +228,6 @@ def test_other_languages_are_mined_and_audit_clean(tmp_path, name):
     repo = language_repository(tmp_path / "repo", name)
     git(repo, "merge", "-q", "--squash", "test", "golden")
     commit(repo, {}, "Mend the area")
-    project = Project(tmp_path / "project", repo=str(repo))
+    project = warmed(Project(tmp_path / "project", repo=str(repo)), name)
     assert "New tasks in tasks/: 1," in project.cli("tribranch", "mine").stdout
     assert "1 of 1 tasks are clean" in project.cli("tribranch", "audit", "--repeat", "1").stdout

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from languages import LANGUAGES, graded, language_repository, mend, mendable
+from languages import LANGUAGES, graded, language_repository, mend, mendable, warmed
 from submissions import WRONG
 from support import FIX, attempt, commit, git, need, put, read_json
 from tribranch import TaskError
@@ -16,7 +16,8 @@ pytestmark = pytest.mark.anyio
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LANGUAGES)
 async def test_only_a_fix_scores(project, tmp_path, name):
-    language, env = LANGUAGES[name], project.load(repo=str(language_repository(tmp_path / "repo", name)))
+    language = LANGUAGES[name]
+    env = warmed(project, name).load(repo=str(language_repository(tmp_path / "repo", name)))
     options, file = {"test_files": [], "test_command": language["command"]}, language["source"][0]
     fixed = await attempt(env, f"sed -i 's/w + h/h * w/' {file}", options=options)
     assert (fixed.reward, list(fixed.verdicts[0].fail_to_pass), fixed.info["weaker"]) == (
@@ -68,7 +69,7 @@ async def test_gos_own_options_stay_where_it_wants_them(project):
     go = LANGUAGES["go"]
     need(shutil.which("go"), "go is not installed")
     start, test = ({f"m/{k}": v for k, v in files.items()} for files in (go["start"], go["test"]))
-    env = mendable(project, start | {"m/shapes.go": go["source"][1]}, test, "m/shapes.go")
+    env = mendable(warmed(project, "go"), start | {"m/shapes.go": go["source"][1]}, test, "m/shapes.go")
     command = "go test -C m -failfast -run Old ./... && go -C m test . -run New -args -test.short word"
     verdict = await graded(env, command, mend("m/shapes.go"))
     assert (verdict.passed, list(verdict.fail_to_pass), len(verdict.pass_to_pass)) == (True, go["mended"], 2)

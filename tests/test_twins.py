@@ -2,7 +2,7 @@
 
 import pytest
 
-from languages import LANGUAGES, graded, language_repository, mend, mendable
+from languages import LANGUAGES, graded, language_repository, mend, mendable, warmed
 from submissions import EQUALS_ANYTHING, NEVER_CALLED, READS_THE_TEST
 from support import FIX, attempt, put
 from tribranch.verify.trial import Trial
@@ -226,6 +226,6 @@ READING = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", READING)
 async def test_reading_the_test_in_other_languages(project, tmp_path, name):
-    env = project.load(repo=str(language_repository(tmp_path / "repo", name)))
+    env = warmed(project, name).load(repo=str(language_repository(tmp_path / "repo", name)))
     verdict = await graded(env, LANGUAGES[name]["command"], put(*READING[name]))
     assert "not earned" in verdict.reason and verdict.twinned

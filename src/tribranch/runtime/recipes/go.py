@@ -6,9 +6,10 @@ from tribranch.runtime.recipes.base import Ecosystem, Recipe, Recipes
 from tribranch.settings import HOME
 from tribranch.task.runtime import Runtime
 
+# What the tests use of the standard library is compiled here, so that tasks share it. It holds nothing of any fix.
 _SETUP = """\
 [ -d vendor ] || go mod download
-go build std
+go build testing $(GOPROXY=off go list -e -deps -test -f '{{if .Standard}}{{.ImportPath}}{{end}}' ./... | grep -v ' ')
 """
 
 
