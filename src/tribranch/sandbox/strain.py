@@ -41,7 +41,11 @@ class Strain:
         return _kills_for_memory() > self._kills
 
     def filled_disk_of(self, sandbox: Sandbox) -> bool:
-        return (self.disk_was_full or cache.is_disk_full()) and not sandbox.quotas.is_disk_full
+        """Whether the disk was full at any time, and not by this sandbox's doing."""
+        if not (self.disk_was_full or cache.is_disk_full()):
+            return False
+        sandbox.quotas.look_at_disk()
+        return not sandbox.quotas.is_disk_full
 
 
 def _note_full_disk(watched: list[Strain]) -> None:
