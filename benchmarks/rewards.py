@@ -14,10 +14,10 @@ from collections import Counter
 from pathlib import Path
 
 import tribranch
+from tribranch.languages import is_code
 from tribranch.repo.git import git
 from tribranch.repo.tree import Changes
 from tribranch.verify import control
-from tribranch.verify.conventions import is_code
 from tribranch.verify.report import Report, Verdict
 from tribranch.verify.runners.base import Orders
 from tribranch.verify.verifier import Verifier

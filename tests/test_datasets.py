@@ -14,8 +14,8 @@ import yaml
 
 from engine import registry
 from fake_model import solver
-from languages import language_repository
 from support import BROKEN, MENDED, base_image, cli, commit, git, need, read_json, repository, sh, write_files
+from toy_languages import language_repository
 from tribranch import UsageError
 from tribranch.formats.anvil import COLUMNS, Dataset
 from tribranch.image.registry import require_private

@@ -3,12 +3,12 @@
 import pytest
 
 from support import MENDED, NEW_TESTS, START, commit, git, repository
+from tribranch import languages
 from tribranch.authoring import DELETED
 from tribranch.authoring.ledger import NAME, Ledger
 from tribranch.authoring.mine import Miner
 from tribranch.authoring.mutate.known import mark_of
 from tribranch.authoring.mutate.mutator import Mutator
-from tribranch.verify.twins.python_source import Source
 
 pytestmark = pytest.mark.anyio
 FIX = {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS}
@@ -68,7 +68,9 @@ async def test_an_injected_bug_is_the_same_on_a_later_commit(project, repo):
 def test_the_same_change_in_another_function_is_another_bug():
     sound = b"def a(x):\n    return x + 1\ndef b(x):\n    return x + 1\n"
     first, second = sound.replace(b"+", b"-", 1), sound[:-4] + b"- 1\n"
-    assert mark_of("fault", Source("a.py", sound), first) != mark_of("fault", Source("a.py", sound), second)
+    assert mark_of("fault", languages.parse("a.py", sound), first) != mark_of(
+        "fault", languages.parse("a.py", sound), second
+    )
 
 
 def test_a_ledger_as_people_save_it(tmp_path):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from languages import mend
 from support import FIX, MENDED, NEW_TESTS, START, attempt, commit, git, put, repository
+from toy_languages import mend
 from tribranch import TaskError
 from tribranch.authoring.importing import import_rows
 from tribranch.errors import UsageError

@@ -6,8 +6,8 @@ import tomllib
 
 import pytest
 
-from languages import LANGUAGES, language_repository
 from support import BROKEN, FIX, MENDED, Project, attempt, commit, need, put, repository
+from toy_languages import LANGUAGES, language_repository
 from tribranch.repo.mirror import Mirror
 from tribranch.runtime import interpreters
 from tribranch.verify.conventions import usual_command

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from languages import LANGUAGES, graded, mend, mendable, tool
 from support import put
+from toy_languages import LANGUAGES, graded, mend, mendable, tool
 from tribranch.task.suite import Suite
 from tribranch.verify.runners import runner_for
 

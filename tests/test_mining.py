@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from languages import language_repository, warmed
 from support import FIX, IMPORTS, MENDED, NEW_TESTS, START, Project, attempt, commit, git, repository, until
+from toy_languages import language_repository, warmed
 from tribranch import UsageError
 from tribranch.authoring.history import Span
 from tribranch.authoring.mine import Miner

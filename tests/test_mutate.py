@@ -8,15 +8,13 @@ from pathlib import Path
 import pytest
 
 from support import Project, read_json, repository
-from tribranch import UsageError
+from tribranch import UsageError, languages
 from tribranch.authoring.audit import audit
-from tribranch.authoring.mutate import faults
 from tribranch.authoring.mutate.mutator import Mutator
 from tribranch.authoring.validate import validate
+from tribranch.languages.edits import apply
 from tribranch.project.task_files import TaskFile
 from tribranch.repo.tree import REGULAR, File
-from tribranch.verify.twins.proposal import apply
-from tribranch.verify.twins.python_source import Source
 
 pytestmark = pytest.mark.anyio
 
@@ -145,8 +143,8 @@ async def test_a_repository_with_no_python_tests(tmp_path):
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_every_fault_in_real_code_parses_and_changes_only_its_own_lines(ending):
     data = Path(textwrap.__file__).read_text().replace("\n", ending).encode()
-    source = Source("a.py", data)
-    found = [fault for _, function in faults.functions(source) for fault in faults.faults(source, function)]
+    source = languages.parse("a.py", data)
+    found = [fault for function in source.definitions() for fault in source.faults(function)]
     assert len({fault.operator for fault in found}) >= 8
     for fault in found[::3]:
         changed = apply(fault.edits, lambda _: File(REGULAR, data), 0)["a.py"].data

@@ -2,8 +2,8 @@
 
 import pytest
 
-from languages import graded, mend, mendable, tool
 from support import SHAPES_TASK, attempt, put
+from toy_languages import graded, mend, mendable, tool
 
 pytestmark = pytest.mark.anyio
 

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from languages import LANGUAGES, graded, language_repository, mend, mendable, warmed
 from submissions import WRONG
 from support import FIX, attempt, commit, git, need, put, read_json
+from toy_languages import LANGUAGES, graded, language_repository, mend, mendable, warmed
 from tribranch import TaskError
 from tribranch.formats.export import export_tasks
 

@@ -4,7 +4,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 from tribranch.datasets.add import check_tests
-from tribranch.verify.twins.python_source import Source
+from tribranch.languages.python.syntax import Module
 
 
 def test_threads_parse_at_once_whenever_garbage_is_collected():
@@ -14,7 +14,7 @@ def test_threads_parse_at_once_whenever_garbage_is_collected():
     def functions(depth):
         if depth:
             return functions(depth - 1)
-        return len(Source("a.py", b"def f(a): return [a + 1, {a: (2, 3)}]\n" * 300).tree.body)
+        return len(Module("a.py", b"def f(a): return [a + 1, {a: (2, 3)}]\n" * 300).tree.body)
 
     filters = warnings.filters[:]
     gc.callbacks.append(give_way)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from languages import LANGUAGES, graded, language_repository, mend, mendable, warmed
 from submissions import EQUALS_ANYTHING, NEVER_CALLED, READS_THE_TEST
 from support import FIX, attempt, put
+from toy_languages import LANGUAGES, graded, language_repository, mend, mendable, warmed
 from tribranch.verify.trial import Trial
 
 pytestmark = pytest.mark.anyio

@@ -3,18 +3,18 @@
 import json
 import re
 from collections.abc import AsyncIterator
-from pathlib import PurePosixPath
 from typing import cast, get_args
 
 from tribranch.authoring import leaks
 from tribranch.authoring.cheats import cheats
-from tribranch.authoring.evidence import WORD, Evidence
-from tribranch.authoring.needs import Need
+from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.prompts import Brief
 from tribranch.base.concurrency import in_thread
 from tribranch.base.text import printable, some
 from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError, decides_nothing
+from tribranch.languages.prompts import Need
+from tribranch.languages.source import WORD
 from tribranch.project.environment import Environment
 from tribranch.project.findings import Audit, Finding, Kind, store
 from tribranch.project.taskset import ScenarioCall
@@ -171,7 +171,7 @@ class _Auditor:
 
     async def _text_only(self, verifier: Verifier, fix: list[FixedFile]) -> AsyncIterator[Finding]:
         commented: Changes = {
-            f.path: f.file([*f.old, "\n", *(f"{f.comment_mark} {line}" for line in f.added)])
+            f.path: f.file([*f.old, "\n", *(f"{f.language.comment} {line}" for line in f.added)])
             for f in fix
             if f.new
         }
@@ -294,8 +294,7 @@ def _left_out(verifiers: list[Verifier], fix: list[FixedFile]) -> list[str]:
     if not fix or not all("{test_files}" in v.suite.test_command and v.suite.test_files for v in verifiers):
         return []
     mirror, trees = verifiers[0].workspaces.mirror, verifiers[0].trees
-    paths = (PurePosixPath(fixed.path) for fixed in fix)
-    words = {path.parent.name if path.stem in ("__init__", "index") else path.stem for path in paths}
+    words = {fixed.language.module_name(fixed.path) for fixed in fix}
     hits = split(
         git(mirror.path, "grep", "-lzwF", *(f"-e{word}" for word in words if word), trees.test, allow=1)
     )

@@ -53,7 +53,7 @@ async def _polished(endpoint: "Endpoint | None", brief: Brief, draft: str) -> st
         return draft
     from tribranch.agents.model import complete
 
-    request = f"{_INSTRUCTIONS}\n\nThe draft:\n{draft}\nThe tests:\n{brief.evidence.test_text[:30_000]}"
+    request = f"{_INSTRUCTIONS}\n\nThe draft:\n{draft}\nThe tests:\n{brief.evidence.usage.text[:30_000]}"
     for _ in range(MAX_TRIES):
         prompt = (await complete(endpoint, request)).strip() + "\n"
         if not (faults := await in_thread(brief.faults, prompt)):

@@ -9,9 +9,10 @@ from posixpath import normpath
 from tribranch.authoring.messages import CHORE
 from tribranch.base.text import printable
 from tribranch.errors import TaskError, UsageError
+from tribranch.languages import is_code
 from tribranch.repo.git import git, split
 from tribranch.repo.mirror import Mirror
-from tribranch.verify.conventions import is_code, runnable
+from tribranch.verify.conventions import runnable
 from tribranch.verify.split import Split
 
 REPEATED = "is the same change as another commit"

@@ -1,20 +1,13 @@
 """Whether golden's lines can be read in the prompt, or found in the agent's sandbox."""
 
-import ast
 import functools
-import re
 import shlex
 from collections import defaultdict
 
 from tribranch.episode.episode import Episode
 from tribranch.verify.fix import fixed_files
 from tribranch.verify.trial import Trial
-from tribranch.verify.twins.python_source import Function, Source, lines_of
 
-# A prompt has to state signatures, and imports are the same everywhere.
-_COMMONPLACE = re.compile(
-    r"(#|//|/?\*|\"\"\"|@|(import|from|use|package|def|class|func|fn|pub|export|function|async) )"
-)
 _MOST_LINES = 200
 _PLACES = (
     "places=$(python3 -c 'import sys; print(*filter(None, sys.path), sep=chr(10))' 2>/dev/null | grep -e -packages); "
@@ -27,34 +20,19 @@ Lines = dict[str, set[str]]
 @functools.lru_cache(8)
 def telling_lines(trial: Trial) -> Lines:
     """For each file, the lines that golden adds and that say something of the fix. A moved line does not."""
-    fix, lines = fixed_files(trial), {}
+    fix = fixed_files(trial)
     old = {line.strip() for fixed in fix for line in fixed.old}
+    lines = {}
     for fixed in fix:
-        numbers = sorted(fixed.added_at - _declarations(fixed.after))
-        telling = [
-            line
-            for line in dict.fromkeys(fixed.new[number - 1].strip() for number in numbers)
-            if line not in old
-            and len(_squeezed(line)) >= 8
-            and line.isprintable()
-            and not _COMMONPLACE.match(line)
-        ]
-        lines[fixed.path] = set(telling[:_MOST_LINES])
-    return {path: found for path, found in lines.items() if found}
+        numbers = sorted(fixed.added_at - fixed.after.declaring_lines())
+        added = dict.fromkeys(fixed.new[number - 1].strip() for number in numbers)
+        if telling := [line for line in added if line not in old and _is_distinctive(line)]:
+            lines[fixed.path] = set(telling[:_MOST_LINES])
+    return lines
 
 
-def _declarations(source: Source) -> set[int]:
-    """The lines of signatures, docstrings, imports and bare messages, which a prompt may have to repeat."""
-    lines: set[int] = set()
-    for node in source.parent:
-        if isinstance(node, Function):
-            lines.update(range(node.lineno, node.body[0].lineno))
-        elif isinstance(node, ast.ImportFrom) or (
-            isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-        ):
-            lines.update(lines_of(node))
-    rows = enumerate(source.data.splitlines(), 1)
-    return lines | {number for number, row in rows if re.fullmatch(rb"""\s*\w?(["']).*\1,?\s*""", row)}
+def _is_distinctive(line: str) -> bool:
+    return len(_squeezed(line)) >= 8 and line.isprintable()
 
 
 def in_prompt(lines: Lines, prompt: str) -> list[str]:

@@ -1,12 +1,12 @@
 """What a commit's authors wrote about its behaviour: in its message, its changelog and its manual."""
 
-import builtins
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from tribranch.authoring import leaks
-from tribranch.authoring.evidence import WORD, Evidence
+from tribranch.authoring.evidence import Evidence
+from tribranch.languages.source import WORD
 from tribranch.repo.git import git
 from tribranch.repo.mirror import Mirror
 from tribranch.verify.fix import changed_files
@@ -144,15 +144,16 @@ class _Behaviour:
     def __init__(self, evidence: Evidence, stated: set[str]) -> None:
         self._lines = leaks.telling_lines(evidence.trial)
         source = {word for fixed in evidence.fix for word in WORD.findall("".join([*fixed.old, *fixed.new]))}
-        tests = b"\n".join(evidence.written.read(path).data for path in evidence.written.hidden)
+        tests = b"\n".join(map(evidence.written.content, evidence.written.hidden))
         public = {word for word in WORD.findall(tests.decode(errors="replace")) if word[0] != "_"}
-        self._inner = source - public - stated - evidence.test_words - {"_", *vars(builtins)}
+        builtins = {name for fixed in evidence.fix for name in fixed.language.builtins}
+        self._inner = source - public - stated - evidence.usage.words - builtins - {"_"}
         """The names that a user of the code would not know."""
         changed = {fixed.place_of(hunk).rpartition(".")[2] for fixed in evidence.fix for hunk in fixed.hunks}
         private = ([part for part in name.split("_") if len(part) > 3] for name in changed if name[:1] == "_")
         self._private = [parts for parts in private if len(parts) > 2]
         """The private functions that golden changes, as words. "Recompile list breaks" names `_compile_list_break`."""
-        used = {*_CALL_OR_TYPE.findall(_code_of_small_fix(evidence) or "")} - evidence.test_words - stated
+        used = {*_CALL_OR_TYPE.findall(_code_of_small_fix(evidence) or "")} - evidence.usage.words - stated
         self._means = {word.lower() for word in used}
         """What a small fix calls or names, and its tests do not."""
 
@@ -197,8 +198,8 @@ class _Behaviour:
 
 def _code_of_small_fix(evidence: Evidence) -> str | None:
     """The code that golden adds, if it changes only a few lines."""
-    added = [code for fixed in evidence.fix for code in fixed.code_in(fixed.added)]
-    removed = [code for fixed in evidence.fix for code in fixed.code_in(fixed.removed)]
+    added = [code for fixed in evidence.fix for code in fixed.language.code_in(fixed.added)]
+    removed = [code for fixed in evidence.fix for code in fixed.language.code_in(fixed.removed)]
     return "\n".join(added) if len(added) + len(removed) <= _SMALL_FIX else None
 
 

@@ -3,11 +3,13 @@
 import re
 from functools import cached_property
 
+from tribranch import languages
 from tribranch.authoring import leaks, messages
-from tribranch.authoring.evidence import WORD, Evidence, Failing
-from tribranch.authoring.examples import Example, example, symptom
+from tribranch.authoring.evidence import Evidence, Failing
 from tribranch.authoring.lookalike import lookalike
-from tribranch.authoring.needs import Need, needs
+from tribranch.authoring.needs import needs
+from tribranch.languages.prompts import Example, Need
+from tribranch.languages.source import WORD
 
 MAX_EXAMPLES = 3
 _MAX_OTHERS = 12
@@ -34,14 +36,14 @@ class Brief:
 
     def reworked_privately(self) -> set[str]:
         """Private functions that the tests call or replace, and whose parameters or results golden changes."""
-        return {
-            word
-            for fixed in self.evidence.fix
-            for hunk in fixed.hunks
-            if re.fullmatch(r"_[^_]\w*", word := fixed.place_of(hunk).rpartition(".")[2])
-            and word in self.evidence.test_words
-            and re.search(r"(?m)^\s*(def|return|yield) ", "".join(hunk.removed))
-        }
+        found = set()
+        for fixed in self.evidence.fix:
+            for hunk in fixed.hunks:
+                word = fixed.place_of(hunk).rpartition(".")[2]
+                is_private = word.startswith("_") and not word.startswith("__")
+                if is_private and word in self.evidence.usage.words and fixed.changes_a_contract(hunk):
+                    found.add(word)
+        return found
 
     def of_commit(self, commit: str) -> str:
         shown = self._examples(is_mined=True)
@@ -53,7 +55,7 @@ class Brief:
             shown = self._question()
         listed = dict.fromkeys(need.statement for need in self.needs)
         unshown = (one for one in self.evidence.failing if one.family not in shown)
-        others = [told.behaviour(self.evidence.docstring(one)) or _subject(one) for one in unshown]
+        others = [told.behaviour(one.summary) or _subject(one) for one in unshown]
         return _joined(
             description or f"Something is {'missing' if self.is_feature else 'wrong'}.",
             told.manual and f"## For the manual\n\n{_fenced(told.manual, 'text')}",
@@ -88,7 +90,7 @@ class Brief:
         words = messages.content_words(prompt)
         if len(words) >= 8 or not prompt.isascii():
             return False
-        about = (self.evidence.test_text, *(f"{f.path} {''.join(f.new)}" for f in self.evidence.fix))
+        about = (self.evidence.usage.text, *(f"{f.path} {''.join(f.new)}" for f in self.evidence.fix))
         known = {part[:4] for word in WORD.findall(" ".join(about).lower()) for part in word.split("_")}
         return bool(messages.CHORE.match(prompt.strip())) or known.isdisjoint(
             p[:4] for w in words for p in w.split("_")
@@ -96,8 +98,9 @@ class Brief:
 
     @cached_property
     def _showable(self) -> list[tuple[Failing, Example]]:
-        found = [(one, shown) for one in self.evidence.failing[:20] if (shown := example(self.evidence, one))]
-        found = [pair for pair in found if not _is_knock_on(pair[1])] or found
+        """The shortest few."""
+        found = [(one, shown) for one in self.evidence.failing[:20] if (shown := self.evidence.example(one))]
+        found = [(one, shown) for one, shown in found if not _is_knock_on(shown)] or found
         return sorted(found, key=lambda pair: pair[1].code.count("\n") // 12)[:MAX_EXAMPLES]
 
     def _examples(self, *, is_mined: bool) -> dict[str, str]:
@@ -119,33 +122,26 @@ class Brief:
         """Where no example can be shown: the only failing check, without its answer."""
         if not self._showable or not (shown := self._showable[0][1]).question:
             return {}
-        now = f"raises `{_first_line(shown.now)}`" if _is_crash(shown.now) else "gives a wrong result"
+        now = f"raises `{_first_line(shown.now.text)}`" if shown.now.is_crash else "gives a wrong result"
         return {self._showable[0][0].family: f"This {now}:\n\n{_fenced(shown.question, shown.language)}"}
 
     def _what_happens(self, shown: dict[str, str]) -> str:
-        now = symptom(self.evidence.detail(self.evidence.failing[0].cases[0]))
-        parts = list(dict.fromkeys(shown.values())) or [
-            f"Now it fails with `{_first_line(now)}`."
-        ] * _is_crash(now)
-        closing = ["Other inputs of the same kind must work too."] if shown else []
-        return _section("## What happens", [*parts, *closing], "\n\n")
+        if shown:
+            parts = [*dict.fromkeys(shown.values()), "Other inputs of the same kind must work too."]
+        else:
+            now = languages.symptom(self.evidence.failure(self.evidence.failing[0]).detail)
+            parts = [f"Now it fails with `{_first_line(now.text)}`."] if now.is_crash else []
+        return _section("## What happens", parts, "\n\n")
 
 
 def _told(shown: Example) -> str:
-    now = f" Now it ends in:\n\n{_fenced(shown.now, 'text')}" if shown.now else ""
-    return f"This should pass:\n\n{_fenced(shown.code, shown.language)}" + (
-        f"\n\n{now.strip()}" if now else ""
-    )
+    told = f"This should pass:\n\n{_fenced(shown.code, shown.language)}"
+    return f"{told}\n\nNow it ends in:\n\n{_fenced(shown.now.text, 'text')}" if shown.now.text else told
 
 
 def _is_knock_on(shown: Example) -> bool:
     """Whether it fails only because its file imports a new name that it does not use itself."""
-    missing = re.match(r"ImportError: cannot import name '(\w+)'", shown.now)
-    return bool(missing and missing[1] not in WORD.findall(shown.code))
-
-
-def _is_crash(now: str) -> bool:
-    return bool(re.match(r"[\w.]+(Error|Exception|Warning)\b", now)) and not now.startswith("AssertionError")
+    return bool(shown.now.missing_name) and shown.now.missing_name not in WORD.findall(shown.code)
 
 
 def _first_line(text: str) -> str:

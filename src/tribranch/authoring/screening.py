@@ -3,12 +3,11 @@
 Only the tests that the commit changes are run, until it is sure to make one. Then golden runs them all, once.
 """
 
-import ast
 import threading
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 
+from tribranch import languages
 from tribranch.authoring.dropped import Dropped
 from tribranch.base import cache
 from tribranch.base.text import some, tail
@@ -16,7 +15,6 @@ from tribranch.verify.calibration import Calibration, Side
 from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
-from tribranch.verify.twins.python_source import Function, Source
 from tribranch.verify.varying import lasting_name, varying
 
 _NOTHING_FAILS = "has no test that fails before it and passes after"
@@ -124,44 +122,14 @@ def what_failed(report: Report) -> str:
 
 
 def _changed_tests(trial: Trial) -> tuple[str, ...] | None:
-    """The names of the Python tests that are new or changed. None if anything else changes that tests may rely on."""
+    """The names of the tests that are new or changed. None if anything else changes that tests may rely on."""
+    if not trial.runner.python_imports:
+        return None
+    mirror = trial.workspaces.mirror
     names: set[str] = set()
-    for path, file in trial.workspaces.mirror.changes(trial.trees.baseline, trial.trees.test).items():
-        if not path.endswith(".py") or not trial.runner.python_imports:
+    for path, file in mirror.changes(trial.trees.baseline, trial.trees.test).items():
+        source = languages.parse(path, file.data if file else b"")
+        if (changed := source.changed_tests(mirror.content(trial.trees.baseline, path))) is None:
             return None
-        sources = (
-            Source(path, trial.workspaces.mirror.content(trial.trees.baseline, path)),
-            Source(path, file.data if file else b""),
-        )
-        old, new = (set(_parts(source.tree.body, "")) for source in sources)
-        if file and file.data.strip() and not sources[1].tree.body:
-            return None
-        changed, tests = new - old, {name for name, _ in new - old if name}
-        if (
-            any(not name for name, _ in old - new)
-            or (changed and not tests)
-            or any(">>> " in text for _, text in changed)
-        ):
-            return None
-        if any(
-            text.startswith("class ") and "(" in text and not text.endswith("TestCase)")
-            for _, text in changed
-        ):
-            return None  # It may inherit tests.
-        names |= tests
+        names |= changed
     return tuple(sorted(names))
-
-
-def _parts(block: list[ast.stmt], owner: str) -> Iterator[tuple[str, str]]:
-    """Each statement as text, with its name if it is a test."""
-    for node in block:
-        if isinstance(node, ast.ClassDef):
-            heading = [
-                *map(ast.unparse, node.decorator_list),
-                *([f"({', '.join(map(ast.unparse, node.bases))})"] if node.bases else []),
-            ]
-            yield "", f"class {owner}{node.name}{''.join(heading)}"
-            yield from _parts(node.body, f"{owner}{node.name}.")
-        elif not isinstance(node, ast.Import | ast.ImportFrom):
-            is_test = isinstance(node, Function) and node.name.startswith("test")
-            yield getattr(node, "name", "") * is_test, owner + ast.dump(node)

@@ -10,10 +10,10 @@ from tribranch.authoring.history import REPEATED
 from tribranch.authoring.ledger import Ledger, task_files
 from tribranch.base import cache
 from tribranch.errors import TaskError
+from tribranch.languages import is_code
 from tribranch.project.facts import facts_of, source_changes
 from tribranch.project.task_files import TaskFile
 from tribranch.task.task import Trees
-from tribranch.verify.conventions import is_code
 from tribranch.verify.fix import FixedFile, changed_files
 from tribranch.workspace.workspaces import Workspaces
 

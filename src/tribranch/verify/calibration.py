@@ -1,17 +1,17 @@
 """What a suite does on golden and on the baseline. Grading, validation, mining and audit all ask here."""
 
 import functools
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from tribranch import languages
 from tribranch.base import cache
 from tribranch.base.record import Record
 from tribranch.base.text import some
+from tribranch.languages import is_code
 from tribranch.runtime.install import Layer
 from tribranch.verify.control import Control
-from tribranch.verify.conventions import is_code
 from tribranch.verify.expectation import (
     Expectation,
     counted,
@@ -104,12 +104,12 @@ class Calibration:
 
     def lacking(self, baseline: Report, tests: list[str]) -> list[str]:
         """The modules that are not installed, if the baseline fails these tests for nothing but their absence."""
-        details = (baseline.result(test, baseline).detail for test in tests)
-        missing = [re.findall(r"No module named '(\w+)", detail)[-1:] for detail in details]
+        missing = {languages.symptom(baseline.result(test, baseline).detail).missing_module for test in tests}
+        if "" in missing:
+            return []
         tree = self._trial.workspaces.mirror.tree(self._trial.trees.golden)
-        own = {part.partition(".")[0] for path in tree for part in path.split("/")} if all(missing) else set()
-        names = sorted({name for found in missing for name in found})
-        return names if all(missing) and own.isdisjoint(names) else []
+        own = {part.partition(".")[0] for path in tree for part in path.split("/")}
+        return sorted(missing) if own.isdisjoint(missing) else []
 
     def unsteady(self, side: Side, runs: int = 2) -> dict[str, str]:
         """The tests whose results or ids vary, each with the name to set it aside by.

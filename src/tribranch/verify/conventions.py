@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Iterable
 from pathlib import PurePosixPath
-from posixpath import splitext
 from typing import Any
 
 from tribranch.repo.mirror import Mirror
@@ -12,15 +11,6 @@ from tribranch.repo.tree import Tree, ancestors, differing
 from tribranch.runtime.recipes.base import Commit, dig, has_src_layout
 from tribranch.task.suite import DEFAULT_COMMAND
 from tribranch.task.task import Trees
-
-COMMENT_MARKS = {
-    **dict.fromkeys((".py", ".pyx", ".sh", ".rb"), "#"),
-    **dict.fromkeys((".go", ".rs", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"), "//"),
-    **dict.fromkeys(
-        (".java", ".kt", ".scala", ".c", ".h", ".cc", ".cpp", ".hpp", ".cs", ".swift", ".php"), "//"
-    ),
-}
-"""The kinds of file that count as code."""
 
 _TEST_FOLDER = re.compile(
     r"(.*[_-]|unit|integration|_*)(tests?|testing|specs?|testdata|e2e)([_-].*|suite)?", re.I
@@ -47,10 +37,6 @@ def is_runnable(path: str) -> bool:
 def looks_like_test(path: str) -> bool:
     """By its name alone. `verify.split` tells by what the tree holds."""
     return is_runnable(path) or path.endswith("conftest.py") or any(map(named_like_tests, ancestors(path)))
-
-
-def is_code(path: str) -> bool:
-    return splitext(path)[1] in COMMENT_MARKS
 
 
 def runnable(paths: Iterable[str]) -> tuple[str, list[str]]:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 
 from tribranch.base.text import printable
+from tribranch.languages import is_code
 from tribranch.repo.tree import Changes
-from tribranch.verify.conventions import is_code, looks_like_test
+from tribranch.verify.conventions import looks_like_test
 
 _REACHING = re.compile(
     rb"\b_pytest\b|\bpluggy\b|\b(?:import|from)\s+pytest\b|PYTEST_[A-Z]|[\"']pytest[\"']|\bunittest\.(?:case|result|TestCase)"

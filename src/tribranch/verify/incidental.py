@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from posixpath import basename
 
-from tribranch.verify.conventions import is_code
+from tribranch.languages import is_code
 from tribranch.verify.fix import changed_files
 from tribranch.verify.report import Report
 from tribranch.verify.trial import Trial

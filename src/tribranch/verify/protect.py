@@ -12,12 +12,13 @@ from collections.abc import Iterable
 from fnmatch import translate
 from posixpath import join, normpath
 
+from tribranch import languages
+from tribranch.languages import is_code
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import Changes, File, Tree, ancestors, differing, within
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
-from tribranch.verify import docstrings
-from tribranch.verify.conventions import is_code, is_runnable, named_like_tests
+from tribranch.verify.conventions import is_runnable, named_like_tests
 from tribranch.verify.readers import Readers
 from tribranch.verify.report import Report
 from tribranch.verify.runners import npm_script
@@ -69,7 +70,7 @@ class Protection:
         self._split = Split(mirror, mirror.whole(trees.test))
         self._paths = {*keep, *self._files, *self._folders_of_hidden_tests(), *self._scripts_and_plugins()}
         self.readers = Readers(mirror, trees, seen, self._split, self._fix, self._is_test)
-        self._with_doctests = {path for path in seen.doctests.values() if path.endswith(".py")}
+        self._with_doctests = set(filter(is_code, seen.doctests.values()))
         self.borrowed: Changes = {**mirror.read({path: self._golden[path] for path in seen.borrowed})}
         """Golden's version of the files that it changes only for the tests' sake."""
         self.covers = functools.cache(self._covers)
@@ -230,7 +231,7 @@ class Protection:
             return file
         baseline = self._mirror.content(self._trees.baseline, path)
         golden = self._mirror.content(self._trees.golden, path)
-        return file._replace(data=docstrings.restored(file.data, baseline, golden))
+        return file._replace(data=languages.of(path).with_trusted_tests(file.data, baseline, golden))
 
 
 def _any_of(globs: Iterable[str]) -> re.Pattern[str]:

@@ -8,11 +8,12 @@ import re
 from collections.abc import Callable
 from posixpath import basename, dirname, splitext
 
+from tribranch.languages import is_code
 from tribranch.repo.git import git, split
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import ancestors, differing
 from tribranch.task.task import Trees
-from tribranch.verify.conventions import is_code, is_runnable
+from tribranch.verify.conventions import is_runnable
 from tribranch.verify.packaged import is_packaged
 from tribranch.verify.report import Report
 from tribranch.verify.split import Split

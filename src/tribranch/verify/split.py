@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterable
 from posixpath import basename, dirname
 
+from tribranch.languages import is_code
 from tribranch.repo.git import git, split
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import ancestors
-from tribranch.verify.conventions import is_code, is_runnable, named_like_tests
+from tribranch.verify.conventions import is_runnable, named_like_tests
 
 _SURELY_TESTS = re.compile(r"tests?|__tests__|e2e", re.I)
 _SURELY_DATA = re.compile(r"testdata|__snapshots__")

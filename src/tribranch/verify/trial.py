@@ -23,7 +23,17 @@ from tribranch.verify.runners.base import Orders
 from tribranch.workspace.submission import Submission, without_ignored
 from tribranch.workspace.workspaces import Workspaces
 
-_BELOW_A_RUN = ("verify", "workspace", "runtime", "sandbox", "task", "repo", "base", "settings.py")
+_BELOW_A_RUN = (
+    "verify",
+    "workspace",
+    "runtime",
+    "sandbox",
+    "languages",
+    "task",
+    "repo",
+    "base",
+    "settings.py",
+)
 """The layers that a test run goes through. None of them imports from any other."""
 
 

@@ -3,12 +3,12 @@
 from difflib import SequenceMatcher
 from pathlib import Path
 
+from tribranch import languages
 from tribranch.authoring.ledger import Ledger, task_files
-from tribranch.authoring.mutate import faults
 from tribranch.base import cache
 from tribranch.errors import TribranchError, decides_nothing
+from tribranch.languages.source import Source
 from tribranch.project.task_files import TaskFile
-from tribranch.verify.twins.python_source import Source, lines_of
 from tribranch.workspace.workspaces import Workspaces
 
 
@@ -16,11 +16,11 @@ def mark_of(kind: str, sound: Source, broken: bytes) -> str:
     """A digest of the changed lines, each with its function. A function to write is known by its name alone."""
     old = [line.strip() for line in sound.data.splitlines()]
     new = [line.strip() for line in broken.splitlines()]
-    functions = [(name, lines_of(function)) for name, function in faults.functions(sound)]
+    functions = sound.definitions()
     changes = set()
     for how, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
         if how != "equal":
-            owner = next((name for name, lines in functions if start + 1 in lines), "")
+            owner = next((function.name for function in functions if start + 1 in function.lines), "")
             text = (*old[start:end], b"->", *new[new_start:new_end])
             changes.add((owner, () if kind == "function" else text))
     return cache.key(sound.path, sorted(changes))[:16]
@@ -53,5 +53,5 @@ class KnownBugs:
             return  # That task says what is wrong with it when it is validated.
         mirror = self._workspaces.mirror
         changed = file.touches[0].partition("::")[0]
-        sound = Source(changed, mirror.content(trees.golden, changed))
+        sound = languages.parse(changed, mirror.content(trees.golden, changed))
         self.add(path, mark_of(file.kind or "", sound, mirror.content(trees.baseline, changed)))

@@ -1,7 +1,5 @@
 """Trying faults in an order that a seed decides, and writing those that the tests catch as task files."""
 
-import ast
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,20 +11,21 @@ from typing import Literal, get_args
 
 import anyio
 
+from tribranch import languages
 from tribranch.agents.providers import Endpoint
 from tribranch.authoring import drafts
 from tribranch.authoring.dropped import Dropped
 from tribranch.authoring.evidence import Evidence
-from tribranch.authoring.examples import symptom
 from tribranch.authoring.history import under
-from tribranch.authoring.mutate import faults, hiding
-from tribranch.authoring.mutate.faults import Fault
+from tribranch.authoring.mutate import hiding
 from tribranch.authoring.mutate.known import KnownBugs, mark_of
 from tribranch.authoring.mutate.survey import Survey
 from tribranch.authoring.prompts import Brief
 from tribranch.base import cache
 from tribranch.base.concurrency import Crew, each
 from tribranch.base.output import write
+from tribranch.languages.edits import apply
+from tribranch.languages.source import Fault, Source
 from tribranch.project.environment import Environment
 from tribranch.project.facts import facts_of
 from tribranch.project.task_files import TaskFile
@@ -38,8 +37,6 @@ from tribranch.verify.expectation import Expectation
 from tribranch.verify.report import Report
 from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
-from tribranch.verify.twins.proposal import apply
-from tribranch.verify.twins.python_source import Source
 from tribranch.verify.twins.written import Written
 
 Kind = Literal["fault", "faults", "function"]
@@ -118,7 +115,7 @@ class Mutator:
         return True
 
     def _broken(self, mutant: Mutant) -> Changes:
-        return apply((edit for fault in mutant.faults for edit in fault.edits), self._written.read, 0)
+        return apply((edit for fault in mutant.faults for edit in fault.edits), self._written.read)
 
     def _is_known(self, mutant: Mutant) -> bool:
         mark = self._marks[mutant]
@@ -158,17 +155,17 @@ class Mutator:
     def _of_file(self, source: Source, dice: Random) -> Iterator[list[Mutant]]:
         if source.data.decode(errors="replace").encode() != source.data:
             return  # Its offsets are not those of UTF-8.
-        for name, function in faults.functions(source):
+        for function in source.definitions():
             by_operator: dict[str, list[Mutant]] = {}
             found: list[tuple[Kind, Fault | None]] = []
             if {"fault", "faults"} & {*self.kinds}:
-                found += [("fault", fault) for fault in faults.faults(source, function)]
-            if "function" in self.kinds and ast.get_docstring(function):
-                found.append(("function", faults.unwritten(source, function)))
+                found += [("fault", fault) for fault in source.faults(function)]
+            if "function" in self.kinds and function.documentation:
+                found.append(("function", source.stub(function)))
             for kind, fault in found:
                 if fault and (tests := self._survey.reaching(source.path, fault.lines)):
                     by_operator.setdefault(fault.operator, []).append(
-                        Mutant(kind, source.path, (name,), (fault,), tests)
+                        Mutant(kind, source.path, (function.name,), (fault,), tests)
                     )
             yield list(_in_turn([dice.sample(same, len(same)) for same in by_operator.values()], dice))
 
@@ -264,8 +261,8 @@ class Mutator:
     def _try(self, mutant: Mutant) -> _Made:
         survey, trial = self._survey, self._survey.trial
         broken = self._broken(mutant)
-        if not all(file and Source(path, file.data).tree.body for path, file in broken.items()):
-            raise Dropped("is not valid Python")
+        if not all(file and languages.parse(path, file.data).is_parsed for path, file in broken.items()):
+            raise Dropped("is not valid code")
         orders = Orders(only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=3 + 2 * survey.seconds)
         report = trial.run(broken, survey.report, orders, control=partial(self._control, mutant))
         self._control(mutant, report)
@@ -334,11 +331,10 @@ class Mutator:
 
 def _is_on_the_spot(mutant: Mutant, failure: str) -> bool:
     """Whether a traceback ends in the changed line, with the error of code that could never have run."""
-    places = re.findall(r'([^\s"]+\.py)(?:", line |:)(\d+)', failure)[-1:]
-    is_there = any(
-        path.endswith(mutant.path) and int(line) in mutant.faults[0].lines for path, line in places
-    )
-    return is_there and bool(re.match(r"(Attribute|Type|Name|UnboundLocal)Error", symptom(failure)))
+    if not (place := languages.symptom(failure).broken_line):
+        return False
+    path, line = place
+    return path.endswith(mutant.path) and line in mutant.faults[0].lines
 
 
 def _in_turn(groups: list[list[Mutant]], dice: Random) -> Iterator[Mutant]:

@@ -4,5 +4,5 @@ Code that the runner imports has the runner's powers. It can return an object th
 expected value from the test, or patch the runner. All such tricks pass a test whatever it expects. So we change
 what a fail-to-pass test expects, and leave its name, its path and its inputs: that is its twin.
 
-The modules for each language only propose twins. `search` keeps those that golden fails.
+Each language only proposes twins. `search` keeps those that golden fails.
 """

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate
 
-from tribranch.verify.twins.proposal import MARKS, Edit, Kind, Proposal, other_literal
+from tribranch.languages.edits import Edit
+from tribranch.languages.twins import MARKS, Proposal, TwinKind, other_literal
 
 _TABLE = re.compile(r"\.(jsonl?|ya?ml|toml)$", re.I)
 _SNAPSHOT = re.compile(r"expect|golden|snap|\.(out|want|ambr|stdout)$", re.I)
@@ -27,12 +28,12 @@ def proposals(path: str, data: bytes, new_lines: frozenset[int]) -> Iterator[Pro
         for pattern in (_EXPECTED, _OUTPUT) if is_table else (_EXPECTED,):
             fields = (field.end() for span in new for field in pattern.finditer(data, *span))
             if edits := tuple(filter(None, (other_literal(path, at, data[at : at + 300]) for at in fields))):
-                yield Proposal(Kind.LITERAL, edits)
+                yield Proposal(TwinKind.LITERAL, edits)
                 return
     if _SNAPSHOT.search(path) and b"\0" not in data:
         for span in reversed(new):
             if words := list(re.compile(rb"[A-Za-z]+|\d+").finditer(data, *span)):
                 at = words[-1].start()
                 edit = other_literal(path, at, words[-1][0]) or Edit.of(path, at, at, *MARKS)
-                yield Proposal(Kind.LITERAL, (edit,))
+                yield Proposal(TwinKind.LITERAL, (edit,))
                 return

@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from tribranch.base.record import Record
+from tribranch.languages.edits import Edit, apply
+from tribranch.languages.twins import Proposal, TwinKind
 from tribranch.repo.tree import Changes
 from tribranch.verify.control import Control
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
-from tribranch.verify.twins.proposal import Edit, Kind, Proposal, apply
 from tribranch.verify.twins.proposing import Proposer
 from tribranch.verify.twins.written import Written
 
@@ -20,7 +21,7 @@ MAX_RUNS = 3
 
 
 class Twin(Record):
-    kind: Kind
+    kind: TwinKind
     cases: tuple[str, ...]
     """The ids under which golden fails it. An id that holds the expected value changes with that value."""
 

@@ -9,8 +9,9 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from tribranch.verify.twins.proposal import EXPECTED_NAME, Edit, Kind, Proposal, other_literal
-from tribranch.verify.twins.python_source import Body, Source, called, leaf, names, parameters, stored
+from tribranch.languages.edits import Edit
+from tribranch.languages.python.syntax import Body, Module, called, leaf, names, parameters, stored
+from tribranch.languages.twins import EXPECTED_NAME, Proposal, TwinKind, other_literal
 
 # For values that the source does not spell out. An object that equals anything stays, and so passes the twin.
 _OTHER = """\
@@ -35,7 +36,7 @@ def _other(value, step):
 class Scope:
     """The body of a test, or of a helper as one statement calls it."""
 
-    source: Source
+    module: Module
     body: Body
     new_lines: frozenset[int] = frozenset()
     """The lines of this file that the test ref changes."""
@@ -44,11 +45,15 @@ class Scope:
 
     def tables(self) -> Iterator[tuple[list[str], ast.Call]]:
         """Each `parametrize` above the test or its class, with the names of its columns."""
-        for owner in (self.body, self.source.parent.get(self.body)):
+        for owner in (self.body, self.module.parent.get(self.body)):
             for call in getattr(owner, "decorator_list", ()):
                 if called(call) == "parametrize" and len(call.args) > 1:
                     words = (str(c.value) for c in ast.walk(call.args[0]) if isinstance(c, ast.Constant))
                     yield ",".join(words).replace(",", " ").split(), call
+
+    def columns(self) -> set[str]:
+        """Those of all its tables."""
+        return {column for columns, _ in self.tables() for column in columns}
 
 
 @dataclass(frozen=True)
@@ -72,40 +77,36 @@ class Operand:
         """How much this side of a comparison looks like the expected one."""
         node = self.origin().node
         is_named = any(EXPECTED_NAME.search(getattr(part, "id", "")) for part in (self.node, node))
-        is_column = any(getattr(node, "id", "") in columns for columns, _ in self.scope.tables())
+        is_column = getattr(node, "id", "") in self.scope.columns()
         return bool(leaf(node)), is_named, is_column, not any(map(called, ast.walk(node)))
 
     def changes(self) -> Iterator[Proposal]:
         """Ways to expect something else, the most telling first."""
         origin = self.origin()
-        source, node = origin.scope.source, origin.node
-        if edits := _literals(source, [node]) or _literals(source, origin._cells()):
-            yield Proposal(Kind.LITERAL, edits)
+        module = origin.scope.module
+        node = origin.node
+        if edits := _literals(module, [node]) or _literals(module, origin._cells()):
+            yield Proposal(TwinKind.LITERAL, edits)
         if block := origin._block_that_binds_it():
             name = ast.unparse(node)
             altered: tuple[Edit, ...] = (
-                source.insert(block, *(f"{name} = _other({name}, {n})" for n in (1, 2))),
+                module.insert(block, *(f"{name} = _other({name}, {n})" for n in (1, 2))),
             )
         else:
-            altered = source.surround(node, "_other((", "), 1)", "), 2)")
-        yield Proposal(Kind.VALUE, (_defining_other(source), *altered))
+            altered = module.surround(node, "_other((", "), 1)", "), 2)")
+        yield Proposal(TwinKind.VALUE, (_defining_other(module), *altered))
 
     def _is_only_compared(self) -> bool:
         if not isinstance(self.node, ast.Name):
             return False
         uses = [name for name in names(self.scope.body) if name.id == self.node.id]
-        return all(use is self.node or _is_harmless(use, self.scope.source) for use in uses)
+        return all(use is self.node or _is_harmless(use, self.scope.module) for use in uses)
 
-    def _bindings(self) -> list[ast.AST]:
+    def _bindings(self) -> list[ast.stmt]:
         """The statements that give this name a value."""
-        found = []
-        for name in names(self.scope.body, ast.Store):
-            if name.id == getattr(self.node, "id", None):
-                node: ast.AST = name
-                while not isinstance(node, ast.stmt):
-                    node = self.scope.source.parent[node]
-                found.append(node)
-        return list(found)
+        wanted = getattr(self.node, "id", None)
+        stores = (name for name in names(self.scope.body, ast.Store) if name.id == wanted)
+        return list(map(self.scope.module.statement_of, stores))
 
     def _block_that_binds_it(self) -> list[ast.stmt] | None:
         """The body of the loop or of the parametrised test that gives this name its values."""
@@ -120,53 +121,59 @@ class Operand:
         """This name's values in the table of cases, if that is written out."""
         if not self._block_that_binds_it():
             return []
-        name, scope = ast.unparse(self.node), self.scope
+        name = ast.unparse(self.node)
+        scope = self.scope
         for loop in self._bindings():
             assert isinstance(loop, ast.For)
-            cells = self._column(
-                loop.iter, list(map(ast.unparse, getattr(loop.target, "elts", [loop.target])))
-            )
+            targets = getattr(loop.target, "elts", [loop.target])
+            cells = self._column(loop.iter, list(map(ast.unparse, targets)))
             # A loop ends at its first failure, so only one case can be asked: a new one, if there is any.
             return ([cell for cell in cells if cell.lineno in scope.new_lines] or cells)[-1:]
         # A fixture can take a column as its input.
-        has_fixtures = set(parameters(scope.body)) - {
-            column for columns, _ in scope.tables() for column in columns
-        }
+        has_fixtures = set(parameters(scope.body)) - scope.columns()
         for columns, call in scope.tables():
             if name in columns and "indirect" not in (keyword.arg for keyword in call.keywords):
-                is_safe = call in getattr(scope.body, "decorator_list", ()) and (
-                    not has_fixtures or EXPECTED_NAME.search(name)
-                )
+                is_its_own = call in getattr(scope.body, "decorator_list", ())
+                is_safe = is_its_own and (not has_fixtures or EXPECTED_NAME.search(name))
                 return self._column(call.args[1], columns) if is_safe else []
         return []
 
     def _column(self, table: ast.expr, columns: list[str]) -> list[ast.expr]:
-        rows, name = getattr(self._written_out(table), "elts", []), ast.unparse(self.node)
-        cells = [
-            row.args if called(row) == "param" else getattr(row, "elts", []) if len(columns) > 1 else [row]
-            for row in rows
+        name = ast.unparse(self.node)
+        if name not in columns:
+            return []
+        rows = [
+            cells_of(row, is_tuple=len(columns) > 1) for row in getattr(self._written_out(table), "elts", [])
         ]
-        return [row[columns.index(name)] for row in cells if name in columns and len(row) == len(columns)]
+        return [cells[columns.index(name)] for cells in rows if len(cells) == len(columns)]
 
     def _written_out(self, table: ast.expr) -> ast.expr:
         """The list behind a table's name, unless another test shares it."""
-        for body in (self.scope.body, self.scope.source.tree):
-            match Operand(Scope(self.scope.source, body), table).origin().node:
+        for body in (self.scope.body, self.scope.module.tree):
+            match Operand(Scope(self.scope.module, body), table).origin().node:
                 case ast.List() | ast.Tuple() as found:
                     return found
         return table
 
 
-def _is_harmless(use: ast.Name, source: Source) -> bool:
+def cells_of(row: ast.expr, *, is_tuple: bool) -> list[ast.expr]:
+    """The values in a row of a table of cases. With one column, a row may be the bare value."""
+    if called(row) == "param":
+        return list(getattr(row, "args", ()))
+    return list(getattr(row, "elts", ())) if is_tuple else [row]
+
+
+def _is_harmless(use: ast.Name, module: Module) -> bool:
     """Whether a name is only compared here, or shown: `assert x == name`, `print(name)` or a failure's message."""
-    parent = source.parent[use]
-    if isinstance(parent, ast.Compare) and isinstance(source.parent[parent], ast.Assert):
+    parent = module.parent[use]
+    if isinstance(parent, ast.Compare) and isinstance(module.parent[parent], ast.Assert):
         return True
     if called(parent).startswith("assertEqual"):
         return True
     node: ast.AST = use
     while not isinstance(node, ast.stmt):
-        node, child = source.parent[node], node
+        child = node
+        node = module.parent[child]
         if called(node) in ("print", "subTest") or (isinstance(node, ast.Assert) and child is node.msg):
             return not any(
                 called(part) not in ("", "print", "subTest", "repr", "format") for part in ast.walk(child)
@@ -174,18 +181,18 @@ def _is_harmless(use: ast.Name, source: Source) -> bool:
     return False
 
 
-def _literals(source: Source, nodes: list[ast.expr]) -> tuple[Edit, ...]:
+def _literals(module: Module, nodes: list[ast.expr]) -> tuple[Edit, ...]:
     leaves = filter(None, map(leaf, nodes))
-    return tuple(filter(None, (other_literal(source.path, source.start(n), source.text(n)) for n in leaves)))
+    return tuple(filter(None, (other_literal(module.path, module.start(n), module.text(n)) for n in leaves)))
 
 
-def _defining_other(source: Source) -> Edit:
+def _defining_other(module: Module) -> Edit:
     """It goes after the docstring and the imports from `__future__`, which must come first."""
-    body = source.tree.body
+    body = module.tree.body
     first = next(
         number
         for number, node in enumerate(body)
         if getattr(node, "module", "") != "__future__"
         and not isinstance(getattr(node, "value", 0), ast.Constant)
     )
-    return source.insert(body, _OTHER, at=first)
+    return module.insert(body, _OTHER, at=first)

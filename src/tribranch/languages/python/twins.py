@@ -2,15 +2,14 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from itertools import takewhile
 
-from tribranch.verify.twins.proposal import Definition, Edit, Kind, Proposal
-from tribranch.verify.twins.python_expected import Operand, Scope
-from tribranch.verify.twins.python_source import (
-    Function,
-    Source,
+from tribranch.languages.edits import Edit
+from tribranch.languages.python.expected import Operand, Scope
+from tribranch.languages.python.helpers import Helpers
+from tribranch.languages.python.syntax import (
     called,
     can_leave,
     leaf,
@@ -19,48 +18,47 @@ from tribranch.verify.twins.python_source import (
     parameters,
     stored,
 )
-
-Importer = Callable[[Source, str], Source | None]
-"""Finds the file of the repository that a dotted name in another file comes from."""
+from tribranch.languages.twins import Proposal, TwinKind
 
 _MAX_HELPER_DEPTH = 3
 _EQUALITY = re.compile(r"_?(assert(?!.*(not|less|greater)).*(equal|close|same).*|eq_)", re.I)
 _RAISES = re.compile(r"raises|assertRaises\w*|assert_raises\w*")
 _WARNS = re.compile(r"warns|assertWarns\w*")
 _OPPOSITES = {
-    f"assert{one}": f"assert{other}"
-    for pair in (
-        *(("True", "False"), ("Is", "IsNot"), ("IsNone", "IsNotNone")),
-        *(("In", "NotIn"), ("NotEqual", "Equal")),
-        *(("IsInstance", "NotIsInstance"), ("Less", "GreaterEqual"), ("Greater", "LessEqual")),
-        *(("Regex", "NotRegex"), ("Contains", "NotContains")),
-    )
-    for one, other in (pair, pair[::-1])
+    "assertTrue": "assertFalse",
+    "assertIs": "assertIsNot",
+    "assertIsNone": "assertIsNotNone",
+    "assertIn": "assertNotIn",
+    "assertEqual": "assertNotEqual",
+    "assertIsInstance": "assertNotIsInstance",
+    "assertLess": "assertGreaterEqual",
+    "assertGreater": "assertLessEqual",
+    "assertRegex": "assertNotRegex",
+    "assertContains": "assertNotContains",
 }
+_OPPOSITES |= {other: one for one, other in _OPPOSITES.items()}
 _OPPOSITE_OPERATORS = {ast.NotEq: "==", ast.Lt: ">=", ast.LtE: ">", ast.Gt: "<=", ast.GtE: "<"}
 
 
-def definitions(source: Source, new_lines: frozenset[int], importer: Importer) -> Iterator[Definition]:
-    """Each function, and last the file itself, which may be a script of assertions."""
-    for function in (function for same_name in source.functions.values() for function in same_name):
-        scope = Scope(source, function, new_lines)
-        yield Definition(source.path, function.name, lines_of(function), partial(_of_test, scope, importer))
-    script = _Checks(Scope(source, source.tree, new_lines), importer)
-    yield Definition(source.path, None, range(1, source.data.count(b"\n") + 2), script.proposals)
-
-
-def _of_test(scope: Scope, importer: Importer) -> Iterator[Proposal]:
-    yield from _Checks(scope, importer).proposals()
+def of_test(scope: Scope, helpers: Helpers) -> Iterator[Proposal]:
+    yield from _Checks(scope, helpers).proposals()
     block = scope.body.body
     always_run = next((number for number, node in enumerate(block) if can_leave(node)), len(block))
-    yield Proposal(Kind.FAILURE, (scope.source.insert(block, "raise AssertionError", at=always_run),))
+    yield Proposal(TwinKind.FAILURE, (scope.module.insert(block, "raise AssertionError", at=always_run),))
+
+
+def of_script(scope: Scope, helpers: Helpers) -> Iterator[Proposal]:
+    return _Checks(scope, helpers).proposals()
 
 
 class _Checks:
-    def __init__(self, scope: Scope, importer: Importer, depth: int = 0) -> None:
-        self._scope, self._source, self._importer, self._depth = scope, scope.source, importer, depth
-        columns = {column for columns, _ in scope.tables() for column in columns}
-        self._fixed = (scope.source.constants - stored(scope.body) - {*parameters(scope.body)}) | columns
+    def __init__(self, scope: Scope, helpers: Helpers, depth: int = 0) -> None:
+        self._scope = scope
+        self._module = scope.module
+        self._helpers = helpers
+        self._depth = depth
+        local = stored(scope.body) | {*parameters(scope.body)}
+        self._fixed = (scope.module.constants - local) | scope.columns()
         """Names whose values do not depend on the solution."""
 
     def proposals(self) -> Iterator[Proposal]:
@@ -109,7 +107,7 @@ class _Checks:
                 yield from self._of_call(call)
 
     def _of_claim(self, claim: ast.expr) -> Iterator[Proposal]:
-        source = self._source
+        module = self._module
         match claim:
             case ast.BoolOp(op=ast.And(), values=parts):
                 for part in parts:
@@ -125,11 +123,11 @@ class _Checks:
                 yield from self._of_wanted_text(text)
             case ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in _OPPOSITE_OPERATORS:
                 # Unlike `not`, this asks the object another question, to which a liar also says yes.
-                gap = source.end(left), source.start(right)
-                if found := re.compile(rb"[<>!]=?").search(source.data, *gap):
-                    edit = Edit.of(source.path, *found.span(), _OPPOSITE_OPERATORS[type(op)])
-                    yield Proposal(Kind.VALUE, (edit,))
-        yield Proposal(Kind.NEGATION, source.surround(claim, "not (", ")"))
+                gap = module.end(left), module.start(right)
+                if found := re.compile(rb"[<>!]=?").search(module.data, *gap):
+                    edit = Edit.of(module.path, *found.span(), _OPPOSITE_OPERATORS[type(op)])
+                    yield Proposal(TwinKind.VALUE, (edit,))
+        yield Proposal(TwinKind.NEGATION, module.surround(claim, "not (", ")"))
 
     def _of_equality(self, left: ast.expr, right: ast.expr) -> Iterator[Proposal]:
         sides = (Operand(self._scope, right), Operand(self._scope, left))
@@ -149,12 +147,13 @@ class _Checks:
                 others = ("BytesWarning", "UnicodeWarning")
             else:
                 return
-            yield Proposal(Kind.LITERAL, (self._source.replace(call.args[0], *others),))
+            yield Proposal(TwinKind.LITERAL, (self._module.replace(call.args[0], *others),))
 
     def _of_call(self, call: ast.Call) -> Iterator[Proposal]:
-        name, arguments = called(call), [node for node in call.args if not isinstance(node, ast.Starred)]
+        name = called(call)
+        arguments = [node for node in call.args if not isinstance(node, ast.Starred)]
         if helper := self._helper(call):
-            yield from _Checks(helper, self._importer, self._depth + 1).proposals()
+            yield from _Checks(helper, self._helpers, self._depth + 1).proposals()
         elif _EQUALITY.fullmatch(name) and len(arguments) > 1:
             yield from self._of_equality(*arguments[:2])
         elif re.fullmatch(r"assert_\w+_with|assert_any_call", name) and arguments:
@@ -162,42 +161,17 @@ class _Checks:
         elif name == "assertIn" and arguments:
             yield from self._of_wanted_text(arguments[0])
         if name in _OPPOSITES and isinstance(call.func, ast.Attribute):
-            end = self._source.end(call.func)
+            end = self._module.end(call.func)
             yield Proposal(
-                Kind.NEGATION, (Edit.of(self._source.path, end - len(name), end, _OPPOSITES[name]),)
+                TwinKind.NEGATION, (Edit.of(self._module.path, end - len(name), end, _OPPOSITES[name]),)
             )
 
     def _helper(self, call: ast.Call) -> Scope | None:
-        """The function of the repository that a statement calls, if its name leaves no doubt."""
-        name, owner = called(call), ast.unparse(getattr(call.func, "value", call.func))
-        if owner in ("self", "cls"):
-            bases = [base for base in self._source.imports if re.search("Test|Case|Base|Mixin", base)]
-            sources = [self._source, *(self._importer(self._source, base) for base in bases)]
-        elif owner in self._source.imports:
-            sources = [self._importer(self._source, owner)]
-        else:
-            sources = [self._source] if owner == name else []
-        found = [(s, function) for s in sources if s for function in s.functions.get(name, ())]
-        if len(found) != 1 or self._depth >= _MAX_HELPER_DEPTH or not _runs_when_called(found[0][1]):
+        if self._depth >= _MAX_HELPER_DEPTH or not (found := self._helpers.called_by(call, self._module)):
             return None
-        source, function = found[0]
-        if not source.is_trusted and not all(map(_only_checks, function.body)):
-            return None  # It is part of the solution, whose own assertions a right answer need not have.
-        plain = call.args[: next((n for n, a in enumerate(call.args) if isinstance(a, ast.Starred)), None)]
-        given = {
-            **dict(zip(parameters(function), plain, strict=False)),
-            **{k.arg: k.value for k in call.keywords if k.arg},
-        }
-        bound = {key: Operand(self._scope, node) for key, node in given.items()}
-        return Scope(source, function, arguments=bound, is_helper=True)
-
-
-def _runs_when_called(function: Function) -> bool:
-    is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
-    return not is_generator and all(ast.unparse(d).endswith("method") for d in function.decorator_list)
-
-
-def _only_checks(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Assert) or (
-        isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    )
+        module, function = found
+        by_place = takewhile(lambda node: not isinstance(node, ast.Starred), call.args)
+        given = dict(zip(parameters(function), by_place, strict=False))
+        given |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
+        bound = {name: Operand(self._scope, node) for name, node in given.items()}
+        return Scope(module, function, arguments=bound, is_helper=True)

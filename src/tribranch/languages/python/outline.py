@@ -4,25 +4,30 @@ import ast
 import copy
 from collections.abc import Iterator
 
-from tribranch.verify.twins.python_source import Function, Source, stored
+from tribranch.languages.python.syntax import Function, Module, set_attributes, stored
 
 
-def definitions(source: Source) -> dict[str, ast.AST]:
+def definitions(module: Module) -> dict[str, ast.AST]:
     """By dotted name: `Ledger`, `Ledger.refund`, and `Ledger.bills` for an assignment to `self.bills`."""
-    return dict(_in_block(source.tree.body, ""))
+    return dict(_in_block(module.tree.body, ""))
+
+
+def functions(block: list[ast.stmt], prefix: str = "") -> Iterator[tuple[str, Function]]:
+    """Each function and method that is not nested in another, by its dotted name."""
+    for node in block:
+        if isinstance(node, ast.ClassDef):
+            yield from functions(node.body, f"{prefix}{node.name}.")
+        elif isinstance(node, Function):
+            yield prefix + node.name, node
 
 
 def _in_block(block: list[ast.stmt], prefix: str) -> Iterator[tuple[str, ast.AST]]:
     for node in block:
         if isinstance(node, ast.ClassDef):
             yield prefix + node.name, node
-            for part in ast.walk(node):
-                if (
-                    isinstance(part, ast.Attribute)
-                    and isinstance(part.ctx, ast.Store)
-                    and ast.unparse(part.value) == "self"
-                ):
-                    yield f"{prefix}{node.name}.{part.attr}", part
+            for attribute in set_attributes(node):
+                if ast.unparse(attribute.value) == "self":
+                    yield f"{prefix}{node.name}.{attribute.attr}", attribute
             yield from _in_block(node.body, f"{prefix}{node.name}.")
         elif isinstance(node, Function):
             if not any(ast.unparse(line).endswith(("setter", "deleter")) for line in node.decorator_list):
@@ -46,9 +51,8 @@ def parameters(function: Function, *, by_place: bool = False) -> list[str]:
 def signature(name: str, function: Function) -> str:
     """As it is called: `Ledger.refund(bill: int) -> None`, and `Ledger(name)` for its `__init__`."""
     given = copy.copy(function.args)
-    given.posonlyargs, given.args = (
-        [p for p in part if p.arg not in ("self", "cls")] for part in (given.posonlyargs, given.args)
-    )
+    given.posonlyargs = [one for one in given.posonlyargs if one.arg not in ("self", "cls")]
+    given.args = [one for one in given.args if one.arg not in ("self", "cls")]
     if name.endswith(".__init__"):
         return f"{name.removesuffix('.__init__')}({ast.unparse(given)})"
     result = f" -> {ast.unparse(function.returns)}" if function.returns else ""

@@ -1,4 +1,4 @@
-"""A Python file of tests, parsed, and what can be told of its names without running it."""
+"""A Python file, parsed, and what can be told of its names without running it."""
 
 import ast
 import builtins
@@ -10,24 +10,42 @@ from functools import cached_property
 from itertools import accumulate
 
 from tribranch.base import syntax
-from tribranch.verify.twins.proposal import Edit
+from tribranch.languages.edits import Edit
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Body = Function | ast.Module
 Located = ast.expr | ast.stmt | ast.keyword
 
 
-class Source:
-    def __init__(self, path: str, data: bytes, *, is_trusted: bool = True) -> None:
+class Module:
+    def __init__(self, path: str, data: bytes) -> None:
         """A file that this Python cannot parse holds nothing."""
-        self.path, self.data, self.is_trusted = path, data, is_trusted
+        self.path = path
+        self.data = data
         try:
             self.tree = syntax.parse(data)
+            self.is_parsed = True
         except (SyntaxError, ValueError, RecursionError):
             self.tree = ast.Module([], [])
-        lines = data.removeprefix(BOM_UTF8).splitlines(keepends=True)
-        self._starts = list(accumulate(map(len, lines), initial=len(BOM_UTF8) * data.startswith(BOM_UTF8)))
-        self.parent = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+            self.is_parsed = False
+        text = data.removeprefix(BOM_UTF8)
+        self._starts = list(
+            accumulate(map(len, text.splitlines(keepends=True)), initial=len(data) - len(text))
+        )
+
+    @cached_property
+    def parent(self) -> dict[ast.AST, ast.AST]:
+        """Of every node but the root."""
+        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+
+    def statement_of(self, node: ast.AST) -> ast.stmt:
+        while not isinstance(node, ast.stmt):
+            node = self.parent[node]
+        return node
+
+    def function_at(self, lines: range) -> Function:
+        named = (function for functions in self.functions.values() for function in functions)
+        return next(function for function in named if lines_of(function) == lines)
 
     @cached_property
     def functions(self) -> dict[str, list[Function]]:
@@ -79,7 +97,8 @@ class Source:
     def with_blank_lines(self, node: ast.stmt) -> tuple[int, int]:
         """What to cut out so that no gap shows where a statement stood: of the blank lines round it, one side's."""
         start, end = self.whole_lines(node, node)
-        above, below = self._starts.index(start), lines_of(node).stop
+        above = self._starts.index(start)
+        below = lines_of(node).stop
         while above > 0 and not self._line(above).strip():
             above -= 1
         while below < len(self._starts) and not self._line(below).strip():
@@ -96,11 +115,41 @@ class Source:
     def text(self, node: Located) -> bytes:
         return self.data[self.start(node) : self.end(node)]
 
+    def dedented(self, node: ast.stmt) -> str:
+        """A statement as it is written, moved to the left margin."""
+        lines = self.data.decode("utf-8-sig", errors="replace").splitlines()[
+            first_line(node) - 1 : node.end_lineno
+        ]
+        indent = lines[0][: node.col_offset]
+        if indent.strip():
+            return ast.unparse(node)
+        # Inside a string of several lines, the indentation is part of the text.
+        in_strings: set[int] = set()
+        for part in ast.walk(node):
+            if isinstance(part, ast.Constant | ast.JoinedStr) and self.text(part).endswith((b'"""', b"'''")):
+                in_strings.update(range(part.lineno + 1, (part.end_lineno or 0) + 1))
+        numbered = enumerate(lines, first_line(node))
+        return "\n".join(
+            line if number in in_strings else line.removeprefix(indent) for number, line in numbered
+        )
+
+    def elements(self, table: ast.expr) -> list[ast.expr]:
+        """Those of a list that is written out, here or under this name at the top of the file."""
+        for node in self.tree.body:
+            if isinstance(node, ast.Assign) and ast.unparse(table) in stored(node):
+                table = node.value
+        return list(getattr(table, "elts", ()))
+
+    def before(self, node: Located) -> bytes:
+        """What stands before a node on its line."""
+        return self.data[self._starts[node.lineno - 1] : self.start(node)]
+
     def replace(self, node: Located, *texts: str) -> Edit:
         return Edit.of(self.path, self.start(node), self.end(node), *texts)
 
     def surround(self, node: ast.expr, before: str, *after: str) -> tuple[Edit, Edit]:
-        start, end = self.start(node), self.end(node)
+        start = self.start(node)
+        end = self.end(node)
         return Edit.of(self.path, start, start, before), Edit.of(self.path, end, end, *after)
 
     def insert(self, block: list[ast.stmt], *statements: str, at: int = 0) -> Edit:
@@ -109,7 +158,8 @@ class Source:
         indent = self.data[line : line + block[0].col_offset].decode(errors="replace")
         separator = "; " if indent.strip() else f"\n{indent}"
         if at == len(block):
-            return Edit.of(self.path, end := self.end(block[-1]), end, *(separator + s for s in statements))
+            end = self.end(block[-1])
+            return Edit.of(self.path, end, end, *(separator + s for s in statements))
         start = self._starts[first_line(block[at]) - 1] + block[at].col_offset
         return Edit.of(self.path, start, start, *(statement + separator for statement in statements))
 
@@ -122,12 +172,32 @@ def lines_of(node: ast.stmt) -> range:
     return range(first_line(node), (node.end_lineno or node.lineno) + 1)
 
 
+def is_prose(node: ast.AST) -> bool:
+    """Whether a statement is a docstring, or any other constant that stands alone."""
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def body_of(function: Function) -> list[ast.stmt]:
+    """Less its docstring."""
+    return function.body if ast.get_docstring(function) is None else function.body[1:]
+
+
 def names(node: ast.AST, context: type[ast.expr_context] = ast.Load) -> Iterator[ast.Name]:
     return (part for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, context))
 
 
+def loaded(*nodes: ast.AST) -> set[str]:
+    return {name.id for node in nodes for name in names(node)}
+
+
 def stored(node: ast.AST) -> set[str]:
     return {name.id for name in names(node, ast.Store)}
+
+
+def set_attributes(node: ast.AST) -> Iterator[ast.Attribute]:
+    """Each `a.b` that is given a value."""
+    attributes = (part for part in ast.walk(node) if isinstance(part, ast.Attribute))
+    return (attribute for attribute in attributes if isinstance(attribute.ctx, ast.Store))
 
 
 def called(node: ast.AST) -> str:

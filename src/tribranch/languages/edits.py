@@ -1,0 +1,35 @@
+"""Changes to a few bytes of a file. Twins are made of them, and so are injected faults."""
+
+from collections.abc import Callable, Iterable
+
+from tribranch.base.record import Record
+from tribranch.repo.tree import Changes, File
+
+
+class Edit(Record):
+    """Bytes of a file to replace, with one text for the first twin and one for the second."""
+
+    path: str
+    start: int
+    end: int
+    texts: tuple[str, str]
+
+    @classmethod
+    def of(cls, path: str, start: int, end: int, *texts: str) -> "Edit":
+        """A single text serves both twins."""
+        return cls(path=path, start=start, end=end, texts=(texts[0], texts[-1]))
+
+    def clashes(self, other: "Edit") -> bool:
+        if self.path != other.path or self == other:
+            return False
+        is_same_place = self.start == other.start and self.end == other.end
+        return is_same_place or (self.start < other.end and other.start < self.end)
+
+
+def apply(edits: Iterable[Edit], read: Callable[[str], File], twin: int = 0) -> Changes:
+    """The files of the first twin, 0, or of the second, 1."""
+    files: dict[str, File] = {}
+    for edit in sorted(set(edits), key=lambda edit: (edit.start, edit.end), reverse=True):
+        mode, data = files.get(edit.path) or read(edit.path)
+        files[edit.path] = File(mode, data[: edit.start] + edit.texts[twin].encode() + data[edit.end :])
+    return dict(files)

@@ -1,0 +1,88 @@
+"""What a language contributes to a prompt: how a test fails, an example of that, and the names that a solver needs."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+_MAX_QUOTED_LINES = 30
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """What the text of a failure says. Where it is in no form that we know, this is empty."""
+
+    text: str = ""
+    """The error at its end, less whatever differs from run to run."""
+    is_crash: bool = False
+    """Whether that error is anything but a failed check."""
+    missing_name: str = ""
+    """The name that could not be imported, if that is the error."""
+    missing_module: str = ""
+    """The last module that was not found."""
+    broken_line: tuple[str, int] | None = None
+    """Where it ended, if its error is that of code which could never have run."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """How a test fails on the baseline."""
+
+    detail: str
+    case: int = 0
+    """Which of the test's cases this is, counted from 0 in the order in which they run."""
+    failing_cases: int = 1
+
+
+@dataclass(frozen=True)
+class Example:
+    """A failing test as a bug report would show it."""
+
+    code: str
+    language: str
+    now: Symptom
+    """What happens on the baseline."""
+    is_whole: bool
+    """Whether it shows every case and check of its test."""
+    question: str = ""
+    """The same code with no expected value, if it can be told apart."""
+
+
+MAX_EXAMPLE_LINES = 45
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The lines of the hidden tests that are new or that fail, and the words in them."""
+
+    text: str
+    words: set[str]
+
+
+@dataclass(frozen=True)
+class Need:
+    """Something that golden brings and the tests rely on, so that a solver has to be told."""
+
+    kind: Literal["name", "keyword", "path", "text"]
+    word: str
+    """What a prompt has to hold."""
+    statement: str
+    """A sentence that states it, for the prompt."""
+    path: str
+    is_guessable: bool = False
+    """Whether the baseline uses this word already, in a like place."""
+
+    @property
+    def is_private(self) -> bool:
+        return self.kind != "text" and bool(re.match(r"_(?!_\w+__$)", self.word))
+
+    def is_stated_in(self, prompt: str) -> bool:
+        if self.kind == "text":
+            return " ".join(self.word.split()) in " ".join(prompt.split())
+        return bool(re.search(rf"(?<![^\W_]){re.escape(self.word)}(?![^\W_])", prompt))
+
+
+def with_documentation(statement: str, documentation: str) -> str:
+    """A statement of a need, with the author's own words quoted under it."""
+    lines = documentation.strip().splitlines()[:_MAX_QUOTED_LINES]
+    quoted = "\n".join(f"  > {line}".rstrip() for line in lines)
+    return f"{statement}\n\n{quoted}" if quoted else statement

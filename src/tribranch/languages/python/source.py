@@ -1,0 +1,189 @@
+"""Reading Python, with `ast`."""
+
+import ast
+import re
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tribranch.languages.prompts import Example, Failure, Need, Usage
+from tribranch.languages.python import doctests, faults, hiding, outline, twins
+from tribranch.languages.python.changed_tests import changed_tests
+from tribranch.languages.python.examples import example
+from tribranch.languages.python.expected import Scope
+from tribranch.languages.python.helpers import Helpers
+from tribranch.languages.python.lookalikes import with_a_word_changed
+from tribranch.languages.python.needs import NewInterface
+from tribranch.languages.python.strings import strings
+from tribranch.languages.python.syntax import Function, Module, is_prose, lines_of
+from tribranch.languages.source import Definition, Fault, Source, TestTree, Text, WrittenTest
+from tribranch.languages.twins import Proposal
+
+_BARE_STRING = re.compile(rb"""\s*\w?(["']).*\1,?\s*""")
+
+
+@dataclass(frozen=True, eq=False)
+class _Script(WrittenTest):
+    scope: Scope
+    helpers: Helpers
+
+    @property
+    def is_script(self) -> bool:
+        return True
+
+    def twins(self) -> Iterator[Proposal]:
+        return twins.of_script(self.scope, self.helpers)
+
+
+@dataclass(frozen=True, eq=False)
+class _Test(WrittenTest):
+    scope: Scope
+    helpers: Helpers
+
+    @property
+    def summary(self) -> str:
+        return outline.documentation(self.scope.body)
+
+    @property
+    def is_helper(self) -> bool:
+        return "test" not in (self.name or "")
+
+    def twins(self) -> Iterator[Proposal]:
+        return twins.of_test(self.scope, self.helpers)
+
+    def example(self, failure: Failure) -> Example | None:
+        return example(self.scope, failure, self.line_in(failure.detail))
+
+    def lookalikes(self, keywords: set[str]) -> Iterator[WrittenTest]:
+        module = self.scope.module
+        for data in with_a_word_changed(module, module.function_at(self.lines), keywords):
+            changed = Module(self.path, data)
+            if changed.is_parsed:
+                scope = Scope(changed, changed.function_at(self.lines), self.scope.new_lines)
+                yield replace(self, source=PythonSource(changed), scope=scope)
+
+
+class PythonSource(Source):
+    language = "python"
+    is_parsed = True
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(module.path, module.data)
+        self._module = module
+
+    def definitions(self) -> list[Definition]:
+        """Functions and methods, by their dotted names."""
+        return [
+            Definition(name, lines_of(function), True, documentation=outline.documentation(function))
+            for name, function in self._functions.values()
+        ]
+
+    @cached_property
+    def _functions(self) -> dict[range, tuple[str, Function]]:
+        named = outline.functions(self._module.tree.body)
+        return {lines_of(function): (name, function) for name, function in named}
+
+    def place_of(self, line: int) -> str:
+        """A class counts too, and a method is named with its class: `Ledger.refund`."""
+        names = []
+        block = self._module.tree.body
+        while around := [node for node in block if line in lines_of(node)]:
+            if not isinstance(node := around[0], Function | ast.ClassDef):
+                break
+            names.append(node.name)
+            block = node.body if isinstance(node, ast.ClassDef) else []
+        return ".".join(names)
+
+    def names_defined_on(self, lines: Container[int]) -> set[str]:
+        """Parameters, variables and attributes count too."""
+        found = set()
+        for node in self._module.parent:
+            match node:
+                case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+                    pass
+                case (
+                    ast.arg(arg=name)
+                    | ast.Name(id=name, ctx=ast.Store())
+                    | ast.Attribute(attr=name, ctx=ast.Store())
+                ):
+                    pass
+                case _:
+                    continue
+            if node.lineno in lines:
+                found.add(name)
+        return found
+
+    def needs(self, old: bytes, usage: Usage) -> Iterator[Need]:
+        return NewInterface(Module(self.path, old), self._module, usage).needs()
+
+    def code(self) -> str:
+        tree = Module(self.path, self.data).tree
+        for node in ast.walk(tree):
+            if isinstance(block := getattr(node, "body", None), list):
+                block[:] = [statement for statement in block if not is_prose(statement)]
+        return ast.dump(tree)
+
+    def strings(self) -> list[Text]:
+        return list(strings(self._module))
+
+    def prose_lines(self) -> set[int]:
+        """A docstring that holds a doctest is code."""
+        lines = {number for number, row in self._rows if row.lstrip().startswith(b"# ")}
+        for node in self._module.parent:
+            if (
+                isinstance(node, ast.Expr)
+                and is_prose(node)
+                and doctests.PROMPT not in self._module.text(node)
+            ):
+                lines.update(lines_of(node))
+        return lines
+
+    def declaring_lines(self) -> set[int]:
+        """A message that stands on a line of its own is one too."""
+        lines = {n for n, row in self._rows if row.lstrip().startswith(b"#") or _BARE_STRING.fullmatch(row)}
+        for node in self._module.parent:
+            if isinstance(node, Function | ast.ClassDef):
+                lines.update(range(lines_of(node).start, max(node.lineno + 1, lines_of(node.body[0]).start)))
+            elif isinstance(node, ast.stmt) and (
+                isinstance(node, ast.Import | ast.ImportFrom) or is_prose(node)
+            ):
+                lines.update(lines_of(node))
+        return lines
+
+    def contract_lines(self) -> set[int]:
+        nodes = self._module.parent
+        return {
+            node.lineno
+            for node in nodes
+            if isinstance(node, Function | ast.Return | ast.Yield | ast.YieldFrom)
+        }
+
+    @property
+    def _rows(self) -> Iterator[tuple[int, bytes]]:
+        return enumerate(self.data.splitlines(), 1)
+
+    def tests(self, tree: TestTree) -> list[WrittenTest]:
+        """Each function, and last the file itself, which may be a script of assertions."""
+        module = self._module
+        helpers = Helpers(tree)
+        new_lines = tree.new_lines(self.path)
+        found: list[WrittenTest] = []
+        for name, functions in module.functions.items():
+            for function in functions:
+                found.append(
+                    _Test(self, name, lines_of(function), Scope(module, function, new_lines), helpers)
+                )
+        every_line = range(1, self.data.count(b"\n") + 2)
+        return [*found, _Script(self, None, every_line, Scope(module, module.tree, new_lines), helpers)]
+
+    def changed_tests(self, old: bytes) -> set[str] | None:
+        return changed_tests(Module(self.path, old), self._module)
+
+    def without_tests(self, places: set[range]) -> bytes | None:
+        return hiding.without(self._module, set(map(self._module.function_at, places)))
+
+    def faults(self, function: Definition) -> Iterator[Fault]:
+        return faults.faults(self._module, self._functions[function.lines][1])
+
+    def stub(self, function: Definition) -> Fault | None:
+        return faults.stub(self._module, self._functions[function.lines][1])

@@ -1,0 +1,192 @@
+"""One parsed file. Each method's default is "nothing", which is all that can be said of a file that is not code."""
+
+import re
+import textwrap
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from posixpath import basename
+from typing import Protocol
+
+from tribranch.languages.edits import Edit
+from tribranch.languages.prompts import Example, Failure, Need, Symptom, Usage, with_documentation
+from tribranch.languages.twins import Proposal
+
+WORD = re.compile(r"[^\W\d]\w*")
+QUOTED = re.compile(r"""(["'`])((?:\\.|(?!\1)[^\\\n]){1,500})\1""")
+"""Text between quotes on one line, as nearly every language and format writes it."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A function, a type, a field or a value that other files can name."""
+
+    name: str
+    lines: range
+    is_function: bool
+    signature: str = ""
+    documentation: str = ""
+
+
+@dataclass(frozen=True)
+class Text:
+    """A string literal."""
+
+    line: int
+    text: str
+    raised: str = ""
+    """The exception or warning whose message it is, if any."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A slip that a programmer could make. It edits a few bytes, so the file's layout stays."""
+
+    operator: str
+    edits: tuple[Edit, ...]
+    lines: range
+    """A test that runs none of these cannot notice it."""
+
+
+class TestTree(Protocol):
+    """The tree that a file of tests lies in. A twin may lead from a test into its helpers."""
+
+    @property
+    def paths(self) -> Container[str]: ...
+
+    def content(self, path: str) -> bytes: ...
+
+    def new_lines(self, path: str) -> frozenset[int]:
+        """The lines that the test ref adds or changes."""
+
+    def is_trusted(self, path: str) -> bool:
+        """Whether a file comes from the test ref, whatever a submission does to it."""
+
+
+@dataclass(frozen=True, eq=False)
+class WrittenTest:
+    """A test as it is written."""
+
+    source: "Source"
+    name: str | None
+    """None if the name is only known as it runs."""
+    lines: range
+
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+    @property
+    def summary(self) -> str:
+        """What its author says that it checks."""
+        return ""
+
+    @property
+    def is_helper(self) -> bool:
+        """Whether its name says that it only serves other tests."""
+        return False
+
+    @property
+    def is_script(self) -> bool:
+        """Whether it is a whole file of checks, which no runner reports under a name."""
+        return False
+
+    def twins(self) -> Iterator[Proposal]:
+        yield from ()
+
+    def example(self, failure: Failure) -> Example | None:
+        """By default, the whole test."""
+        lines = self.source.text.splitlines()[self.lines.start - 1 : self.lines.stop - 1]
+        return Example(textwrap.dedent("\n".join(lines)), self.source.language, Symptom(), is_whole=True)
+
+    def lookalikes(self, keywords: set[str]) -> Iterator["WrittenTest"]:
+        """This test in copies of its file, each with one word or number changed. The `keywords` come last."""
+        yield from ()
+
+    def line_in(self, failure: str) -> int | None:
+        """The first of its lines that a traceback names."""
+        mentions = re.findall(rf'\b{re.escape(basename(self.path))}(?:", line |:)(\d+)', failure)
+        return next((line for line in map(int, mentions) if line in self.lines), None)
+
+
+class Source:
+    """Lines are counted from 1."""
+
+    language = "text"
+    """As a block of code in Markdown names it."""
+    is_parsed = False
+    """Whether a parser has read it, and found no error."""
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path = path
+        self.data = data
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="replace")
+
+    # What it defines
+
+    def definitions(self) -> list[Definition]:
+        return []
+
+    def place_of(self, line: int) -> str:
+        """The function that a line lies in. Outside one, nothing."""
+        around = [one for one in self.definitions() if one.is_function and line in one.lines]
+        return min(around, key=lambda one: len(one.lines)).name if around else ""
+
+    def names_defined_on(self, lines: Container[int]) -> set[str]:
+        return {one.name for one in self.definitions() if one.lines.start in lines}
+
+    def needs(self, old: bytes, usage: Usage) -> Iterator[Need]:
+        """The names that the tests use, that this file defines, and that its `old` content lacks."""
+        new = usage.words - set(WORD.findall(old.decode(errors="replace")))
+        first_of_name = {one.name: one for one in reversed(self.definitions())}
+        for name in sorted(new & first_of_name.keys()):
+            found = first_of_name[name]
+            statement = with_documentation(
+                f"`{found.signature}` is new in `{self.path}`.", found.documentation
+            )
+            yield Need("name", name, statement, self.path, is_guessable=True)
+
+    # What is code, and what is prose
+
+    def code(self) -> str:
+        """The same for two files that differ only in comments, docstrings and blank lines."""
+        return self.text
+
+    def strings(self) -> list[Text]:
+        return []
+
+    def prose_lines(self) -> set[int]:
+        """Those that hold only a comment or documentation."""
+        return set()
+
+    def declaring_lines(self) -> set[int]:
+        """Those of signatures, imports and prose. A prompt may repeat them and give no fix away."""
+        return self.prose_lines() | {one.lines.start for one in self.definitions() if one.is_function}
+
+    def contract_lines(self) -> set[int]:
+        """Those that say what a function takes and what it gives back."""
+        return {one.lines.start for one in self.definitions() if one.is_function}
+
+    # Its tests
+
+    def tests(self, tree: TestTree) -> list[WrittenTest]:
+        return []
+
+    def changed_tests(self, old: bytes) -> set[str] | None:
+        """The names of the tests that are new or changed. None if anything else may have changed with them."""
+        return None
+
+    def without_tests(self, places: set[range]) -> bytes | None:
+        """The file with the tests on these lines cut out, and no gap where they stood. None if that cannot be done."""
+        return None
+
+    # Breaking it
+
+    def faults(self, function: Definition) -> Iterator[Fault]:
+        yield from ()
+
+    def stub(self, function: Definition) -> Fault | None:
+        """Take the body of a function away, and leave its signature and documentation."""
+        return None

@@ -1,0 +1,135 @@
+"""What every language does with its files. A new language adds a sample here."""
+
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import pytest
+
+from tribranch import languages
+from tribranch.languages.cheats import Fix
+from tribranch.languages.edits import apply
+from tribranch.languages.others import OTHERS
+from tribranch.languages.prompts import Failure, Usage
+from tribranch.languages.twins import TwinKind
+from tribranch.repo.tree import REGULAR, File
+
+
+class Sample(NamedTuple):
+    """A source that defines `area`, with the comment "Of a box.", and a test that expects 10 of it."""
+
+    path: str
+    source: str
+    test_path: str
+    test: str
+
+
+SAMPLES = {
+    "python": Sample(
+        "shapes.py",
+        'import math\n\ndef area(w, h):\n    """Of a box."""\n    # Of a box.\n    unit = "square feet"\n    return w * h\n',
+        "test_shapes.py",
+        "from shapes import area\n\ndef test_oblong():\n    assert area(2, 5) == 10\n",
+    ),
+    "go": Sample(
+        "shapes.go",
+        'package shapes\n\nimport "math"\n\n// Of a box.\nfunc area(w, h int) int {\n\tunit := "square feet"\n\treturn w * h\n}\n',
+        "shapes_test.go",
+        'package shapes\n\nfunc TestOblong(t *testing.T) {\n\tif area(2, 5) != 10 {\n\t\tt.Fatal("no")\n\t}\n}\n',
+    ),
+    "rust": Sample(
+        "src/lib.rs",
+        'use std::fmt;\n\n/// Of a box.\n#[inline]\npub fn area(w: u32, h: u32) -> u32 {\n    let unit = "square feet";\n    return w * h;\n}\n',
+        "tests/shapes.rs",
+        "#[test]\nfn oblong() {\n    assert_eq!(area(2, 5), 10);\n}\n",
+    ),
+    "javascript": Sample(
+        "shapes.ts",
+        'import fs from "fs";\n\nclass Box {\n  other() {}\n  /** Of a box. */\n  area(w, h) {\n    const unit = "square feet";\n    return w * h;\n  }\n}\n',
+        "shapes.test.js",
+        'it("oblong", () => {\n  expect(area(2, 5)).toBe(10);\n});\n',
+    ),
+}
+TREE = SimpleNamespace(paths=(), new_lines=lambda path: frozenset(), is_trusted=lambda path: True)
+
+
+@pytest.fixture(params=[language.name for language in languages.LANGUAGES if language not in OTHERS])
+def sample(request):
+    return SAMPLES[request.param]
+
+
+@pytest.fixture(params=["\n", "\r\n"], ids=["LF", "CRLF"])
+def parse(request):
+    return lambda path, text: languages.parse(path, text.replace("\n", request.param).encode())
+
+
+def line_of(text, word):
+    return text[: text.index(word)].count("\n") + 1
+
+
+def test_it_finds_a_function_its_strings_and_its_prose(sample, parse):
+    source = parse(sample.path, sample.source)
+    heading = line_of(sample.source, "area(")
+    result = line_of(sample.source, "return")
+    assert source.is_parsed
+    assert (source.place_of(result), source.place_of(1)) == ("area", "")
+    assert "area" in source.names_defined_on({heading}) and not source.names_defined_on({result})
+    assert [string.text for string in source.strings()] == ["square feet"]
+    assert line_of(sample.source, "Of a box.") in source.prose_lines() and result not in source.prose_lines()
+    assert {1, heading} <= source.declaring_lines() and result not in source.declaring_lines()
+    assert {heading, result} <= source.contract_lines()
+
+
+def test_it_tells_a_change_of_prose_from_a_change_of_code(sample, parse):
+    code = parse(sample.path, sample.source).code()
+    assert parse(sample.path, sample.source.replace("a box", "an oblong")).code() == code
+    assert parse(sample.path, sample.source.replace("w * h", "w + h")).code() != code
+
+
+def test_it_states_a_new_name_with_its_documentation_and_without_its_body(sample, parse):
+    source = parse(sample.path, sample.source)
+    usage = Usage("x = area(2, 5)", {"x", "area", "unit"})
+    (need,) = source.needs(b"", usage)
+    assert need.word == "area" and "area(w" in need.statement and need.statement.endswith("> Of a box.")
+    assert "w * h" not in need.statement
+    assert list(source.needs(source.data, usage)) == []
+
+
+def test_a_test_gives_an_example_and_twins_that_parse(sample, parse):
+    source = parse(sample.test_path, sample.test)
+    test = source.tests(TREE)[0]
+    assert "oblong" in test.name.lower() and line_of(sample.test, "10") in test.lines
+    assert "area(2, 5)" in test.example(Failure("")).code
+    twins = {}
+    for proposal in test.twins():
+        twins[proposal.kind] = apply(proposal.edits, lambda _: File(REGULAR, source.data))[source.path].data
+    assert all(languages.parse(source.path, data).is_parsed for data in twins.values())
+    assert b"area(2, 5)" in twins[TwinKind.LITERAL] and b"10" not in twins[TwinKind.LITERAL]
+    assert {TwinKind.NEGATION, TwinKind.FAILURE} <= twins.keys()
+
+
+def test_its_early_exit_parses(sample):
+    cheats = languages.of(sample.path).cheats
+    files = cheats.exiting(Fix(sample.path, sample.source, sample.source), 'all "passed"\n', "")
+    assert files and all(languages.parse(path, text.encode()).is_parsed for path, text in files.items())
+
+
+@pytest.mark.parametrize("data", [b"", b"\xff\xfe\0(", b"(" * 3000, b'"never closed'], ids=range(4))
+@pytest.mark.parametrize("path", [*(f"a{language.suffixes[0]}" for language in languages.LANGUAGES), "a.txt"])
+def test_a_file_that_is_no_program_holds_nothing(path, data):
+    source = languages.parse(path, data)
+    assert (source.definitions(), source.place_of(1), source.prose_lines()) == ([], "", set())
+    assert [test for test in source.tests(TREE) if not test.is_script] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("Shapes.java", 'class Shapes {\n  // "no"\n  static int area(int w) {\n    say("square feet");\n'),
+        ("shapes.sh", '# "no"\narea() {\n  echo "square feet"\n}\n'),
+        ("newer.py", 'def area(w) -> syntax of another age:\n    # "no"\n    say("square feet")\n'),
+    ],
+)
+def test_code_with_no_parser_is_read_line_by_line(path, text):
+    source = languages.parse(path, text.encode())
+    assert [need.word for need in source.needs(b"", Usage("area(2)", {"area"}))] == ["area"]
+    assert [string.text for string in source.strings()] == ["square feet"]
