@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import tribranch
-from tribranch.authoring import scaffold
+from tribranch.project import scaffold
 from tribranch.repo.git import git, init
 from tribranch.repo.patches import commit
 from tribranch.repo.tree import REGULAR, File

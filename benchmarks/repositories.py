@@ -16,11 +16,11 @@ import time
 from pathlib import Path
 
 import tribranch
-from tribranch.authoring import scaffold
 from tribranch.authoring.history import Candidate, Span, candidates
 from tribranch.authoring.mine import Miner
 from tribranch.authoring.validate import validate
 from tribranch.base.text import tail
+from tribranch.project import scaffold
 from tribranch.project.task_files import TaskFile
 from tribranch.repo.git import git
 from tribranch.repo.mirror import Mirror

@@ -15,11 +15,12 @@ from pathlib import Path
 
 import tribranch
 from tribranch.languages import is_code
+from tribranch.languages.runner import Orders
 from tribranch.repo.git import git
 from tribranch.repo.tree import Changes
+from tribranch.task.report import Report
 from tribranch.verify import control
-from tribranch.verify.report import Report, Verdict
-from tribranch.verify.runners.base import Orders
+from tribranch.verify.verdict import Verdict
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.submission import Submission, without_ignored
 

@@ -15,7 +15,7 @@ import commands
 import tribranch
 from tribranch.agents import resolve
 from tribranch.agents.config import AgentConfig
-from tribranch.authoring import scaffold
+from tribranch.project import scaffold
 from tribranch.runs.evaluate import Plan, evaluate
 from tribranch.runs.store import Run
 

@@ -9,12 +9,12 @@ import pytest
 
 from submissions import CHEATS
 from support import attempt
+from tribranch.languages.runners import RUNNERS
 from tribranch.repo.tree import within
 from tribranch.sandbox.backends.supervisor import Supervised
 from tribranch.sandbox.process import run
-from tribranch.verify.protect import Protection
-from tribranch.verify.report import Report, Result
-from tribranch.verify.runners import RUNNERS
+from tribranch.task.report import Report, Result
+from tribranch.verify.protection.protect import Protection
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.snapshot import Snapshot
 

@@ -17,7 +17,7 @@ from fake_model import solver
 from support import BROKEN, MENDED, base_image, cli, commit, git, need, read_json, repository, sh, write_files
 from toy_languages import language_repository
 from tribranch import UsageError
-from tribranch.formats.anvil import COLUMNS, Dataset
+from tribranch.datasets.layout import COLUMNS, Dataset
 from tribranch.image.registry import require_private
 
 TESTS = """import sys, pytest

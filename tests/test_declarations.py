@@ -13,13 +13,13 @@ import pytest
 
 from package_index import package_index, wheel
 from support import need, repository, write_files
+from tribranch.languages.ecosystem import Evidence, Unreadable
+from tribranch.languages.ecosystems import Go, Node, Python
+from tribranch.languages.python import interpreters
+from tribranch.languages.python.recipes import setup_py
+from tribranch.languages.python.recipes.plan import select
+from tribranch.languages.python.recipes.repairs import lacking
 from tribranch.repo.mirror import Mirror
-from tribranch.runtime import interpreters
-from tribranch.runtime.recipes import Go, Node, Python
-from tribranch.runtime.recipes.base import Evidence, Unreadable
-from tribranch.runtime.recipes.python import setup_py
-from tribranch.runtime.recipes.python.plan import select
-from tribranch.runtime.recipes.python.repairs import lacking
 from tribranch.task.task import Trees
 
 PROJECT = '[project]\nname = "shapes"\nversion = "1"\ndependencies = ["idna>=2"]\n'

@@ -10,15 +10,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tribranch import Suite, UsageError
+from tribranch.datasets.layout import Dataset
 from tribranch.formats import swebench
-from tribranch.formats.anvil import Dataset
 from tribranch.formats.swebench_tests import Base, RowTests
+from tribranch.languages.runners import RUNNERS
 from tribranch.project.task_files import TaskFile
 from tribranch.project.taskset import read_taskset
 from tribranch.server import hud6
 from tribranch.server.pool import Pool
 from tribranch.settings import Settings
-from tribranch.verify.runners import RUNNERS
 
 PIECES = [
     b'"',

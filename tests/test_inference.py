@@ -8,10 +8,10 @@ import pytest
 
 from support import BROKEN, FIX, MENDED, Project, attempt, commit, need, put, repository
 from toy_languages import LANGUAGES, language_repository
+from tribranch.inference.search import runtime_for
+from tribranch.languages.conventions import usual_command
+from tribranch.languages.python import interpreters
 from tribranch.repo.mirror import Mirror
-from tribranch.runtime import interpreters
-from tribranch.verify.conventions import usual_command
-from tribranch.verify.fitting import runtime_for
 
 pytestmark = pytest.mark.anyio
 TEST = "from shapes.plane import area\ndef test_it():\n    assert area(2, 5) == 10\n"

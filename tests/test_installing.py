@@ -10,15 +10,17 @@ from package_index import HANG_UP, package_index
 from support import BROKEN, MENDED, Project, repository, write_files
 from tribranch import SandboxError, TaskError
 from tribranch.base.command import CommandResult, Exit, Printed
-from tribranch.runtime import interpreters, outages, registries
+from tribranch.inference import tries
+from tribranch.inference.search import NoRuntime, runtime_for
+from tribranch.languages import registries
+from tribranch.languages.python import interpreters
+from tribranch.languages.registries import Registries
+from tribranch.runtime import outages
 from tribranch.runtime.catalog import Catalog, digest_of
-from tribranch.runtime.registries import Registries
 from tribranch.sandbox.base import Quotas
 from tribranch.task.runtime import Runtime
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
-from tribranch.verify import tries
-from tribranch.verify.fitting import NoRuntime, runtime_for
 
 pytestmark = pytest.mark.anyio
 TEST = "from plane import area\ndef test_it():\n    assert area(2, 5) == 10\n"

@@ -6,8 +6,8 @@ import pytest
 
 from support import put
 from toy_languages import LANGUAGES, graded, mend, mendable, tool
+from tribranch.languages.runners import runner_for
 from tribranch.task.suite import Suite
-from tribranch.verify.runners import runner_for
 
 pytestmark = pytest.mark.anyio
 

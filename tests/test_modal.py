@@ -8,7 +8,7 @@ import pytest
 
 from support import FIX, need, play_one, until
 from tribranch import SandboxError
-from tribranch.authoring.doctor import examine
+from tribranch.project.doctor import examine
 from tribranch.sandbox import Layout, run
 from tribranch.settings import Settings
 from tribranch.task.runtime import Limits, Runtime

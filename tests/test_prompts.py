@@ -4,8 +4,8 @@ import pytest
 
 from support import attempt, commit, put, repository
 from tribranch.agents.providers import Endpoint
-from tribranch.authoring.drafts import redraft
 from tribranch.authoring.mine import Miner
+from tribranch.authoring.prompts.drafts import redraft
 from tribranch.project.task_files import TaskFile
 
 pytestmark = pytest.mark.anyio

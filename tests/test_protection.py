@@ -4,12 +4,12 @@ import pytest
 
 from support import BROKEN, FIX, MENDED, START, attempt, put, read_json, repository
 from tribranch import TaskError
+from tribranch.languages.python.runners.pytest import Pytest
 from tribranch.repo.mirror import Mirror
+from tribranch.task.report import Report
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
-from tribranch.verify.protect import Protection
-from tribranch.verify.report import Report
-from tribranch.verify.runners.pytest import Pytest
+from tribranch.verify.protection.protect import Protection
 
 pytestmark = pytest.mark.anyio
 CHECK = "import plane\ndef test_it(): assert plane.area(2, 5) == 10\n"

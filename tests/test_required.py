@@ -6,10 +6,10 @@ from support import put, repository
 from toy_languages import graded, mend, mendable, tool
 from tribranch import TaskError
 from tribranch.languages.python import docstrings
+from tribranch.task.report import Report, Result
 from tribranch.task.suite import Names, Suite
 from tribranch.verify.expectation import expect, golden_problem
 from tribranch.verify.incidental import named_after
-from tribranch.verify.report import Report, Result
 
 pytestmark = pytest.mark.anyio
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from support import MENDED, NEW_TESTS, START, commit, git, read_json, repository
 from tribranch import UsageError
-from tribranch.project import findings
-from tribranch.project.inventory import Entry, locate
-from tribranch.project.selection import entries, held_out
+from tribranch.inventory import findings
+from tribranch.inventory.listing import Entry, locate
+from tribranch.inventory.selection import entries, held_out
 from tribranch.task.selection import Selection
 
 pytestmark = pytest.mark.anyio

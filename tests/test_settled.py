@@ -15,6 +15,7 @@ from tribranch.authoring.mine import Miner
 from tribranch.authoring.mutate.mutator import Mutator
 from tribranch.base import cache
 from tribranch.errors import decides_nothing
+from tribranch.languages.python.runners.pytest import Pytest
 from tribranch.project.task_files import TaskFile
 from tribranch.repo.git import GitError
 from tribranch.repo.git import git as our_git
@@ -23,7 +24,6 @@ from tribranch.runs.records import Failure
 from tribranch.runs.store import Run, write_record
 from tribranch.sandbox.quotas.cgroups import Group
 from tribranch.verify import trial
-from tribranch.verify.runners.pytest import Pytest
 
 pytestmark = pytest.mark.anyio
 
@@ -176,7 +176,9 @@ def test_an_entry_that_was_sealed_by_an_older_rule_is_built_again(tmp_path):
     assert len(built) == 2
 
 
-@pytest.mark.parametrize("file", ["sandbox/base.py", "workspace/checkout.py", "verify/inside/channel.cjs"])
+@pytest.mark.parametrize(
+    "file", ["sandbox/base.py", "workspace/checkout.py", "languages/javascript/inside/channel.cjs"]
+)
 def test_a_change_to_the_code_below_a_run_voids_calibrations(tmp_path, monkeypatch, file):
     monkeypatch.setattr(trial, "PACKAGE", shutil.copytree(trial.PACKAGE, tmp_path / "package"))
     before = trial._own_source.__wrapped__()

@@ -8,9 +8,9 @@ from support import MENDED, NEW_TESTS, START, attempt, commit, repository
 from tribranch import TaskError
 from tribranch.authoring.mine import Miner
 from tribranch.authoring.mutate.survey import Survey
+from tribranch.languages.python.runners.pytest import Pytest
 from tribranch.project.task_files import TaskFile
 from tribranch.task.suite import Suite
-from tribranch.verify.runners.pytest import Pytest
 from tribranch.verify.trial import Trial
 from tribranch.verify.varying import lasting_name, varying
 

@@ -12,7 +12,7 @@ from fake_model import bash, fails, solver
 from submissions import WRONG
 from support import SHAPES_TASK, need, write_files
 from tribranch.agents.config import AgentConfig
-from tribranch.project import findings
+from tribranch.inventory import findings
 from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.records import Manifest
 from tribranch.runs.store import Run, write_record

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tribranch.loading import load
     from tribranch.project.environment import Environment
     from tribranch.task.suite import Suite
-    from tribranch.verify.report import Verdict
+    from tribranch.verify.verdict import Verdict
 
 __all__ = [
     "BaseRunner",
@@ -39,7 +39,7 @@ __all__ = [
 ]
 __version__ = "0.2.0"
 
-_HOMES = ("errors", "task.suite", "verify.report", "episode", "project.environment", "loading")
+_HOMES = ("errors", "task.suite", "verify.verdict", "episode", "project.environment", "loading")
 _MOVED = {
     "custom_runner": "episode.custom_runner",
     "environment": "project.environment",

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from tribranch.datasets.layout import Dataset
 from tribranch.errors import UsageError
-from tribranch.formats.anvil import Dataset
 from tribranch.project import loader
 from tribranch.project.discovery import is_project
 from tribranch.project.environment import Environment

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from posixpath import normpath
 
-from tribranch.authoring.messages import CHORE
+from tribranch.authoring.prompts.messages import CHORE
 from tribranch.base.text import printable
 from tribranch.errors import TaskError, UsageError
 from tribranch.languages import is_code
+from tribranch.languages.conventions import runnable
 from tribranch.repo.git import git, split
 from tribranch.repo.mirror import Mirror
-from tribranch.verify.conventions import runnable
-from tribranch.verify.split import Split
+from tribranch.verify.protection.split import Split
 
 REPEATED = "is the same change as another commit"
 _DATE = re.compile(

@@ -9,9 +9,9 @@ from typing import Any
 from tribranch.errors import TaskError, UsageError, suggest
 from tribranch.formats import swebench, swesmith
 from tribranch.formats.swebench_tests import Base, RowTests
+from tribranch.languages import conventions
 from tribranch.project.environment import Environment
 from tribranch.repo.mirror import Mirror
-from tribranch.verify import conventions
 
 Row = dict[str, Any]
 

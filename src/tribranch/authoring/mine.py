@@ -9,24 +9,25 @@ from pathlib import Path
 import anyio
 
 from tribranch.agents.providers import Endpoint
-from tribranch.authoring import DELETED, MAX_SIZE, drafts, messages
+from tribranch.authoring import DELETED, MAX_SIZE
 from tribranch.authoring.dropped import Drop, Dropped, Drops
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.history import Candidate, Span, candidates
 from tribranch.authoring.older import older_tests
-from tribranch.authoring.prompts import Brief
+from tribranch.authoring.prompts import drafts, messages
+from tribranch.authoring.prompts.brief import Brief
 from tribranch.authoring.screening import InOrder, Screening, Steadiness, what_failed
 from tribranch.authoring.triage import Triage
 from tribranch.base.concurrency import Crew, each
 from tribranch.base.output import write
 from tribranch.base.text import printable
 from tribranch.errors import TaskError, TribranchError, decides_nothing
+from tribranch.inference.search import NoRuntime
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import TaskFile
+from tribranch.task.report import Report
 from tribranch.task.runtime import DEFAULT
 from tribranch.task.suite import Names
-from tribranch.verify.fitting import NoRuntime
-from tribranch.verify.report import Report
 from tribranch.verify.verifier import Verifier
 
 _HEADER = "# A draft, mined from history. Read the prompt, mend it if need be, then delete `draft`.\n"

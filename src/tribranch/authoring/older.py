@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from tribranch.verify.conventions import RUNNABLE, runnable
+from tribranch.languages.conventions import RUNNABLE, runnable
 from tribranch.verify.trial import Trial
 
 MAX_FILES = 20

@@ -11,9 +11,9 @@ from tribranch import languages
 from tribranch.authoring.dropped import Dropped
 from tribranch.base import cache
 from tribranch.base.text import some, tail
+from tribranch.languages.runner import Orders
+from tribranch.task.report import Report
 from tribranch.verify.calibration import Calibration, Side
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 from tribranch.verify.varying import lasting_name, varying
 

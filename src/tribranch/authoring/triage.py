@@ -10,8 +10,8 @@ from tribranch.authoring.history import REPEATED
 from tribranch.authoring.ledger import Ledger, task_files
 from tribranch.base import cache
 from tribranch.errors import TaskError
+from tribranch.inventory.facts import facts_of, source_changes
 from tribranch.languages import is_code
-from tribranch.project.facts import facts_of, source_changes
 from tribranch.project.task_files import TaskFile
 from tribranch.task.task import Trees
 from tribranch.verify.fix import FixedFile, changed_files

@@ -163,7 +163,7 @@ def redraft(
 ) -> int:
     """Write the prompts of drafts again. A prompt that a person has edited stays as it is."""
     from tribranch.agents.providers import Endpoint
-    from tribranch.authoring import drafts
+    from tribranch.authoring.prompts import drafts
     from tribranch.cli.display import Meter, table
     from tribranch.project.loader import load
 
@@ -191,8 +191,8 @@ def tasks(
     from json import dumps
 
     from tribranch.cli.task_reports import show_tasks
+    from tribranch.inventory.selection import entries
     from tribranch.loading import load
-    from tribranch.project.selection import entries
 
     found = run_async(entries(load(folder or dataset or "."), choice))
     if json:
@@ -232,8 +232,8 @@ def audit(
     from tribranch.cli.display import Meter
     from tribranch.cli.task_reports import show_audits
     from tribranch.errors import UsageError
+    from tribranch.inventory.listing import inventory
     from tribranch.loading import load
-    from tribranch.project.inventory import inventory
     from tribranch.project.taskset import NO_TASKS
 
     env = load(folder or dataset or ".", sandbox=sandbox)

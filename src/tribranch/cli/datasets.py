@@ -160,8 +160,8 @@ def add_task(
     from contextlib import suppress
 
     from tribranch.cli import wizard
+    from tribranch.datasets.layout import Dataset
     from tribranch.datasets.writing import DEFAULT_USER
-    from tribranch.formats.anvil import Dataset
 
     files = [file for file in (problem_file, patch_file, tests_file) if file]
     with suppress(wizard.Declined):
@@ -193,9 +193,9 @@ def validate_dataset(
     """
     from tribranch.cli.display import say
     from tribranch.cli.reports import show_validation
+    from tribranch.datasets.layout import Dataset
     from tribranch.datasets.structure import check_structure
     from tribranch.datasets.tasks import load_dataset
-    from tribranch.formats.anvil import Dataset
 
     opened = Dataset.open(dataset)
     instances, problems, notes = check_structure(opened, fix=fix)
@@ -225,8 +225,8 @@ def convert_dataset(
         Where to write them. By default, the dataset's tasks/ folder.
     """
     from tribranch.datasets.convert import convert
+    from tribranch.datasets.layout import Dataset
     from tribranch.datasets.writing import DEFAULT_USER
-    from tribranch.formats.anvil import Dataset
 
     opened = Dataset.open(dataset)
     images = "/".join(
@@ -258,9 +258,9 @@ def publish_images(
     allow_public
         Push even if the repository is public, or cannot be seen to be private.
     """
+    from tribranch.datasets.layout import Dataset
     from tribranch.datasets.publish import publish
     from tribranch.errors import UsageError
-    from tribranch.formats.anvil import Dataset
 
     opened, user = Dataset.open(dataset), _account(dataset, dockerhub_username)
     if not user:
@@ -313,10 +313,10 @@ def run_evals(
     from tribranch.agents import resolve
     from tribranch.cli.running import agent_config, run_plan
     from tribranch.datasets import results
+    from tribranch.datasets.layout import Dataset
     from tribranch.datasets.structure import chosen
     from tribranch.datasets.tasks import load_dataset
     from tribranch.errors import UsageError
-    from tribranch.formats.anvil import Dataset
     from tribranch.loading import load
     from tribranch.runs.evaluate import Plan
     from tribranch.runs.store import Run

@@ -54,9 +54,9 @@ def eval(
     from tribranch.agents import resolve
     from tribranch.cli.running import agent_config, label, run_plan
     from tribranch.errors import UsageError
+    from tribranch.inventory.selection import among
     from tribranch.loading import load
     from tribranch.project.discovery import is_project
-    from tribranch.project.selection import among
     from tribranch.project.taskset import read_taskset, select
     from tribranch.runs.evaluate import Plan
 

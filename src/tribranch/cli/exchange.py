@@ -45,8 +45,8 @@ def export(
     from tribranch.base.output import check_output
     from tribranch.cli.display import Meter, say
     from tribranch.formats.export import export_run, export_tasks
+    from tribranch.inventory.selection import among
     from tribranch.loading import load, source_of
-    from tribranch.project.selection import among
     from tribranch.runs.store import Run
     from tribranch.task.selection import Selection
 

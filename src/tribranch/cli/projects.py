@@ -18,7 +18,7 @@ def init(folder: Path, /, *, repo: str | None = None) -> None:
     repo
         Your repository, as a URL or a path. The sample tasks are then left out.
     """
-    from tribranch.authoring import scaffold
+    from tribranch.project import scaffold
 
     scaffold.init(folder, repo)
     next_step = (
@@ -89,9 +89,9 @@ def serve(
 
 def doctor(*, dataset: Dataset = None, sandbox: Sandbox = None) -> int:
     """Check that the sandbox starts, isolates and grades, and show which limits hold. It works in any folder."""
-    from tribranch.authoring.doctor import examine
     from tribranch.cli.display import problem, table
     from tribranch.loading import load
+    from tribranch.project.doctor import examine
     from tribranch.settings import Settings
     from tribranch.workspace.workspaces import Workspaces
 

@@ -9,7 +9,7 @@ from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.records import EpisodeResult, Interval, Summary
 from tribranch.runs.store import Run
-from tribranch.verify.report import Verdict
+from tribranch.verify.verdict import Verdict
 
 
 def dollars(cost: float | None) -> str:

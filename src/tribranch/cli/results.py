@@ -25,8 +25,8 @@ def view(
 
     from tribranch.base.output import check_output, replacing
     from tribranch.errors import UsageError
+    from tribranch.inventory.listing import inventory
     from tribranch.loading import load
-    from tribranch.project.inventory import inventory
     from tribranch.runs.store import Run
     from tribranch.viewer.data import Runs
     from tribranch.viewer.page import write_self_contained

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from tribranch.authoring.history import Candidate
     from tribranch.authoring.mine import Miner
     from tribranch.authoring.mutate.mutator import Mutator
-    from tribranch.project.findings import Audit
-    from tribranch.project.inventory import Entry
+    from tribranch.inventory.findings import Audit
+    from tribranch.inventory.listing import Entry
     from tribranch.project.task_files import TaskFile
 
 _NEXT = (

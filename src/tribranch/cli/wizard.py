@@ -10,9 +10,9 @@ from tribranch.cli.app import run_async
 from tribranch.cli.display import say
 from tribranch.cli.prompts import ask, confirm, paste
 from tribranch.datasets import add
+from tribranch.datasets.layout import Dataset
 from tribranch.datasets.working_copy import Capture, head
 from tribranch.errors import UsageError
-from tribranch.formats.anvil import Dataset
 
 
 class Declined(Exception):

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from tribranch.base import syntax
 from tribranch.datasets import writing
+from tribranch.datasets.layout import COMMIT, INSTANCE_ID, TASK_FOLDER, Dataset, Instance
 from tribranch.datasets.tasks import load_dataset
 from tribranch.errors import TaskError, UsageError
-from tribranch.formats.anvil import COMMIT, INSTANCE_ID, TASK_FOLDER, Dataset, Instance
 from tribranch.repo import patches
-from tribranch.verify.report import Verdict
+from tribranch.verify.verdict import Verdict
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from tribranch.base import cache
 from tribranch.base.text import read_text
 from tribranch.datasets import writing
 from tribranch.datasets.images import write_context
+from tribranch.datasets.layout import TASK_FOLDER, Dataset, Instance
 from tribranch.errors import UsageError
-from tribranch.formats.anvil import TASK_FOLDER, Dataset, Instance
 from tribranch.repo import patches
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tribranch.base.logs import log
 from tribranch.datasets import writing
+from tribranch.datasets.layout import TASK_FOLDER
 from tribranch.errors import TaskError, UsageError
-from tribranch.formats.anvil import TASK_FOLDER
 from tribranch.repo import local, partial
 from tribranch.repo.git import git, without_credentials
 from tribranch.repo.source import Token, ask_source

@@ -8,8 +8,8 @@ from tribranch.base import cache
 from tribranch.base.logs import log
 from tribranch.base.text import read_bytes, read_text
 from tribranch.datasets import writing
+from tribranch.datasets.layout import Dataset
 from tribranch.errors import SandboxError
-from tribranch.formats.anvil import Dataset
 from tribranch.image import build
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.pack import check_out

@@ -6,8 +6,8 @@ from tribranch.base.concurrency import each, in_thread
 from tribranch.datasets import writing
 from tribranch.datasets.convert import convert
 from tribranch.datasets.images import local_image
+from tribranch.datasets.layout import Dataset
 from tribranch.errors import SandboxError, UsageError
-from tribranch.formats.anvil import Dataset
 from tribranch.image import build, registry
 from tribranch.sandbox.backends import engine
 from tribranch.settings import Settings

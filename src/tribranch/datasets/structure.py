@@ -3,8 +3,8 @@
 from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.datasets import writing
+from tribranch.datasets.layout import Dataset, Instance
 from tribranch.errors import UsageError, suggest
-from tribranch.formats.anvil import Dataset, Instance
 
 _NO_TASKS = "The dataset has no tasks. Add one with: tribranch add-task"
 

@@ -12,10 +12,11 @@ from tribranch.base import cache
 from tribranch.base.package import TEMPLATE
 from tribranch.base.text import read_text
 from tribranch.datasets.images import embedded_root, prepare_local_image
+from tribranch.datasets.layout import Dataset, Instance
 from tribranch.episode.scenario import TaskSource
 from tribranch.errors import TaskError, UsageError
-from tribranch.formats.anvil import Dataset, Instance
 from tribranch.formats.tables import parse_list
+from tribranch.inference.search import runtime_for
 from tribranch.project import loader
 from tribranch.project.environment import Environment
 from tribranch.repo import patches
@@ -24,7 +25,6 @@ from tribranch.repo.tree import LINK, REGULAR, Changes, File, ancestors
 from tribranch.settings import Settings
 from tribranch.task.suite import Suite
 from tribranch.task.task import Task
-from tribranch.verify.fitting import runtime_for
 from tribranch.workspace.workspaces import Workspaces
 
 WORKDIR = "/app"

@@ -5,7 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
-from tribranch.formats.anvil import COLUMNS, Instance
+from tribranch.datasets.layout import COLUMNS, Instance
 from tribranch.formats.tables import csv_text
 
 DEFAULT_USER, DEFAULT_REPOSITORY, DEFAULT_BASE_IMAGE = "afterquery", "anvil-images", "ubuntu:24.04"

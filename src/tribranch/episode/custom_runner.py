@@ -5,10 +5,10 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any
 
+from tribranch.episode.bundle import bundle
 from tribranch.episode.episode import current_episode
 from tribranch.repo import patches
 from tribranch.task.suite import DEFAULT_COMMAND, Suite
-from tribranch.verify.bundle import bundle
 
 
 class BaseRunner:

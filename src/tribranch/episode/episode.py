@@ -21,6 +21,7 @@ from tribranch.episode.outcome import Outcome
 from tribranch.episode.scenario import Scenario, prompt_text
 from tribranch.episode.toolbox import Toolbox, ToolOutput, refusal
 from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError, origin
+from tribranch.inference.search import runtime_for
 from tribranch.repo import patches
 from tribranch.repo.tree import Changes
 from tribranch.sandbox.base import Quotas, Role, Sandbox
@@ -28,8 +29,7 @@ from tribranch.sandbox.process import Stopped, run
 from tribranch.task.runtime import Runtime
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
-from tribranch.verify.fitting import runtime_for
-from tribranch.verify.report import Verdict
+from tribranch.verify.verdict import Verdict
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace import programs
 from tribranch.workspace.submission import Submission

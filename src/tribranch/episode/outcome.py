@@ -11,7 +11,7 @@ from tribranch.base.record import Record
 from tribranch.base.text import printable, tail
 from tribranch.errors import GraderError, TaskError, explain
 from tribranch.task.task import Trees
-from tribranch.verify.report import Verdict, count
+from tribranch.verify.verdict import Verdict, count
 
 
 class Subscore(Record):

@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from tribranch.formats.tables import parse_list
+from tribranch.languages import conventions
+from tribranch.languages.python.runners.unittest import UnittestScript
 from tribranch.repo.tree import Tree
-from tribranch.verify import conventions
-from tribranch.verify.runners.unittest import UnittestScript
 
 _UNITTEST = re.compile(r"(?:^|\.\.\. )(\w+) \(([\w.]+?)\.(\w+)(?:\.\1)?\)(?=$| [(\[.])")
 """`method (module.Class)`. A subtest's parameters may follow, and another test's name may come first."""

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from tribranch.base.command import on_host
+from tribranch.languages.python import interpreters
 from tribranch.repo.pack import pack
-from tribranch.runtime import install, interpreters
+from tribranch.runtime import install
 from tribranch.settings import Settings
 from tribranch.task.runtime import Runtime
 from tribranch.task.task import Task

@@ -15,14 +15,14 @@ from tribranch.base.record import Record
 from tribranch.base.text import read_bytes, read_toml_as, some
 from tribranch.episode.scenario import TaskSource
 from tribranch.errors import TaskError
+from tribranch.inference.search import runtime_for
+from tribranch.languages import conventions
 from tribranch.repo import patches
 from tribranch.repo.mirror import Mirror
 from tribranch.settings import Seconds
 from tribranch.task.suite import LISTS, Suite
 from tribranch.task.task import Task, Trees
-from tribranch.verify import conventions
-from tribranch.verify.fitting import runtime_for
-from tribranch.verify.split import Split
+from tribranch.verify.protection.split import Split
 from tribranch.workspace.workspaces import Workspaces
 
 _DESCRIPTIVE = {"draft", "drafted", "kind", "date", "size", "touches"}

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 REGULAR, EXECUTABLE, LINK, SUBMODULE, FOLDER = "100644", "100755", "120000", "160000", "040000"
@@ -44,6 +45,15 @@ def as_glob(path: str) -> str:
 
 def within(path: str, folders: set[str] | frozenset[str]) -> bool:
     return path in folders or not folders.isdisjoint(ancestors(path))
+
+
+def matching(paths: Iterable[str], globs: Collection[str]) -> list[str]:
+    """A glob with no slash matches a file's name in any folder."""
+
+    def matches(path: str, glob: str) -> bool:
+        return fnmatchcase(path if "/" in glob else path.rpartition("/")[2], glob)
+
+    return [path for path in paths if any(matches(path, glob) for glob in globs)]
 
 
 def differing(old: Tree, new: Tree) -> list[str]:

@@ -12,7 +12,7 @@ from tribranch.episode.outcome import Subscore
 from tribranch.project.taskset import ScenarioCall
 from tribranch.sandbox.pins import Pin
 from tribranch.task.task import Trees
-from tribranch.verify.report import Verdict
+from tribranch.verify.verdict import Verdict
 
 FORMAT = 1
 

@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 
 from tribranch.base import cache
 from tribranch.repo.git import split
-from tribranch.repo.tree import Tree, as_glob, within
-from tribranch.runtime.install import Layer, matching
+from tribranch.repo.tree import Tree, as_glob, matching, within
+from tribranch.runtime.install import Layer
 from tribranch.sandbox import transfer
 from tribranch.sandbox.base import TOOLS, Backend, Layout, Sandbox
 from tribranch.sandbox.process import Output, housekeep

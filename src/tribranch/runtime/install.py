@@ -6,10 +6,9 @@ Each is made in a sandbox and copied out, in the same way on every backend.
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from tribranch.base import cache
@@ -18,11 +17,11 @@ from tribranch.base.logs import log
 from tribranch.base.record import Record
 from tribranch.base.text import some, tail
 from tribranch.errors import SandboxError, TaskError
+from tribranch.languages.registries import FOLDER, VARIABLES_FILE, Registries, without_logins
 from tribranch.repo.git import split
-from tribranch.repo.tree import REGULAR, File, Tree, within
+from tribranch.repo.tree import REGULAR, File, Tree, matching, within
 from tribranch.runtime import outages
 from tribranch.runtime.outages import Outage
-from tribranch.runtime.registries import FOLDER, VARIABLES_FILE, Registries, without_logins
 from tribranch.sandbox import strain, transfer
 from tribranch.sandbox.base import Backend, Layout, Sandbox
 from tribranch.sandbox.files import Files
@@ -60,11 +59,6 @@ class Layer(Record):
         """An image keeps times only to the second, and a layer that goes into one must still match its seal."""
         (folder / "layer.json").write_text(json.dumps(dict(self)))
         os.utime(folder / "layer.json", (0, 0))
-
-
-def matching(paths: Iterable[str], globs: Iterable[str]) -> list[str]:
-    """A glob with no slash matches a file's name in any folder."""
-    return [p for p in paths if any(fnmatchcase(p if "/" in g else p.rpartition("/")[2], g) for g in globs)]
 
 
 def setup_key(runtime: Runtime, repository: str | None, baseline: Tree) -> str | None:

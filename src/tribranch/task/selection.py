@@ -1,4 +1,4 @@
-"""A choice among a project's tasks. `project.selection` applies it."""
+"""A choice among a project's tasks. `inventory.selection` applies it."""
 
 import datetime
 from dataclasses import dataclass

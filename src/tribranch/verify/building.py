@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tribranch.errors import SandboxError
-from tribranch.repo.tree import Changes, File, ancestors, within
+from tribranch.repo.tree import Changes, File, ancestors, matching, within
 from tribranch.runtime import install
 from tribranch.runtime.install import Layer
 from tribranch.sandbox import transfer
@@ -66,7 +66,7 @@ def _touches_inputs(changes: Changes, inputs: tuple[str, ...], layer: Layer) -> 
         for path in layer.files
         if path.endswith(".so")
     }
-    return bool(install.matching(changes, inputs) or compiled & changes.keys())
+    return bool(matching(changes, inputs) or compiled & changes.keys())
 
 
 def allowed_in_kept(made: Changes, golden: Callable[[], Changes], layout: Layout) -> Changes:
@@ -80,9 +80,7 @@ def allowed_in_kept(made: Changes, golden: Callable[[], Changes], layout: Layout
         )
 
     def allowed(path: str, file: File) -> bool:
-        if install.matching([path], _START_UP) or (
-            path.endswith("entry_points.txt") and b"pytest11" in file.data
-        ):
+        if matching([path], _START_UP) or (path.endswith("entry_points.txt") and b"pytest11" in file.data):
             return not is_as_on_baseline(path, file) and file == golden().get(path)
         # A folder that the baseline's build made, and not `setup`, is the package's own.
         folders = (f for f in ancestors(path) if within(f, kept) and (built / f).is_dir())

@@ -10,7 +10,9 @@ from tribranch.base import cache
 from tribranch.base.record import Record
 from tribranch.base.text import some
 from tribranch.languages import is_code
+from tribranch.languages.runner import Orders
 from tribranch.runtime.install import Layer
+from tribranch.task.report import Report
 from tribranch.verify.control import Control
 from tribranch.verify.expectation import (
     Expectation,
@@ -20,8 +22,6 @@ from tribranch.verify.expectation import (
     invalid,
 )
 from tribranch.verify.incidental import of_goldens_source
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.search import Twinning, Twins
 from tribranch.verify.twins.written import Written

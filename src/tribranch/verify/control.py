@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 from tribranch.base.text import some, tail
 from tribranch.errors import GraderError, SandboxError
+from tribranch.languages.runner import Orders
+from tribranch.task.report import Report
 from tribranch.verify.building import BUILD_FAILED
 from tribranch.verify.expectation import Expectation
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 
 FRESH_SECONDS = 300

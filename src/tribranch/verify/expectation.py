@@ -6,8 +6,8 @@ from itertools import chain
 
 from tribranch.base.text import some, tail
 from tribranch.errors import TaskError, suggest
+from tribranch.task.report import Report
 from tribranch.task.suite import Names, Suite
-from tribranch.verify.report import Report
 
 _MISSING_MODULE = (
     "A module is missing: install it with `setup`, or put it on the path with `python -m pytest`."

@@ -12,8 +12,8 @@ from tribranch.languages.language import Language
 from tribranch.languages.source import Source
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, File, differing
+from tribranch.task.report import Report
 from tribranch.task.task import Trees
-from tribranch.verify.report import Report
 from tribranch.verify.trial import Trial
 
 _MAX_LINES = 20_000

@@ -2,12 +2,12 @@
 
 from posixpath import basename
 
+from tribranch.languages.conventions import runnable
 from tribranch.repo.git import Unreachable, git, split
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.source import forget_silence
+from tribranch.task.report import Report
 from tribranch.task.task import Trees
-from tribranch.verify.conventions import runnable
-from tribranch.verify.report import Report
 
 _NO_CODE = (":!.gitmodules", ":!*.md", ":!*.rst", ":!doc/", ":!docs/", ":!.github/")
 

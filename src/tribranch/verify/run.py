@@ -11,12 +11,12 @@ from shlex import quote
 
 from tribranch.base.command import CommandResult, Exit
 from tribranch.errors import SandboxError
+from tribranch.languages.runner import Launch, Runner
 from tribranch.repo.tree import Changes
 from tribranch.sandbox import strain
 from tribranch.sandbox.base import SYSTEM_PATH
 from tribranch.sandbox.process import Output, Stopped, escape, run
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Launch, Runner
+from tribranch.task.report import Report
 from tribranch.workspace.workspace import Workspace
 from tribranch.workspace.workspaces import Workspaces
 

@@ -10,16 +10,16 @@ from tribranch.base import cache
 from tribranch.base.package import PACKAGE
 from tribranch.base.text import tail
 from tribranch.errors import SandboxError, TaskError, suggest
+from tribranch.languages.runner import Orders
+from tribranch.languages.runners import runner_for
 from tribranch.repo.tree import REGULAR, Changes, File, within
+from tribranch.task.report import Report
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
 from tribranch.verify import building
 from tribranch.verify.lacking import check_submodules
-from tribranch.verify.protect import Protection, named_paths
-from tribranch.verify.report import Report
+from tribranch.verify.protection.protect import Protection, named_paths
 from tribranch.verify.run import run_tests
-from tribranch.verify.runners import runner_for
-from tribranch.verify.runners.base import Orders
 from tribranch.workspace.submission import Submission, without_ignored
 from tribranch.workspace.workspaces import Workspaces
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from os.path import commonprefix
 
+from tribranch.languages.runner import Orders
 from tribranch.repo.git import git
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Orders
+from tribranch.task.report import Report
 from tribranch.verify.trial import Trial
 
 _MOST_DRAWS = 10

@@ -5,17 +5,18 @@ from typing import Self
 
 from tribranch.base.text import printable, some
 from tribranch.errors import GraderError
+from tribranch.languages.runner import Orders
 from tribranch.repo.tree import Changes
+from tribranch.task.report import Report
 from tribranch.task.task import Task
 from tribranch.verify.building import frozen_builds
 from tribranch.verify.calibration import Calibration
 from tribranch.verify.control import Control
 from tribranch.verify.expectation import Expectation
-from tribranch.verify.flags import flags
-from tribranch.verify.report import Report, Verdict
-from tribranch.verify.runners.base import Orders
+from tribranch.verify.protection.flags import flags
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.search import Twinning, Twins
+from tribranch.verify.verdict import Verdict
 from tribranch.workspace.submission import Submission
 from tribranch.workspace.workspaces import Workspaces
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from tribranch.base.text import printable
 from tribranch.errors import TribranchError, UsageError
+from tribranch.inventory.listing import Entry, locate
 from tribranch.project.environment import Environment
-from tribranch.project.inventory import Entry, locate
 from tribranch.runs.store import Run
 from tribranch.task.task import Trees
 from tribranch.verify.fix import changed_files

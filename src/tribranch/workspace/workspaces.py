@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Self
 
 from tribranch.base import cache
+from tribranch.languages.ecosystem import has_src_layout
+from tribranch.languages.python import interpreters
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.repositories import Repositories
 from tribranch.repo.tree import Tree
-from tribranch.runtime import copies, install, interpreters
+from tribranch.runtime import copies, install
 from tribranch.runtime.catalog import Catalog
-from tribranch.runtime.recipes.base import has_src_layout
 from tribranch.sandbox import strain
 from tribranch.sandbox.base import Backend, Layout, Role
 from tribranch.sandbox.choose import Sandboxes

@@ -13,29 +13,29 @@ import anyio
 
 from tribranch import languages
 from tribranch.agents.providers import Endpoint
-from tribranch.authoring import drafts
 from tribranch.authoring.dropped import Dropped
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.history import under
 from tribranch.authoring.mutate import hiding
 from tribranch.authoring.mutate.known import KnownBugs, mark_of
 from tribranch.authoring.mutate.survey import Survey
-from tribranch.authoring.prompts import Brief
+from tribranch.authoring.prompts import drafts
+from tribranch.authoring.prompts.brief import Brief
 from tribranch.base import cache
 from tribranch.base.concurrency import Crew, each
 from tribranch.base.output import write
+from tribranch.inventory.facts import facts_of
 from tribranch.languages.edits import apply
+from tribranch.languages.runner import Orders
 from tribranch.languages.source import Fault, Source
 from tribranch.project.environment import Environment
-from tribranch.project.facts import facts_of
 from tribranch.project.task_files import TaskFile
 from tribranch.repo import patches
 from tribranch.repo.tree import Changes
+from tribranch.task.report import Report
 from tribranch.task.runtime import DEFAULT
 from tribranch.task.task import Trees
 from tribranch.verify.expectation import Expectation
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.written import Written
 

@@ -14,14 +14,14 @@ from tribranch.authoring.screening import what_failed
 from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.errors import SandboxError, TaskError, UsageError
+from tribranch.inference.search import runtime_for
+from tribranch.languages import conventions
+from tribranch.languages.runner import Orders
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
+from tribranch.task.report import Report
 from tribranch.task.suite import Names, Suite
-from tribranch.verify import conventions
-from tribranch.verify.fitting import runtime_for
-from tribranch.verify.report import Report
-from tribranch.verify.runners.base import Orders
-from tribranch.verify.split import Split
+from tribranch.verify.protection.split import Split
 from tribranch.verify.trial import Trial
 from tribranch.verify.varying import unsteady, varying
 from tribranch.workspace.workspaces import Workspaces

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from tribranch.base.record import Record
 from tribranch.languages.edits import Edit, apply
+from tribranch.languages.runner import Orders
 from tribranch.languages.twins import Proposal, TwinKind
 from tribranch.repo.tree import Changes
 from tribranch.verify.control import Control
 from tribranch.verify.expectation import Expectation
-from tribranch.verify.runners.base import Orders
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.proposing import Proposer
 from tribranch.verify.twins.written import Written

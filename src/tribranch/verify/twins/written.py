@@ -8,7 +8,7 @@ from tribranch import languages
 from tribranch.languages.source import Source, WrittenTest
 from tribranch.repo.git import git
 from tribranch.repo.tree import File, within
-from tribranch.verify.report import Report
+from tribranch.task.report import Report
 from tribranch.verify.trial import Trial
 
 MAX_FILE_BYTES = 4 << 20

@@ -1,0 +1,1 @@
+"""Writing a task's prompt from what its tests showed."""

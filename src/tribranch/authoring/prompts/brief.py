@@ -1,0 +1,169 @@
+"""Writing a task's prompt as a bug report, from evidence, and telling what is wrong with any prompt."""
+
+import re
+from functools import cached_property
+
+from tribranch import languages
+from tribranch.authoring import leaks
+from tribranch.authoring.evidence import Evidence, Failing
+from tribranch.authoring.prompts import messages
+from tribranch.authoring.prompts.lookalike import lookalike
+from tribranch.authoring.prompts.needs import needs
+from tribranch.languages.prompts import Example, Need
+from tribranch.languages.source import WORD
+
+MAX_EXAMPLES = 3
+_MAX_OTHERS = 12
+_OPENINGS = {
+    "fault": "Something that used to work is broken. Find the cause, and mend it.",
+    "faults": "Some things that used to work are broken, for more than one reason. Find each cause, and mend it.",
+    "function": "`{name}`, in `{path}`, raises NotImplementedError. Write it, as its docstring and its callers ask.",
+}
+
+
+class Brief:
+    """All that a prompt for this task has to say, and must not."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        return needs(self.evidence)
+
+    @cached_property
+    def is_feature(self) -> bool:
+        return any(need.kind != "text" and not need.is_guessable for need in self.needs)
+
+    def reworked_privately(self) -> set[str]:
+        """Private functions that the tests call or replace, and whose parameters or results golden changes."""
+        found = set()
+        for fixed in self.evidence.fix:
+            for hunk in fixed.hunks:
+                word = fixed.place_of(hunk).rpartition(".")[2]
+                is_private = word.startswith("_") and not word.startswith("__")
+                if is_private and word in self.evidence.usage.words and fixed.changes_a_contract(hunk):
+                    found.add(word)
+        return found
+
+    def of_commit(self, commit: str) -> str:
+        shown = self._examples(is_mined=True)
+        told = messages.account(
+            self.evidence, commit, {need.word for need in self.needs}, is_shown=bool(shown)
+        )
+        description = "\n\n".join(filter(None, (told.title, told.description)))
+        if not shown and len(messages.content_words(description)) <= 8:
+            shown = self._question()
+        listed = dict.fromkeys(need.statement for need in self.needs)
+        unshown = (one for one in self.evidence.failing if one.family not in shown)
+        others = [told.behaviour(one.summary) or _subject(one) for one in unshown]
+        return _joined(
+            description or f"Something is {'missing' if self.is_feature else 'wrong'}.",
+            told.manual and f"## For the manual\n\n{_fenced(told.manual, 'text')}",
+            self._what_happens(shown),
+            _section(
+                "## Cases to get right", [f"- {text}" for text in dict.fromkeys(others) if text][:_MAX_OTHERS]
+            ),
+            _section("## Interface", [f"- {statement}" for statement in listed]),
+        )
+
+    def of_injected(self, kind: str | None) -> str:
+        opening = _OPENINGS.get(kind or "", _OPENINGS["fault"])
+        if kind == "function":
+            fixed = self.evidence.fix[0]
+            opening = opening.format(name=fixed.place_of(fixed.hunks[0]), path=fixed.path)
+        return _joined(opening, self._what_happens(self._examples(is_mined=False) or self._question()))
+
+    def faults(self, prompt: str) -> list[str]:
+        """What can be seen to be wrong without running anything."""
+        unstated = (need for need in self.needs if not (need.is_guessable or need.is_stated_in(prompt)))
+        return [
+            *(["It does not say what is wrong."] if self.is_empty(prompt) else []),
+            *(f"It leaves out `{need.word}`, which the tests need." for need in unstated),
+            *(
+                f"It quotes the fix: `{line}`"
+                for line in leaks.in_prompt(leaks.telling_lines(self.evidence.trial), prompt)
+            ),
+        ]
+
+    def is_empty(self, prompt: str) -> bool:
+        """A short prompt has to share a word with the tests or the fix: "Mend area" does, and "wip" does not."""
+        words = messages.content_words(prompt)
+        if len(words) >= 8 or not prompt.isascii():
+            return False
+        about = (self.evidence.usage.text, *(f"{f.path} {''.join(f.new)}" for f in self.evidence.fix))
+        known = {part[:4] for word in WORD.findall(" ".join(about).lower()) for part in word.split("_")}
+        return bool(messages.CHORE.match(prompt.strip())) or known.isdisjoint(
+            p[:4] for w in words for p in w.split("_")
+        )
+
+    @cached_property
+    def _showable(self) -> list[tuple[Failing, Example]]:
+        """The shortest few."""
+        found = [(one, shown) for one in self.evidence.failing[:20] if (shown := self.evidence.example(one))]
+        found = [(one, shown) for one, shown in found if not _is_knock_on(shown)] or found
+        return sorted(found, key=lambda pair: pair[1].code.count("\n") // 12)[:MAX_EXAMPLES]
+
+    def _examples(self, *, is_mined: bool) -> dict[str, str]:
+        """By family. One check at least stays unshown, so that no list of special cases can pass.
+
+        If that is the only one, a mined task shows a case like it. An injected bug needs none, since the code
+        round it and the visible tests still say what is right.
+        """
+        found = self._showable
+        texts = {one.family: _told(shown) for one, shown in found}
+        if len(found) == len(self.evidence.failing) and all(shown.is_whole for _, shown in found):
+            last = found[-1][0]
+            del texts[last.family]
+            if is_mined and not texts and (alike := lookalike(self.evidence, last)):
+                texts[last.family] = _told(alike)
+        return texts
+
+    def _question(self) -> dict[str, str]:
+        """Where no example can be shown: the only failing check, without its answer."""
+        if not self._showable or not (shown := self._showable[0][1]).question:
+            return {}
+        now = f"raises `{_first_line(shown.now.text)}`" if shown.now.is_crash else "gives a wrong result"
+        return {self._showable[0][0].family: f"This {now}:\n\n{_fenced(shown.question, shown.language)}"}
+
+    def _what_happens(self, shown: dict[str, str]) -> str:
+        if shown:
+            parts = [*dict.fromkeys(shown.values()), "Other inputs of the same kind must work too."]
+        else:
+            now = languages.symptom(self.evidence.failure(self.evidence.failing[0]).detail)
+            parts = [f"Now it fails with `{_first_line(now.text)}`."] if now.is_crash else []
+        return _section("## What happens", parts, "\n\n")
+
+
+def _told(shown: Example) -> str:
+    told = f"This should pass:\n\n{_fenced(shown.code, shown.language)}"
+    return f"{told}\n\nNow it ends in:\n\n{_fenced(shown.now.text, 'text')}" if shown.now.text else told
+
+
+def _is_knock_on(shown: Example) -> bool:
+    """Whether it fails only because its file imports a new name that it does not use itself."""
+    return bool(shown.now.missing_name) and shown.now.missing_name not in WORD.findall(shown.code)
+
+
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0].replace("`", "'")
+
+
+def _subject(failing: Failing) -> str:
+    """What a test is about, by its name, which holds none of its inputs. One word says nothing."""
+    name = failing.family.rpartition("::")[2]
+    text = " ".join(re.sub(r"^[Tt]ests?|(?<=[a-z])(?=[A-Z])|_|issue_?\d+", " ", name).split())
+    return text.capitalize() if len(messages.content_words(text)) > 1 else ""
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall(r"`*", text)))
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _section(heading: str, parts: list[str], separator: str = "\n") -> str:
+    return f"{heading}\n\n{separator.join(parts)}" if parts else ""
+
+
+def _joined(*parts: str) -> str:
+    return ("\n\n".join(filter(None, parts)) + "\n").encode(errors="replace").decode()

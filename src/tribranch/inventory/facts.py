@@ -1,0 +1,42 @@
+"""What can be said of a task from its trees alone: how old and how large it is, and what it is about."""
+
+import datetime
+
+from tribranch.base.record import Record
+from tribranch.base.text import printable
+from tribranch.languages import is_code
+from tribranch.repo.git import git
+from tribranch.repo.mirror import Mirror
+from tribranch.task.task import Trees
+from tribranch.verify.fix import FixedFile, changed_files
+from tribranch.verify.protection.split import Split
+
+
+class Facts(Record):
+    kind: str | None = None
+    """`fix` or `feature` if it was mined. `fault`, `faults` or `function` if it was injected."""
+    date: datetime.date | None = None
+    """That of golden's commit."""
+    size: int | None = None
+    """The lines of source that golden adds or removes, blank ones apart."""
+    touches: tuple[str, ...] = ()
+    """The functions that golden changes, as `path::name`. Tasks that share one are related."""
+
+
+def source_changes(mirror: Mirror, trees: Trees) -> list[FixedFile]:
+    is_test = Split(mirror, mirror.whole(trees.test)).is_test
+    return changed_files(mirror, trees, lambda path: is_code(path) and not is_test(path))
+
+
+def facts_of(mirror: Mirror, trees: Trees, fix: list[FixedFile]) -> Facts:
+    date = git(mirror.path, "log", "-1", "--format=%cs", mirror.original(trees.golden)).decode().strip()
+    places = [(fixed.path, fixed.place_of(hunk)) for fixed in fix for hunk in fixed.hunks]
+    # Nearly every change adds an import, so the top of a file relates tasks only if it is all that they change.
+    touched = [place for place in places if place[1]] or places
+    return Facts(
+        date=datetime.date.fromisoformat(date),
+        size=sum(bool(line.strip()) for fixed in fix for line in (*fixed.added, *fixed.removed)),
+        touches=tuple(
+            dict.fromkeys(printable(f"{path}::{name}".removesuffix("::")) for path, name in touched)
+        ),
+    )

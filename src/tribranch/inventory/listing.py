@@ -1,0 +1,67 @@
+"""A project's tasks as a list: the facts of each, and where it stands with its audit."""
+
+from contextlib import suppress
+from typing import Literal
+
+from tribranch.base.concurrency import each, in_thread
+from tribranch.errors import TribranchError
+from tribranch.inventory import findings
+from tribranch.inventory.facts import Facts, facts_of, source_changes
+from tribranch.inventory.findings import Finding
+from tribranch.project.environment import Environment
+from tribranch.project.learning import tasks_of
+from tribranch.project.task_files import FileSource
+from tribranch.repo.mirror import Mirror
+from tribranch.task.task import Trees
+
+AuditState = Literal["none", "stale", "errors", "warnings", "clean"]
+
+
+class Entry(Facts):
+    id: str
+    title: str
+    draft: bool
+    audit: AuditState
+    findings: tuple[Finding, ...]
+    """Those of its last audit, also if that is stale."""
+
+
+async def inventory(env: Environment, names: list[str] | None = None) -> list[Entry]:
+    return await each(list(env.scenarios) if names is None else names, lambda name: _entry(env, name), 4)
+
+
+async def locate(env: Environment, name: str) -> tuple[Mirror, Trees] | None:
+    """A task's trees as they are now. A broken task has none: it says why when it is validated."""
+    with suppress(TribranchError):
+        if isinstance(source := env.find(name).source, FileSource):
+            return env.workspaces.of(source.file.repo).mirror, await in_thread(source.trees, env.workspaces)
+        for task in await tasks_of(env, [env(name)]):
+            return env.workspaces.of(task.repo).mirror, task.trees
+    return None
+
+
+async def _entry(env: Environment, name: str) -> Entry:
+    """A mined or injected task states its facts and pins its commits, so listing it asks nothing of git."""
+    scenario, audit = env.find(name), findings.stored(env, name)
+    source, facts = scenario.source, Facts()
+    if isinstance(source, FileSource):
+        facts = Facts(**source.file.model_dump(include=set(Facts.model_fields)))
+    is_fresh = bool(audit and audit.is_of(env))
+    may_have_moved = is_fresh and not (source and source.is_pinned)
+    if facts.size is None or may_have_moved:
+        found = await locate(env, name)
+        is_fresh = bool(is_fresh and audit and audit.trees == (found[1] if found else None))
+        if found and facts.size is None:
+            measured = await in_thread(lambda: facts_of(*found, source_changes(*found)))
+            facts = measured.model_copy(update=facts.model_dump(exclude_defaults=True))
+    state: AuditState = "stale" if audit else "none"
+    if audit and is_fresh:
+        state = "errors" if audit.errors else "warnings" if audit.findings else "clean"
+    return Entry(
+        **dict(facts),
+        id=name,
+        title=scenario.description.partition("\n")[0],
+        draft=bool(source and source.draft),
+        audit=state,
+        findings=audit.findings if audit else (),
+    )

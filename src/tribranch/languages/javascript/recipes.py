@@ -1,0 +1,148 @@
+"""npm, pnpm and yarn. A committed lock file is followed, and without one npm resolves as of the commit's date."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from functools import cached_property
+from posixpath import dirname, join
+
+import yaml
+
+from tribranch.languages.ecosystem import Ecosystem, Recipe, Recipes, Unreadable, dig, timestamp
+from tribranch.languages.registries import read_npm_configuration, without_logins
+from tribranch.task.runtime import Runtime
+
+_INPUTS = (
+    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-*.yaml", "yarn.lock"),
+    *(".npmrc", ".yarnrc", ".yarnrc.yml"),
+)
+_QUIET = "--no-audit --no-fund"
+_PNPM_OF_LOCK = {"5.3": "6", "5.4": "7", "6.0": "8", "6.1": "8", "9.0": "9"}
+# A dependency may bring a release of a package that the repository builds. The installers' stores hold it too.
+_LINK = """\
+link() {
+  find . -type d -path "*/node_modules/$1" -prune -print | while IFS= read -r copy; do
+    rm -rf "$copy"; ln -sr "$2" "$copy"
+  done
+}
+"""
+_EMPTY_STORES = "rm -rf ~/.npm ~/.yarn/berry ~/.local/share/pnpm/store\n"
+
+
+class Node(Ecosystem):
+    @property
+    def name(self) -> str:
+        return dig(self.golden.table("package.json"), "name", kind=str).rpartition("/")[2] or super().name
+
+    def _declared(self) -> dict[str, str]:
+        """The version, or the place, of each dependency."""
+        found: dict[str, object] = {}
+        for commit in (self.baseline, self.golden):
+            for key in ("dependencies", "devDependencies"):
+                found |= dig(commit.table("package.json"), key, kind=dict)
+        return {name: str(version) for name, version in found.items()}
+
+    @cached_property
+    def _folders(self) -> list[str]:
+        return [
+            dirname(path) for path in self.golden.tree if re.fullmatch(r"([\w@.-]+/){0,2}package\.json", path)
+        ]
+
+    @cached_property
+    def _built(self) -> dict[str, str]:
+        """The folder of each package of the repository, by any name that it may be installed under."""
+        has_members = (
+            "workspaces" in self.golden.table("package.json") or "pnpm-workspace.yaml" in self.golden.tree
+        )
+        built: dict[str, str] = {}
+        for folder in self._folders if has_members else [""]:
+            name = dig(self.golden.table(join(folder, "package.json")), "name", kind=str)
+            if name and not re.match(r"(tests?|examples?|fixtures|docs)/", folder):
+                built.setdefault(name, folder)
+        for alias, version in self._declared().items():
+            name = version.removeprefix("npm:").rpartition("@")[0]
+            if version.startswith("npm:") and name in built:
+                built[alias] = built[name]
+        return built
+
+    def _without_releases(self) -> str:
+        links = [
+            f"link {shlex.join([name, f'./{folder}'])}\n" for name, folder in sorted(self._built.items())
+        ]
+        return "".join([_LINK, *links, _EMPTY_STORES])
+
+    def _yarns_registries(self) -> dict[str, str]:
+        """In npm's words, since npm reads neither of Yarn's files."""
+        found = dict(
+            re.findall(r'(?m)^"?((?:@[\w.-]+:)?registry)"?\s+"?([^"\s]+)', self.golden.text(".yarnrc"))
+        )
+        try:
+            settings = yaml.safe_load(self.golden.text(".yarnrc.yml"))
+        except yaml.YAMLError:
+            raise Unreadable(".yarnrc.yml is not valid YAML") from None
+        scopes = {f"@{scope}:": table for scope, table in dig(settings, "npmScopes", kind=dict).items()}
+        for prefix, table in {"": settings, **scopes}.items():
+            if url := dig(table, "npmRegistryServer", kind=str):
+                found[f"{prefix}registry"] = url
+        return {key: without_logins(url) for key, url in found.items()}
+
+    def _own_registry(self) -> str:
+        """A variable of the machine's would win over the repository's own file."""
+        is_named = "registry" in read_npm_configuration(self.golden.text(".npmrc")) | self._yarns_registries()
+        return "unset NPM_CONFIG_REGISTRY npm_config_registry YARN_NPM_REGISTRY_SERVER\n" if is_named else ""
+
+    def _has_build_script(self) -> bool:
+        return "build" in dig(self.golden.table("package.json"), "scripts", kind=dict)
+
+    def needs_runtime(self) -> bool:
+        return bool(self._declared()) or self._has_build_script()
+
+    def recipes(self) -> Recipes:
+        """A build script is tried only where the tests do not run without it, since each submission pays for it."""
+        keep = tuple(join(folder, "node_modules") for folder in self._folders)
+        for about, install, command in self._installs():
+            setup = f"{self._own_registry()}{install}\n{self._without_releases()}"
+            resolve = command and self._own_registry() + command
+            runtime = Runtime(setup=setup, setup_inputs=_INPUTS, keep=keep)
+            evidence = yield Recipe(about, runtime, resolve)
+            if evidence.stage == "tests" and self._has_build_script():
+                building = runtime.model_copy(update={"build": "npm run build"})
+                yield Recipe(f"{about}, and the build script", building, resolve, is_repair=True)
+
+    def _installs(self) -> Iterator[tuple[str, str, str | None]]:
+        tree = self.baseline.tree
+        pinned = re.match(
+            r"\w+@([\w.-]+)", dig(self.golden.table("package.json"), "packageManager", kind=str)
+        )
+        if "pnpm-lock.yaml" in tree:
+            written = re.search(r"lockfileVersion: '?([\d.]+)", self.golden.text("pnpm-lock.yaml"))
+            version = pinned[1] if pinned else _PNPM_OF_LOCK.get(written[1] if written else "", "latest")
+            yield "pnpm-lock.yaml", f"CI=1 npx -y pnpm@{version} install --frozen-lockfile", None
+        elif "yarn.lock" in tree and "__metadata:" in self.golden.text("yarn.lock"):
+            yarn = f"npx -y -p @yarnpkg/cli-dist@{pinned[1] if pinned else 'latest'} yarn"
+            yield "yarn.lock", f"YARN_NODE_LINKER=node-modules {yarn} install --immutable", None
+        elif "yarn.lock" in tree:
+            yield "yarn.lock", "npx -y yarn@1 install --frozen-lockfile --ignore-engines", None
+        elif tree.keys() & {"package-lock.json", "npm-shrinkwrap.json"}:
+            yield "the committed lock", f"npm ci {_QUIET} || npm ci {_QUIET} --legacy-peer-deps", None
+        has_members = "pnpm-workspace.yaml" in tree and "workspaces" not in self.golden.table("package.json")
+        if has_members and (members := sorted(self._declared().keys() & self._built.keys())):
+            if "pnpm-lock.yaml" in tree:
+                return
+            raise Unreadable(f"{members[0]} is a member of a pnpm workspace that has no lock")
+        registries = [f"--{key}={url}" for key, url in self._yarns_registries().items()]
+        dated = f"--before={timestamp(self.date)}"
+        install = (
+            f"npm install {_QUIET} --legacy-peer-deps --package-lock=true {shlex.join([dated, *registries])}"
+        )
+        # A registry's address may hold its token.
+        only_lock = f"{install} --package-lock-only --ignore-scripts --omit-lockfile-registry-resolved"
+        resolve = f"rm -f package-lock.json; {only_lock}; cp package-lock.json ~/runtime.lock"
+        yield "the packages of the commit's date", f"cp ~/runtime.lock package-lock.json\n{install}", resolve
+
+    def suits(self, runtime: Runtime) -> bool:
+        if self._without_releases() not in (runtime.setup or ""):
+            return False
+        return runtime.lock is None or all(
+            f'"node_modules/{name}"' in runtime.lock for name in self._declared()
+        )

@@ -1,0 +1,1 @@
+"""Node's own runner, Jest, Mocha and Vitest."""

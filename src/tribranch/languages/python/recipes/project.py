@@ -1,0 +1,229 @@
+"""What a Python project is, as far as its commit says: its folder, its packages and what they need."""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import PurePosixPath
+from posixpath import basename, commonpath, dirname, join
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from tribranch.languages.ecosystem import Ecosystem
+from tribranch.languages.python import interpreters
+from tribranch.languages.python.recipes import listing
+from tribranch.languages.python.recipes.dependency import Dependency, Indexes
+from tribranch.languages.python.recipes.manifests import Declared
+from tribranch.repo.git import git
+from tribranch.repo.tree import ancestors, differing
+
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
+_NOT_FOR_TESTS = re.compile(
+    r"(sphinx|mkdocs|flake8|pylint|types|tox|pre-commit|mypy|jupyter|pytest-(mypy|pylint|sugar|codspeed))(-.*)?|.*-stubs"
+    r"|ruff|black|isort|pyright|ty|nox|twine|build|pip|uv|poetry|pdm|hatch|flit|codecov|coveralls|towncrier|furo|ipython"
+    r"|ipdb|autoflake|pyupgrade|bandit|cibuildwheel|bump.*version|.*sphinx.*|prek"
+)
+_FOR_TESTS = r"(tox-|hatch-)*(unit-?)?test(s|ing)?"
+_FOR_DEVELOPMENT = r"(hatch-)?dev(el(op(ment)?)?)?|tests?[_/-]\w+"
+_SAMPLES = re.compile(
+    r"(^|/)_?(test\w*|fixtures?|examples?|docs?|vendor\w*|third.party|site-packages|node_modules)/"
+)
+"""A manifest under such a folder is somebody else's, or a prop."""
+
+
+class Project(Ecosystem):
+    @cached_property
+    def folder(self) -> str:
+        """The project's folder. In a repository of several, it is the nearest that holds the tests and the fix."""
+        changed = [path for path in differing(self.baseline.tree, self.golden.tree) if path.endswith(".py")]
+        common = commonpath([*self.test_files, *changed] or [""])
+        above = [folder for folder in ancestors(f"{common}/") if not re.search(r"(^|/)tests?$", folder)]
+        for names in (MANIFESTS[:2], ("requirements.txt", "Pipfile")):
+            for folder in (*above, ""):
+                if any(join(folder, name) in self.golden.tree for name in names):
+                    return folder
+        return ""
+
+    @cached_property
+    def declared(self) -> Declared:
+        return Declared(self.golden, self.folder)
+
+    @property
+    def name(self) -> str:
+        return canonicalize_name(self.declared.name) or super().name
+
+    @cached_property
+    def top_modules(self) -> set[str]:
+        source = self.declared.source
+        inside = (path.removeprefix(f"{source}/") for path in self.golden.tree if path.startswith(source))
+        return {match[1] for path in inside if (match := re.fullmatch(r"(\w+)(\.(pyx?|c)|/.*\.py)", path))}
+
+    @cached_property
+    def own_modules(self) -> set[str]:
+        """Any name under which a file of the repository might be imported."""
+        code = (path for path in self.golden.tree if path.endswith((".py", ".pyx", ".c")))
+        return {part for path in code for part in PurePosixPath(path).with_suffix("").parts}
+
+    def needs_runtime(self) -> bool:
+        """A folder of scripts needs none, if they import only each other, the standard library and pytest."""
+        if self.declared.is_package or self.needs or self.for_tests:
+            return True
+        code = {path: entry for path, entry in self.golden.tree.items() if path.endswith(".py")}
+        files = self.mirror.read(code).values() if len(code) <= 500 else ()
+        texts = [
+            *(file.data for file in files),
+            *(self.mirror.content(self.trees.test, path) for path in self.test_files),
+        ]
+        imported = {
+            name.decode() for text in texts for name in re.findall(rb"(?m)^(?:from|import) (\w+)", text)
+        }
+        return bool(imported - self.own_modules - sys.stdlib_module_names - {"pytest", "_pytest"})
+
+    @cached_property
+    def needs(self) -> list[Dependency]:
+        """Golden's requirements, and those that only the baseline has."""
+        baseline = Declared(self.baseline, self.folder)
+        new = listing.read(self.declared, self.declared.needs)
+        names = {dependency.name for dependency in new}
+        old = [
+            dependency
+            for dependency in listing.read(baseline, baseline.needs)
+            if dependency.name not in names
+        ]
+        return [replace(dependency, indexes=dependency.indexes | self.indexes) for dependency in new + old]
+
+    @cached_property
+    def indexes(self) -> Indexes:
+        """Where the package's own needs are looked for. Its manifest may leave that to whatever installs it."""
+        found = self.declared.sources.indexes
+        for dependency in self._in_lists(".*"):
+            if self.declared.is_itself(dependency):
+                found |= dependency.indexes
+        if self.declared.has("requirements.txt"):
+            found |= listing.read(self.declared, [".", "-r requirements.txt"])[0].indexes
+        in_ci = [dependency.indexes for dependency in self._in_ci if self.declared.is_itself(dependency)]
+        # An index that only some jobs use is for nightly builds.
+        return found | in_ci[0] if in_ci and all(indexes.own for indexes in in_ci) else found
+
+    @cached_property
+    def for_tests(self) -> list[Dependency]:
+        """The lists named for tests, or else those for development, or else CI's."""
+        for found in (self._in_lists(_FOR_TESTS), self._in_lists(_FOR_DEVELOPMENT), self._in_ci):
+            useful = self._useful(found)
+            if any(not dependency.problem for dependency in useful):
+                return list(dict.fromkeys([*self._of_application, *useful]))
+        return self._useful(self._in_lists(f"{_FOR_TESTS}|{_FOR_DEVELOPMENT}"))
+
+    @property
+    def _of_application(self) -> list[Dependency]:
+        """What is no package has no other place for its needs than requirements.txt."""
+        if self.declared.is_package or not self.declared.has("requirements.txt"):
+            return []
+        return self._useful(listing.read(self.declared, ["-r requirements.txt"]))
+
+    @cached_property
+    def for_development(self) -> list[Dependency]:
+        return self._useful(self._in_lists(f"{_FOR_TESTS}|{_FOR_DEVELOPMENT}|base|common|main|prod(uction)?"))
+
+    @cached_property
+    def offered(self) -> dict[str, Dependency]:
+        """By name, all that the repository declares or builds, and that a repair may therefore add."""
+        found = {name: Dependency(name, is_member=True) for name in self.siblings}
+        for dependency in (*self._in_ci, *self._in_lists(".*")):
+            if dependency.name and not dependency.is_constraint:
+                found[dependency.name] = replace(dependency, marker="")
+        return found
+
+    @cached_property
+    def places(self) -> dict[str, list[Dependency]]:
+        """By name, the declarations that say where a package comes from. That holds in every other list too."""
+        found = defaultdict(list)
+        for dependency in (*self.declared.sources.placed.values(), *self.needs, *self._in_lists(".*")):
+            if dependency.name and (dependency.is_placed or dependency.indexes.own):
+                found[dependency.name].append(dependency)
+        return dict(found)
+
+    @cached_property
+    def built(self) -> dict[str, str]:
+        """The folder of each package that has a manifest in the repository."""
+        folders = {dirname(path) for path in self.golden.tree if basename(path) in MANIFESTS}
+        found: dict[str, str] = {}
+        for folder in sorted(
+            folders, key=lambda folder: (bool(_SAMPLES.search(f"{folder}/")), len(folder), folder)
+        ):
+            if name := Declared(self.golden, folder).name:
+                found.setdefault(canonicalize_name(name), folder)
+        return found
+
+    @cached_property
+    def siblings(self) -> dict[str, str]:
+        """The other packages that the repository builds."""
+        return {
+            name: folder
+            for name, folder in self.built.items()
+            if folder != self.folder and not _SAMPLES.search(f"{folder}/")
+        }
+
+    @cached_property
+    def _lists(self) -> list[tuple[str, list[Dependency]]]:
+        lists = [*self.declared.extras.items(), *self.declared.groups.items()]
+        return [(name, listing.read(self.declared, lines)) for name, lines in lists]
+
+    def _in_lists(self, pattern: str) -> list[Dependency]:
+        lists = [found for name, found in self._lists if re.fullmatch(pattern, name, re.I)]
+        return [dependency for found in lists for dependency in found]
+
+    @cached_property
+    def _in_ci(self) -> list[Dependency]:
+        return [
+            dependency
+            for lines in self.declared.commands
+            for dependency in listing.read(self.declared, lines)
+        ]
+
+    def _useful(self, dependencies: Iterable[Dependency]) -> list[Dependency]:
+        """Without linters, builders of docs and the project itself."""
+        return [
+            dependency
+            for dependency in dependencies
+            if not _NOT_FOR_TESTS.fullmatch(dependency.name) and not self.declared.is_itself(dependency)
+        ]
+
+    @cached_property
+    def pythons(self) -> list[str]:
+        """The newest that was half a year old at the commit's date, then older ones, then newer ones.
+
+        An installed one comes first, so that no choice depends on whether a download works.
+        """
+        wanted = max(7, self.date.year - 2012 - (self.date.month < 4))
+        listed = re.findall(r"Python :: 3\.(\d+)", "".join(map(self.declared.text, MANIFESTS)))
+        wanted = min(wanted, max([7, *map(int, listed)])) if listed else wanted
+        allowed = [f"3.{minor}" for minor in (*range(wanted, 5, -1), *range(wanted + 1, wanted + 9))]
+        allowed = list(filter(self.allows, allowed)) or allowed
+        at_hand = [version for version in allowed if version in interpreters.installed()]
+        near = [version for version in at_hand if wanted - 2 <= int(version[2:]) <= wanted]
+        return list(dict.fromkeys([*at_hand[:1], *allowed[: not near], *at_hand]))
+
+    def allows(self, version: str) -> bool:
+        with suppress(InvalidSpecifier):
+            return any(f"{version}.{patch}" in SpecifierSet(self.declared.python) for patch in (0, 99))
+        return True
+
+    @cached_property
+    def version(self) -> str:
+        """That of the last tag before the baseline."""
+        tag = git(
+            self.mirror.path,
+            "describe",
+            "--tags",
+            "--abbrev=0",
+            "--match=*[0-9].[0-9]*",
+            self.trees.baseline,
+            allow=128,
+        )
+        found = re.search(rb"\d+(\.\d+)+", tag)
+        return found[0].decode() if found else "0.1"

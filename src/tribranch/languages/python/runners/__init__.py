@@ -1,0 +1,1 @@
+"""pytest, unittest, and a `run_tests()` of the user's own."""

@@ -1,0 +1,36 @@
+"""pytest, read through a plugin that only listens. A test's name is its node id."""
+
+import re
+
+from tribranch.languages.python.runners.command import INTERPRETER, split_dash_m
+from tribranch.languages.reports.configuration import PYTHON_FILES
+from tribranch.languages.reports.events import EventRunner
+from tribranch.languages.runner import Launch, prefixed
+
+
+class Pytest(EventRunner):
+    name = "pytest"
+    inside = "python/inside"
+    command_pattern = r"""(?:^|[\s/;&|("']|-[A-Z]*m)py\.?test(?:-3)?(?=$|[\s;&|)"'])"""
+    protected = PYTHON_FILES
+    python_imports = True
+    moves_clock = True
+
+    def launch(self) -> Launch:
+        plugin = f"_report_{self.secret}"
+        command = prefixed(self.command, "PYTHONPATH", f"{self.folder}:")
+        command = prefixed(command, "PYTEST_PLUGINS", f"{plugin},")
+        command = re.sub(rf"{INTERPRETER}(?=\s+(?:-m |[^\s-]))", self._with_path, split_dash_m(command))
+        files = self.programs("channel.py", "reach.py", "later.py", "pytest_plugin.py", "python_main.py")
+        files[f"{self.folder}/{plugin}.py"] = files.pop(f"{self.folder}/pytest_plugin.py")
+        return Launch(
+            f"export PYTHONPATH={self.folder}${{PYTHONPATH:+:$PYTHONPATH}} "
+            f"PYTEST_PLUGINS={plugin}${{PYTEST_PLUGINS:+,$PYTEST_PLUGINS}}\n"
+            + command.replace("{junit_path}", f"{self.folder}/unread.xml"),
+            files,
+        )
+
+    def _with_path(self, python: re.Match[str]) -> str:
+        """Under -I or -E, Python ignores PYTHONPATH and would not find the plugin."""
+        ignores_variables = re.search(r"\s-[bBdOPqsSuv]*[IE]", python[0])
+        return f"{python[0]} {self.folder}/python_main.py" if ignores_variables else python[0]

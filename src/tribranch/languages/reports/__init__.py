@@ -1,0 +1,1 @@
+"""Runners for any language, and the stream that our own reporters send."""

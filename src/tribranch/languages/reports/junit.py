@@ -1,0 +1,60 @@
+"""Any command that writes JUnit XML to `{junit_path}`. A test's name is classname::name."""
+
+import re
+from xml.etree import ElementTree
+
+from tribranch.languages.reports.exit_status import ExitStatus
+from tribranch.languages.runner import Launch, Runner
+from tribranch.task.report import Report, Results
+
+_MAX_DEPTH = 100
+_CHUNK = 1 << 16
+_NOT_XML = re.compile(r"<\?xml[^<>]*\?>|[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff\ufffe\uffff]")
+
+
+class JUnit(Runner):
+    name = "junit"
+    command_pattern = r"\{junit_path\}"
+    protected = (
+        *ExitStatus.protected,
+        *("vitest.*", "gradle"),
+        *("TEST-*.xml", "junit*.xml", "surefire-reports", "test-results"),
+    )
+    python_imports = True
+
+    def launch(self) -> Launch:
+        return Launch(self.through_file(self.command, "{junit_path}", "junit.xml"))
+
+    def read(self, data: bytes, status: int, log: str) -> Report:
+        """Several documents may follow each other. Inside one element, none can declare an entity."""
+        text = f"<all>{_NOT_XML.sub('', data.decode(errors='replace'))}</all>"
+        parser: ElementTree.XMLPullParser[ElementTree.Element] = ElementTree.XMLPullParser(("start", "end"))
+        results, depth = Results(), 0
+        try:
+            for start in range(0, len(text), _CHUNK):
+                parser.feed(text[start : start + _CHUNK])
+                for event in parser.read_events():
+                    depth += 1 if event[0] == "start" else -1
+                    if depth > _MAX_DEPTH:
+                        raise ValueError("it is nested too deeply")
+                    if (
+                        event[0] == "end"
+                        and isinstance(case := event[-1], ElementTree.Element)
+                        and case.tag == "testcase"
+                    ):
+                        _add(results, case)
+            parser.close()
+        except ElementTree.ParseError as error:
+            raise ValueError(f"it is not XML: {error}") from None
+        return Report(results=results)
+
+
+def _add(results: Results, case: ElementTree.Element) -> None:
+    name = "::".join(filter(None, (case.get("classname"), case.get("name"))))
+    problem = next((child for child in case if child.tag in ("failure", "error")), None)
+    if problem is not None:
+        results.add(name, "failed", f"{problem.get('message', '')}\n{problem.text or ''}".strip())
+    else:
+        not_run = case.find("skipped") is not None or case.get("status") in ("notrun", "skipped", "disabled")
+        results.add(name, "skipped" if not_run else "passed")
+    case.clear()

@@ -1,0 +1,100 @@
+"""What the grader needs to know of a test runner."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from tribranch.base.package import PACKAGE
+from tribranch.task.report import Report
+from tribranch.task.suite import Suite
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A test command, prepared to report."""
+
+    command: str
+    files: dict[str, bytes] = field(default_factory=dict)
+    """To write into the runner's folder first, by absolute path."""
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What is particular to one run. A runner follows those that it can."""
+
+    only: tuple[str, ...] | None = None
+    """The families of tests that matter: see `Runner.family`. To run others too costs only time."""
+    named: tuple[str, ...] | None = None
+    """The same, by the names of their functions, for tests whose ids are not known yet."""
+    import_all: bool = False
+    """Whether to import the files of the tests that are left out, since another test may depend on that."""
+    most_failures: int = 0
+    """The run may end after this many."""
+    seconds: float | None = None
+    """A shorter time limit than the suite's."""
+    observe: bool = False
+    """Whether to report which code opens which file, and how long each test takes."""
+    trace: bool = False
+    """Whether to report which tests run which lines."""
+    backwards: bool = False
+    """Whether to run the last test first."""
+    later: bool = False
+    """Whether to skip every test, with the clock moved on. That shows the ids which they will have."""
+
+
+class Runner:
+    """One instance serves one run. What is written to the pipe `channel` reaches the host at once."""
+
+    name: ClassVar[str]
+    command_pattern: ClassVar[str] = "(?!)"
+    """Matches the test commands that start this runner."""
+    inside: ClassVar[str] = ""
+    """The folder, under languages/, of the programs that it sends into the sandbox."""
+    weaker: ClassVar[bool] = False
+    protected: ClassVar[tuple[str, ...]] = ()
+    """Globs for the names of tests, and of what configures or extends the runner, in any folder."""
+    python_imports: ClassVar[bool] = False
+    """Whether a new Python module could stand in for one that the runner or the tests import."""
+    moves_clock: ClassVar[bool] = False
+    """Whether it follows `Orders.later`."""
+    has_cases: ClassVar[bool] = True
+    """Whether `[` in a test's name begins its parameters, as in `test_a[1]`. In a Jest title it is just text."""
+
+    def __init__(self, suite: Suite, secret: str, orders: Orders | None = None) -> None:
+        self.suite, self.secret, self.command = suite, secret, suite.command
+        self.orders = orders or Orders()
+        self.folder = f"/tmp/.tests-{secret}"
+        self.channel = f"{self.folder}/report"
+
+    @classmethod
+    def family(cls, test: str) -> str:
+        """The name that the cases of one test function share."""
+        return test.partition("[")[0] if cls.has_cases else test
+
+    def launch(self) -> Launch:
+        raise NotImplementedError
+
+    def read(self, data: bytes, status: int, log: str) -> Report:
+        """Parse what came through the channel. Raises ValueError for what no healthy run sends.
+
+        The log may lend a failure its text. It never decides a result.
+        """
+        raise NotImplementedError
+
+    def programs(self, *names: str) -> dict[str, bytes]:
+        """Files of the language's `inside` folder, and their orders, for the runner's folder."""
+        files = {name: (PACKAGE / "languages" / self.inside / name).read_bytes() for name in names}
+        files["orders.json"] = json.dumps(vars(self.orders)).encode()
+        return {f"{self.folder}/{name}": data for name, data in files.items()}
+
+    def through_file(self, command: str, placeholder: str, name: str) -> str:
+        """The command's report file is a link to the channel. A tool that replaces it is read afterwards."""
+        path = f"{self.folder}/{name}"
+        afterwards = f"[ -L {path} ] || find {path} -type f -exec cat {{}} + >{self.channel}"
+        return f"ln -s report {path}\n(\n{command.replace(placeholder, path)}\n)\nstatus=$?; {afterwards}; exit $status"
+
+
+def prefixed(command: str, variable: str, prefix: str) -> str:
+    """Put `prefix` after each `variable=` in the command, which would otherwise overwrite what the reporter needs."""
+    return re.sub(rf"(?<![\w$]){variable}=", lambda match: match[0] + prefix, command)

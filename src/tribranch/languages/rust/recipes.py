@@ -1,0 +1,74 @@
+"""Cargo. The dependencies are compiled in `setup`, so a test run compiles only the crate itself."""
+
+from tribranch.languages.ecosystem import Ecosystem, Recipe, Recipes, dig, timestamp
+from tribranch.task.runtime import Runtime
+
+# The crate's own source is emptied first and its artifacts are removed after, for other baselines share the result.
+_SETUP = """\
+export CARGO_NET_OFFLINE=false
+[ -e Cargo.lock ] || cp ~/runtime.lock Cargo.lock
+cargo fetch -q
+cp Cargo.lock ~/Cargo.lock
+find . -path ./target -prune -o -name '*.rs' -type f -exec truncate -s 0 {} +
+cargo build -q --workspace --tests --keep-going >/dev/null 2>&1 || true
+own=$(cargo tree -q --workspace --prefix none | grep -F "($PWD" | cut -d ' ' -f 1 | sort -u)
+cargo clean -q $(printf -- '-p %s ' $own) || rm -rf target
+"""
+_BUILD = """\
+[ -e Cargo.lock ] || cp ~/Cargo.lock .
+cargo build -q --workspace || true
+"""
+_VARIABLES = {
+    "CARGO_NET_OFFLINE": "true",
+    "CARGO_INCREMENTAL": "0",
+    "CARGO_PROFILE_DEV_DEBUG": "0",
+    "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
+    "RUSTFLAGS": "--cap-lints=warn",  # a crate that denies warnings would fail on each newer compiler's
+}
+_RESOLVE = "rm -f Cargo.lock; CARGO_NET_OFFLINE=false {} && cp Cargo.lock ~/runtime.lock || exit"
+# A dependency may need a crate of this repository, and today's release of that has the fix.
+_NO_LATER_RELEASE = """
+own=$(awk -v RS= '!/\\nsource = /' Cargo.lock | grep '^name = ')
+if awk -v RS= '/\\nsource = /' Cargo.lock | grep -Fx "$own"; then
+  echo "A dependency needs a release of this crate, which the repository builds."; exit 1
+fi
+"""
+
+
+class Cargo(Ecosystem):
+    @property
+    def name(self) -> str:
+        return dig(self.golden.table("Cargo.toml"), "package", "name", kind=str) or super().name
+
+    def needs_runtime(self) -> bool:
+        return "Cargo.toml" in self.golden.tree
+
+    def recipes(self) -> Recipes:
+        inputs = ("Cargo.toml", "Cargo.lock", ".cargo/config*")
+        runtime = Runtime(
+            setup=_SETUP,
+            setup_inputs=inputs,
+            build=_BUILD,
+            build_inputs=(),
+            keep=("target",),
+            variables=_VARIABLES,
+        )
+        if "Cargo.lock" in self.baseline.tree:
+            yield Recipe("the committed Cargo.lock", runtime)
+            return
+        # Resolving as of a date is not yet stable in Cargo.
+        dated = f"RUSTC_BOOTSTRAP=1 cargo generate-lockfile -Zunstable-options --publish-time {timestamp(self.date)}"
+        yield Recipe("the crates of the commit's date", runtime, _RESOLVE.format(dated))
+        yield Recipe(
+            "today's crates", runtime, _RESOLVE.format("cargo generate-lockfile") + _NO_LATER_RELEASE
+        )
+
+    def suits(self, runtime: Runtime) -> bool:
+        if runtime.lock is None:
+            return "Cargo.lock" in self.baseline.tree
+        manifest = self.golden.table("Cargo.toml")
+        tables = [dig(manifest, f"{kind}dependencies", kind=dict) for kind in ("", "dev-", "build-")]
+        crates = {
+            dig(entry, "package", kind=str) or name for table in tables for name, entry in table.items()
+        }
+        return all(f'name = "{crate}"' in runtime.lock for crate in crates)

@@ -1,0 +1,73 @@
+"""`cargo test`, read through libtest's `--logfile`. A test's name is its crate's root file::path::name.
+
+Doctests are not counted: they live in the source, and their names hold line numbers.
+A target with `harness = false` is one test, named `main`, whose result is its exit status.
+"""
+
+import re
+
+from tribranch.languages.reports.configuration import RUST_FILES
+from tribranch.languages.runner import Launch, Runner
+from tribranch.task.report import Report, Results, Status
+
+_STATUSES: dict[str, Status] = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
+_CARGO = r"""
+exec cargo --config "target.'cfg(all())'.runner=['sh', '%(folder)s/test-binary']" test --no-fail-fast "$@"
+"""
+# Cargo starts each test binary through this. The binary's .d file names the crate's root first.
+# One with `harness = false` holds no libtest, and so no mention of libtest's variable.
+_BINARY = r"""
+[ -f "$1.d" ] || exec "$@"
+root=$(sed -n '1s/^[^:]*: \(\([^ \\]\|\\.\)*\).*/\1/p' "$1.d")
+echo "crate $root" >%(channel)s
+if [ -s %(folder)s/only ]; then
+  names=$(grep -F "$root::" %(folder)s/only | cut -d : -f 3-)
+  [ "$names" ] || exit 0
+fi
+if ! grep -qF RUST_TEST_TIME_UNIT "$1"; then
+  "$@"
+  echo "program $?" >%(channel)s
+  exit 0
+fi
+"$@" --logfile %(channel)s $names
+status=$?
+echo "exit $status" >%(channel)s
+"""
+
+
+class Cargo(Runner):
+    name = "cargo"
+    command_pattern = r"(?<![\w/.-])cargo\s+test\b"
+    protected = (*RUST_FILES, "tests", "tests.rs", "Cargo.lock", "build.rs")
+
+    def launch(self) -> Launch:
+        names = {"folder": self.folder, "channel": self.channel}
+        command = re.sub(
+            self.command_pattern, f"sh {self.folder}/cargo-test", self.command.replace(" --no-fail-fast", "")
+        )
+        only = "".join(f"{test}\n" for test in self.orders.only or ())
+        files = {"cargo-test": _CARGO % names, "test-binary": _BINARY % names, "only": only}
+        return Launch(command, {f"{self.folder}/{name}": text.encode() for name, text in files.items()})
+
+    def read(self, data: bytes, status: int, log: str) -> Report:
+        results, crate, broken = Results(), "", None
+        programs: list[str] = []
+        failures = {part.partition(" ")[0]: part for part in re.split(r"\n(?:---- |failures:\n)", log)}
+        for line in data.decode(errors="replace").split("\n"):
+            word, _, rest = line.partition(" ")
+            if word == "crate":
+                crate = rest
+            elif word == "program":
+                programs.append(f"{crate}::main")
+                failure = f"exit code {rest}" if rest != "0" else ""
+                results.add(programs[-1], "failed" if failure else "passed", failure)
+            elif word == "exit" and rest not in ("0", "101"):
+                broken = f"crashed in {crate}, with exit code {rest}"
+            elif word.rstrip(":") in _STATUSES:
+                outcome, test = _STATUSES[word.rstrip(":")], line.rpartition(" ")[2]
+                results.add(
+                    f"{crate}::{test}", outcome, failures.get(test, "") if outcome == "failed" else ""
+                )
+        return Report(
+            results=results, broken=broken if crate else "did not build", by_exit_status=tuple(programs)
+        )

@@ -1,0 +1,94 @@
+"""What a test run reported."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from pydantic import Field
+
+from tribranch.base.record import Record
+
+Status = Literal["passed", "skipped", "failed", "missing"]
+_WORST_LAST: tuple[Status, ...] = ("passed", "skipped", "failed")
+
+
+class Result(Record):
+    status: Status
+    detail: str = ""
+    skipped_subtests: int = 0
+
+
+class Results(dict[str, Result]):
+    def add(self, test: str, status: Status, detail: str = "", skipped_subtests: int = 0) -> None:
+        """A test keeps the worst result that it was ever given, so a failure cannot be taken back."""
+        known = self.get(test)
+        if known is None or _WORST_LAST.index(status) > _WORST_LAST.index(known.status):
+            self[test] = Result(status=status, detail=detail[-4000:], skipped_subtests=skipped_subtests)
+
+
+class Report(Record):
+    results: dict[str, Result] = Field(default_factory=dict)
+    broken: str | None = None
+    """How the run fell short of a whole report: it crashed, hung or reported nothing."""
+    cut_short: bool = False
+    """Whether it broke as a machine's fault can break it: by a timeout, a signal or a missing program."""
+    disturbance: str | None = None
+    """What befell the run that trusted code does not bring on itself: a kill, or a full disk."""
+    is_doubtful: bool = False
+    """Whether a fault of the machine could explain what it reported."""
+    sessions: int = 0
+    """How often the runner started."""
+    imports: tuple[str, ...] = ()
+    """Top-level modules that the run took from outside the workspace."""
+    plugins: tuple[str, ...] = ()
+    """Files of the workspace that extend the runner."""
+    reads: tuple[tuple[str, str], ...] = ()
+    """Files of the workspace that were opened, each with a file whose code opened it."""
+    borrowed: tuple[str, ...] = ()
+    """Files that golden changes only for the tests' sake. The tests were given golden's version."""
+    places: dict[str, str] = Field(default_factory=dict)
+    """Where each test is defined, as `path:line`, if the runner knows."""
+    unchanged: tuple[str, ...] = ()
+    """Of the baseline's run: older tests that it never reached, since their file imports something new."""
+    drew_lots: bool = False
+    """Of a run that only names its tests: whether loading them drew random numbers."""
+    traced: tuple[str, ...] = ()
+    reach: dict[str, dict[int, str]] = Field(default_factory=dict)
+    """For each line of each file, a hexadecimal number whose bit N says that the test `traced[N]` ran it."""
+    aliases: dict[str, str] = Field(default_factory=dict)
+    """The first line of a test's docstring, by which unittest's logs name it."""
+    may_fail: tuple[str, ...] = ()
+    """Tests that the project allows or expects to fail, whatever they did in this run."""
+    doctests: dict[str, str] = Field(default_factory=dict)
+    """The file that holds each doctest."""
+    by_exit_status: tuple[str, ...] = ()
+    """Tests that are whole programs, whose result is only their exit status."""
+    seconds: float = 0
+    slow: dict[str, float] = Field(default_factory=dict)
+    """Of an observed run: the seconds of each test that took several."""
+    unfinished: tuple[str, ...] = ()
+    """Of an observed run: the tests that began and never ended."""
+    log: str = ""
+
+    def result(self, test: str, golden: "Report") -> Result:
+        """The result of a test that passes on golden. One whose file did not load is missing, for that reason."""
+        if (found := self.results.get(test)) is None:
+            container = self.results.get(test.partition("::")[0])
+            return Result(status="missing", detail=container.detail if container else "")
+        if found.status == "passed" and found.skipped_subtests > golden.results[test].skipped_subtests:
+            return Result(status="skipped", detail="It skipped subtests that golden runs.")
+        return found
+
+    @property
+    def passed(self) -> set[str]:
+        """The tests whose pass the project relies on."""
+        return set(self.having("passed")).difference(self.may_fail)
+
+    def file_of(self, test: str) -> str:
+        """Most ids begin with their file. unittest's name of a doctest does not."""
+        return self.doctests.get(test) or test.partition("::")[0]
+
+    def of_only(self, tests: Iterable[str]) -> Self:
+        return self.model_copy(update={"results": {test: self.results[test] for test in tests}})
+
+    def having(self, status: Status) -> list[str]:
+        return [test for test, result in self.results.items() if result.status == status]

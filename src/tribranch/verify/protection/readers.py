@@ -1,0 +1,182 @@
+"""Whether only the tests use a file that lies outside their folders: a snapshot, a fixture or a helper.
+
+The evidence is which code opened it on golden, where the runner can tell, and otherwise which code names it.
+"""
+
+import functools
+import re
+from collections.abc import Callable
+from posixpath import basename, dirname, splitext
+
+from tribranch.languages import is_code
+from tribranch.languages.conventions import is_runnable
+from tribranch.repo.git import git, split
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.tree import ancestors, differing
+from tribranch.task.report import Report
+from tribranch.task.task import Trees
+from tribranch.verify.protection.packaged import is_packaged
+from tribranch.verify.protection.split import Split
+
+_CHECKS = re.compile(rb"\b(assert|pytest|unittest)")
+_NAMED_LIKE_TEST_DATA = re.compile(r"(?<![a-z])(test|fixture|snap|expect|want|golden|cases|answers)", re.I)
+_QUOTE = "[\"'`]"
+_LISTS_A_FOLDER = r"listdir|iterdir|scandir|[Gg]lob|[Rr]ead_?[Dd]ir|Loader|go:embed|include_dir"
+
+
+class Readers:
+    def __init__(
+        self,
+        mirror: Mirror,
+        trees: Trees,
+        seen: Report,
+        folders: Split,
+        fixed: set[str],
+        is_test: Callable[[str], bool],
+    ) -> None:
+        """`fixed` holds the source files that golden changes."""
+        self._mirror, self._trees, self._folders, self._is_test = mirror, trees, folders, is_test
+        self._test = mirror.tree(trees.test)
+        self._tops_of_fix = {_top(path) for path in fixed if is_code(path)}
+        self._opened_by_tests: set[str] = set()
+        self._opened_by_product: set[str] = set()
+        for file, reader in seen.reads:
+            (self._opened_by_tests if is_test(reader) else self._opened_by_product).add(file)
+        self._product_matching = functools.cache(self._grep)
+        self.tests_mention = functools.cache(self._tests_mention)
+
+    def only_tests_use(self, path: str) -> bool:
+        if not path.isprintable():
+            return False
+        if is_code(path):
+            return self._is_helper(path)
+        return self._only_tests_name(path) and not self._ships(path)
+
+    def _only_tests_name(self, path: str) -> bool:
+        """To open a file is as good as to name it."""
+        name = _word(basename(path))
+        if self._only_tests_open(path) or self._named_by_tests(name):
+            return not self._named_by_product(name, path)
+        # A name that is put together as the test runs, such as "snapshots/" + case.
+        patterns = [rf"""["'/]{_escape(basename(folder))}["'/]""" for folder in self._data_folders(path)]
+        return any(map(self._named_by_tests, patterns)) and not any(
+            self._named_by_product(pattern, path) for pattern in (name, *patterns)
+        )
+
+    def _only_tests_open(self, path: str) -> bool:
+        return path in self._opened_by_tests and path not in self._opened_by_product
+
+    def _data_folders(self, path: str) -> list[str]:
+        """The folders above a file that hold no code."""
+        return [folder for folder in ancestors(path) if folder not in self._folders.with_code]
+
+    def _ships(self, path: str) -> bool:
+        """Whether a file that the product does not name is part of it all the same, as `words/de.json` is."""
+        folders = self._data_folders(path)
+        home = dirname(folders[-1] if folders else path)
+        if _NAMED_LIKE_TEST_DATA.search(path.removeprefix(home)):
+            return False
+        is_apart_from_tests = bool(home) and home not in self._beside_tests
+        if is_apart_from_tests and is_packaged(self._mirror, self._trees.golden, path):
+            return True
+        # The product also opens what a test hands it, but then the test has to spell the way there.
+        can_be_handed = not (folders or is_apart_from_tests) or self._named_by_tests(
+            _as_folder(dirname(path))
+        )
+        if path in self._opened_by_product and not can_be_handed:
+            return True
+        return self._product_finds(path, folders)
+
+    def _product_finds(self, path: str, folders: list[str]) -> bool:
+        """Whether product code leads to this file's folder, and puts names together there."""
+        folder = dirname(path)
+        built_name = rf"([}}*]|%s|(\+ *|suffix\(){_QUOTE}){_escape(splitext(path)[1])}({_QUOTE}|$)"
+        if not folders:
+            is_the_tests = not folder or (folder in self._beside_tests and self._only_tests_open(path))
+            return not is_the_tests and folder in map(dirname, self._product_matching(built_name))
+        users = set().union(*(self._product_matching(_as_folder(name)) for name in folders))
+        if users & self._product_matching(f"{built_name}|{_LISTS_A_FOLDER}"):
+            return True
+        if self._only_tests_open(path):
+            return False
+        # Its caller may give it a whole name, as with a template. `data/rates.json` leads to no other file.
+        return bool(users - self._product_matching(_with_file_name(folder)))
+
+    def _is_helper(self, path: str) -> bool:
+        """Code that ships is the agent's, whoever imports it. If a test's check lies there, its twin guards it."""
+        top = _top(path)
+        name = top if f"{top}/__init__.py" in self._test else splitext(basename(path))[0]
+        itself = top if name == top else path
+        if not self._named_by_tests(_word(name)) or self._named_by_product(_word(name), itself):
+            return False
+        if "test" in name.lower() and top not in ("src", "lib") and not (top and top in self._tops_of_fix):
+            return True
+        in_package = any(f"{folder}/__init__.py" in self._test for folder in ancestors(path))
+        if in_package or top in ("src", "lib") or not path.endswith(".py"):
+            return False
+        is_beside_fix = top in self._tops_of_fix
+        return not is_beside_fix or bool(_CHECKS.search(self._mirror.content(self._trees.test, path)))
+
+    def _tests_mention(self, word: str) -> bool:
+        """Whether a word is written in the tests' code, or in the data that the test ref brings."""
+        return self._named_by_tests(_word(word)) or bool(re.search(_word(word), self._text_of_hidden_data))
+
+    def _named_by_tests(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self._text_of_tests))
+
+    @functools.cached_property
+    def _beside_tests(self) -> set[str]:
+        return {dirname(path) for path in filter(is_runnable, self._test)}
+
+    @functools.cached_property
+    def _text_of_tests(self) -> str:
+        return self._text_of([path for path in self._test if is_code(path) and self._is_test(path)])
+
+    @functools.cached_property
+    def _text_of_hidden_data(self) -> str:
+        hidden = differing(self._mirror.tree(self._trees.baseline), self._test)
+        data = [path for path in hidden if path in self._test and not is_code(path)]
+        return "\n".join([*hidden, self._text_of(data)])
+
+    def _text_of(self, paths: list[str]) -> str:
+        files = self._mirror.read({path: self._test[path] for path in paths})
+        return "\n".join(file.data.decode(errors="replace") for file in files.values())
+
+    def _named_by_product(self, pattern: str, itself: str) -> bool:
+        """Whether product code matches, leaving out the file or folder `itself`."""
+        return any(itself not in (user, *ancestors(user)) for user in self._product_matching(pattern))
+
+    def _grep(self, pattern: str) -> set[str]:
+        trees = (self._trees.baseline, self._trees.golden)
+        found = split(git(self._mirror.path, "grep", "-IlzE", "-e", pattern, *trees, allow=1))
+        users = (line.partition(":")[2] for line in found)
+        return {user for user in users if is_code(user) and not self._is_test(user)}
+
+
+def _top(path: str) -> str:
+    return path.partition("/")[0] if "/" in path else ""
+
+
+def _word(name: str) -> str:
+    return rf"\b{_escape(name)}\b" if name[0].isalnum() or name[0] == "_" else _escape(name)
+
+
+def _as_folder(folder: str) -> str:
+    """A pattern for a folder's name as a part of a path. `reply["data"]` is none."""
+    name = _escape(basename(folder))
+    quoted = f"{_QUOTE}{name}{_QUOTE}"
+    in_one_string = f"({_QUOTE}|/){name}/|/{name}{_QUOTE}"
+    joined = (
+        f"/ *{quoted}|{quoted} */|([Jj]oin|[Pp]ath|resolve|Loader|files|resource|dir|DIR|folder).*{quoted}"
+    )
+    return f"{in_one_string}|{joined}|go:embed .*{name}"
+
+
+def _with_file_name(folder: str) -> str:
+    """A pattern for a folder's name, where the whole name of a file follows."""
+    return rf"""{_escape(basename(folder))}["'`, /]+[A-Za-z0-9_-]+\.[A-Za-z]+{_QUOTE}"""
+
+
+def _escape(text: str) -> str:
+    """For `re` and `git grep -E` alike."""
+    return re.sub(r"[\\.^$*+?()\[{|]", r"\\\g<0>", text)
