@@ -5,6 +5,7 @@ names of private packages. They are read here, and written to files in its /tmp,
 """
 
 import configparser
+import functools
 import netrc
 import os
 import re
@@ -18,7 +19,9 @@ from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 import tomli_w
+import uv
 
+from tribranch.base.command import on_host
 from tribranch.base.text import read_text, read_toml
 from tribranch.errors import UsageError
 
@@ -86,9 +89,16 @@ def without_logins(text: str) -> str:
 def is_public(url: str) -> bool:
     """Whether this is Python's own index. To name it is to ask for the default one, which may be a mirror."""
     with suppress(ValueError):
-        *name, ending = (urlsplit(url).hostname or "").split(".")
-        return ending == "org" and name in (["pypi"], ["pypi", "python"])
+        return urlsplit(url).hostname == _public_host()
     return False
+
+
+@functools.cache
+def _public_host() -> str | None:
+    """That of the index which uv asks by default."""
+    told = on_host(uv.find_uv_bin(), "pip", "install", "--help").stdout
+    default = re.search(r"--default-index.*?<(https://[^>]+)>", told, re.S)
+    return urlsplit(default[1]).hostname if default else ""
 
 
 def read_pip_configuration(text: str) -> dict[str, str]:
