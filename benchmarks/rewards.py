@@ -15,7 +15,7 @@ from pathlib import Path
 
 import tribranch
 from tribranch.languages import is_code
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.repo.git import git
 from tribranch.repo.tree import Changes
 from tribranch.task.report import Report
@@ -45,11 +45,11 @@ class Timed(Verifier):
         self,
         submitted: Changes,
         seen: Report | None = None,
-        orders: Orders | None = None,
+        options: RunOptions | None = None,
         twins: Changes | None = None,
     ) -> Report:
         began = time.monotonic()
-        report = super().run(submitted, seen, orders, twins)
+        report = super().run(submitted, seen, options, twins)
         kind = "twins" if twins else "control" if submitted is self.golden.changes else "tests"
         self.spent[kind] += time.monotonic() - began
         return report

@@ -71,10 +71,10 @@ async def test_a_group_of_failures_shares_one_control_of_the_failed_tests(env, m
     control._known.clear()
     controls, run = [], Trial.run
 
-    def counted(self, submitted, seen=None, orders=None, **options):
+    def counted(self, submitted, seen=None, options=None, **others):
         if submitted is self.golden.changes:
-            controls.append(orders.only)
-        return run(self, submitted, seen, orders, **options)
+            controls.append(options.only)
+        return run(self, submitted, seen, options, **others)
 
     monkeypatch.setattr(Trial, "run", counted)
     outcomes = await asyncio.gather(*(attempt(env, "true") for _ in range(4)))

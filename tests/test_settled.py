@@ -47,15 +47,15 @@ def env(project, repo):
 
 @pytest.fixture
 def machine(monkeypatch):
-    """Set `kills` to a function of a test run's orders. Where that is true, the run is killed."""
+    """Set `kills` to a function of a test run's options. Where that is true, the run is killed."""
 
     class Machine:
-        kills = staticmethod(lambda orders: False)
+        kills = staticmethod(lambda options: False)
 
     launch = Pytest.launch
 
     def killed(runner):
-        if Machine.kills(runner.orders):
+        if Machine.kills(runner.options):
             runner.command = "kill -KILL $$"
         return launch(runner)
 
@@ -65,15 +65,15 @@ def machine(monkeypatch):
 
 async def test_a_killed_search_for_twins_is_not_remembered(env, machine):
     cheat = put("shapes/plane.py", EQUALS_ANYTHING)
-    machine.kills = lambda orders: orders.only
+    machine.kills = lambda options: options.only
     with pytest.raises(SandboxError, match="was killed, so nothing was decided"):
         await attempt(env, cheat, "area")
-    machine.kills = lambda orders: False
+    machine.kills = lambda options: False
     assert "was not earned" in (await attempt(env, cheat, "area")).info["reason"]
 
     # Nor does a cheat pass because its run on the twins is killed, as is all that follows.
     fates = iter([False])
-    machine.kills = lambda orders: next(fates, True)
+    machine.kills = lambda options: next(fates, True)
     with pytest.raises(SandboxError, match="was killed"):
         await attempt(env, cheat, "area")
 
@@ -87,7 +87,7 @@ async def test_a_submission_that_feigns_a_fault_earns_0(project, cheat):
 
 async def test_a_commit_whose_runs_are_killed_is_left_for_the_next_time(project, repo, machine):
     env = project.load(repo=str(repo))
-    machine.kills = lambda orders: True
+    machine.kills = lambda options: True
     miner = Miner(env, None)
     await miner.run(miner.choose(), 1, print)
     assert list(miner.undecided) == [git(repo, "rev-parse", "HEAD")] and not miner.written
@@ -113,7 +113,7 @@ async def test_an_older_test_whose_child_is_killed_once_is_not_set_aside(project
 
 
 async def test_a_killed_mutant_is_not_dropped(project, repo, machine):
-    machine.kills = lambda orders: orders.only
+    machine.kills = lambda options: options.only
     mutator = Mutator(project.load(repo=str(repo)), limit=1)
     with pytest.raises(SandboxError, match="was killed"):
         await mutator.run(1)
@@ -121,7 +121,7 @@ async def test_a_killed_mutant_is_not_dropped(project, repo, machine):
 
 
 async def test_an_audit_that_a_fault_stops_is_not_stored(project, env, machine):
-    machine.kills = lambda orders: True
+    machine.kills = lambda options: True
     assert [finding.kind for finding in (await audit(env, env("area"))).findings] == ["undecided"]
     assert not (project.path / "audits").exists()
 

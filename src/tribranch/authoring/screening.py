@@ -11,7 +11,7 @@ from tribranch import languages
 from tribranch.authoring.dropped import Dropped
 from tribranch.base import cache
 from tribranch.base.text import some, tail
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.task.report import Report
 from tribranch.verify.calibration import Calibration, Side
 from tribranch.verify.trial import Trial
@@ -31,10 +31,10 @@ class Screening(Calibration):
         function = {test: self._trial.runner.family(test).rpartition("::")[2] for test in lent.results}
         return lent.of_only(test for test in lent.results if "::" not in test or function[test] in named)
 
-    def _orders(self, side: Side) -> Orders:
+    def _options(self, side: Side) -> RunOptions:
         """A baseline that hangs would cost every failed attempt its whole time limit. It gets little time here."""
         seconds = None if side == "golden" else 20 + 10 * self.report("golden").seconds
-        return replace(super()._orders(side), named=self._named, seconds=seconds)
+        return replace(super()._options(side), named=self._named, seconds=seconds)
 
     def check(self) -> None:
         """Run each tree once. A sound commit that makes no task is remembered for the next time."""
@@ -73,8 +73,8 @@ class InOrder(Calibration):
             whole = whole.of_only(test for test in whole.results if trial.runner.family(test) in leading)
         self._reports["golden"].append(whole)
 
-    def _orders(self, side: Side) -> Orders:
-        return Orders(only=self._only, import_all=True)
+    def _options(self, side: Side) -> RunOptions:
+        return RunOptions(only=self._only, import_all=True)
 
 
 class Steadiness:
@@ -99,7 +99,7 @@ class Steadiness:
         }
         if unproven:
             only = None if 2 * len(unproven) > len(passed) else tuple({*map(family, unproven)})
-            again = trial.run(trial.golden.changes, orders=Orders(only=only, import_all=True))
+            again = trial.run(trial.golden.changes, options=RunOptions(only=only, import_all=True))
             if only and not unproven <= again.passed:  # They may pass only among the others.
                 again = trial.run(trial.golden.changes)
             unproven -= again.passed

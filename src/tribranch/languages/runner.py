@@ -20,7 +20,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Orders:
+class RunOptions:
     """What is particular to one run. A runner follows those that it can."""
 
     only: tuple[str, ...] | None = None
@@ -57,13 +57,13 @@ class Runner:
     python_imports: ClassVar[bool] = False
     """Whether a new Python module could stand in for one that the runner or the tests import."""
     moves_clock: ClassVar[bool] = False
-    """Whether it follows `Orders.later`."""
+    """Whether it follows `RunOptions.later`."""
     has_cases: ClassVar[bool] = True
     """Whether `[` in a test's name begins its parameters, as in `test_a[1]`. In a Jest title it is just text."""
 
-    def __init__(self, suite: Suite, secret: str, orders: Orders | None = None) -> None:
+    def __init__(self, suite: Suite, secret: str, options: RunOptions | None = None) -> None:
         self.suite, self.secret, self.command = suite, secret, suite.command
-        self.orders = orders or Orders()
+        self.options = options or RunOptions()
         self.folder = f"/tmp/.tests-{secret}"
         self.channel = f"{self.folder}/report"
 
@@ -83,9 +83,9 @@ class Runner:
         raise NotImplementedError
 
     def programs(self, *names: str) -> dict[str, bytes]:
-        """Files of the language's `inside` folder, and their orders, for the runner's folder."""
+        """Files of the language's `inside` folder, and their options, for the runner's folder."""
         files = {name: (PACKAGE / "languages" / self.inside / name).read_bytes() for name in names}
-        files["orders.json"] = json.dumps(vars(self.orders)).encode()
+        files["options.json"] = json.dumps(vars(self.options)).encode()
         return {f"{self.folder}/{name}": data for name, data in files.items()}
 
     def through_file(self, command: str, placeholder: str, name: str) -> str:

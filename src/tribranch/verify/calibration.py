@@ -10,7 +10,7 @@ from tribranch.base import cache
 from tribranch.base.record import Record
 from tribranch.base.text import some
 from tribranch.languages import is_code
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.runtime.install import Layer
 from tribranch.task.report import Report
 from tribranch.verify.control import Control
@@ -51,12 +51,12 @@ class Calibration:
     def _adopted(self, lent: Report) -> Report:
         return lent
 
-    def _orders(self, side: Side) -> Orders:
-        return Orders(observe=side == "golden" and not self._reports[side])
+    def _options(self, side: Side) -> RunOptions:
+        return RunOptions(observe=side == "golden" and not self._reports[side])
 
     def _run_golden(self) -> Report:
         trial = self._trial
-        report = trial.run(trial.golden.changes, orders=self._orders("golden"))
+        report = trial.run(trial.golden.changes, options=self._options("golden"))
         Control(trial).note(report)
         return report
 
@@ -78,7 +78,7 @@ class Calibration:
         return report
 
     def _baseline_with(self, borrowed: tuple[str, ...]) -> Report:
-        report = self._trial.run({}, Report(borrowed=borrowed), self._orders("the baseline"))
+        report = self._trial.run({}, Report(borrowed=borrowed), self._options("the baseline"))
         golden = self.report("golden")
         unreached = [test for test in golden.having("passed") if test not in report.results]
         unchanged = tuple(filter(Written(self._trial, golden).is_unchanged, unreached)) if unreached else ()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from tribranch.base.text import some, tail
 from tribranch.errors import GraderError, SandboxError
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.task.report import Report
 from tribranch.verify.building import BUILD_FAILED
 from tribranch.verify.expectation import Expectation
@@ -76,7 +76,7 @@ class Control:
         """A test may pass only after others, so a failure counts only in a whole run."""
         trial = self._trial
         only = None if whole else tuple(dict.fromkeys(map(trial.runner.family, tests)))
-        control = trial.run(trial.golden.changes, expected.golden, Orders(only=only))
+        control = trial.run(trial.golden.changes, expected.golden, RunOptions(only=only))
         failed = [
             test for test in dict.fromkeys(tests) if control.result(test, expected.golden).status != "passed"
         ]

@@ -35,7 +35,7 @@ def run_tests(
 ) -> Report:
     """Whatever the tree does to the run, the answer is a report. A sandbox that will not start is raised."""
     timeout = runner.suite.timeout or workspaces.limits.test_timeout
-    timeout = min(timeout, runner.orders.seconds or timeout)
+    timeout = min(timeout, runner.options.seconds or timeout)
     channel = Output(MAX_REPORT_BYTES)
     with workspaces.open(baseline, "tests", stop) as workspace:
         began = time.monotonic()

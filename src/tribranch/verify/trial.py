@@ -10,7 +10,7 @@ from tribranch.base import cache
 from tribranch.base.package import PACKAGE
 from tribranch.base.text import tail
 from tribranch.errors import SandboxError, TaskError, suggest
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.languages.runners import runner_for
 from tribranch.repo.tree import REGULAR, Changes, File, within
 from tribranch.task.report import Report
@@ -81,7 +81,7 @@ class Trial:
         self,
         submitted: Changes,
         seen: Report | None = None,
-        orders: Orders | None = None,
+        options: RunOptions | None = None,
         twins: Changes | None = None,
         *,
         control: Callable[[Report], object] | None = None,
@@ -94,13 +94,13 @@ class Trial:
         Changes that are not trusted need `seen`, which is golden's report, and a `control`, which raises unless
         golden runs well. They can kill their own run. So if that happens again after the control, it stands.
         """
-        report = self._run_once(submitted, seen, orders, twins)
+        report = self._run_once(submitted, seen, options, twins)
         if report.is_doubtful:
             self.workspaces.check_health(self.trees.baseline)
             cache.check_seals_again()
             if control:
                 control(report)
-            report = self._run_once(submitted, seen, orders, twins)
+            report = self._run_once(submitted, seen, options, twins)
         if report.is_doubtful or not control:
             self.workspaces.check_health(self.trees.baseline)
         if report.disturbance and not control:
@@ -108,12 +108,12 @@ class Trial:
                 f"A test run {report.disturbance}, so nothing was decided. The machine may be short of memory "
                 f"or of disk space. Try again.\n{tail(report.log, 5)}".rstrip()
             )
-        if submitted is self.golden.changes and seen is None and not (orders and orders.later):
+        if submitted is self.golden.changes and seen is None and not (options and options.later):
             check_submodules(self._mirror, self.trees, report)
         return report
 
     def _run_once(
-        self, submitted: Changes, seen: Report | None, orders: Orders | None, twins: Changes | None
+        self, submitted: Changes, seen: Report | None, options: RunOptions | None, twins: Changes | None
     ) -> Report:
         built = self._built(submitted)
         if built.failure is not None:
@@ -127,7 +127,7 @@ class Trial:
         if built.made:
             layout = self.workspaces.layout(self.trees.baseline, self.stop)
             changes |= building.allowed_in_kept(built.made, self._made_by_golden, layout)
-        runner = self.runner(self.suite, secrets.token_hex(6), orders)
+        runner = self.runner(self.suite, secrets.token_hex(6), options)
         return run_tests(self.workspaces, self.trees.baseline, changes | (twins or {}), runner, self.stop)
 
     def build(self, changes: Changes, *, always: bool = False) -> building.Build:

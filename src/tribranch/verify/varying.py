@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from os.path import commonprefix
 
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.repo.git import git
 from tribranch.task.report import Report
 from tribranch.verify.trial import Trial
@@ -67,7 +67,9 @@ def _renamed(trial: Trial, golden: Report, other: Report) -> dict[str, str]:
 def _named_later(trial: Trial, golden: Report) -> dict[str, str]:
     found: dict[str, str] = {}
     for _ in range(_MOST_DRAWS):
-        later = trial.run(trial.golden.changes, orders=Orders(later=True, seconds=30 + 5 * golden.seconds))
+        later = trial.run(
+            trial.golden.changes, options=RunOptions(later=True, seconds=30 + 5 * golden.seconds)
+        )
         found |= _renamed(trial, golden, later)
         if not later.drew_lots:
             break

@@ -5,7 +5,7 @@ from typing import Self
 
 from tribranch.base.text import printable, some
 from tribranch.errors import GraderError
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.repo.tree import Changes
 from tribranch.task.report import Report
 from tribranch.task.task import Task
@@ -95,7 +95,7 @@ class Verifier(Trial):
 
     def _run_fail_to_pass(self, changes: Changes) -> Report:
         only = tuple(dict.fromkeys(map(self.runner.family, self.expectation.fail_to_pass)))
-        return self.run(changes, self.expectation.golden, Orders(only=only), control=self._control)
+        return self.run(changes, self.expectation.golden, RunOptions(only=only), control=self._control)
 
     def _mends(self, report: Report) -> bool:
         return not report.broken and {*self.expectation.fail_to_pass} <= report.passed
@@ -182,7 +182,7 @@ class Verifier(Trial):
         if report.broken or not 0 < len(unmet) <= _MAX_DOUBTED or not doubted.issuperset(unmet):
             return report
         for only in (tuple(map(self.runner.family, unmet)), None):
-            again = self.run(changes, expected.golden, Orders(only=only), control=self._control)
+            again = self.run(changes, expected.golden, RunOptions(only=only), control=self._control)
             if (
                 again.broken
                 or again.sessions > expected.golden.sessions

@@ -26,7 +26,7 @@ from tribranch.base.concurrency import Crew, each
 from tribranch.base.output import write
 from tribranch.inventory.facts import facts_of
 from tribranch.languages.edits import apply
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.languages.source import Fault, Source
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import TaskFile
@@ -256,15 +256,17 @@ class Mutator:
         """A mutant may end its own run. If the machine is ending runs, this raises."""
         if report.disturbance:
             trial = self._survey.trial
-            trial.run(trial.golden.changes, self._survey.report, Orders(only=mutant.tests))
+            trial.run(trial.golden.changes, self._survey.report, RunOptions(only=mutant.tests))
 
     def _try(self, mutant: Mutant) -> _Made:
         survey, trial = self._survey, self._survey.trial
         broken = self._broken(mutant)
         if not all(file and languages.parse(path, file.data).is_parsed for path, file in broken.items()):
             raise Dropped("is not valid code")
-        orders = Orders(only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=3 + 2 * survey.seconds)
-        report = trial.run(broken, survey.report, orders, control=partial(self._control, mutant))
+        options = RunOptions(
+            only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=3 + 2 * survey.seconds
+        )
+        report = trial.run(broken, survey.report, options, control=partial(self._control, mutant))
         self._control(mutant, report)
         if report.broken:
             raise Dropped(_HANGS)

@@ -16,7 +16,7 @@ from tribranch.base.text import some
 from tribranch.errors import SandboxError, TaskError, UsageError
 from tribranch.inference.search import runtime_for
 from tribranch.languages import conventions
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
 from tribranch.task.report import Report
@@ -52,11 +52,11 @@ class Survey:
         suite = suite.model_copy(update={"unprotect": tuple(map(glob.escape, source))})
         runtime = runtime_for(workspaces, trees, None, suite, stop)
         self.trial = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
-        plain = self._run(Orders())
+        plain = self._run(RunOptions())
         self.seconds = plain.seconds
         """How long the tests take when they are not traced."""
         with ThreadPoolExecutor(2) as threads:
-            ways = (Orders(trace=True, observe=True, backwards=backwards) for backwards in (False, True))
+            ways = (RunOptions(trace=True, observe=True, backwards=backwards) for backwards in (False, True))
             self.report, self._again = threads.map(self._run, ways)
         family = self.trial.runner.family
         reports = [plain, self.report, self._again]
@@ -73,11 +73,11 @@ class Survey:
         if self.aside:
             log.warning(f"Set aside, as failing or unsteady before any change: {some(list(self.aside))}.")
 
-    def _run(self, orders: Orders) -> Report:
-        report = self.trial.run(self.trial.golden.changes, orders=orders)
+    def _run(self, options: RunOptions) -> Report:
+        report = self.trial.run(self.trial.golden.changes, options=options)
         if report.broken or not report.having("passed"):
             raise TaskError(f"The repository's own tests do not run. {what_failed(report)}")
-        if orders.trace and not report.traced:
+        if options.trace and not report.traced:
             raise UsageError("`mutate` can follow only pytest and unittest. Give another --test-command.")
         return report
 

@@ -10,7 +10,7 @@ from itertools import islice
 
 from tribranch.authoring.evidence import Evidence, Failing, short_example
 from tribranch.languages.prompts import Example
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.languages.source import WrittenTest
 from tribranch.repo.tree import Changes, File
 
@@ -36,13 +36,13 @@ def _failure_that_golden_mends(evidence: Evidence, family: str, test: WrittenTes
     """How the baseline fails this version of a test. None unless it does, and golden passes."""
     trial = evidence.trial
     golden = evidence.expected.golden
-    orders = Orders(only=(family,), seconds=30 + 5 * golden.seconds)
+    options = RunOptions(only=(family,), seconds=30 + 5 * golden.seconds)
     files: Changes = {test.path: File(evidence.written.read(test.path).mode, test.source.data)}
-    after = trial.run(trial.golden.changes, golden, orders, files)
+    after = trial.run(trial.golden.changes, golden, options, files)
     cases = [case for case in after.results if trial.runner.family(case) == family]
     if after.broken or not cases or not after.passed.issuperset(cases):
         return None
-    before = trial.run({}, golden, orders, files)
+    before = trial.run({}, golden, options, files)
     results = (before.result(case, after) for case in cases)
     failures = [result.detail for result in results if result.status != "passed"]
     return failures[0] if failures and not before.broken else None

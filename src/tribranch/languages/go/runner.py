@@ -48,7 +48,7 @@ class Go(Runner):
         return package + separator + name.partition("/")[0]
 
     def launch(self) -> Launch:
-        names = "|".join(test.partition("::")[2] for test in self.orders.only or ())
+        names = "|".join(test.partition("::")[2] for test in self.options.only or ())
         script = _SCRIPT % {"only": quote(f"-run=^({names})$") if names else "", "channel": self.channel}
         command = re.sub(self.command_pattern, rf"bash {self.folder}/go-test\1", self.command)
         return Launch(command, {f"{self.folder}/go-test": script.encode()})

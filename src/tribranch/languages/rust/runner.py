@@ -45,7 +45,7 @@ class Cargo(Runner):
         command = re.sub(
             self.command_pattern, f"sh {self.folder}/cargo-test", self.command.replace(" --no-fail-fast", "")
         )
-        only = "".join(f"{test}\n" for test in self.orders.only or ())
+        only = "".join(f"{test}\n" for test in self.options.only or ())
         files = {"cargo-test": _CARGO % names, "test-binary": _BINARY % names, "only": only}
         return Launch(command, {f"{self.folder}/{name}": text.encode() for name, text in files.items()})
 

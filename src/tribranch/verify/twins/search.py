@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tribranch.base.record import Record
 from tribranch.languages.edits import Edit, apply
-from tribranch.languages.runner import Orders
+from tribranch.languages.runner import RunOptions
 from tribranch.languages.twins import Proposal, TwinKind
 from tribranch.repo.tree import Changes
 from tribranch.verify.control import Control
@@ -56,7 +56,7 @@ class Twinning:
         expected, files = self._expected, apply(edits, self._written.read, twin)
         control = functools.partial(Control(self._trial).check, expected, unmet=expected.fail_to_pass)
         report = self._trial.run(
-            submitted, expected.golden, Orders(only=tuple(families)), files, control=control
+            submitted, expected.golden, RunOptions(only=tuple(families)), files, control=control
         )
         if report.disturbance:
             control(report)
@@ -87,8 +87,8 @@ class Twinning:
     ) -> dict[str, list[str]]:
         """A twin can hang, by failing before its test has stopped a server. So the run gets little extra time."""
         trial, golden = self._trial, self._expected.golden
-        orders = Orders(only=tuple(families), seconds=30 + 5 * golden.seconds)
-        report = trial.run(trial.golden.changes, golden, orders, apply(edits, self._written.read, twin))
+        options = RunOptions(only=tuple(families), seconds=30 + 5 * golden.seconds)
+        report = trial.run(trial.golden.changes, golden, options, apply(edits, self._written.read, twin))
         failed = self._by_family([] if report.broken else report.having("failed"))
         twins = {name: self._contradicting(name, failed[name]) for name in families if name in failed}
         return {name: cases for name, cases in twins.items() if cases}

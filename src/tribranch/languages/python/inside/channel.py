@@ -13,21 +13,21 @@ from typing import Any
 PIPE = dirname(__file__) + "/report"
 STANDARD_LIBRARY = (dirname(dirname(load.__code__.co_filename)) + "/", "<")
 
-with open(dirname(__file__) + "/orders.json") as _orders:
-    ORDERS = load(_orders)
+with open(dirname(__file__) + "/options.json") as _options:
+    OPTIONS = load(_options)
 with open(dirname(__file__) + "/workspace") as _workspace:
     WORKSPACE = _workspace.read()[:-1] + "/"
-_WANTED = {name for test in ORDERS["only"] or () for name in (test, test.partition("::")[0])}
-_LATER = run_path(dirname(PIPE) + "/later.py")["Later"]() if ORDERS["later"] else None
+_WANTED = {name for test in OPTIONS["only"] or () for name in (test, test.partition("::")[0])}
+_LATER = run_path(dirname(PIPE) + "/later.py")["Later"]() if OPTIONS["later"] else None
 
 
 def is_wanted(name: str) -> bool:
     """Whether this run is to include a test, or anything in a file. A test's cases go together."""
-    return ORDERS["only"] is None or name.partition("[")[0] in _WANTED
+    return OPTIONS["only"] is None or name.partition("[")[0] in _WANTED
 
 
 def is_named(test: str) -> bool:
-    return ORDERS["named"] is None or test.partition("[")[0].rpartition("::")[2] in ORDERS["named"]
+    return OPTIONS["named"] is None or test.partition("[")[0].rpartition("::")[2] in OPTIONS["named"]
 
 
 def own(file: str) -> str:
@@ -42,12 +42,12 @@ class Channel:
         self.key = urandom(16).hex()
         self.reads: set[tuple[str, str]] = set()
         self.send("start")
-        self._reach = run_path(dirname(PIPE) + "/reach.py")["Reach"](own) if ORDERS["trace"] else None
-        if ORDERS["observe"] and hasattr(sys, "addaudithook"):
+        self._reach = run_path(dirname(PIPE) + "/reach.py")["Reach"](own) if OPTIONS["trace"] else None
+        if OPTIONS["observe"] and hasattr(sys, "addaudithook"):
             sys.addaudithook(self._note_read)
 
     def enter(self, test: str) -> None:
-        if ORDERS["observe"]:
+        if OPTIONS["observe"]:
             self.send("enter", test)
         if self._reach:
             self._reach.enter(test)

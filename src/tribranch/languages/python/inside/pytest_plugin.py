@@ -83,12 +83,13 @@ _reporters = [] if "PYTEST_XDIST_WORKER" in os.environ else [Reporter()]
 
 
 def _carry_on(config: Any) -> None:
-    options, orders = vars(config.option), channel["ORDERS"]
-    options.update(continue_on_collection_errors=True, maxfail=orders["most_failures"], stepwise=False)
+    options = vars(config.option)
+    run_options = channel["OPTIONS"]
+    options.update(continue_on_collection_errors=True, maxfail=run_options["most_failures"], stepwise=False)
     options.update(cov_source=[])  # An old pytest-cov looks here too.
-    if orders["most_failures"]:
+    if run_options["most_failures"]:
         options.update(tbstyle="short")  # A long traceback takes more time than most tests.
-    if orders["trace"]:
+    if run_options["trace"]:
         options.update(numprocesses=0, dist="no", tx=[])  # xdist's workers would keep what they trace.
 
 
@@ -135,7 +136,7 @@ def pytest_runtest_makereport(item: Any) -> Any:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup() -> None:
-    if channel["ORDERS"]["later"]:
+    if channel["OPTIONS"]["later"]:
         pytest.skip("only named")
 
 
@@ -151,7 +152,7 @@ def pytest_collectstart(collector: Any) -> None:
 
     is_file = isinstance(collector, pytest.File) and not collector.nodeid.endswith("__init__.py")
     if is_file and type(collector).__name__ != "Package" and not channel["is_wanted"](collector.nodeid):
-        collector.collect = only_import if channel["ORDERS"]["import_all"] else list
+        collector.collect = only_import if channel["OPTIONS"]["import_all"] else list
 
 
 @pytest.hookimpl(trylast=True)
@@ -159,5 +160,5 @@ def pytest_collection_modifyitems(items: "list[Any]") -> None:
     items[:] = [
         item for item in items if channel["is_wanted"](item.nodeid) and channel["is_named"](item.nodeid)
     ]
-    if channel["ORDERS"]["backwards"]:
+    if channel["OPTIONS"]["backwards"]:
         items.reverse()

@@ -38,15 +38,15 @@ def place_of(test: Any) -> str:
     return f"{shared['own'](os.path.normpath(os.path.join(START, file)))}:{line}"
 
 
-def follow_orders(suite: Any) -> None:
+def follow_options(suite: Any) -> None:
     def is_wanted(name: str) -> Any:
         return shared["is_wanted"](name) and shared["is_named"](name)
 
     for part in suite:
         if isinstance(part, unittest.BaseTestSuite):
-            follow_orders(part)
+            follow_options(part)
     parts = [part for part in suite if not isinstance(part, unittest.TestCase) or is_wanted(name_of(part))]
-    suite._tests = parts[::-1] if shared["ORDERS"]["backwards"] else parts
+    suite._tests = parts[::-1] if shared["OPTIONS"]["backwards"] else parts
 
 
 class Listener:
@@ -141,8 +141,8 @@ class Hooks:
             if result not in self.results:
                 self.results.append(result)
                 listen(result)
-            if any(map(shared["ORDERS"].get, ("only", "named", "backwards"))):
-                follow_orders(suite)
+            if any(map(shared["OPTIONS"].get, ("only", "named", "backwards"))):
+                follow_options(suite)
             self.switch(on=False)
             self.interrupted = True
             answer = original(suite, result, *arguments, **options)
