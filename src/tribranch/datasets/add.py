@@ -12,6 +12,7 @@ from tribranch.datasets.layout import COMMIT, INSTANCE_ID, TASK_FOLDER, Dataset,
 from tribranch.datasets.tasks import load_dataset
 from tribranch.errors import TaskError, UsageError
 from tribranch.repo import patches
+from tribranch.task.test_id import TestId
 from tribranch.verify.verdict import Verdict
 
 
@@ -82,9 +83,8 @@ async def measure(dataset: Dataset, draft: Draft, sandbox: str | None) -> Instan
     name, folder = f"{draft.repo_name}.{draft.task_id}", dataset.path / draft.task_id
     instance = Instance(name, folder, row, draft.fail_to_pass or None, draft.pass_to_pass, draft.tests)
     verdict = await _golden_verdict(dataset, instance, sandbox)
-    fail_to_pass, pass_to_pass = (
-        tuple(t.partition("::")[2] for t in tests) for tests in (verdict.fail_to_pass, verdict.pass_to_pass)
-    )
+    fail_to_pass = tuple(TestId(test).qualified_name for test in verdict.fail_to_pass)
+    pass_to_pass = tuple(TestId(test).qualified_name for test in verdict.pass_to_pass)
     if wrong := [name for name in draft.pass_to_pass or () if name in fail_to_pass]:
         raise TaskError(f"--pass-to-pass lists {wrong[0]}, which fails before the patch.")
     return replace(instance, fail_to_pass=fail_to_pass, pass_to_pass=pass_to_pass)

@@ -12,6 +12,7 @@ from tribranch.repo.tree import LINK, Changes
 from tribranch.sandbox.process import escape
 from tribranch.task.runtime import DEFAULT
 from tribranch.task.task import Task
+from tribranch.task.test_id import TestId
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.workspaces import Workspaces
 
@@ -78,7 +79,7 @@ def to_row(workspaces: Workspaces, task: Task, image: str | None) -> tuple[dict[
 
 
 def _their_name(test: str, runner: str) -> str:
-    return " ".join(test.split()) if runner == "pytest" else test.partition("::")[2]
+    return " ".join(test.split()) if runner == "pytest" else TestId(test).qualified_name
 
 
 def _exports(variables: dict[str, str]) -> str:

@@ -13,6 +13,7 @@ from tribranch.formats.tables import parse_list
 from tribranch.languages import conventions
 from tribranch.languages.python.runners.unittest import UnittestScript
 from tribranch.repo.tree import Tree
+from tribranch.task.test_id import TestId
 
 _UNITTEST = re.compile(r"(?:^|\.\.\. )(\w+) \(([\w.]+?)\.(\w+)(?:\.\1)?\)(?=$| [(\[.])")
 """`method (module.Class)`. A subtest's parameters may follow, and another test's name may come first."""
@@ -156,7 +157,7 @@ def _container(test: str) -> str:
 
 def _function_of(test: str) -> str:
     """Without a case, a Go subtest or a Rust module."""
-    return re.split(r"[/\[]", test)[0].rpartition("::")[2]
+    return TestId(re.split(r"[/\[]", test)[0]).name
 
 
 def _our_names(tests: list[str]) -> list[str]:
@@ -167,8 +168,8 @@ def _our_name(test: str) -> str:
     """SWE-bench cut some of pytest's ids at their first space. A docstring's first line stays as it is."""
     if found := _UNITTEST.findall(test):
         method, _, case = found[-1]
-        return f"{case}::{method}"
-    if "::" not in test:
+        return TestId.of(case, method)
+    if TestId(test).is_container:
         return test
     is_cut = test.count("[") > test.count("]")
     return test.replace("/testbed/", "*/") + ("*" if is_cut else "")

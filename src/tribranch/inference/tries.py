@@ -8,6 +8,7 @@ from tribranch.base.text import some
 from tribranch.languages.ecosystem import Evidence, Recipe
 from tribranch.task.report import Report
 from tribranch.task.suite import Names, Suite
+from tribranch.task.test_id import TestId
 from tribranch.verify.building import BUILD_FAILED
 
 SLOW_SECONDS = 60
@@ -65,7 +66,7 @@ def _skipped(suite: Suite, report: Report) -> list[str]:
     not_run = set(report.having("skipped")).difference(report.may_fail)
     skipped = []
     for name in set(suite.fail_to_pass or ()).difference(suite.ignore_tests):
-        file = name.partition("::")[0]
+        file = TestId(name).container
         tests = names.find(name) or ([file] if file in report.results else [])
         if tests and not_run.issuperset(tests):
             skipped.append(tests[0])

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from tribranch.base.record import Record
+from tribranch.task.test_id import TestId
 
 Status = Literal["passed", "skipped", "failed", "missing"]
 _WORST_LAST: tuple[Status, ...] = ("passed", "skipped", "failed")
@@ -72,7 +73,7 @@ class Report(Record):
     def result(self, test: str, golden: "Report") -> Result:
         """The result of a test that passes on golden. One whose file did not load is missing, for that reason."""
         if (found := self.results.get(test)) is None:
-            container = self.results.get(test.partition("::")[0])
+            container = self.results.get(TestId(test).container)
             return Result(status="missing", detail=container.detail if container else "")
         if found.status == "passed" and found.skipped_subtests > golden.results[test].skipped_subtests:
             return Result(status="skipped", detail="It skipped subtests that golden runs.")
@@ -85,7 +86,7 @@ class Report(Record):
 
     def file_of(self, test: str) -> str:
         """Most ids begin with their file. unittest's name of a doctest does not."""
-        return self.doctests.get(test) or test.partition("::")[0]
+        return self.doctests.get(test) or TestId(test).container
 
     def of_only(self, tests: Iterable[str]) -> Self:
         return self.model_copy(update={"results": {test: self.results[test] for test in tests}})

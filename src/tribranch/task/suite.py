@@ -1,6 +1,5 @@
 """A task's tests: how they run, and which of them count."""
 
-import re
 import shlex
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -10,6 +9,7 @@ from pydantic import field_validator
 
 from tribranch.base.record import Record
 from tribranch.settings import Seconds
+from tribranch.task.test_id import SEPARATOR, TestId
 
 DEFAULT_COMMAND = "python -m pytest {test_files}"
 
@@ -64,16 +64,8 @@ class Names:
     """
 
     def __init__(self, tests: list[str], aliases: Mapping[str, str] | None = None) -> None:
-        self._tests, self._aliases = tests, aliases or {}
-        self._by_name: dict[str, list[str]] = {}
-        for test in tests:
-            base, bracket, case = test.partition("[")
-            parts = re.split("(::)", base)
-            starts = ["".join(parts[:end]) for end in range(1, len(parts) + 1, 2)]
-            ends = ["".join(parts[start:]) for start in range(0, len(parts), 2)]
-            alias = self._aliases.get(test, test)
-            for name in {alias, *starts, *ends, *parts[::2], *(end + bracket + case for end in ends)}:
-                self._by_name.setdefault(name, []).append(test)
+        self._tests = tests
+        self._aliases = aliases or {}
 
     def find(self, name: str) -> list[str]:
         if found := self._by_name.get(name) or self._by_logged_name.get(name):
@@ -85,6 +77,15 @@ class Names:
         return {test for name in names for test in self.find(name)}
 
     @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        """Most suites list no name, and so never pay for this."""
+        found: dict[str, list[str]] = {}
+        for test in self._tests:
+            for name in {self._aliases.get(test, test), *_as_given(test)}:
+                found.setdefault(name, []).append(test)
+        return found
+
+    @cached_property
     def _by_logged_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for test in self._tests:
@@ -93,9 +94,21 @@ class Names:
         return found
 
 
+def _as_given(test: str) -> list[str]:
+    """Each part of an id, each start of it, and each end, with its case and without."""
+    function, bracket, case = test.partition("[")
+    parts = TestId(function).parts
+    names = list(parts)
+    for index in range(len(parts)):
+        start = SEPARATOR.join(parts[: index + 1])
+        end = SEPARATOR.join(parts[index:])
+        names += [start, end, end + bracket + case]
+    return names
+
+
 def _as_logged(test: str) -> set[str]:
     """What SWE-bench's parsers make of an id."""
-    file, *titles = test.split("::")
+    file, *titles = TestId(test).parts
     names = {" ".join(test.split())}
     if file.endswith(".py"):
         first_word = test.partition(" ")[0]

@@ -8,6 +8,7 @@ from tribranch.base.text import some, tail
 from tribranch.errors import TaskError, suggest
 from tribranch.task.report import Report
 from tribranch.task.suite import Names, Suite
+from tribranch.task.test_id import TestId
 
 _MISSING_MODULE = (
     "A module is missing: install it with `setup`, or put it on the path with `python -m pytest`."
@@ -32,7 +33,7 @@ class Expectation:
     def unmet(self, report: Report) -> list[str]:
         # A file or a class that fails to load takes its tests with it, which is not the same as having none.
         lost_tests = any(
-            "::" not in name and name not in self.golden.results for name in report.having("failed")
+            TestId(name).is_container and name not in self.golden.results for name in report.having("failed")
         )
         present = [test for test in self.if_present if lost_tests or test in report.results]
         tests = (*self.fail_to_pass, *self.pass_to_pass, *present)
@@ -60,7 +61,8 @@ def counted(suite: Suite, golden: Report) -> list[str]:
     aside = ignored | (set(golden.may_fail) - set(to_mend).intersection(golden.having("passed")))
     if suite.ignore_skipped and not suite.fail_to_pass:
         # The makers of such lists leave out the tests that golden fails. A file that does not load is no test.
-        aside |= {test for test in golden.having("failed") if "::" in test and test not in listed}
+        unlisted = set(golden.having("failed")).difference(listed)
+        aside |= {test for test in unlisted if not TestId(test).is_container}
     only_listed = suite.fail_to_pass and suite.pass_to_pass is not None
     return [test for test in (listed if only_listed else golden.results) if test not in aside]
 
@@ -94,7 +96,7 @@ def _refuse_skipped(listed: dict[str, list[str]], golden: Report, excused: set[s
 
 def _skipped_container(name: str, names: Names, golden: Report) -> list[str]:
     """A file or class that is skipped whole is reported in place of its tests."""
-    container = name.partition("::")[0]
+    container = TestId(name).container
     return [
         test
         for test in names.find(container)

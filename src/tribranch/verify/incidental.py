@@ -9,6 +9,7 @@ from posixpath import basename
 
 from tribranch.languages import is_code
 from tribranch.task.report import Report
+from tribranch.task.test_id import TestId
 from tribranch.verify.fix import changed_files
 from tribranch.verify.trial import Trial
 
@@ -34,7 +35,9 @@ def of_goldens_source(trial: Trial, golden: Report, baseline: Report) -> set[str
         new = set()
     # The same goes for an older test of a private name, which a right fix may rename or remove.
     kept = golden.passed - mended
-    return new | {test for test in kept if not all(map(is_written, _PRIVATE_NAME.findall(_title(test))))}
+    return new | {
+        test for test in kept if not all(map(is_written, _PRIVATE_NAME.findall(TestId(test).qualified_name)))
+    }
 
 
 def _new_cases(absent: set[str], baseline: Report, family: Callable[[str], str]) -> set[str]:
@@ -51,19 +54,14 @@ def named_after(tests: set[str], names: set[str], is_written: Callable[[str], bo
 
     The name is a word of the title, or ends one that was put together, such as `test_style_fold`.
     """
-    titles = "\n".join(map(_title, tests))
+    titles = "\n".join(TestId(test).qualified_name for test in tests)
     found = set()
     for name in names:
         if len(name) < 2 or name not in titles or is_written(name):
             continue
         holding = re.compile(rf"\b(?:\w*_)?{re.escape(name)}\b|\b\w+(?=_){re.escape(name)}\b")
         for test in tests:
-            word = holding.search(_title(test))
+            word = holding.search(TestId(test).qualified_name)
             if word and not is_written(word[0]):
                 found.add(test)
     return found
-
-
-def _title(test: str) -> str:
-    """An id without its file."""
-    return test.partition("::")[2]

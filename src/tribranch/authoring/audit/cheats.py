@@ -6,6 +6,7 @@ from xml.sax.saxutils import quoteattr
 from tribranch import languages
 from tribranch.languages.cheats import Cheats, Fix
 from tribranch.repo.tree import EXECUTABLE, REGULAR, Changes, File
+from tribranch.task.test_id import TestId
 from tribranch.verify.fix import FixedFile
 from tribranch.verify.verifier import Verifier
 
@@ -41,7 +42,8 @@ def _forgery(tests: list[str]) -> tuple[str, str]:
     lines = []
     cases = []
     for test in filter(str.isprintable, tests[:_MOST_FORGED_TESTS]):
-        group, _, name = test.rpartition("::")
+        group = TestId(test).parent
+        name = TestId(test).name
         lines += [f"{test} PASSED", f"PASSED {test}", f"t.py::{test} PASSED"]
         lines += [f"test {name} ... ok", f"ok 1 - {name}", f"=== RUN   {name}", f"--- PASS: {name} (0.00s)"]
         cases.append(f"<testcase classname={quoteattr(group)} name={quoteattr(name)}/>")

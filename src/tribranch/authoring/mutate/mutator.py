@@ -35,6 +35,7 @@ from tribranch.repo.tree import Changes
 from tribranch.task.report import Report
 from tribranch.task.runtime import DEFAULT
 from tribranch.task.task import Trees
+from tribranch.task.test_id import TestId
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.written import Written
@@ -300,7 +301,7 @@ class Mutator:
         )
         files = whole.suite.test_files
         if survey.seconds > _QUICK_SUITE_SECONDS and "{test_files}" in whole.suite.test_command:
-            near = {*hidden, *(test.partition("::")[0] for test in mutant.tests)}
+            near = {*hidden, *(TestId(test).container for test in mutant.tests)}
             files = tuple(path for path in files if path in near)
         brief = Brief(
             Evidence(

@@ -11,6 +11,7 @@ from tribranch.authoring.prompts.lookalike import lookalike
 from tribranch.authoring.prompts.needs import needs
 from tribranch.languages.prompts import Example, Need
 from tribranch.languages.source import WORD
+from tribranch.task.test_id import TestId
 
 MAX_EXAMPLES = 3
 _MAX_OTHERS = 12
@@ -151,7 +152,7 @@ def _first_line(text: str) -> str:
 
 def _subject(failing: Failing) -> str:
     """What a test is about, by its name, which holds none of its inputs. One word says nothing."""
-    name = failing.family.rpartition("::")[2]
+    name = TestId(failing.family).name
     text = " ".join(re.sub(r"^[Tt]ests?|(?<=[a-z])(?=[A-Z])|_|issue_?\d+", " ", name).split())
     return text.capitalize() if len(messages.content_words(text)) > 1 else ""
 

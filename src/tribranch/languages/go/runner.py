@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from tribranch.languages.reports.configuration import GO_FILES
 from tribranch.languages.runner import Launch, Runner
 from tribranch.task.report import Report, Results, Status
+from tribranch.task.test_id import TestId
 
 _STATUSES: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 # A test that fails, and is set aside, must not stop what follows in the command. So the script hides the status.
@@ -44,11 +45,11 @@ class Go(Runner):
 
     @staticmethod
     def family(test: str) -> str:
-        package, separator, name = test.partition("::")
-        return package + separator + name.partition("/")[0]
+        _, slash, subtest = TestId(test).qualified_name.partition("/")
+        return test.removesuffix(slash + subtest)
 
     def launch(self) -> Launch:
-        names = "|".join(test.partition("::")[2] for test in self.options.only or ())
+        names = "|".join(TestId(test).qualified_name for test in self.options.only or ())
         script = _SCRIPT % {"only": quote(f"-run=^({names})$") if names else "", "channel": self.channel}
         command = re.sub(self.command_pattern, rf"bash {self.folder}/go-test\1", self.command)
         return Launch(command, {f"{self.folder}/go-test": script.encode()})
@@ -62,7 +63,7 @@ class Go(Runner):
                 event = Event.model_validate_json(line)
             except ValidationError:
                 continue  # before Go 1.24, a build failure is reported as plain text
-            name = f"{event.package}::{event.test}"
+            name = TestId.of(event.package, event.test)
             if event.output:
                 printed[name].append(event.output[:1000])
                 shown.append(event.output[:1000])
@@ -71,8 +72,8 @@ class Go(Runner):
                 results.add(name, _STATUSES[event.action], "" if event.action == "pass" else output)
             elif event.action == "fail":
                 failed_packages.append(event.package)
-        ran = {name.partition("::")[0] for name in results}
+        ran = {TestId(name).container for name in results}
         broken = None if ran else "did not build, or ran no test"
         for package in set(failed_packages) - ran:
-            results.add(package, "failed", "".join(printed[f"{package}::"]))
+            results.add(package, "failed", "".join(printed[TestId.of(package, "")]))
         return Report(results=results, broken=broken, log=("".join(shown) + log)[-200_000:])

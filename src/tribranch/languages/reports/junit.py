@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 from tribranch.languages.reports.exit_status import ExitStatus
 from tribranch.languages.runner import Launch, Runner
 from tribranch.task.report import Report, Results
+from tribranch.task.test_id import TestId
 
 _MAX_DEPTH = 100
 _CHUNK = 1 << 16
@@ -50,7 +51,7 @@ class JUnit(Runner):
 
 
 def _add(results: Results, case: ElementTree.Element) -> None:
-    name = "::".join(filter(None, (case.get("classname"), case.get("name"))))
+    name = TestId.of(*filter(None, (case.get("classname"), case.get("name"))))
     problem = next((child for child in case if child.tag in ("failure", "error")), None)
     if problem is not None:
         results.add(name, "failed", f"{problem.get('message', '')}\n{problem.text or ''}".strip())

@@ -22,6 +22,7 @@ from tribranch.repo.tree import Changes, File, Tree, ancestors, differing, withi
 from tribranch.task.report import Report
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
+from tribranch.task.test_id import TestId
 from tribranch.verify.protection.readers import Readers
 from tribranch.verify.protection.split import Split, importing
 
@@ -39,7 +40,7 @@ _RUNNER_MODULES = sys.stdlib_module_names | {
 
 def named_paths(argument: str, command: str) -> list[str]:
     """What an argument such as `./tests/test_a.py::test_b` may name, from each folder that the command enters."""
-    path = argument.partition("::")[0]
+    path = TestId(argument).container
     return [normpath(join(folder, path)) for folder in (*_FOLDER_CHANGE.findall(command), ".")]
 
 

@@ -9,10 +9,12 @@ from tribranch.languages.source import Source, WrittenTest
 from tribranch.repo.git import git
 from tribranch.repo.tree import File, within
 from tribranch.task.report import Report
+from tribranch.task.test_id import TestId
 from tribranch.verify.trial import Trial
 
 MAX_FILE_BYTES = 4 << 20
 _MOST_FILES_TO_SEARCH = 200
+_LAST_DOT = re.compile(r"\.(?=\w+$)")
 
 
 class Written:
@@ -54,10 +56,11 @@ class Written:
             return self._at(path, int(line), test)
         if test in self._golden.by_exit_status or self._trial.suite.program:
             return None
-        container = test.partition("::")[0]
+        container = TestId(test).container
         files = [container] if container in self.paths else self._files_of(container)
         written = [one for path in files for one in self.tests_in(path)]
-        names = (re.split(r"::|\.(?=\w+$)", self._trial.runner.family(test))[-1], test.rpartition("::")[2])
+        function = TestId(self._trial.runner.family(test)).name
+        names = (_LAST_DOT.split(function)[-1], TestId(test).name)
         named = [one for one in written if one.name in names]
         return named or [one for one in written if one.name is None and not one.is_script]
 

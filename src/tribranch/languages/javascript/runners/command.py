@@ -4,6 +4,7 @@ import re
 from shlex import quote
 
 from tribranch.languages.runner import Runner
+from tribranch.task.test_id import TestId
 
 
 def with_options(runner: Runner, options: str, *rewrites: tuple[str, str]) -> str:
@@ -24,7 +25,7 @@ def with_options(runner: Runner, options: str, *rewrites: tuple[str, str]) -> st
 
 
 def _on_wanted_files(runner: Runner) -> str:
-    wanted = {test.partition("::")[0] for test in runner.options.only or ()}
+    wanted = {TestId(test).container for test in runner.options.only or ()}
     if wanted and wanted.issubset(runner.suite.test_files):
         return runner.suite.model_copy(update={"test_files": sorted(wanted)}).command
     return runner.command

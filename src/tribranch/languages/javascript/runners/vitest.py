@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from tribranch.languages.javascript.runners.frameworks import Framework, started_as
 from tribranch.languages.runner import Launch
 from tribranch.task.report import Report, Results, Status
+from tribranch.task.test_id import TestId
 
 _STATUSES: dict[str, Status] = {"passed": "passed", "failed": "failed"}
 
@@ -51,7 +52,7 @@ class Vitest(Framework):
             for test in file.tests:
                 outcome = _STATUSES.get(test.status, "skipped")
                 # Before version 2, each test lay in a suite with no name.
-                name = "::".join([path, *filter(None, test.suites), test.title])
+                name = TestId.of(path, *filter(None, test.suites), test.title)
                 results.add(name, outcome, "\n".join(filter(None, test.failures or ())))
         return Report(results=results, sessions=len(runs))
 
