@@ -49,10 +49,12 @@ class EditTool:
                 case "create":
                     return file.create(_given(file_text, "file_text").encode())
                 case "str_replace":
-                    old, new = _given(old_str, "old_str").encode(), (new_str or "").encode()
+                    old = _given(old_str, "old_str").encode()
+                    new = (new_str or "").encode()
                     return file.edit(lambda data: edits.replace(data, old, new))
                 case "insert":
-                    line, text = _given(insert_line, "insert_line"), _given(new_str, "new_str").encode()
+                    line = _given(insert_line, "insert_line")
+                    text = _given(new_str, "new_str").encode()
                     return file.edit(lambda data: edits.insert(data, line, text))
                 case "undo_edit":
                     return file.undo()
@@ -71,7 +73,9 @@ class EditTool:
 
 class _File:
     def __init__(self, files: Files, path: str, history: History) -> None:
-        self._files, self._path, self._history = files, path, history
+        self._files = files
+        self._path = path
+        self._history = history
         self._key = posixpath.normpath(path)
 
     def view(self, view_range: list[int] | None) -> str:
@@ -114,7 +118,8 @@ class _File:
                 self._remember(before)
             raise
         self._remember(before)
-        first, last = edits.line_at(after, start) - CONTEXT_LINES, edits.line_at(after, end) + CONTEXT_LINES
+        first = edits.line_at(after, start) - CONTEXT_LINES
+        last = edits.line_at(after, end) + CONTEXT_LINES
         return f"Edited {self._path}:\n{_numbered(after, max(first, 1), last)}"
 
     def undo(self) -> str:

@@ -14,7 +14,8 @@ def maybe_truncate(content: str, truncate_after: int | None = MAX_CHARACTERS) ->
     """Cut the middle out of a long text."""
     if not truncate_after or len(content) <= truncate_after:
         return content
-    head, tail = content[: truncate_after // 2], content[-(truncate_after - truncate_after // 2) :]
+    head = content[: truncate_after // 2]
+    tail = content[-(truncate_after - truncate_after // 2) :]
     return f"{head}\n[truncated: {len(content) - truncate_after:,} characters are left out]\n{tail}"
 
 

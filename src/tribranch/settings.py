@@ -142,7 +142,8 @@ class Settings(BaseSettings):
                 raise UsageError(f"Bad setting in {source}: {explain(error, cls.model_fields)}") from None
         # A dataset is used from the folder above it, so keys are also found where the command runs.
         above = {} if (root / "env.py").exists() else _read_dotenv(Path(".env"))[1]
-        settings._root, settings._dotenv = root.resolve(), above | keys
+        settings._root = root.resolve()
+        settings._dotenv = above | keys
         return settings
 
     @property

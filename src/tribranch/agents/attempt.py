@@ -39,7 +39,10 @@ class Attempt:
         save: Callable[[Trajectory], None],
         log_call: Callable[[dict[str, Any]], None] = lambda call: None,
     ) -> None:
-        self.episode, self.config, self.prompt, self.log_call = episode, config, episode.prompt, log_call
+        self.episode = episode
+        self.config = config
+        self.prompt = episode.prompt
+        self.log_call = log_call
         self.stop_reason: StopReason = "done"
         self.usage = Usage()
         self.spent = 0.0

@@ -45,8 +45,11 @@ _DESTRUCTIVE = re.compile(r"\b(p?kill|killall5?|killpg|rm|rmtree)\b")
 
 class CommandAgent:
     def __init__(self, program: Program, installed: Installed, endpoint: Endpoint | None) -> None:
-        self.mounts, self.digest = installed.mounts, installed.digest
-        self._command, self._program, self._endpoint = installed.command, program, endpoint
+        self.mounts = installed.mounts
+        self.digest = installed.digest
+        self._command = installed.command
+        self._program = program
+        self._endpoint = endpoint
 
     async def __call__(self, attempt: Attempt) -> str | None:
         sandbox = await attempt.episode.in_turn(lambda workspace, _: workspace.sandbox)

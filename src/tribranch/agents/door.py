@@ -60,7 +60,8 @@ async def door(attempt: Attempt, gateway: Gateway | None, *, tools: bool = False
         answer: ASGIApp = _refusal(404, f"Only these routes are served: {', '.join(_ROUTES)}.")
         if secrets.compare_digest(given.encode(), secret.encode()):
             if path == "mcp" and mcp:
-                answer, scope = mcp, {**scope, "path": "/mcp"}
+                answer = mcp
+                scope = {**scope, "path": "/mcp"}
             elif wire and gateway:
                 answer = _Call(gateway, wire) if gateway.endpoint.speaks(wire.name) else answer
             elif wire:
@@ -107,7 +108,8 @@ class _Call:
         self._exchange: Exchange | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._send, request = send, Request(scope, receive)
+        self._send = send
+        request = Request(scope, receive)
         try:
             body = await body_of(request)
         except ClientDisconnect:

@@ -78,7 +78,8 @@ class _Bridge:
 
     async def _run(self, action: dict[str, Any]) -> tuple[str, int | None]:
         """Each command gets a new bash, as its prompts promise."""
-        episode, command = self._gateway.attempt.episode, str(action["command"])
+        episode = self._gateway.attempt.episode
+        command = str(action["command"])
         line = shlex.join(["env", *self._variables, "bash", "-c", command.replace("\0", "")])
         timeout = episode.settings.bash_timeout
         reply = await episode.in_turn(
@@ -101,10 +102,12 @@ class _Model(LitellmModel):
     abort_exceptions = [Exception]  # noqa: RUF012
 
     def __init__(self, gateway: Gateway, url: str, config: dict[str, Any]) -> None:
-        provider, model = gateway.endpoint.provider, gateway.endpoint.model
+        provider = gateway.endpoint.provider
+        model = gateway.endpoint.model
         caching: dict[str, Any] = {"set_cache_control": "default_end"} if "claude" in model else {}
         super().__init__(**config | caching, model_name=f"{provider}/{model}", cost_tracking="ignore_errors")
-        self._gateway, self._url = gateway, url if provider == "anthropic" else f"{url}/v1"
+        self._gateway = gateway
+        self._url = url if provider == "anthropic" else f"{url}/v1"
 
     def _query(self, messages: list[dict[str, str]], **kwargs: Any) -> Any:
         from_thread.check_cancelled()

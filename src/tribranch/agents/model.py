@@ -45,7 +45,8 @@ class ModelAgent:
 
 async def complete(endpoint: Endpoint, prompt: str) -> str:
     """One question outside any episode."""
-    wire, failures = WIRES[endpoint.api], 0
+    wire = WIRES[endpoint.api]
+    failures = 0
     request = wire.tuned(_opening(endpoint, wire, prompt, ()) | {"stream": True}, AgentConfig(), endpoint)
     async with aclosing(Upstream(endpoint)) as upstream:
         while True:

@@ -32,7 +32,8 @@ class Endpoint:
     @classmethod
     def of(cls, name: str | None, settings: Settings) -> Self:
         provider, model = _split(name or DEFAULT_MODEL, settings)
-        base_url, variable = settings.secret(f"{provider.upper()}_BASE_URL"), f"{provider.upper()}_API_KEY"
+        base_url = settings.secret(f"{provider.upper()}_BASE_URL")
+        variable = f"{provider.upper()}_API_KEY"
         # A local server such as vLLM or Ollama wants no key, and is sent a word in its place.
         key = settings.secret(variable) or ("none" if provider == "openai" and base_url else None)
         if key is None:

@@ -155,7 +155,8 @@ async def _follow(exchange: Exchange, response: httpx.Response) -> None:
                 raw = _as_event(event)
             if event.get("type") not in ("ping", "keepalive"):
                 exchange.heard = anyio.current_time()
-            has_begun, is_over = True, exchange.wire.absorb(exchange.body, event) or is_over
+            has_begun = True
+            is_over = exchange.wire.absorb(exchange.body, event) or is_over
         # A comment that only keeps the line open is not passed on yet, so the request can still be repeated.
         if exchange.forward and (is_over or not has_begun):
             exchange.rest += raw

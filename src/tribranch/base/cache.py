@@ -192,7 +192,10 @@ def _read_seal(path: Path) -> str:
 
 def _measure(path: Path) -> tuple[str, int]:
     """A digest of every file's size and time, and the bytes that only this folder takes."""
-    lines, folders, start, size = [], [str(path)], len(str(path)), 0
+    lines = []
+    folders = [str(path)]
+    start = len(str(path))
+    size = 0
     links = Counter[int]()
     while folders:
         for item in os.scandir(folders.pop()):

@@ -24,7 +24,8 @@ class Printed(str):
     def of(cls, data: bytes, size: int = 0) -> Self:
         text = data.decode(errors="replace")
         printed = cls(_cut(text, len(text), size) if size > len(data) else text)
-        printed.data, printed.size = data, size or len(data)
+        printed.data = data
+        printed.size = size or len(data)
         return printed
 
     def text(self, limit: int | None = None) -> str:

@@ -19,7 +19,8 @@ class _Stderr:
 
 
 def _render(_logger: Any, level: str, event: EventDict) -> str:
-    message, trace = event.pop("event"), event.pop("exception", "")
+    message = event.pop("event")
+    trace = event.pop("exception", "")
     fields = "".join(f"  {key}={value}" for key, value in event.items())
     return printable(f"{level}: {message}{fields}\n{trace}".rstrip())
 

@@ -51,7 +51,9 @@ def read_toml_as(kind: type[M], path: Path, what: str) -> M:
 
 def read_json_rows(path: Path) -> list[dict[str, Any]]:
     """The objects of a JSON array, of JSON Lines, or of a file that is one object."""
-    text, decoder, rows = read_text(path), json.JSONDecoder(), []
+    text = read_text(path)
+    decoder = json.JSONDecoder()
+    rows = []
     position = 0
     try:
         while found := _NOT_SPACE.search(text, position):

@@ -262,7 +262,8 @@ def publish_images(
     from tribranch.datasets.publish import publish
     from tribranch.errors import UsageError
 
-    opened, user = Dataset.open(dataset), _account(dataset, dockerhub_username)
+    opened = Dataset.open(dataset)
+    user = _account(dataset, dockerhub_username)
     if not user:
         raise UsageError("Name the registry account, with -u or REGISTRY_USERNAME.")
     images = "/".join(filter(None, (registry, user, repo)))
@@ -330,7 +331,8 @@ def run_evals(
     config = agent_config(
         agent, model, tuning, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost
     )
-    player, began = resolve(config, env.settings), time.monotonic()
+    player = resolve(config, env.settings)
+    began = time.monotonic()
     run = Run(output or dataset / "runs" / results.eval_id(config.name, config.model))
     if no_continue:
         run.erase(*results.FILES)

@@ -35,7 +35,10 @@ class Meter:
     """A bar on a terminal, and a line for each item anywhere else."""
 
     def __init__(self, title: str, total: int = 0) -> None:
-        self._title, self._total, self._done, self._began = title, total, 0, time.monotonic()
+        self._title = title
+        self._total = total
+        self._done = 0
+        self._began = time.monotonic()
         columns = (TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
         status = TextColumn("{task.description}", markup=False)
         self._bar = Progress(
@@ -58,7 +61,8 @@ class Meter:
     def advance(self, status: str, done: float = 0) -> None:
         """`done` is the share of the work that is over, if it will end before the last item."""
         self._done += 1
-        done, spent = max(done, self._done / max(self._total, self._done)), time.monotonic() - self._began
+        done = max(done, self._done / max(self._total, self._done))
+        spent = time.monotonic() - self._began
         if spent > 10 and (left := spent / done - spent) > 5:
             status += f" | about {f'{left / 60:.0f} min' if left > 90 else f'{left:.0f} s'} left"
         self._bar.update(self._task, advance=1, description=printable(status))

@@ -61,7 +61,8 @@ def eval(
     from tribranch.runs.evaluate import Plan
 
     if taskset and taskset.is_dir():
-        dataset, taskset = taskset, None
+        dataset = taskset
+        taskset = None
     if taskset and not taskset.exists():
         raise UsageError(f"There is no taskset {taskset}. To run one task by its id, use --ids.")
     listed = read_taskset(taskset) if taskset else None

@@ -57,7 +57,8 @@ def export(
     ):
         run = Run.open(folder)
         if choice and choice != Selection():
-            env, tasks = load(dataset or source_of(run)), run.manifest.tasks
+            env = load(dataset or source_of(run))
+            tasks = run.manifest.tasks
             names = {
                 name: env.find(task.scenario).name for name, task in tasks.items() if not ids or name in ids
             }
@@ -67,7 +68,8 @@ def export(
         wanted = done.written
     else:
         env = load(source_of(Run(folder)) if (folder / "run.json").exists() else folder, sandbox=sandbox)
-        calls, named = env.tasks(ids, hints=hints), base_image if format == "harbor" else image
+        calls = env.tasks(ids, hints=hints)
+        named = base_image if format == "harbor" else image
         chosen = run_async(among(env, choice, [call.scenario for call in calls]))
         calls = [call for call in calls if call.scenario in chosen]
         with Meter("Exporting", wanted := len(calls)) as meter:

@@ -25,7 +25,9 @@ def estimate(value: float | None, interval: Interval | None) -> str:
 class RunMeter(Meter):
     def __init__(self, title: str) -> None:
         super().__init__(title)
-        self._earned, self._graded, self._errored = 0.0, 0, 0
+        self._earned = 0.0
+        self._graded = 0
+        self._errored = 0
         self._cost: float | None = 0.0
 
     def finished(self, result: EpisodeResult) -> None:

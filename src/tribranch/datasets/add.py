@@ -80,7 +80,8 @@ async def measure(dataset: Dataset, draft: Draft, sandbox: str | None) -> Instan
         "problem_statement": draft.problem,
         "repo_language": "Python",
     }
-    name, folder = f"{draft.repo_name}.{draft.task_id}", dataset.path / draft.task_id
+    name = f"{draft.repo_name}.{draft.task_id}"
+    folder = dataset.path / draft.task_id
     instance = Instance(name, folder, row, draft.fail_to_pass or None, draft.pass_to_pass, draft.tests)
     verdict = await _golden_verdict(dataset, instance, sandbox)
     fail_to_pass = tuple(TestId(test).qualified_name for test in verdict.fail_to_pass)

@@ -18,7 +18,8 @@ from tribranch.repo import patches
 
 def convert(dataset: Dataset, output: Path, images: str) -> list[Instance]:
     """`images` is the repository that the images will be published to."""
-    instances, repo = dataset.instances(), dataset.repository.name
+    instances = dataset.instances()
+    repo = dataset.repository.name
     if not dataset.task_folders:
         raise UsageError(f"{dataset.path} has no task folders. Add one with: tribranch add-task")
     if dataset.path.is_relative_to(output.resolve()) or output.resolve().is_relative_to(dataset.repository):

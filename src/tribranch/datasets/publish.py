@@ -24,7 +24,8 @@ async def publish(
     if not allow_public:
         await in_thread(registry.require_private, images, login, settings.docker_hub_api)
     engine.connect()
-    instances, repo = convert(dataset, dataset.converted, images), dataset.repository.name
+    instances = convert(dataset, dataset.converted, images)
+    repo = dataset.repository.name
     dockerfiles = dataset.converted / "dockerfiles"
     context = dockerfiles / "docker_image_creation" / repo
     flags = [f"--platform={platform}", *build.network_flags(settings)]

@@ -17,11 +17,14 @@ def eval_id(agent: str, model: str | None) -> str:
 
 
 def write_results(run: Run, dataset: str, seconds: float) -> None:
-    manifest, results = run.manifest, run.results()
-    rewards, sizes = rewards_by_task(results), sorted({1, manifest.group})
+    manifest = run.manifest
+    results = run.results()
+    rewards = rewards_by_task(results)
+    sizes = sorted({1, manifest.group})
     per_instance: dict[str, dict[str, Any]] = {}
     for task in manifest.tasks:
-        attempts, successes = len(rewards.get(task, ())), passes(rewards.get(task, ()))
+        attempts = len(rewards.get(task, ()))
+        successes = passes(rewards.get(task, ()))
         chances = {f"pass_at_{k}": pass_at_k(attempts, successes, k) for k in sizes}
         per_instance[task] = {
             "attempts": attempts,

@@ -23,7 +23,8 @@ def check_structure(dataset: Dataset, *, fix: bool) -> tuple[list[Instance], lis
     except UsageError as error:
         problems.append(str(error))
         notes = []
-    repo, images = dataset.repository.name, f"{writing.DEFAULT_USER}/{writing.DEFAULT_REPOSITORY}"
+    repo = dataset.repository.name
+    images = f"{writing.DEFAULT_USER}/{writing.DEFAULT_REPOSITORY}"
     generated = {dataset.path: writing.dataset_files(writing.DEFAULT_BASE_IMAGE)}
     for instance in instances:
         if instance.tests is not None:
@@ -40,7 +41,8 @@ def check_structure(dataset: Dataset, *, fix: bool) -> tuple[list[Instance], lis
 
 def chosen(dataset: Dataset, instances: list[Instance]) -> list[str]:
     """The ids to run: as in Anvil, those of instances.yaml, if there is one."""
-    known, listed = [instance.id for instance in instances], dataset.selection()
+    known = [instance.id for instance in instances]
+    listed = dataset.selection()
     if not known:
         raise UsageError(_NO_TASKS)
     if listed is None:

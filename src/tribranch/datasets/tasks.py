@@ -82,7 +82,9 @@ class InstanceSource(TaskSource):
     """The command that installs the requirements when tests run on the Dockerfile's base image, with no build."""
 
     def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
-        instance, mirror, name = self.instance, workspaces.mirror, workspaces.settings.folder
+        instance = self.instance
+        mirror = workspaces.mirror
+        name = workspaces.settings.folder
         mirror.refresh()
         try:
             base = mirror.resolve(instance.base_commit)
@@ -128,7 +130,8 @@ def _tests(
     first = f"{last}\n" if last and not last.startswith("git ") else ""
     hidden: Changes = {}
     if checkout := _CHECKOUT.fullmatch(last):
-        tree, wanted = mirror.tree(mirror.resolve(checkout[1])), set(shlex.split(checkout[2]))
+        tree = mirror.tree(mirror.resolve(checkout[1]))
+        wanted = set(shlex.split(checkout[2]))
         hidden |= mirror.read(
             {path: entry for path, entry in tree.items() if wanted & {path, *ancestors(path)}}
         )

@@ -8,7 +8,9 @@ from pathlib import Path
 from tribranch.datasets.layout import COLUMNS, Instance
 from tribranch.formats.tables import csv_text
 
-DEFAULT_USER, DEFAULT_REPOSITORY, DEFAULT_BASE_IMAGE = "afterquery", "anvil-images", "ubuntu:24.04"
+DEFAULT_USER = "afterquery"
+DEFAULT_REPOSITORY = "anvil-images"
+DEFAULT_BASE_IMAGE = "ubuntu:24.04"
 _FILES = Path(__file__).with_name("files")
 
 
@@ -34,7 +36,8 @@ def scripts(instance: Instance, repo: str) -> dict[str, bytes]:
     """For other harnesses. They are made from task_tests.py each time, so that is the one file to edit."""
     if instance.tests is None:
         return instance.scripts
-    path, alias = shlex.quote(instance.test_path), shlex.quote(f"/app/{repo}")
+    path = shlex.quote(instance.test_path)
+    alias = shlex.quote(f"/app/{repo}")
     script = (
         "#!/bin/bash\n# Made from task_tests.py by `tribranch convert-dataset`. Edit that file, not this one.\n"
         f'cd /app\n[ -e {alias} ] || ln -s . {alias}\nmkdir -p "$(dirname {path})"\n'

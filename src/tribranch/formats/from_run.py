@@ -16,11 +16,13 @@ Rows = tuple[Iterable[dict[str, Any]], list[str]]
 
 def rollouts(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
     """Chat messages in OpenAI's shape. The attempts at one task share a group id."""
-    rows, unscored = [], 0
+    rows = []
+    unscored = 0
     for task, attempt, folder in run.attempts():
         if task not in tasks:
             continue
-        result, trajectory = folder.brief(), folder.trajectory()
+        result = folder.brief()
+        trajectory = folder.trajectory()
         if result is None or result.reward is None or trajectory is None:
             unscored += 1
             continue
@@ -78,7 +80,8 @@ def tokens(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
         for task, attempt, folder in run.attempts():
             if task not in tasks:
                 continue
-            result, path = folder.brief(), folder.path / "calls.jsonl"
+            result = folder.brief()
+            path = folder.path / "calls.jsonl"
             if result is None or result.reward is None or not path.exists():
                 left_out += 1
                 continue
@@ -99,7 +102,8 @@ def tokens(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
 
 def mixed_tasks(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
     """The tasks whose attempts differ in reward. Only those give a trainer an advantage to learn from."""
-    manifest, rewards = run.manifest, rewards_by_task(run.briefs())
+    manifest = run.manifest
+    rewards = rewards_by_task(run.briefs())
     mixed = {name: task for name, task in tasks.items() if len(set(rewards.get(name, ()))) > 1}
     rows = [
         {
@@ -115,7 +119,8 @@ def mixed_tasks(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
 
 def predictions(run: Run, tasks: dict[str, ScenarioCall], attempt: int) -> Rows:
     manifest = run.manifest
-    rows, losses = [], []
+    rows = []
+    losses = []
     if manifest.group > 1:
         losses.append(f"Only attempt {attempt} of {manifest.group} is written: see --attempt.")
     for name, task in tasks.items():

@@ -53,7 +53,8 @@ class Exporter:
     def write(self, task: Task) -> list[str]:
         """Returns what the task lacks. One that is invalid raises."""
         harbor_folder.check_free(self._output, task.id)
-        env, trees = self._env, task.trees
+        env = self._env
+        trees = task.trees
         head = toolchain(env.settings.root, self._image_of(task))
         verifiers = Verifier.all_of(env.workspaces, task)
         for verifier in verifiers:

@@ -21,7 +21,8 @@ from tribranch.verify.verifier import Verifier
 from tribranch.workspace.workspace import Workspace
 from tribranch.workspace.workspaces import Workspaces
 
-TESTS, LOGS = Path("/tests"), Path("/logs/verifier")
+TESTS = Path("/tests")
+LOGS = Path("/logs/verifier")
 
 
 def _workspaces(repository: Path) -> Workspaces:

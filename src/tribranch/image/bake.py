@@ -114,7 +114,8 @@ def _write_launcher(settings: Settings, has_repository: bool) -> None:
         f"export XDG_CACHE_HOME={PRIVATE}/cache PYTHONPATH={PRIVATE}/engine/src",
     ]
     for key, value in values.items():
-        name, text = PREFIX + key.upper(), value if isinstance(value, str) else json.dumps(value)
+        name = PREFIX + key.upper()
+        text = value if isinstance(value, str) else json.dumps(value)
         lines.append(f'[ -n "${name}" ] || export {name}={shlex.quote(text)}')
     lines.append(
         f"export {PREFIX}SANDBOX=uid {PREFIX}MIRRORS={REPOSITORY}/{MIRRORS}"

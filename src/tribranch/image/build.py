@@ -93,7 +93,8 @@ async def build_project(env: Environment, image: str, options: BuildOptions) -> 
 
 
 def _build_with(env: Environment, tasks: list[Task], image: str, options: BuildOptions) -> None:
-    settings, mirror = env.settings, env.repositories.mirror()
+    settings = env.settings
+    mirror = env.repositories.mirror()
     if not (settings.root / DOCKERFILE).is_file():
         raise UsageError(f"There is no {DOCKERFILE} in {settings.root}. `tribranch init` writes one.")
     with cache.scratch() as context:

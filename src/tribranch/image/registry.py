@@ -19,7 +19,8 @@ Login = dict[str, str]
 
 def login_for(image: str, settings: Settings) -> Login:
     """REGISTRY_USERNAME and REGISTRY_PASSWORD, or else the user's Docker login. Neither is stored."""
-    username, password = settings.secret("REGISTRY_USERNAME"), settings.secret("REGISTRY_PASSWORD")
+    username = settings.secret("REGISTRY_USERNAME")
+    password = settings.secret("REGISTRY_PASSWORD")
     if username and password:
         return {"username": username, "password": password}
     with suppress(DockerException):
@@ -58,7 +59,8 @@ def require_private(repository: str, login: Login, hub_api: str) -> None:
             )
         reason = "it does not exist yet, or these credentials cannot see it"
     except (httpx.HTTPError, ValueError, KeyError, TypeError, AttributeError) as error:
-        private, reason = None, str(error).partition("\n")[0] or type(error).__name__
+        private = None
+        reason = str(error).partition("\n")[0] or type(error).__name__
     if not private:
         finding = (
             f"Cannot tell whether {repository} is private ({reason})"

@@ -32,7 +32,8 @@ def send(workspaces: Workspaces, tasks: list[Task], folder: Path) -> None:
 
 def send_python(runtime: Runtime, folder: Path) -> None:
     """Pack the host's copy of the runtime's Python. If that does not run in the image, uv downloads another."""
-    home, archive = interpreters.home_of(runtime.python), folder / f"{runtime.python}.tar"
+    home = interpreters.home_of(runtime.python)
+    archive = folder / f"{runtime.python}.tar"
     if home and not archive.exists():
         folder.mkdir(exist_ok=True)
         with tarfile.open(archive, "w") as packer:

@@ -19,7 +19,8 @@ class BlockingEpisode:
     """An episode that has started. Leaving its `with` block closes it. Any thread may use it."""
 
     def __init__(self, portal: BlockingPortal, episode: Episode) -> None:
-        self._portal, self._episode = portal, episode
+        self._portal = portal
+        self._episode = episode
         self.prompt: str = portal.call(episode.start)
         self.tools = episode.tools
 
@@ -55,7 +56,8 @@ class BlockingEnvironment:
     """What `with env.blocking()` gives."""
 
     def __init__(self, portal: BlockingPortal, env: "Environment") -> None:
-        self._portal, self.env = portal, env
+        self._portal = portal
+        self.env = env
         self._started: set[Episode] = set()
 
     def episode(self, scenario: str, /, **arguments: Any) -> BlockingEpisode:

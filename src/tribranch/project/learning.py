@@ -24,7 +24,8 @@ async def task_of(env: Environment, call: ScenarioCall) -> tuple[Task, list[str]
             losses.append(_PREPARED)
         return task.model_copy(update={"prompt": prompt, "hints": ()}), losses
     async with env.episode(call.scenario, **call.args) as episode:
-        prepared, outcome = await episode.finish(), await episode.grade()
+        prepared = await episode.finish()
+        outcome = await episode.grade()
     if not episode.suites:
         raise TaskError("it runs no hidden tests, and its own graders cannot be carried")
     if len(outcome.subscores) > 1 or len(episode.suites) > 1 or outcome.reward:

@@ -26,7 +26,8 @@ class Modules:
     _current: ClassVar["Modules | None"] = None
 
     def __init__(self, root: Path, inherited: dict[str, ModuleType] | None = None) -> None:
-        self.root, self.loaded = root, inherited or {}
+        self.root = root
+        self.loaded = inherited or {}
         self._names = {path.stem for path in root.glob("*")} | {*PACKAGES}
         packages = {
             *(root / name for name in PACKAGES),
@@ -55,7 +56,8 @@ class Modules:
             yield
 
     def _take_turn(self) -> None:
-        previous, Modules._current = Modules._current, self
+        previous = Modules._current
+        Modules._current = self
         for name in list(sys.modules):
             if name.partition(".")[0] in PACKAGES or (previous and name in previous.loaded):
                 del sys.modules[name]
@@ -102,7 +104,8 @@ class Modules:
     def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
-        top, current = name.partition(".")[0], Modules._current or self
+        top = name.partition(".")[0]
+        current = Modules._current or self
         if not level and top not in self._names and top not in current._names:
             return __import__(name, globals, locals, fromlist, level)
         with self.active():
@@ -114,7 +117,8 @@ class _Loader(SourceFileLoader):
 
     def __init__(self, modules: Modules, name: str, path: str) -> None:
         super().__init__(name, path)
-        self._modules, self.active = modules, modules.active
+        self._modules = modules
+        self.active = modules.active
 
     def get_code(self, fullname: str | None = None) -> CodeType:
         return compile(self._modules.source(Path(self.path)), self.path, "exec", dont_inherit=True)

@@ -45,7 +45,8 @@ def read_taskset(path: Path) -> dict[str, ScenarioCall]:
 def _task(row: dict[str, Any], where: str) -> tuple[str, ScenarioCall]:
     row = {key.strip().lower(): value for key, value in row.items()}
     # HUD 0.6 calls the scenario `id`. In HUD 0.5, that key names the row.
-    scenario, arguments = row.get("scenario") or row.get("id"), row.get("args") or {}
+    scenario = row.get("scenario") or row.get("id")
+    arguments = row.get("args") or {}
     if not isinstance(scenario, str) or not isinstance(arguments, dict):
         raise UsageError(f'{where} must have a "scenario" as text, and may have "args" as an object.')
     if strays := [key for key in row if key != "args" and key.startswith(("arg", "param"))]:

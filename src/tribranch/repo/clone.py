@@ -36,7 +36,8 @@ _LISTER = shlex.join(
 
 class Clone:
     def __init__(self, source: str, token: Token) -> None:
-        self._source, self._token = source, token
+        self._source = source
+        self._token = token
         self.name = without_credentials(source)
         # A mirror that was shipped, in an image or to a worker, is used where it lies.
         self._shipped = not is_url(source) and Path(source, STAMP).is_file()
@@ -55,7 +56,8 @@ class Clone:
 
     def refresh(self) -> None:
         """Fetch, if the source's refs have moved."""
-        remote, stamp = is_remote(self._source), self.path / STAMP
+        remote = is_remote(self._source)
+        stamp = self.path / STAMP
         with cache.locked(self.path):
             is_pinned = self.period is not None and self._refreshed_in is self.period
             is_recent = is_pinned or (remote and time.monotonic() - self._asked < _FRESH_FOR)
@@ -75,7 +77,8 @@ class Clone:
                         "The repository does not answer, so its last known refs are used.", repo=self.name
                     )
             if (listing := stamp.read_bytes()) != self._listing:
-                self._listing, self._refs = listing, _parse(listing)
+                self._listing = listing
+                self._refs = _parse(listing)
             self._others, self._asked, self._refreshed_in = None, time.monotonic(), self.period
             if not is_pinned:
                 self._resolved.clear()
@@ -129,7 +132,8 @@ class Clone:
         (self.path / STAMP).write_bytes(listing)
 
     def _follow_folder(self) -> None:
-        stamp, listing = self.path / STAMP, self._ask_refs(f"--upload-pack={_LISTER}")
+        stamp = self.path / STAMP
+        listing = self._ask_refs(f"--upload-pack={_LISTER}")
         if not (stamp.exists() and listing):
             self._start(listing)
         elif stamp.read_bytes() == listing and (self._refs or not (self.path / partial.GAPS).exists()):
@@ -201,7 +205,8 @@ class Clone:
 
     def _other_ref(self, ref: str) -> str | None:
         """The answer is kept as a ref, for a mirror that is shipped and for a server that is down."""
-        kept, others = f"refs/named/{ref.removeprefix('refs/')}", self._others
+        kept = f"refs/named/{ref.removeprefix('refs/')}"
+        others = self._others
         if others is None and not self._shipped:
             with suppress(GitError):
                 others = self._others = _parse(self._ask_refs())

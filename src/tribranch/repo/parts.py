@@ -26,8 +26,10 @@ _PREFIX = "refs/parts/"
 class Parts:
     def __init__(self, repository: Path, source: str | None, token: Token) -> None:
         """A mirror that was shipped has no source. It makes do with the parts that came with it."""
-        self._repository, self._source = repository, source
-        self._fetcher, self._lock = submodules.Fetcher(repository, token), threading.RLock()
+        self._repository = repository
+        self._source = source
+        self._fetcher = submodules.Fetcher(repository, token)
+        self._lock = threading.RLock()
         self._found: dict[str, str | None] = {}
         self._errors: dict[str, GitError] = {}
         self._told: set[str] = set()
@@ -76,7 +78,8 @@ class Parts:
         return self._find(f"lfs/{digest}", lambda: lfs.copy(digest, folders, self._repository))
 
     def _fill_submodule(self, tree: Tree, path: str, outer: list[Place], prefix: str) -> dict[str, Entry]:
-        pin, reason = tree[path].blob, ".gitmodules does not list it."
+        pin = tree[path].blob
+        reason = ".gitmodules does not list it."
         if ".gitmodules" in tree and (written := self._declared(tree[".gitmodules"].blob).get(path)):
             # An old commit may name an address that has since been given up.
             today = None if prefix else self._declared("HEAD:.gitmodules").get(path)

@@ -93,7 +93,8 @@ def parse(mirror: Mirror, base: str, patch: bytes, *, lenient: bool = False, rou
         changes = read_changes(repository, start, root)
         if not moves_parts:
             return changes
-        old, new = mirror.committed(start), read_tree(repository, root)
+        old = mirror.committed(start)
+        new = read_tree(repository, root)
     pins = {path: new.get(path) for path, entry in old.items() ^ new.items() if entry.mode == SUBMODULE}
     return mirror.changes(start, _filled(mirror, start, {**pins, **changes}))
 

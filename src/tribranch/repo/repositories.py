@@ -17,7 +17,8 @@ class Repositories:
     """A repository is named as a task names it: by a URL, by a path, or by None for the project's own."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._lock = settings, threading.Lock()
+        self._settings = settings
+        self._lock = threading.Lock()
         self._mirrors: dict[str | None, Mirror] = {}
         self._period: object | None = None
 

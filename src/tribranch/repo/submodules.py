@@ -94,7 +94,8 @@ class Fetcher:
     """Copies submodules' trees into a mirror, without their history."""
 
     def __init__(self, into: Path, token: Token) -> None:
-        self._into, self._token = into, token
+        self._into = into
+        self._token = token
         self._asked: dict[str, GitError | None] = {}
         """Each URL that was tried, with the error if it failed. It is then not tried again."""
         self._copied: list[str] = []

@@ -18,15 +18,18 @@ Call = dict[str, Any]
 
 class CallLog:
     def __init__(self, path: Path, redact: Redact) -> None:
-        self._path, self._redact = path, redact
+        self._path = path
+        self._redact = redact
         self._earlier: dict[str, list[Any]] = {}
 
     def add(self, call: Call) -> None:
         repeats = {}
         for name, holder, key in _lists(call := _copy(call)):
-            items, earlier = holder[key], self._earlier.get(name, [])
+            items = holder[key]
+            earlier = self._earlier.get(name, [])
             if shared := _shared(items, earlier):
-                holder[key], repeats[name] = items[shared:], shared
+                holder[key] = items[shared:]
+                repeats[name] = shared
             self._earlier[name] = items
         line = json.dumps({"format": FORMAT, **redacted(call, self._redact), "repeats": repeats})
         with self._path.open("a") as file:
@@ -55,7 +58,8 @@ def read_calls(path: Path) -> Iterator[Call]:
 
 def _lists(call: Call) -> Iterator[tuple[str, Call, str]]:
     """The lists that grow from call to call: each one's name, what holds it, and its key there."""
-    request, response = call["request"], call["response"]
+    request = call["request"]
+    response = call["response"]
     yield from ((key, request, key) for key, value in request.items() if isinstance(value, list))
     for holder in (response, *_choices(response)[:1]):
         if isinstance(holder.get("prompt_token_ids"), list):

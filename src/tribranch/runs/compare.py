@@ -30,7 +30,8 @@ class Comparison(Record):
 
 def compare(first: Sequence[Brief], second: Sequence[Brief]) -> Comparison | None:
     """B minus A. None if no task was graded in both."""
-    a, b = rewards_by_task(first), rewards_by_task(second)
+    a = rewards_by_task(first)
+    b = rewards_by_task(second)
     pairs = [Flip(task=task, a=fmean(a[task]), b=fmean(b[task])) for task in a if task in b]
     if not pairs:
         return None

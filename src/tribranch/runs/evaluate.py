@@ -96,7 +96,9 @@ async def join(env: Environment, run: Run, plan: Plan, program: str | None = Non
         tasks=with_arguments(plan.tasks, env.settings.conceal),
         group=plan.group,
     )
-    tally, earlier, finished = Tally(), sameness.Earlier(), set()
+    tally = Tally()
+    earlier = sameness.Earlier()
+    finished = set()
     for name, number, folder in run.attempts() if stored else ():
         earlier.add(name, folder.work(), result := folder.brief())
         if result and not (result.error and name in plan.tasks and number <= plan.group):
@@ -129,7 +131,8 @@ async def join(env: Environment, run: Run, plan: Plan, program: str | None = Non
 async def regrade(env: Environment, run: Run, max_parallel: int | None, progress: Progress) -> Summary:
     """Grade each saved submission on the tasks as they now are. If it is stopped, the old results stand."""
     with run.writing(), env.pinned():
-        manifest, jobs = run.manifest, []
+        manifest = run.manifest
+        jobs = []
         tasks = with_arguments(manifest.tasks, env.settings.reveal)
         for name, number, folder in run.attempts():
             if folder.work():

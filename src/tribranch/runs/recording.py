@@ -24,14 +24,18 @@ class Recording:
         folder.path.mkdir(parents=True, exist_ok=True)
         self.work = folder.work()
         """Once there is one, the agent is not asked again."""
-        self._episode, self._folder, self._redact = episode, folder, episode.settings.redact
+        self._episode = episode
+        self._folder = folder
+        self._redact = episode.settings.redact
         self._about: dict[str, Any] = {"task": task, "attempt": number, "definition": episode.scenario.digest}
         self._transcript = TranscriptFile(folder.path / "trajectory.json", self._redact)
         self._began: float | None = None
 
     def begin(self, config: AgentConfig) -> Attempt:
         """Start the agent's turn. What an earlier try left is kept under another name."""
-        path, self.work, self._began = self._folder.path, None, time.monotonic()
+        path = self._folder.path
+        self.work = None
+        self._began = time.monotonic()
         self._folder.keep("trajectory.json", "calls.jsonl")
         for stale in ("submission.json", "trajectory.json", "calls.jsonl"):
             (path / stale).unlink(missing_ok=True)
@@ -84,8 +88,11 @@ class Recording:
         return 0 if self._began is None else round(time.monotonic() - self._began, 3)
 
     def _write(self, fields: dict[str, Any]) -> EpisodeResult:
-        folder, work, episode = self._folder, self.work, self._episode
-        verdicts, trajectory = fields.pop("verdicts", ()), folder.trajectory()
+        folder = self._folder
+        work = self.work
+        episode = self._episode
+        verdicts = fields.pop("verdicts", ())
+        trajectory = folder.trajectory()
         spent = work.usage if work else trajectory.usage if trajectory else Usage()
         steps = sum(step.source == "agent" for step in trajectory.steps) if trajectory else 0
         result = EpisodeResult(

@@ -36,7 +36,8 @@ _AGENTS_CODE = "the agent's code in "
 
 def describe(env: Environment) -> dict[str, str]:
     """All that shapes an episode beside its task and its agent, each part by a name that a user knows."""
-    root, backend = env.settings.root, env.workspaces.backend
+    root = env.settings.root
+    backend = env.workspaces.backend
     scenarios = {Path(inspect.getfile(scenario.function)) for scenario in env.scenarios.values()}
     helpers = [
         path
@@ -156,7 +157,8 @@ async def _changed(
     is_new_scenario = {earlier.definition for earlier in attempts} != {scenario.digest}
     if is_settled and not is_new_scenario and scenario.source and scenario.source.is_pinned:
         return []
-    prompts, arguments = {earlier.prompt for earlier in attempts}, redacted(task.args, env.settings.reveal)
+    prompts = {earlier.prompt for earlier in attempts}
+    arguments = redacted(task.args, env.settings.reveal)
 
     async def started() -> tuple[Trees | None, str]:
         episode = env.episode(task.scenario, **arguments)

@@ -25,10 +25,13 @@ def interval(values: Sequence[float], low: float = 0, high: float = 1) -> Interv
     interval has no width. For passes and failures this is the interval of Agresti and Coull,
     with Student's quantile.
     """
-    low, high, mean = min(low, *values), max(high, *values), fmean(values)
+    low = min(low, *values)
+    high = max(high, *values)
+    mean = fmean(values)
     padded = [*values, low, low, high, high]
     student = _Z + (_Z**3 + _Z) / (4 * (len(padded) - 1))  # the first terms of the t quantile's series
-    centre, margin = fmean(padded), student * stdev(padded) / math.sqrt(len(padded))
+    centre = fmean(padded)
+    margin = student * stdev(padded) / math.sqrt(len(padded))
     return max(low, min(mean, centre - margin)), min(high, max(mean, centre + margin))
 
 
@@ -50,9 +53,12 @@ class Tally:
 
     def __init__(self, results: Iterable[Brief] = ()) -> None:
         self._rewards: defaultdict[str, list[float]] = defaultdict(list)
-        self._errored, self._weaker, self._errors = Counter[str](), Counter[str](), Counter[str]()
+        self._errored = Counter[str]()
+        self._weaker = Counter[str]()
+        self._errors = Counter[str]()
         self._failures: dict[Failure, str] = {}
-        self._usage, self._toolless = Usage(), 0
+        self._usage = Usage()
+        self._toolless = 0
         for result in results:
             self.add(result)
 
@@ -79,7 +85,8 @@ class Tally:
                 if (chance := pass_at_k(task.graded, task.passed, k)) is not None
             ]
             chances[k] = each if len(each) == len(tasks) else []
-        graded, errored = sum(task.graded for task in tasks.values()), self._errors.total()
+        graded = sum(task.graded for task in tasks.values())
+        errored = self._errors.total()
         return Summary(
             tasks=len(tasks),
             graded=graded,

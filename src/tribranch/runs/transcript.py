@@ -20,7 +20,8 @@ class _Piece(NamedTuple):
 
 class TranscriptFile:
     def __init__(self, path: Path, redact: Redact) -> None:
-        self._path, self._redact = path, redact
+        self._path = path
+        self._redact = redact
         self._spare, self._aside = (
             path.with_name(f".{path.name}.{name}.partial") for name in ("spare", "aside")
         )
@@ -30,7 +31,8 @@ class TranscriptFile:
 
     def save(self, trajectory: Trajectory) -> None:
         records: list[AgentInfo | Step] = [trajectory.agent, *trajectory.steps]
-        pieces, kept = self._in_spare, 0
+        pieces = self._in_spare
+        kept = 0
         while kept < min(len(pieces), len(records)) and (
             pieces[kept].record is records[kept] or pieces[kept].record == records[kept]
         ):

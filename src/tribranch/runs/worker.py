@@ -55,7 +55,8 @@ def files_of(folder: AttemptFolder) -> dict[str, bytes]:
 def save(folder: AttemptFolder, files: Mapping[str, bytes | None]) -> None:
     """The files that say how far an episode got are written last, as a local run writes them."""
     for name in sorted(files, key=lambda name: _LAST_WRITTEN.index(name) if name in _LAST_WRITTEN else -1):
-        path, data = folder.path / Path(name).name, files[name]
+        path = folder.path / Path(name).name
+        data = files[name]
         if data is None:
             path.unlink(missing_ok=True)
         else:
@@ -87,7 +88,8 @@ class Worker:
     """It loads the project once, for all the episodes that it holds."""
 
     def __init__(self) -> None:
-        self._lifetime, self._loading = AsyncExitStack(), asyncio.Lock()
+        self._lifetime = AsyncExitStack()
+        self._loading = asyncio.Lock()
         self._loaded: tuple[Environment, Agent] | None = None
 
     async def ready(self) -> None:

@@ -67,7 +67,8 @@ class Process:
         self.status: int | None = None
         self._stdin: int | None = stdin
         self._streams = {stdout: Stream.STDOUT, stderr: Stream.STDERR}
-        self._stdout, self._status_pipe = stdout, status
+        self._stdout = stdout
+        self._status_pipe = status
         self._descriptors = [stdout, stderr, status]
         self._stop = stop
         self._unsent = bytearray()
@@ -173,7 +174,8 @@ def run(
     cancel: threading.Event | None = None,
 ) -> CommandResult:
     """Run a command to its end. After a timeout it is still running, and the caller must end it or the sandbox."""
-    out, err = Output(limit), Output(limit)
+    out = Output(limit)
+    err = Output(limit)
     sinks = {Stream.STDOUT: stdout or out, Stream.STDERR: err}
     with sandbox.spawn(argv) as process:
         process.send(stdin, last=True)

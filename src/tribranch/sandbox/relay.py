@@ -30,7 +30,8 @@ def _carry(number: int, connection: socket.socket) -> None:
 
 
 def main() -> None:
-    listener, connections = socket.socket(), {}
+    listener = socket.socket()
+    connections = {}
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     listener.bind(("127.0.0.1", int(sys.argv[1])))

@@ -115,7 +115,8 @@ class Shell:
     def close(self) -> None:
         if self._keeper:
             self._keeper.close()
-        self._keeper, self._ready = None, False
+        self._keeper = None
+        self._ready = False
 
     def _wake(self, output: Output) -> None:
         """Make sure that a bash is waiting for a command. A new one gets the last one's state, if that loads."""
@@ -164,7 +165,8 @@ class Shell:
         self, command: str, output: Output, timeout: float, cancel: threading.Event | None = None
     ) -> int | None:
         assert self._keeper
-        marker, payload = secrets.token_hex(6), escape(command.encode(errors="surrogateescape")) or " "
+        marker = secrets.token_hex(6)
+        payload = escape(command.encode(errors="surrogateescape")) or " "
         self._keeper.send(f"{len(payload):9}{payload}{marker}".encode())
         return self._listen(f"\0{marker} ".encode(), output, timeout, cancel)
 
@@ -189,7 +191,9 @@ class Shell:
             elif trailer := _TRAILER.match(held, start + len(marker)):
                 output.write(held[:start] + held[trailer.end() :])
                 status, pid, newest, folder = trailer.groups()
-                self._pid, self._newest_pid, self._folder = int(pid), int(newest), os.fsdecode(folder)
+                self._pid = int(pid)
+                self._newest_pid = int(newest)
+                self._folder = os.fsdecode(folder)
                 return int(status)
         output.write(held)
         if self._ended is None:

@@ -144,9 +144,11 @@ def _names(paths: Iterable[str]) -> bytes:
 
 def _member(path: str, file: File) -> tuple[tarfile.TarInfo, io.BytesIO | None]:
     member = tarfile.TarInfo(f"./{path}")
-    member.mtime, member.mode = int(time.time()), 0o755 if file.mode == EXECUTABLE else 0o644
+    member.mtime = int(time.time())
+    member.mode = 0o755 if file.mode == EXECUTABLE else 0o644
     if file.mode == LINK:
-        member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(file.data)
+        member.type = tarfile.SYMTYPE
+        member.linkname = os.fsdecode(file.data)
         return member, None
     member.size = len(file.data)
     return member, io.BytesIO(file.data)

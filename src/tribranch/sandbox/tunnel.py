@@ -47,7 +47,8 @@ class _Link:
     """The host's end. What comes from the sandbox is not trusted: a frame is small, and connections are few."""
 
     def __init__(self, process: Process, host_port: int) -> None:
-        self._process, self._host_port = process, host_port
+        self._process = process
+        self._host_port = host_port
         self._connections: dict[int, SocketStream] = {}
         self._received = bytearray()
         self._sending = anyio.Lock(fast_acquire=True)

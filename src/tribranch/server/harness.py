@@ -24,7 +24,8 @@ class Harness:
         async with self._starting:
             await self.close()
             await self.env.close_outside_episode()
-            self._episode, self.answer = self.env.episode(scenario, **arguments), None
+            self._episode = self.env.episode(scenario, **arguments)
+            self.answer = None
             try:
                 return await self._episode.start()
             except BaseException:

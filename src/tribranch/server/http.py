@@ -40,7 +40,9 @@ async def serve(
 
     With `output`, the episodes are kept there as a run.
     """
-    pool, harness, over = Pool(env), Harness(env), on_signal()
+    pool = Pool(env)
+    harness = Harness(env)
+    over = on_signal()
     hud = HudServer(harness)
     given = token or env.settings.secret(SERVER_TOKEN)
     token = given or secrets.token_urlsafe(24)

@@ -82,7 +82,8 @@ class HudServer:
 
     def _pair(self, scenario: Scenario) -> tuple[Setup, Evaluate]:
         """HUD's build step tells scenarios from other prompts by the prefixes of their descriptions."""
-        name, about = f"{self._harness.env.name}:{scenario.name}", scenario.description or scenario.name
+        name = f"{self._harness.env.name}:{scenario.name}"
+        about = scenario.description or scenario.name
         shared: dict[str, Any] = {"harness": self._harness, "meta": _meta(scenario)}
         arguments = [PromptArgument(name=p.name, required=p.required) for p in scenario.parameters.values()]
         return (

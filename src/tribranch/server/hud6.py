@@ -24,7 +24,11 @@ from tribranch.server.pool import Full, Live, Pool, new_id
 from tribranch.server.routes import Routes
 
 MAX_FRAME_BYTES = 16 << 20
-PARSE_ERROR, WRONG_STATE, UNKNOWN_METHOD, BAD_PARAMS, TASK_FAILED = -32700, -32600, -32601, -32602, -32000
+PARSE_ERROR = -32700
+WRONG_STATE = -32600
+UNKNOWN_METHOD = -32601
+BAD_PARAMS = -32602
+TASK_FAILED = -32000
 
 
 class Params(BaseModel):
@@ -55,7 +59,8 @@ class Session:
 
 class Control:
     def __init__(self, pool: Pool, tools_url: str) -> None:
-        self.pool, self.tools_url = pool, tools_url
+        self.pool = pool
+        self.tools_url = tools_url
         self.sessions: dict[str, Session] = {}
         self.exposed = pool.env.settings.network or pool.env.sandboxes.abilities.in_server
 
@@ -71,7 +76,10 @@ class Control:
 
 class Connection:
     def __init__(self, control: Control, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._control, self._pool, self._reader, self._writer = control, control.pool, reader, writer
+        self._control = control
+        self._pool = control.pool
+        self._reader = reader
+        self._writer = writer
         self._trusted = not (control.exposed and control.pool.live)
         self._session = Session()
         self._working: asyncio.Task[None] | None = None
@@ -167,7 +175,8 @@ class Connection:
     def _resume(self, session_id: str) -> None:
         if session_id not in self._control.sessions:
             raise Refusal(WRONG_STATE, "There is no such session.")
-        self._session, self._trusted = self._control.sessions[session_id], True
+        self._session = self._control.sessions[session_id]
+        self._trusted = True
         self._session.connected = True
 
     def _hello(self) -> dict[str, Any]:
@@ -238,7 +247,8 @@ async def _copy(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> N
 
 
 async def serve(env: Environment, *, host: str = "127.0.0.1", port: int = 8765, watch: bool = False) -> None:
-    pool, over = Pool(env), on_signal()
+    pool = Pool(env)
+    over = on_signal()
     routes = Routes(pool, None, secrets.token_urlsafe(24))
     with listen("127.0.0.1", 0) as tools, listen(host, port) as listener:
         control = Control(pool, url_of(tools))

@@ -44,7 +44,8 @@ class Live:
         try:
             yield self.episode
         finally:
-            self.users, self.last_used = self.users - 1, time.monotonic()
+            self.users = self.users - 1
+            self.last_used = time.monotonic()
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolOutput:
         with self.in_use() as episode:
@@ -55,7 +56,8 @@ class Live:
         with self.in_use() as episode:
             if not self.recorded:
                 return await episode.grade(answer)
-            (recording, attempt), self.recorded = self.recorded, None
+            (recording, attempt) = self.recorded
+            self.recorded = None
             with closing(recording):
                 try:
                     await recording.submit(attempt, attempt.conclude(answer))
@@ -69,7 +71,8 @@ class Live:
     async def close(self) -> None:
         await self.episode.close()
         if self.recorded:
-            (recording, _), self.recorded = self.recorded, None
+            (recording, _) = self.recorded
+            self.recorded = None
             try:
                 with closing(recording):
                     await recording.conclude(

@@ -20,7 +20,8 @@ CLIENT = AgentConfig(name="http", max_steps=10**9, max_seconds=10**9)
 
 class Recorder:
     def __init__(self, run: Run) -> None:
-        self._run, self._manifest = run, run.manifest
+        self._run = run
+        self._manifest = run.manifest
         self._attempts = Counter(
             {name: number for name, number, folder in run.attempts() if folder.path.exists()}
         )
@@ -29,7 +30,8 @@ class Recorder:
         """The episode becomes the next attempt at its task. Each set of arguments is a task of its own."""
         name = f"{call.scenario}-{cache.key(sorted(call.args.items()))[:8]}" if call.args else call.scenario
         self._attempts[name] += 1
-        manifest, number = self._manifest, self._attempts[name]
+        manifest = self._manifest
+        number = self._attempts[name]
         if name not in manifest.tasks or number > manifest.group:
             tasks = manifest.tasks | with_arguments({name: call}, episode.settings.conceal)
             self._manifest = manifest.model_copy(

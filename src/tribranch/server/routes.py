@@ -43,10 +43,12 @@ class Answer(Record):
 class Routes:
     def __init__(self, pool: Pool, harness: FastMCP | None, token: str) -> None:
         """`harness` is the HUD 0.5 wire, at /mcp."""
-        self._pool, self._token = pool, token
+        self._pool = pool
+        self._token = token
         tools = tool_server(pool.env.name, pool.env.toolbox.tools.values(), _call_of_request)
         tools.add_middleware(_OfThisEpisode())
-        self._tools, self._harness = mcp_app(tools), mcp_app(harness or FastMCP(), sessions=True)
+        self._tools = mcp_app(tools)
+        self._harness = mcp_app(harness or FastMCP(), sessions=True)
         self._router = Starlette(
             routes=[
                 Route("/scenarios", self._scenarios),
@@ -71,7 +73,8 @@ class Routes:
             case _ if not _is_local(request.headers.get("origin")):
                 app = _refusal(403, "Requests from web pages are refused.")
             case ["episodes", name, "mcp"] if name in self._pool.live:
-                app, scope = self._tools, {**scope, "path": "/mcp", "live": self._pool.live[name]}
+                app = self._tools
+                scope = {**scope, "path": "/mcp", "live": self._pool.live[name]}
             case ["episodes", _, "mcp"]:
                 app = _refusal(404, "There is no such episode. It was closed, or it expired.")
             case ["episodes", _, "tools", _]:
@@ -107,11 +110,13 @@ class Routes:
         )
 
     async def _call(self, request: Request) -> Response:
-        live, arguments = self._find(request), await _body(request, Arguments)
+        live = self._find(request)
+        arguments = await _body(request, Arguments)
         return JSONResponse({"output": await live.call_tool(request.path_params["name"], arguments.root)})
 
     async def _grade(self, request: Request) -> Response:
-        live, body = self._find(request), await _body(request, Answer)
+        live = self._find(request)
+        body = await _body(request, Answer)
         grade = grade_json(await live.grade(body.answer))
         with live.in_use() as episode:
             return JSONResponse(grade | _as_json(await in_thread(episode.patch)))

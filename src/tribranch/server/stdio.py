@@ -26,7 +26,8 @@ class Wire:
 
     def __init__(self) -> None:
         sys.stdout.flush()
-        self._input, self._output = os.dup(0), os.dup(1)
+        self._input = os.dup(0)
+        self._output = os.dup(1)
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
@@ -60,7 +61,9 @@ class Wire:
 
 
 async def serve(env: Environment, *, watch: bool) -> None:
-    harness, over, wire = Harness(env), on_signal(), Wire()
+    harness = Harness(env)
+    over = on_signal()
+    wire = Wire()
     async with env.running(), anyio.create_task_group() as tasks:
         server = HudServer(harness)
         tasks.start_soon(_speak, server.mcp, wire, over)

@@ -121,7 +121,8 @@ class _Rollout:
     def _end(self, fault: TribranchError | None = None) -> None:
         if fault:
             log.warning(f"A rollout is dropped, for a {fault.boundary} error: {fault}")
-        episode, self._episode = self._episode, None
+        episode = self._episode
+        self._episode = None
         if episode:
             episode.close()
 
@@ -132,7 +133,8 @@ def _method(name: str, description: str | None, schema: dict[str, Any]) -> Calla
     async def method(self: _Rollout, /, **arguments: Any) -> str:
         return await asyncio.wrap_future(self._calls.submit(self._call, name, arguments))
 
-    fields, required = schema.get("properties", {}), schema.get("required", ())
+    fields = schema.get("properties", {})
+    required = schema.get("required", ())
     parameters = [
         inspect.Parameter(
             key,
@@ -145,10 +147,8 @@ def _method(name: str, description: str | None, schema: dict[str, Any]) -> Calla
     described = "".join(
         f"\n    {key}: {' '.join(field.get('description', key).split())}" for key, field in fields.items()
     )
-    method.__name__, method.__doc__ = (
-        name,
-        (description or name) + (f"\n\nArgs:{described}" if fields else ""),
-    )
+    method.__name__ = name
+    method.__doc__ = (description or name) + (f"\n\nArgs:{described}" if fields else "")
     method.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
     vars(method)["__signature__"] = inspect.Signature([own, *parameters])

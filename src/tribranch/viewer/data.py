@@ -38,9 +38,12 @@ class Runs:
         return dict(safe({"runs": described, "comparisons": comparisons}))
 
     def _describe(self, run: Run) -> tuple[dict[str, Any], list[EpisodeResult]]:
-        manifest, results, rows = run.manifest, [], []
+        manifest = run.manifest
+        results = []
+        rows = []
         for task in manifest.tasks:
-            folder, cells = f"{run.path}/{folder_name(task)}", list[float | str]()
+            folder = f"{run.path}/{folder_name(task)}"
+            cells = list[float | str]()
             for number in range(1, manifest.group + 1):
                 path = f"{folder}/attempt_{number}"
                 if result := self._result(run, task, number, f"{path}/result.json"):
@@ -80,7 +83,9 @@ class Runs:
 
 def episode(run: Run, task: str, number: int) -> dict[str, Any]:
     folder = run.attempt(task, number)
-    result, work, trajectory = folder.result(), folder.work(), folder.trajectory()
+    result = folder.result()
+    work = folder.work()
+    trajectory = folder.trajectory()
     texts = {}
     for name, file in (("diff", "patch.diff"), ("log", "tests.log")):
         data = (folder.path / file).read_bytes() if (folder.path / file).exists() else b""

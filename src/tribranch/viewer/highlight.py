@@ -12,7 +12,8 @@ from tribranch.verify.fix import FixedFile
 
 Line = list[str | tuple[str, str]]
 """The line's own kind, and then each token's kind and text."""
-_MOST_CHARACTERS, _MOST_LINES = 300_000, 2000
+_MOST_CHARACTERS = 300_000
+_MOST_LINES = 2000
 _KINDS = {
     Comment: "comment",
     Keyword: "keyword",

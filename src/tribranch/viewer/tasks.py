@@ -20,7 +20,8 @@ _MOST_FILES = 50
 class Tasks:
     def __init__(self, env: Environment, entries: list[Entry], runs: list[Run]) -> None:
         """The oracle and the empty submission say nothing of difficulty, nor does an attempt at an older version."""
-        self._env, self._entries = env, {printable(entry.id): entry for entry in entries}
+        self._env = env
+        self._entries = {printable(entry.id): entry for entry in entries}
         self._passed: defaultdict[str, defaultdict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
         for run in (run for run in runs if run.manifest.agent.name not in ("oracle", "noop")):
             for result in run.briefs():

@@ -53,7 +53,9 @@ def _pack(places: dict[Path, str], folder: Path) -> None:
 
 def _member(path: str, kind: bytes, link: str = "") -> tarfile.TarInfo:
     member = tarfile.TarInfo(path[1:])
-    member.type, member.mode, member.linkname = kind, 0o755, link
+    member.type = kind
+    member.mode = 0o755
+    member.linkname = link
     return member
 
 

@@ -69,7 +69,8 @@ class Bubblewrap:
 
     def __init__(self, settings: Settings, image: Image | None = None) -> None:
         """Without an image, the root is the host's own."""
-        self._program, self._root = self.check_installed(), os.geteuid() == 0
+        self._program = self.check_installed()
+        self._root = os.geteuid() == 0
         self._view = ImageView(image) if image else HostView(settings)
         self.identity, self.abilities = self._view.identity, self._view.abilities
         self.pin = image.pin if image else None
@@ -183,14 +184,17 @@ class Bubblewrap:
 
 def _hold(stack: ExitStack, sandbox: Supervised, group: cgroups.Group, process: int) -> None:
     """Hold the sandbox to its memory and its processors, by a cgroup where there is one."""
-    quotas, limits = sandbox.quotas, sandbox.layout.limits
+    quotas = sandbox.quotas
+    limits = sandbox.layout.limits
     if "memory" in group.folders:
-        quotas.held["memory"], quotas.ran_out_of_memory = "cgroup", group.ran_out_of_memory
+        quotas.held["memory"] = "cgroup"
+        quotas.ran_out_of_memory = group.ran_out_of_memory
     else:
         watched = stack.enter_context(
             memory.limited(memory.Memory(partial(memory.below, process), limits.max_memory_mb))
         )
-        quotas.held["memory"], quotas.ran_out_of_memory = "watched", lambda: watched.ran_out
+        quotas.held["memory"] = "watched"
+        quotas.ran_out_of_memory = lambda: watched.ran_out
     if "cpu" in group.folders:
         quotas.held["processors"] = "cgroup" if limits.max_processors else "an even share"
 
@@ -232,7 +236,8 @@ class BubblewrapSandbox(Supervised):
 
     def __init__(self, layout: Layout, supervisor: Supervisor, pipes: Path, prologue: str) -> None:
         super().__init__(layout, supervisor)
-        self._pipes, self._prologue = pipes, prologue
+        self._pipes = pipes
+        self._prologue = prologue
         self._numbers = itertools.count()
 
     def spawn(self, argv: Sequence[str]) -> Process:

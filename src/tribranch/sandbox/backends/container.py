@@ -63,9 +63,11 @@ class Containers:
     abilities = Abilities(uses_image=True)
 
     def __init__(self, settings: Settings, image: dict[str, Any]) -> None:
-        self._image, self._setup_network = image, settings.build_network or "default"
+        self._image = image
+        self._setup_network = settings.build_network or "default"
         self.identity = cache.key(image["RootFS"], image["Config"].get("Env"))
-        is_ours, path = FOLDER_LABEL in labels(image), image_variables(image["Config"].get("Env"))["PATH"]
+        is_ours = FOLDER_LABEL in labels(image)
+        path = image_variables(image["Config"].get("Env"))["PATH"]
         self._path = f"{TOOLS}/bin:{path}" if is_ours else path
         self.pin: Pin | None = pin_of(image)
         self._shares: bool | None = None

@@ -14,7 +14,8 @@ from tribranch.settings import HOME
 class Folders:
     def __init__(self, layout: Layout, scratch: Path, *, overlay: bool, home: Path | None = None) -> None:
         """`home` is what an image has in HOME, which goes below the layers."""
-        self._scratch, top_first = scratch, layout.layers[::-1]
+        self._scratch = scratch
+        top_first = layout.layers[::-1]
         self.places = {
             "/tmp": "tmp",
             "/var/tmp": "tmp",

@@ -18,8 +18,10 @@ _OURS = ("/proc", "/dev", "/sys", "/tmp", "/var/tmp", "/run", HOME)
 
 class ImageView:
     def __init__(self, image: Image) -> None:
-        self._image, self.identity = image, image.digest
-        self.variables, self.abilities = image.variables, Abilities(preinstalled=not image.is_ours)
+        self._image = image
+        self.identity = image.digest
+        self.variables = image.variables
+        self.abilities = Abilities(preinstalled=not image.is_ours)
         if image.is_ours:
             self.variables["PATH"] = f"{TOOLS}/bin:{self.variables['PATH']}"
 

@@ -71,7 +71,8 @@ class Image:
         _require("umoci")
         log.info("Fetching and unpacking the image, once.", image=self.name)
         with cache.scratch() as scratch:
-            source, layout = self.source or f"docker-archive:{self._saved(scratch)}", "oci:layout:image"
+            source = self.source or f"docker-archive:{self._saved(scratch)}"
+            layout = "oci:layout:image"
             # umoci 0.4 reads no layer that is compressed with zstd.
             gzip = ("--dest-compress-format=gzip", "--dest-compress-level=1")
             _skopeo("copy", "-q", *gzip, source=source, to=layout, cwd=scratch)
@@ -175,7 +176,8 @@ def _drop_private(root: Path) -> None:
     folders = [root]
     while folders:
         for item in os.scandir(folders.pop()):
-            mode, path = item.stat(follow_symlinks=False).st_mode, Path(item.path)
+            mode = item.stat(follow_symlinks=False).st_mode
+            path = Path(item.path)
             if not stat.S_ISDIR(mode):
                 if not mode & stat.S_IROTH:
                     path.unlink()

@@ -118,7 +118,8 @@ class Modal:
     @contextmanager
     def _created(self, image: modal.Image, layout: Layout) -> Iterator[modal.Sandbox]:
         """Modal takes `memory` and `cpu` as (reserved, limit), and counts cores of two processors each."""
-        limits, over = layout.limits, threading.Event()
+        limits = layout.limits
+        over = threading.Event()
         with _talking("start a sandbox"):
             box = modal.Sandbox.create(
                 *(*_BARE, "/bin/bash", "-c", f"while read -rt {6 * HEARTBEAT_SECONDS}; do :; done"),
@@ -157,7 +158,8 @@ class ModalSandbox:
     written: Path | None = None
 
     def __init__(self, box: modal.Sandbox, layout: Layout, environment: dict[str, str]) -> None:
-        self.layout, self._box = layout, box
+        self.layout = layout
+        self._box = box
         self._lost: str | None = None
         self.quotas = Quotas({"memory": "Modal"})
         if layout.limits.max_processors:

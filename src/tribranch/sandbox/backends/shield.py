@@ -15,9 +15,14 @@ _CALLS = {
     0x40000003: ((340, 0), (26, 1), (348, 0), _PIDFD_OPEN),  # i386, which an x86-64 process can call too
     0xC00000B7: ((261, 0), (117, 1), (271, 0), _PIDFD_OPEN),  # 64-bit Arm
 }
-_LOAD, _IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
-_NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
-_ALLOW, _REFUSE = 0x7FFF0000, 0x00050000 | errno.EPERM
+_LOAD = 0x20
+_IF_EQUAL = 0x15
+_RETURN = 0x06
+_NUMBER = 0
+_ARCHITECTURE = 4
+_ARGUMENTS = 16
+_ALLOW = 0x7FFF0000
+_REFUSE = 0x00050000 | errno.EPERM
 
 
 def seccomp_filter() -> bytes:

@@ -49,7 +49,8 @@ class Supervised:
     """A sandbox that has a supervisor."""
 
     def __init__(self, layout: Layout, supervisor: Supervisor) -> None:
-        self.layout, self._supervisor = layout, supervisor
+        self.layout = layout
+        self._supervisor = supervisor
         self.written: Path | None = None
         self.quotas = Quotas()
 

@@ -125,7 +125,9 @@ class UserSandbox:
     written: Path | None = None
 
     def __init__(self, layout: Layout, uid: int, environment: dict[str, str]) -> None:
-        self.layout, self._uid, self._environment = layout, uid, environment
+        self.layout = layout
+        self._uid = uid
+        self._environment = environment
         self.quotas = Quotas()
 
     def spawn(self, argv: Sequence[str]) -> Process:

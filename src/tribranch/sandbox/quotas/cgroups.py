@@ -12,7 +12,8 @@ from pathlib import Path
 
 from tribranch.task.runtime import Limits
 
-MOUNT, OWN = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+MOUNT = Path("/sys/fs/cgroup")
+OWN = Path("/proc/self/cgroup")
 _PERIOD = 100_000
 _numbers = itertools.count()
 
@@ -45,7 +46,8 @@ class Group:
 @contextmanager
 def group(limits: Limits) -> Iterator[Group]:
     """A new cgroup, with those controllers that we may use. Leave the context only after its processes end."""
-    made, name = Group(), f"tribranch-{_namespace()}-{os.getpid()}-{next(_numbers)}"
+    made = Group()
+    name = f"tribranch-{_namespace()}-{os.getpid()}-{next(_numbers)}"
     try:
         for controller, parent in parents().items():
             with suppress(OSError):
@@ -60,7 +62,8 @@ def group(limits: Limits) -> Iterator[Group]:
 
 
 def _limit(controller: str, folder: Path, limits: Limits) -> None:
-    is_first_version, memory = (folder / "tasks").exists(), str(limits.max_memory_mb << 20)
+    is_first_version = (folder / "tasks").exists()
+    memory = str(limits.max_memory_mb << 20)
     if controller == "memory":
         (folder / ("memory.limit_in_bytes" if is_first_version else "memory.max")).write_text(memory)
         swap, most = ("memory.memsw.limit_in_bytes", memory) if is_first_version else ("memory.swap.max", "0")

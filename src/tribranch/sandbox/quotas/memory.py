@@ -36,7 +36,8 @@ def below(ancestor: int, children: Children) -> list[int]:
 
 def process_table() -> tuple[Children, dict[int, int]]:
     """The children of each process, and the bytes that each has resident."""
-    children, resident = defaultdict(list), {}
+    children = defaultdict(list)
+    resident = {}
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(OSError, IndexError):
             fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
@@ -48,7 +49,8 @@ def process_table() -> tuple[Children, dict[int, int]]:
 def _end_excess(sandboxes: list[Memory]) -> None:
     children, resident = process_table()
     for sandbox in sandboxes:
-        processes, most = list(sandbox.processes(children)), sandbox.megabytes << 20
+        processes = list(sandbox.processes(children))
+        most = sandbox.megabytes << 20
         if sum(resident.get(pid, 0) for pid in processes) > most:
             shares = {pid: _share(pid) for pid in processes}
             while sum(shares.values()) > most:

@@ -17,9 +17,13 @@ class Watcher(Generic[T]):
         self, reading: Callable[[], int], look: Callable[[list[T]], None], step: int, patience: float
     ) -> None:
         """It looks once the reading has moved by `step`, and after `patience` seconds in any case."""
-        self._reading, self._look, self._step, self._patience = reading, look, step, patience
+        self._reading = reading
+        self._look = look
+        self._step = step
+        self._patience = patience
         self._watched: set[T] = set()
-        self._starting, self._wanted = threading.Lock(), threading.Event()
+        self._starting = threading.Lock()
+        self._wanted = threading.Event()
 
     @contextmanager
     def watching(self, item: T) -> Iterator[T]:
@@ -40,7 +44,8 @@ class Watcher(Generic[T]):
                 began = time.monotonic()
                 with suppress(OSError, SandboxError):
                     if abs((now := self._reading()) - last) > self._step or began - looked > self._patience:
-                        last, looked = now, began
+                        last = now
+                        looked = began
                         self._look(items)
                 # However much there is to look at, that takes at most a fifth of the time.
                 time.sleep(max(_TICK, 4 * (time.monotonic() - began)))
