@@ -17,10 +17,10 @@ from common import environments, fact, interleaved, row, show
 from episodes import memory_mb, whole
 from tribranch.agents import resolve
 from tribranch.agents.config import AgentConfig
-from tribranch.agents.door import door
 from tribranch.agents.gateway import Gateway
+from tribranch.agents.gateway_server import serve_gateway
 from tribranch.agents.providers import Endpoint
-from tribranch.runs.evaluate import Plan, evaluate
+from tribranch.runs.evaluate import Evaluation, evaluate
 from tribranch.runs.store import Run
 
 QUIET = SimpleNamespace(expect=lambda total: None, finished=lambda result: None)
@@ -63,8 +63,8 @@ async def played(
 ) -> None:
     env.settings.add_secrets({"OPENAI_BASE_URL": url})
     chosen = AgentConfig(model="gpt-4o", **config)
-    plan = Plan({"task": env("task")}, chosen, group, group)
-    summary = await evaluate(env, Run(run), plan, agent or resolve(chosen, env.settings), QUIET)
+    evaluation = Evaluation({"task": env("task")}, chosen, group, group)
+    summary = await evaluate(env, Run(run), evaluation, agent or resolve(chosen, env.settings), QUIET)
     assert summary.graded == group, summary.failures
 
 
@@ -75,7 +75,7 @@ async def gateway(env: tribranch.Environment, folder: Path, url: str) -> None:
         upstream = f"{url}/0/{pause}"
         async with (
             Gateway(attempt, Endpoint("openai", "gpt-4o", upstream, "none")) as ours,
-            door(attempt, ours) as address,
+            serve_gateway(attempt, ours) as address,
             httpx.AsyncClient() as client,
         ):
 

@@ -16,7 +16,7 @@ import tribranch
 from tribranch.agents import resolve
 from tribranch.agents.config import AgentConfig
 from tribranch.project import scaffold
-from tribranch.runs.evaluate import Plan, evaluate
+from tribranch.runs.evaluate import Evaluation, evaluate
 from tribranch.runs.store import Run
 
 ROOT = Path(__file__).parent.parent
@@ -228,6 +228,10 @@ async def play_one(project, group=1, settings=None, **config):
     env, run = project.load(model_retries=3, **settings or {}), Run(project.path / "run")
     config = AgentConfig(**config)
     await evaluate(
-        env, run, Plan({"shapes": env("shapes")}, config, group, 1), resolve(config, env.settings), QUIET
+        env,
+        run,
+        Evaluation({"shapes": env("shapes")}, config, group, 1),
+        resolve(config, env.settings),
+        QUIET,
     )
     return run.results()[0]

@@ -248,7 +248,7 @@ def echo(project):
 def test_each_control_frame_gets_one_reply_and_the_session_goes_on(echo, data):
     async def talk():
         pool = Pool(echo)
-        async with pool.running(), connection(hud6.Control(pool, "")) as call:
+        async with pool.running(), connection(hud6.ControlChannel(pool, "")) as call:
             for line in data.split(b"\n"):
                 await call(line)
             assert await call(encoded(START, 7)) == {
@@ -267,7 +267,7 @@ def test_each_control_frame_gets_one_reply_and_the_session_goes_on(echo, data):
 def test_no_frame_from_a_stranger_touches_a_live_episode(echo, data):
     async def talk():
         pool = Pool(echo)
-        control = hud6.Control(pool, "")
+        control = hud6.ControlChannel(pool, "")
         control.exposed = True
         async with pool.running(), connection(control) as call:
             await call(encoded(START))

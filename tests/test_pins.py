@@ -11,7 +11,7 @@ from support import QUIET, base_image, need, read_json, sh, write_files
 from tribranch import SandboxError
 from tribranch.agents import resolve
 from tribranch.agents.config import AgentConfig
-from tribranch.runs.evaluate import Plan, evaluate, regrade
+from tribranch.runs.evaluate import Evaluation, evaluate, regrade
 from tribranch.runs.store import Run
 from tribranch.sandbox.backends.images import Image
 from tribranch.sandbox.choose import Sandboxes
@@ -57,7 +57,7 @@ async def test_a_run_goes_on_with_its_first_image_until_it_is_graded_again(proje
     async def rewards(group):
         env = project.load()
         await evaluate(
-            env, run, Plan({"which": env("which")}, agent, group), resolve(agent, env.settings), QUIET
+            env, run, Evaluation({"which": env("which")}, agent, group), resolve(agent, env.settings), QUIET
         )
         return [result.reward for result in run.results()]
 

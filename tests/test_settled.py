@@ -20,7 +20,7 @@ from tribranch.project.task_files import TaskFile
 from tribranch.repo.git import GitError
 from tribranch.repo.git import git as our_git
 from tribranch.repo.mirror import Mirror
-from tribranch.runs.records import Failure
+from tribranch.runs.records import EpisodeFailure
 from tribranch.runs.store import Run, write_record
 from tribranch.sandbox.quotas.cgroups import Group
 from tribranch.verify import trial
@@ -141,7 +141,7 @@ async def test_work_done_while_the_disk_was_full_is_not_saved(project, monkeypat
 async def test_unchecked_work_of_an_earlier_release_is_not_graded_after_a_full_disk(project):
     result = await play_one(project, name="oracle")
     folder = Run(project.path / "run").attempt("shapes", 1)
-    error = Failure(boundary="sandbox", message="The disk that holds /cache is full. Make room on it.")
+    error = EpisodeFailure(boundary="sandbox", message="The disk that holds /cache is full. Make room on it.")
     write_record(folder.path / "result.json", result.model_copy(update={"reward": None, "error": error}))
     work = folder.work()
     write_record(folder.path / "submission.json", work.model_copy(update={"is_checked": False}))

@@ -107,7 +107,7 @@ class _File:
         self._remember(None)
         return f"Created {self._path}."
 
-    def edit(self, change: Callable[[bytes], edits.Edit]) -> str:
+    def edit(self, change: Callable[[bytes], edits.Edited]) -> str:
         before = self._files.read(self._path)
         after, start, end = change(before)
         try:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .base import ToolError
 
 
-class Edit(NamedTuple):
+class Edited(NamedTuple):
     data: bytes
     start: int
     end: int
@@ -23,7 +23,7 @@ def line_at(data: bytes, offset: int) -> int:
     return data.count(b"\n", 0, offset) + 1
 
 
-def replace(data: bytes, old: bytes, new: bytes) -> Edit:
+def replace(data: bytes, old: bytes, new: bytes) -> Edited:
     """Replace the one occurrence of `old`. An LF in it also matches CRLF, which a view does not show."""
     if not old:
         raise ToolError("old_str is empty.")
@@ -37,10 +37,10 @@ def replace(data: bytes, old: bytes, new: bytes) -> Edit:
     start, end = (exact or spans)[0]
     if b"\r\n" not in old:
         new = _with_ending(new, _ending_near(data, start))
-    return Edit(data[:start] + new + data[end:], start, start + len(new))
+    return Edited(data[:start] + new + data[end:], start, start + len(new))
 
 
-def insert(data: bytes, after_line: int, text: bytes) -> Edit:
+def insert(data: bytes, after_line: int, text: bytes) -> Edited:
     lines = lines_of(data)
     if not 0 <= after_line <= data.count(b"\n") + 1:
         raise ToolError(f"insert_line must be from 0 to {len(lines)}.")
@@ -53,7 +53,7 @@ def insert(data: bytes, after_line: int, text: bytes) -> Edit:
         text = ending + text
     elif not text.endswith(b"\n"):
         text += ending
-    return Edit(data[:start] + text + data[start:], start, start + len(text))
+    return Edited(data[:start] + text + data[start:], start, start + len(text))
 
 
 def _occurrences(data: bytes, old: bytes) -> list[tuple[int, int]]:

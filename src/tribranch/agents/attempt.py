@@ -12,12 +12,12 @@ from tribranch.agents.config import AgentConfig
 from tribranch.agents.trajectory import (
     AgentInfo,
     Metrics,
+    ModelUsage,
     Observation,
     Step,
     ToolCall,
     ToolReply,
     Trajectory,
-    Usage,
 )
 from tribranch.base.concurrency import first_of
 from tribranch.episode.episode import Episode
@@ -44,7 +44,7 @@ class Attempt:
         self.prompt = episode.prompt
         self.log_call = log_call
         self.stop_reason: StopReason = "done"
-        self.usage = Usage()
+        self.usage = ModelUsage()
         self.spent = 0.0
         """What counts against the limit on cost. Unlike `usage`, it holds an estimate for a call that broke off."""
         self.steps = 0
@@ -106,7 +106,7 @@ class Attempt:
             self.stop_reason = "time"
         return self.stop_reason != "done"
 
-    def charge(self, usage: Usage, dollars: float) -> None:
+    def charge(self, usage: ModelUsage, dollars: float) -> None:
         """Count a model call, whether or not it becomes a step."""
         self.usage += usage
         self.spent += dollars
@@ -114,7 +114,7 @@ class Attempt:
 
     def spends_unseen(self) -> None:
         """The agent can call a model that is not behind the gateway, so its cost is unknown."""
-        self.usage += Usage(cost_usd=None)
+        self.usage += ModelUsage(cost_usd=None)
 
     def excuse(self, seconds: float) -> None:
         """Take time that an outage cost off the clock."""

@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack
 import anyio
 
 from tribranch.agents.attempt import Attempt
-from tribranch.agents.door import Address, door
 from tribranch.agents.gateway import Gateway
+from tribranch.agents.gateway_server import Address, serve_gateway
 from tribranch.agents.programs import Installed, Program
 from tribranch.agents.providers import Endpoint
 from tribranch.agents.wires import Reply
@@ -59,7 +59,7 @@ class CommandAgent:
             gateway = (
                 await stack.enter_async_context(Gateway(attempt, self._endpoint)) if self._endpoint else None
             )
-            address = await stack.enter_async_context(door(attempt, gateway, tools=True))
+            address = await stack.enter_async_context(serve_gateway(attempt, gateway, tools=True))
             port = await stack.enter_async_context(tunnel(sandbox, address.port))
             done = await self._run(sandbox, self._variables(address, port), attempt.prompt)
             if gateway:

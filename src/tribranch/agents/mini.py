@@ -9,8 +9,8 @@ import yaml
 from anyio import from_thread
 
 from tribranch.agents.attempt import Attempt
-from tribranch.agents.door import door
 from tribranch.agents.gateway import Gateway
+from tribranch.agents.gateway_server import serve_gateway
 from tribranch.agents.providers import Endpoint
 from tribranch.base import cache
 from tribranch.base.concurrency import in_thread
@@ -44,7 +44,7 @@ class MiniSweAgent:
         self._config = yaml.safe_load((minisweagent.package_dir / "config/mini.yaml").read_text())
 
     async def __call__(self, attempt: Attempt) -> str | None:
-        async with Gateway(attempt, self._endpoint) as gateway, door(attempt, gateway) as address:
+        async with Gateway(attempt, self._endpoint) as gateway, serve_gateway(attempt, gateway) as address:
             bridge = _Bridge(gateway, self._config["environment"].get("env", {}))
             model = _Model(gateway, address.url(), self._config["model"])
             agent = DefaultAgent(model, bridge, **self._config["agent"] | {"step_limit": 0, "cost_limit": 0})

@@ -12,7 +12,7 @@ _OBJECT = TypeAdapter(dict[str, Any])
 _MALFORMED = "INVALID_JSON"
 
 
-class Usage(Record):
+class ModelUsage(Record):
     prompt_tokens: int = 0
     """Cached ones included."""
     completion_tokens: int = 0
@@ -27,7 +27,7 @@ class Usage(Record):
         return type(self).model_validate(sums)
 
 
-class Metrics(Usage):
+class Metrics(ModelUsage):
     cost_usd: float | None = None
 
 
@@ -110,8 +110,8 @@ class Trajectory(Record):
         ]
 
     @property
-    def usage(self) -> Usage:
+    def usage(self) -> ModelUsage:
         """The totals, which also hold the calls that failed and so are no step. An unknown cost is left out."""
         totals = {name.removeprefix("total_"): value for name, value in self.final_metrics.items()}
-        known = {name: totals[name] for name in Usage.model_fields if name in totals}
-        return Usage.model_validate({"cost_usd": None} | known)
+        known = {name: totals[name] for name in ModelUsage.model_fields if name in totals}
+        return ModelUsage.model_validate({"cost_usd": None} | known)

@@ -312,14 +312,14 @@ def run_evals(
         Accepted as in Anvil, and does nothing.
     """
     from tribranch.agents import resolve
-    from tribranch.cli.running import agent_config, run_plan
+    from tribranch.cli.running import agent_config, run_evaluation
     from tribranch.datasets import results
     from tribranch.datasets.layout import Dataset
     from tribranch.datasets.structure import chosen
     from tribranch.datasets.tasks import load_dataset
     from tribranch.errors import UsageError
     from tribranch.loading import load
-    from tribranch.runs.evaluate import Plan
+    from tribranch.runs.evaluate import Evaluation
     from tribranch.runs.store import Run
 
     opened = Dataset.open(dataset)
@@ -336,8 +336,8 @@ def run_evals(
     run = Run(output or dataset / "runs" / results.eval_id(config.name, config.model))
     if no_continue:
         run.erase(*results.FILES)
-    status = run_plan(
-        env, Plan(tasks, config, n_attempts, max_parallel, load if remote else None), player, run.path
+    status = run_evaluation(
+        env, Evaluation(tasks, config, n_attempts, max_parallel, load if remote else None), player, run.path
     )
     results.write_results(run, opened.path.name, time.monotonic() - began)
     return status

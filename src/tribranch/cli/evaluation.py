@@ -52,13 +52,13 @@ def eval(
         The run directory. By default it is under runs/, and named after the taskset and the agent.
     """
     from tribranch.agents import resolve
-    from tribranch.cli.running import agent_config, label, run_plan
+    from tribranch.cli.running import agent_config, label, run_evaluation
     from tribranch.errors import UsageError
     from tribranch.inventory.selection import among
     from tribranch.loading import load
     from tribranch.project.discovery import is_project
     from tribranch.project.taskset import read_taskset, select
-    from tribranch.runs.evaluate import Plan
+    from tribranch.runs.evaluate import Evaluation
 
     if taskset and taskset.is_dir():
         dataset = taskset
@@ -79,9 +79,9 @@ def eval(
         / "runs"
         / f"{taskset.stem if taskset else (choice and choice.split) or 'all'}-{label(config)}"
     )
-    return run_plan(
+    return run_evaluation(
         env,
-        Plan(tasks, config, group, max_parallel, load if remote else None),
+        Evaluation(tasks, config, group, max_parallel, load if remote else None),
         resolve(config, env.settings),
         output or default,
     )
@@ -105,11 +105,13 @@ def regrade(
 
     stored = Run.open(run)
     env = load(dataset or source_of(stored), sandbox=sandbox)
-    before = {(result.task, result.attempt): result.reward for result in stored.briefs()}
+    before = {(result.task, result.attempt): result.reward for result in stored.short_results()}
     with RunMeter("Grading") as meter:
         summary = run_async(evaluate.regrade(env, stored, max_parallel, meter))
     show_run(stored, summary)
-    changed = sum(before.get((result.task, result.attempt)) != result.reward for result in stored.briefs())
+    changed = sum(
+        before.get((result.task, result.attempt)) != result.reward for result in stored.short_results()
+    )
     say(f"rewards that changed: {changed}")
     return int(bool(summary.errored))
 
@@ -142,11 +144,11 @@ def grade(
     from tribranch.base import cache
     from tribranch.base.text import read_bytes
     from tribranch.cli.reports import show_outcome
-    from tribranch.cli.running import run_plan
+    from tribranch.cli.running import run_evaluation
     from tribranch.errors import UsageError
     from tribranch.formats.swebench import read_predictions
     from tribranch.loading import load
-    from tribranch.runs.evaluate import Plan
+    from tribranch.runs.evaluate import Evaluation
     from tribranch.runs.patch import Predictions, grade_patch
 
     env = load(dataset or ".", sandbox=sandbox)
@@ -158,11 +160,11 @@ def grade(
     found, model = read_predictions(predictions)
     patches = {env.find(name).name: text for name, text in found.items()}
     config = AgentConfig(name=f"predictions {cache.key(patches)[:8]}", model=model)
-    plan = Plan(
+    evaluation = Evaluation(
         {name: env(name) for name in patches}, config, max_parallel=env.sandboxes.at_once(max_parallel)
     )
-    return run_plan(
-        env, plan, Predictions(patches), output or (dataset or Path()) / "runs" / predictions.stem
+    return run_evaluation(
+        env, evaluation, Predictions(patches), output or (dataset or Path()) / "runs" / predictions.stem
     )
 
 

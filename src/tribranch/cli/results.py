@@ -72,7 +72,7 @@ def compare(a: Path, b: Path, /) -> None:
     from tribranch.runs import compare
     from tribranch.runs.store import Run
 
-    found = compare.compare(list(Run.open(a).briefs()), list(Run.open(b).briefs()))
+    found = compare.compare(list(Run.open(a).short_results()), list(Run.open(b).short_results()))
     if found is None:
         raise UsageError("No task is graded in both runs.")
     if found.flipped:

@@ -18,7 +18,7 @@ from tribranch.cli.flags import Tuning
 from tribranch.cli.reports import RunMeter, show_run
 from tribranch.errors import UsageError, explain
 from tribranch.project.environment import Environment
-from tribranch.runs.evaluate import Plan, evaluate
+from tribranch.runs.evaluate import Evaluation, evaluate
 from tribranch.runs.store import Run
 
 
@@ -52,23 +52,25 @@ def label(config: AgentConfig) -> str:
     return re.sub(r"[^\w.-]+", "_", "_".join(parts)).strip("_")
 
 
-def run_plan(env: Environment, plan: Plan, agent: Agent, output: Path) -> int:
+def run_evaluation(env: Environment, evaluation: Evaluation, agent: Agent, output: Path) -> int:
     """Returns the exit status. A reward of 0 is a result, unless it is the oracle's."""
     run = Run(output)
     try:
         with RunMeter("Running") as meter:
-            summary = run_async(evaluate(env, run, plan, agent, meter))
+            summary = run_async(evaluate(env, run, evaluation, agent, meter))
     except (KeyboardInterrupt, Refused):
         given = any(word.partition("=")[0] == "--output" for word in sys.argv)
         command = [Path(sys.argv[0]).name, *sys.argv[1:], *([] if given else ["--output", str(output)])]
         log.info(f"Stopped. Finished episodes are kept. To resume: {shlex.join(command)}")
         raise
     show_run(run, summary)
-    if summary.toolless == summary.graded > 0 and plan.agent.name in ("model", "mini-swe-agent"):
+    if summary.toolless == summary.graded > 0 and evaluation.agent.name in ("model", "mini-swe-agent"):
         log.warning(
             "The model never called a tool, so these rewards may say nothing about it. Check that its server parses "
             "tool calls: vLLM needs --enable-auto-tool-choice and --tool-call-parser."
         )
     if summary.errored:
         log.info(f"To try the errored episodes again, repeat the command with --output {output}")
-    return int(bool(summary.errored) or (plan.agent.name == "oracle" and (summary.mean_reward or 0) < 1))
+    return int(
+        bool(summary.errored) or (evaluation.agent.name == "oracle" and (summary.mean_reward or 0) < 1)
+    )

@@ -101,18 +101,18 @@ class Steps:
             say("The image's own server gives the same verdicts.")
 
     def run(self, output: Path | None, max_parallel: int | None) -> None:
-        from tribranch.cli.running import label, run_plan
-        from tribranch.runs.evaluate import Plan
+        from tribranch.cli.running import label, run_evaluation
+        from tribranch.runs.evaluate import Evaluation
 
         if self._agent is None:
             return
         config, agent = self._agent
-        plan = Plan(
+        evaluation = Evaluation(
             {task.scenario: task for task in self._require_tasks()}, config, max_parallel=max_parallel
         )
         stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{label(config)}"
         try:
-            self.status |= run_plan(self._env, plan, agent, output or Path("runs", stamp))
+            self.status |= run_evaluation(self._env, evaluation, agent, output or Path("runs", stamp))
         except UsageError:
             raise
         except TribranchError as error:

@@ -21,7 +21,7 @@ def rollouts(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
     for task, attempt, folder in run.attempts():
         if task not in tasks:
             continue
-        result = folder.brief()
+        result = folder.short_result()
         trajectory = folder.trajectory()
         if result is None or result.reward is None or trajectory is None:
             unscored += 1
@@ -80,7 +80,7 @@ def tokens(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
         for task, attempt, folder in run.attempts():
             if task not in tasks:
                 continue
-            result = folder.brief()
+            result = folder.short_result()
             path = folder.path / "calls.jsonl"
             if result is None or result.reward is None or not path.exists():
                 left_out += 1
@@ -103,7 +103,7 @@ def tokens(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
 def mixed_tasks(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
     """The tasks whose attempts differ in reward. Only those give a trainer an advantage to learn from."""
     manifest = run.manifest
-    rewards = rewards_by_task(run.briefs())
+    rewards = rewards_by_task(run.short_results())
     mixed = {name: task for name, task in tasks.items() if len(set(rewards.get(name, ()))) > 1}
     rows = [
         {

@@ -23,10 +23,6 @@ class ScenarioCall(Record):
     args: dict[str, Any] = Field(default_factory=dict)
 
 
-Task = ScenarioCall
-"""The name under which it was first released."""
-
-
 def read_taskset(path: Path) -> dict[str, ScenarioCall]:
     """Tasks by name: a row's slug or id if it has one, else its scenario's name."""
     rows = [_task(row, f"Task {number} of {path}") for number, row in enumerate(read_json_rows(path), 1)]

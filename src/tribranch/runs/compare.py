@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from tribranch.base.record import Record
-from tribranch.runs.records import Brief, Interval
+from tribranch.runs.records import Interval, ShortResult
 from tribranch.runs.stats import interval, passes, rewards_by_task
 
 
@@ -28,7 +28,7 @@ class Comparison(Record):
     """Tasks that one run solved and the other never did."""
 
 
-def compare(first: Sequence[Brief], second: Sequence[Brief]) -> Comparison | None:
+def compare(first: Sequence[ShortResult], second: Sequence[ShortResult]) -> Comparison | None:
     """B minus A. None if no task was graded in both."""
     a = rewards_by_task(first)
     b = rewards_by_task(second)

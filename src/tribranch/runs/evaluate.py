@@ -30,7 +30,7 @@ class Progress(Protocol):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Evaluation:
     tasks: dict[str, ScenarioCall]
     agent: AgentConfig
     group: int = 1
@@ -39,31 +39,35 @@ class Plan:
     """To play on the Ray cluster at RAY_ADDRESS: how a worker loads its copy, which is `tribranch.load`."""
 
 
-async def evaluate(env: Environment, run: Run, plan: Plan, agent: Agent, progress: Progress) -> Summary:
+async def evaluate(
+    env: Environment, run: Run, evaluation: Evaluation, agent: Agent, progress: Progress
+) -> Summary:
     """Play every episode that has no reward yet."""
-    for task in plan.tasks.values():
+    for task in evaluation.tasks.values():
         env.find(task.scenario).bind(task.args)
     with run.writing(), env.pinned():
         async with env.running():
-            jobs, tally = await join(env, run, plan, getattr(agent, "digest", None))
+            jobs, tally = await join(env, run, evaluation, getattr(agent, "digest", None))
             with on_its_images(env, run) as pins:
-                async with _player(env, plan, agent, jobs, pins) as (player, limit):
+                async with _player(env, evaluation, agent, jobs, pins) as (player, limit):
                     return await _play_all(env, run, jobs, tally, player, limit, progress)
 
 
 @asynccontextmanager
 async def _player(
-    env: Environment, plan: Plan, agent: Agent, jobs: list[Job], pins: Pins
+    env: Environment, evaluation: Evaluation, agent: Agent, jobs: list[Job], pins: Pins
 ) -> AsyncIterator[tuple[Player, int]]:
     """What plays an episode, here or on a cluster, and how many to play at once."""
-    if plan.remote and jobs:
+    if evaluation.remote and jobs:
         from tribranch.runs import remote
 
         tasks = await tasks_of(env, list({job.name: job.task for job in jobs}.values()))
-        with remote.connect(env, tasks, pins, plan.remote, uses_model=bool(plan.agent.model)) as cluster:
-            yield cluster.play, plan.max_parallel or cluster.capacity
+        with remote.connect(
+            env, tasks, pins, evaluation.remote, uses_model=bool(evaluation.agent.model)
+        ) as cluster:
+            yield cluster.play, evaluation.max_parallel or cluster.capacity
     else:
-        limit = env.sandboxes.at_once(plan.max_parallel or (8 if plan.agent.model else None))
+        limit = env.sandboxes.at_once(evaluation.max_parallel or (8 if evaluation.agent.model else None))
         yield (lambda job, folder: play(env, job, agent, folder)), limit
 
 
@@ -75,8 +79,10 @@ def on_its_images(env: Environment, run: Run) -> Iterator[Pins]:
         yield pins
 
 
-async def join(env: Environment, run: Run, plan: Plan, program: str | None = None) -> tuple[list[Job], Tally]:
-    """Write the plan into the run, if their episodes may be pooled. Returns what is left to play, and all the rest.
+async def join(
+    env: Environment, run: Run, evaluation: Evaluation, program: str | None = None
+) -> tuple[list[Job], Tally]:
+    """Add the evaluation to the run, if their episodes may be pooled. Returns what is left to play, and the rest.
 
     `program` is a digest of the agent, if that is a program.
     """
@@ -84,30 +90,32 @@ async def join(env: Environment, run: Run, plan: Plan, program: str | None = Non
     if (
         stored
         and stored.agent.max_steps == _STEPS_OF_EARLY_RUNS
-        and "max_steps" not in plan.agent.model_fields_set
+        and "max_steps" not in evaluation.agent.model_fields_set
     ):
-        plan = replace(plan, agent=plan.agent.model_copy(update={"max_steps": _STEPS_OF_EARLY_RUNS}))
+        evaluation = replace(
+            evaluation, agent=evaluation.agent.model_copy(update={"max_steps": _STEPS_OF_EARLY_RUNS})
+        )
     wanted = Manifest(
         project=str(env.settings.root),
         environment_name=env.name,
-        agent=plan.agent,
+        agent=evaluation.agent,
         environment=await in_thread(sameness.describe, env)
-        | sameness.describe_agent(env, plan.agent, program),
-        tasks=with_arguments(plan.tasks, env.settings.conceal),
-        group=plan.group,
+        | sameness.describe_agent(env, evaluation.agent, program),
+        tasks=with_arguments(evaluation.tasks, env.settings.conceal),
+        group=evaluation.group,
     )
     tally = Tally()
     earlier = sameness.Earlier()
     finished = set()
     for name, number, folder in run.attempts() if stored else ():
-        earlier.add(name, folder.work(), result := folder.brief())
-        if result and not (result.error and name in plan.tasks and number <= plan.group):
+        earlier.add(name, folder.work(), result := folder.short_result())
+        if result and not (result.error and name in evaluation.tasks and number <= evaluation.group):
             tally.add(result)
             finished.add((name, number))
     jobs = [
-        Job(name, task, number, plan.agent)
-        for number in range(1, plan.group + 1)
-        for name, task in plan.tasks.items()
+        Job(name, task, number, evaluation.agent)
+        for number in range(1, evaluation.group + 1)
+        for name, task in evaluation.tasks.items()
         if (name, number) not in finished
     ]
     if stored:
@@ -154,7 +162,7 @@ async def regrade(env: Environment, run: Run, max_parallel: int | None, progress
         run.amend(environment=environment, images=pins.images)
         for _, regraded in jobs:
             regraded.adopt_new()
-        return sum_up(env, run, Tally(run.briefs()))
+        return sum_up(env, run, Tally(run.short_results()))
 
 
 def with_arguments(tasks: dict[str, ScenarioCall], change: Redact) -> dict[str, ScenarioCall]:
@@ -183,7 +191,7 @@ async def _play_all(
         await each(jobs, one, limit)
     finally:
         for job in jobs:
-            if result := run.attempt(job.name, job.attempt).brief():
+            if result := run.attempt(job.name, job.attempt).short_result():
                 tally.add(result)
         summary = sum_up(env, run, tally)
     return summary

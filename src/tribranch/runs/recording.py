@@ -5,7 +5,7 @@ from typing import Any
 
 from tribranch.agents.attempt import Attempt
 from tribranch.agents.config import AgentConfig
-from tribranch.agents.trajectory import Usage
+from tribranch.agents.trajectory import ModelUsage
 from tribranch.base import cache
 from tribranch.base.concurrency import in_thread
 from tribranch.base.output import write
@@ -14,7 +14,7 @@ from tribranch.episode.episode import Episode
 from tribranch.episode.outcome import Outcome
 from tribranch.errors import SandboxError, TribranchError
 from tribranch.runs.calls import CallLog
-from tribranch.runs.records import EpisodeResult, Failure, Work
+from tribranch.runs.records import EpisodeFailure, EpisodeResult, Work
 from tribranch.runs.store import AttemptFolder, write_record
 from tribranch.runs.transcript import TranscriptFile
 
@@ -78,7 +78,7 @@ class Recording:
             return await in_thread(self._write, dict(ending))
         boundary = ending.boundary if isinstance(ending, TribranchError) else SandboxError.boundary
         return await in_thread(
-            self._write, {"reward": None, "error": Failure(boundary=boundary, message=str(ending))}
+            self._write, {"reward": None, "error": EpisodeFailure(boundary=boundary, message=str(ending))}
         )
 
     def close(self) -> None:
@@ -93,7 +93,7 @@ class Recording:
         episode = self._episode
         verdicts = fields.pop("verdicts", ())
         trajectory = folder.trajectory()
-        spent = work.usage if work else trajectory.usage if trajectory else Usage()
+        spent = work.usage if work else trajectory.usage if trajectory else ModelUsage()
         steps = sum(step.source == "agent" for step in trajectory.steps) if trajectory else 0
         result = EpisodeResult(
             **self._about | fields,

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from tribranch.agents.attempt import StopReason
 from tribranch.agents.config import AgentConfig
-from tribranch.agents.trajectory import ToolCall, Usage
+from tribranch.agents.trajectory import ModelUsage, ToolCall
 from tribranch.base.record import Record
 from tribranch.episode.outcome import Subscore
 from tribranch.project.taskset import ScenarioCall
@@ -52,7 +52,7 @@ class Work(Stored):
     answer: str | None
     stop_reason: StopReason
     steps: int
-    usage: Usage
+    usage: ModelUsage
     seconds: float
     ignored: tuple[str, ...] = ()
     refused: str | None = None
@@ -64,19 +64,19 @@ class Work(Stored):
     """For an agent with tools of its own: its calls of the project's, which are all that can be replayed."""
 
 
-class Failure(Record):
+class EpisodeFailure(Record):
     boundary: str
     message: str
 
 
-class Brief(Stored):
+class ShortResult(Stored):
     """As much of result.json as a summary needs."""
 
     task: str
     attempt: int
     reward: float | None
     """None if the episode erred."""
-    error: Failure | None = None
+    error: EpisodeFailure | None = None
     sandbox: str | None = None
     limits: dict[str, str] = Field(default_factory=dict)
     """Those that held on the agent's sandbox, each with the means."""
@@ -87,12 +87,12 @@ class Brief(Stored):
     steps: int = 0
     tool_calls: int | None = None
     seconds: float = 0
-    usage: Usage = Usage()
+    usage: ModelUsage = ModelUsage()
     """Of this attempt, and of any earlier tries at it that were cut short."""
     info: dict[str, Any] = Field(default_factory=dict)
 
 
-class EpisodeResult(Brief):
+class EpisodeResult(ShortResult):
     """result.json."""
 
     subscores: tuple[Subscore, ...] = ()
@@ -126,9 +126,9 @@ class Summary(Stored):
     """By boundary."""
     weaker: int
     """Episodes graded by less than a report of each test."""
-    usage: Usage
+    usage: ModelUsage
     toolless: int = 0
     """Graded episodes in which a model replied and never called a tool."""
     by_task: dict[str, TaskSummary] = Field(default_factory=dict)
-    failures: dict[str, Failure] = Field(default_factory=dict)
+    failures: dict[str, EpisodeFailure] = Field(default_factory=dict)
     """The first few different errors, each by a task that had it."""

@@ -17,7 +17,7 @@ from typing import Any
 
 from tribranch import __version__
 from tribranch.agents.retries import Refused
-from tribranch.agents.trajectory import Usage
+from tribranch.agents.trajectory import ModelUsage
 from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.base.concurrency import in_thread
@@ -25,7 +25,7 @@ from tribranch.base.logs import log
 from tribranch.errors import SandboxError, UsageError
 from tribranch.project.environment import Environment
 from tribranch.runs.play import Job
-from tribranch.runs.records import EpisodeResult, Failure
+from tribranch.runs.records import EpisodeFailure, EpisodeResult
 from tribranch.runs.redaction import Redact
 from tribranch.runs.store import AttemptFolder, write_record
 from tribranch.runs.worker import Loader, News, Shipment, Worker, files_of, save
@@ -204,8 +204,8 @@ def _record_failure(job: Job, folder: AttemptFolder, cause: str) -> None:
         task=job.name,
         attempt=job.attempt,
         reward=None,
-        error=Failure(boundary=SandboxError.boundary, message=f"On the cluster: {cause}"[:2000]),
-        usage=folder.abandoned_usage() + (trajectory.usage if trajectory else Usage()),
+        error=EpisodeFailure(boundary=SandboxError.boundary, message=f"On the cluster: {cause}"[:2000]),
+        usage=folder.abandoned_usage() + (trajectory.usage if trajectory else ModelUsage()),
     )
     folder.keep("result.json")
     write_record(folder.path / "result.json", result)

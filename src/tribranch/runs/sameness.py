@@ -13,7 +13,7 @@ from tribranch.base.package import PACKAGE
 from tribranch.errors import TribranchError
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
-from tribranch.runs.records import Brief, Manifest, Work
+from tribranch.runs.records import Manifest, ShortResult, Work
 from tribranch.runs.redaction import redacted
 from tribranch.sandbox.pins import OWN, Pin
 from tribranch.task.task import Trees
@@ -104,7 +104,7 @@ class Earlier:
     def __init__(self) -> None:
         self.by_task: defaultdict[str, set[_Graded]] = defaultdict(set)
 
-    def add(self, task: str, work: Work | None, result: Brief | None) -> None:
+    def add(self, task: str, work: Work | None, result: ShortResult | None) -> None:
         if work:
             graded = result if result and result.definition else work
             baseline = work.trees.baseline if work.trees else None

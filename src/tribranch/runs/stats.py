@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
-from tribranch.agents.trajectory import Usage
-from tribranch.runs.records import Brief, Failure, Interval, Manifest, Summary, TaskSummary
+from tribranch.agents.trajectory import ModelUsage
+from tribranch.runs.records import EpisodeFailure, Interval, Manifest, ShortResult, Summary, TaskSummary
 
 _Z = 1.959964
 
@@ -35,7 +35,7 @@ def interval(values: Sequence[float], low: float = 0, high: float = 1) -> Interv
     return max(low, min(mean, centre - margin)), min(high, max(mean, centre + margin))
 
 
-def rewards_by_task(results: Iterable[Brief]) -> dict[str, list[float]]:
+def rewards_by_task(results: Iterable[ShortResult]) -> dict[str, list[float]]:
     """Errored episodes have no reward, and take no part."""
     rewards: dict[str, list[float]] = {}
     for result in results:
@@ -51,18 +51,18 @@ def passes(rewards: Iterable[float]) -> int:
 class Tally:
     """Takes results one at a time, and keeps only their rewards. So memory stays flat however large the run."""
 
-    def __init__(self, results: Iterable[Brief] = ()) -> None:
+    def __init__(self, results: Iterable[ShortResult] = ()) -> None:
         self._rewards: defaultdict[str, list[float]] = defaultdict(list)
         self._errored = Counter[str]()
         self._weaker = Counter[str]()
         self._errors = Counter[str]()
-        self._failures: dict[Failure, str] = {}
-        self._usage = Usage()
+        self._failures: dict[EpisodeFailure, str] = {}
+        self._usage = ModelUsage()
         self._toolless = 0
         for result in results:
             self.add(result)
 
-    def add(self, result: Brief) -> None:
+    def add(self, result: ShortResult) -> None:
         if result.reward is not None:
             self._rewards[result.task].append(result.reward)
             self._toolless += result.tool_calls == 0 and result.usage.completion_tokens > 0
@@ -113,7 +113,3 @@ class Tally:
             errored=self._errored[task],
             weaker=bool(self._weaker[task]),
         )
-
-
-def summarise(manifest: Manifest, results: Iterable[Brief]) -> Summary:
-    return Tally(results).summary(manifest)

@@ -13,12 +13,12 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from tribranch.agents.trajectory import Trajectory, Usage
+from tribranch.agents.trajectory import ModelUsage, Trajectory
 from tribranch.base.output import check_output, folder_name, write
 from tribranch.base.record import Record
 from tribranch.base.text import read_bytes
 from tribranch.errors import UsageError, explain
-from tribranch.runs.records import FORMAT, Brief, EpisodeResult, Manifest, Work
+from tribranch.runs.records import FORMAT, EpisodeResult, Manifest, ShortResult, Work
 from tribranch.runs.redaction import Redact, redacted
 
 R = TypeVar("R", bound=Record)
@@ -56,15 +56,15 @@ class AttemptFolder:
     def result(self) -> EpisodeResult | None:
         return read_record(self.path / "result.json", EpisodeResult)
 
-    def brief(self) -> Brief | None:
+    def short_result(self) -> ShortResult | None:
         """The result without its tests, of which there may be thousands."""
-        return read_record(self.path / "result.json", Brief)
+        return read_record(self.path / "result.json", ShortResult)
 
     def work(self) -> Work | None:
         """None too for unchecked work whose grading found the machine in a state that may have spoilt it."""
         work = read_record(self.path / "submission.json", Work)
         if work and not work.is_checked:
-            result = self.brief()
+            result = self.short_result()
             if result and result.error and any(sign in result.error.message for sign in _SPOILT):
                 return None
         return work
@@ -75,9 +75,9 @@ class AttemptFolder:
     def patch(self) -> bytes:
         return read_bytes(self.path / "patch.diff")
 
-    def abandoned_usage(self) -> Usage:
+    def abandoned_usage(self) -> ModelUsage:
         earlier = (read_record(path, Trajectory) for path in self.path.glob("trajectory.*.json"))
-        return sum((trajectory.usage for trajectory in earlier if trajectory), Usage())
+        return sum((trajectory.usage for trajectory in earlier if trajectory), ModelUsage())
 
     def conclude(self, result: EpisodeResult, log: bytes, redact: Redact) -> None:
         self.keep(*_OUTCOME)
@@ -177,8 +177,8 @@ class Run:
             for number in range(1, manifest.group + 1):
                 yield task, number, AttemptFolder(folder / f"attempt_{number}")
 
-    def briefs(self) -> Iterator[Brief]:
-        return (brief for _, _, folder in self.attempts() if (brief := folder.brief()))
+    def short_results(self) -> Iterator[ShortResult]:
+        return (result for _, _, folder in self.attempts() if (result := folder.short_result()))
 
     def results(self) -> list[EpisodeResult]:
         return [result for _, _, folder in self.attempts() if (result := folder.result())]

@@ -57,7 +57,7 @@ class Session:
     connected: bool = True
 
 
-class Control:
+class ControlChannel:
     def __init__(self, pool: Pool, tools_url: str) -> None:
         self.pool = pool
         self.tools_url = tools_url
@@ -75,7 +75,9 @@ class Control:
 
 
 class Connection:
-    def __init__(self, control: Control, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(
+        self, control: ControlChannel, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
         self._control = control
         self._pool = control.pool
         self._reader = reader
@@ -251,7 +253,7 @@ async def serve(env: Environment, *, host: str = "127.0.0.1", port: int = 8765, 
     over = on_signal()
     routes = Routes(pool, None, secrets.token_urlsafe(24))
     with listen("127.0.0.1", 0) as tools, listen(host, port) as listener:
-        control = Control(pool, url_of(tools))
+        control = ControlChannel(pool, url_of(tools))
         async with (
             env.running(),
             routes.running(),

@@ -9,7 +9,7 @@ from tribranch.base import cache
 from tribranch.episode.episode import Episode
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
-from tribranch.runs.evaluate import Plan, join, on_its_images, sum_up, with_arguments
+from tribranch.runs.evaluate import Evaluation, join, on_its_images, sum_up, with_arguments
 from tribranch.runs.recording import Recording
 from tribranch.runs.stats import Tally
 from tribranch.runs.store import Run
@@ -46,9 +46,9 @@ async def recorder(env: Environment, run: Run) -> AsyncIterator[Recorder]:
     """An earlier run is extended, under the same rules as with `eval`."""
     with run.writing(), env.pinned():
         stored = run.manifest.tasks if (run.path / "run.json").exists() else {}
-        await join(env, run, Plan(with_arguments(stored, env.settings.reveal), CLIENT))
+        await join(env, run, Evaluation(with_arguments(stored, env.settings.reveal), CLIENT))
         try:
             with on_its_images(env, run):
                 yield Recorder(run)
         finally:
-            sum_up(env, run, Tally(run.briefs()))
+            sum_up(env, run, Tally(run.short_results()))

@@ -17,7 +17,7 @@ from tribranch.server.hud5 import HudServer
 from tribranch.server.lifetime import on_signal, watch_tasks
 
 
-class Wire:
+class StandardStreams:
     """The process's streams, on the event loop.
 
     The SDK's own use a thread for each read, write and flush. That costs more than a shell call, and
@@ -63,10 +63,10 @@ class Wire:
 async def serve(env: Environment, *, watch: bool) -> None:
     harness = Harness(env)
     over = on_signal()
-    wire = Wire()
+    standard = StandardStreams()
     async with env.running(), anyio.create_task_group() as tasks:
         server = HudServer(harness)
-        tasks.start_soon(_speak, server.mcp, wire, over)
+        tasks.start_soon(_speak, server.mcp, standard, over)
         if watch:
             tasks.start_soon(watch_tasks, env, server.publish, over)
         await over.wait()
@@ -74,9 +74,9 @@ async def serve(env: Environment, *, watch: bool) -> None:
         tasks.cancel_scope.cancel()
 
 
-async def _speak(mcp: FastMCP, wire: Wire, over: asyncio.Event) -> None:
+async def _speak(mcp: FastMCP, standard: StandardStreams, over: asyncio.Event) -> None:
     """FastMCP's `run_stdio_async` takes no streams, and the server that does has no public name."""
-    streams = cast(Any, wire)
+    streams = cast(Any, standard)
     async with mcp.lifespan_context(), stdio_server(streams, streams) as (incoming, outgoing):
         await mcp._mcp_server.run(incoming, outgoing, mcp._mcp_server.create_initialization_options())
     over.set()

@@ -10,7 +10,7 @@ from tribranch.base.text import printable, some
 from tribranch.errors import UsageError
 from tribranch.runs.compare import compare
 from tribranch.runs.records import EpisodeResult, Work
-from tribranch.runs.stats import summarise
+from tribranch.runs.stats import Tally
 from tribranch.runs.store import Run
 
 _MOST_BYTES = 500_000
@@ -55,7 +55,7 @@ class Runs:
         about = {
             "name": run.path.resolve().name,
             "agent": manifest.agent,
-            "summary": summarise(manifest, results).model_copy(update={"by_task": {}}),
+            "summary": Tally(results).summary(manifest).model_copy(update={"by_task": {}}),
         }
         return {**about, "rows": rows}, results
 
@@ -65,8 +65,8 @@ class Runs:
         except OSError:
             return None
         if self._seen.get(path, (0,))[0] != written and (result := run.attempt(task, number).result()):
-            brief = {"verdicts": (), "info": {"weaker": result.info.get("weaker")}}
-            self._seen[path] = (written, result.model_copy(update=brief))
+            left_out = {"verdicts": (), "info": {"weaker": result.info.get("weaker")}}
+            self._seen[path] = (written, result.model_copy(update=left_out))
         return self._seen[path][1] if path in self._seen else None
 
     def episode(self, index: int, task: str, number: int) -> dict[str, Any]:

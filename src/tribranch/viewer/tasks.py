@@ -24,7 +24,7 @@ class Tasks:
         self._entries = {printable(entry.id): entry for entry in entries}
         self._passed: defaultdict[str, defaultdict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
         for run in (run for run in runs if run.manifest.agent.name not in ("oracle", "noop")):
-            for result in run.briefs():
+            for result in run.short_results():
                 scenario = env.scenarios.get(run.manifest.tasks[result.task].scenario)
                 if scenario and result.reward is not None and result.definition == scenario.digest:
                     self._passed[scenario.name][run.path.resolve().name].append(result.reward >= 1)

@@ -34,7 +34,7 @@ done; :
 """
 
 
-class Usage(NamedTuple):
+class DiskUsage(NamedTuple):
     written: int
     """By the sandbox, with the files that it deleted and still has open."""
     free: int
@@ -57,7 +57,7 @@ class Disk:
         """On a disk too small for the quota, one sandbox gets half of what is left."""
         return self._left_for_grading or self._share(_LEAST_SHARE)
 
-    def end(self, usage: Usage) -> None:
+    def end(self, usage: DiskUsage) -> None:
         """End the sandbox's processes. It is graded on what it left, unless it had too little room."""
         quotas = self.sandbox.quotas
         if not self.is_open or not quotas.in_our_hands.acquire(blocking=False):
@@ -77,7 +77,7 @@ class Disk:
         finally:
             quotas.in_our_hands.release()
 
-    def once_ended(self, usage: Usage) -> Usage:
+    def once_ended(self, usage: DiskUsage) -> DiskUsage:
         """The measure to judge by, now that nothing runs."""
         return usage
 
@@ -101,7 +101,7 @@ class Disk:
     def _share(self, least: int) -> int:
         return min(self._quota, max(self.room // 2, least))
 
-    def _fault(self, usage: Usage) -> str | None:
+    def _fault(self, usage: DiskUsage) -> str | None:
         if usage.written > self._share(_FAIR_SHARE):
             return None
         return f"{self._name} is nearly full. Make room on it."

@@ -11,7 +11,7 @@ from tribranch.base.command import on_host
 from tribranch.errors import SandboxError
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.quotas import memory
-from tribranch.sandbox.quotas.disk import LIST_DELETED, TO_GRADE, Disk, Usage, total
+from tribranch.sandbox.quotas.disk import LIST_DELETED, TO_GRADE, Disk, DiskUsage, total
 from tribranch.sandbox.quotas.watcher import Watcher
 
 _IN_MEMORY = ("/memfd:", "/dev/zero", "/SYSV")
@@ -64,7 +64,7 @@ def _end_excess(disks: list[HostDisk]) -> None:
         named = sum(sizes.get(folder, 0) for folder in own) - disk.at_start
         written = named + disk.deleted_but_open(children)
         if written > disk.allowed:
-            disk.end(Usage(written, _free()))
+            disk.end(DiskUsage(written, _free()))
 
 
 def _free() -> int:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from tribranch.errors import SandboxError
 from tribranch.sandbox.base import Sandbox
-from tribranch.sandbox.quotas.disk import LIST_DELETED, Disk, Usage, total
+from tribranch.sandbox.quotas.disk import LIST_DELETED, Disk, DiskUsage, total
 
 SECONDS = 5
 _FULL = 16 << 20
@@ -39,11 +39,11 @@ class RemoteDisk(Disk):
             self.is_open = False
             over.set()
 
-    def once_ended(self, usage: Usage) -> Usage:
+    def once_ended(self, usage: DiskUsage) -> DiskUsage:
         """A running sandbox can hide files, or meddle with the measuring. What its end set free was its own."""
         after = self._measure(_UNLOCK.format(places=self.places))
         set_free = after.free - usage.free
-        return Usage(max(usage.written, after.written + set_free), after.free)
+        return DiskUsage(max(usage.written, after.written + set_free), after.free)
 
     def _look(self) -> None:
         # A measuring that was killed says nothing, and the sandbox's own commands report a sandbox that died.
@@ -53,9 +53,9 @@ class RemoteDisk(Disk):
             if has_run_out or usage.written > self.allowed:
                 self.end(usage)
 
-    def _measure(self, first: str = "") -> Usage:
+    def _measure(self, first: str = "") -> DiskUsage:
         disk, *files = self.ask(first + _LIST_WRITTEN.format(find=self.find_written()) + LIST_DELETED)
         blocks, block_size = map(int, disk.split())
-        usage = Usage(total(files), blocks * block_size)
+        usage = DiskUsage(total(files), blocks * block_size)
         self.room = max(self.room, usage.written + usage.free)
         return usage

@@ -49,7 +49,9 @@ class Address(NamedTuple):
 
 
 @asynccontextmanager
-async def door(attempt: Attempt, gateway: Gateway | None, *, tools: bool = False) -> AsyncIterator[Address]:
+async def serve_gateway(
+    attempt: Attempt, gateway: Gateway | None, *, tools: bool = False
+) -> AsyncIterator[Address]:
     """With `tools`, those of the project that are not bash and editor are served at /mcp."""
     secret = secrets.token_urlsafe(18)
     mcp = _custom_tools(attempt) if tools else None
