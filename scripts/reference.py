@@ -21,15 +21,31 @@ from tribranch.task.runtime import RuntimeFile
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 NOTICE = "This page is generated from the code by `make reference`."
 PROMISES = """\
-These names are public: those that `tribranch` exports, and the objects that they hand you, which are listed last.
-A name that starts with an underscore is not, and neither is any module that this manual does not mention.
+The names on this page are public, and so is whatever else the manual shows. Anything else may change in any release.
 
 Tribranch makes two promises.
 
-- A program that is written against the functions, classes, arguments, flags and routes of one release keeps working
-  on the next. Only a result that was wrong may change.
-- Runs, datasets and task files that one release stored open whole in every later one. Each stored format has a version.
+- A program that follows the manual of one release keeps working on the next. Where it has to change, the
+  [changelog](../../CHANGELOG.md) gives the step.
+- Runs, datasets, task files and runtimes that one release stored open whole in every later one. Each stored format has
+  a version.
 """
+MEMBERS: dict[type, str] = {
+    tribranch.BaseRunner: "test_patch grade run_tests",
+    tribranch.CommandResult: "exit_code stdout stderr status output",
+    tribranch.Environment: "tool scenario make_prompt initialize shutdown load_tasks find tasks episode call_tool "
+    "running blocking each run",
+    tribranch.Episode: "start tools call_tool grade close setup_task apply patch run_tests run in_turn",
+    tribranch.Outcome: "reward content info subscores verdicts",
+    tribranch.Suite: "test_files test_command runner timeout fail_to_pass pass_to_pass ignore_tests ignore_skipped "
+    "protect unprotect twins command",
+    tribranch.Verdict: "suite runner weaker passed reason fail_to_pass pass_to_pass twinned twins_run discarded "
+    "ignored flags notes log",
+    BlockingEnvironment: "episode",
+    BlockingEpisode: "call_tool grade patch close",
+    Attempt: "tools call_tool",
+}
+"""To list a member here is to promise it."""
 
 
 def sentence(text: str | None) -> str:
@@ -107,22 +123,21 @@ def signature(name: str, function: object) -> str:
 
 
 def members(kind: type) -> Iterator[tuple[str, str | None]]:
-    texts = field_texts(kind)
-    yield from ((f"`{name}`", texts.get(name)) for name in vars(kind).get("__annotations__", ()))
-    for name, member in list(vars(kind).items()):
-        if isinstance(member, property) and name[0] != "_":
+    fields = field_texts(kind)
+    for name in MEMBERS[kind].split():
+        if name in fields:
+            yield f"`{name}`", fields[name]
+        elif isinstance(member := getattr(kind, name), property):
             yield f"`{name}`", member.__doc__
-        elif inspect.isfunction(function := getattr(member, "__func__", member)) and name[0] != "_":
-            yield signature(name, function), function.__doc__
+        else:
+            yield signature(name, member), member.__doc__
 
 
 def api() -> Iterator[str]:
     yield PROMISES.strip()
-    exported = (getattr(tribranch, name) for name in tribranch.__all__)
-    for thing in (*exported, BlockingEnvironment, BlockingEpisode, Attempt):
-        rows = list(members(thing)) if inspect.isclass(thing) else []
-        if thing is Attempt:
-            rows = [row for row in rows if row[0].startswith(("`tools", "`await call_tool"))]
+    exported = [getattr(tribranch, name) for name in tribranch.__all__]
+    for thing in dict.fromkeys([*exported, *MEMBERS]):
+        rows = list(members(thing)) if thing in MEMBERS else []
         lacking = [name for name, text in ((thing.__name__, thing.__doc__), *rows) if not text]
         assert not lacking, f"{thing.__name__} needs docstrings for: {lacking}"
         title = f"`{thing.__name__}`" if inspect.isclass(thing) else signature(thing.__name__, thing)

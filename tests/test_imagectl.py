@@ -34,6 +34,14 @@ def test_an_invalid_task_is_explained_and_later_steps_still_run(project):
     assert len(read_json(project.path / "remote_tasks.json")) == 2
 
 
+def test_validate_is_a_command_of_its_own(project):
+    broken = SHAPES_TASK.replace('scenario("shapes")', 'scenario("bad")').replace('"golden", o', '"idle", o')
+    project.write({"tasks/bad.py": broken})
+    assert "1 of 1 tasks are valid" in project.cli("tribranch", "validate", "--ids", "shapes").stdout
+    done = cli("tribranch", "validate", "-d", project.path, "--ids", "bad", cwd=project.path.parent, status=1)
+    assert "bad: Golden fails these tests" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import functools
-import importlib
 import json
 import shutil
 import sys
@@ -266,16 +265,6 @@ async def test_tasks_are_mined_validated_audited_and_exported_from_python(tmp_pa
 def test_a_run_is_exported_from_python(run, tmp_path):
     assert export_run("swe-bench", run, tmp_path / "predictions.json").written == 1
     assert "width * height" in read_json(tmp_path / "predictions.json")[0]["model_patch"]
-
-
-@pytest.mark.parametrize(("old", "new"), tribranch._MOVED.items())
-def test_an_old_module_name_gives_the_very_same_module(old, new):
-    module = importlib.import_module(f"tribranch.{old}")
-    assert module is importlib.import_module(f"tribranch.{new}")
-    assert module.__name__ == module.__spec__.name == f"tribranch.{new}"
-    names = {}
-    exec(f"import tribranch.{old}\nfound = tribranch.{old}", names)
-    assert names["found"] is module
 
 
 async def test_git_variables_of_a_hook_do_not_lead_git_astray(project, tmp_path, monkeypatch):

@@ -3,11 +3,8 @@
 These names are the public API. Each is imported on first use, so that `--help` stays quick.
 """
 
-import sys
 from importlib import import_module
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tribranch.base.command import CommandResult
@@ -40,17 +37,6 @@ __all__ = [
 __version__ = "0.2.0"
 
 _HOMES = ("errors", "task.suite", "verify.verdict", "episode", "project.environment", "loading")
-_MOVED = {
-    "custom_runner": "episode.custom_runner",
-    "environment": "project.environment",
-    "outcome": "episode.outcome",
-    "scenario": "episode.scenario",
-    "taskset": "project.taskset",
-    "toolbox": "episode.toolbox",
-    "verify.suite": "task.suite",
-    "workspace.tree": "repo.tree",
-}
-"""Modules that defined the public names, or the types that those take, and where each now is."""
 
 
 def __getattr__(name: str) -> Any:
@@ -59,22 +45,3 @@ def __getattr__(name: str) -> Any:
             globals()[name] = found
             return found
     raise AttributeError(f"module 'tribranch' has no attribute {name!r}")
-
-
-class _MovedModules:
-    """An import hook: `import tribranch.outcome` gives the very module `tribranch.episode.outcome`."""
-
-    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
-        package, _dot, rest = name.partition(".")
-        return ModuleSpec(name, cast(Any, self)) if package == __name__ and rest in _MOVED else None
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = import_module(
-            f"{__name__}.{_MOVED[module.__name__.partition('.')[2]]}"
-        )
-
-
-sys.meta_path.append(cast(Any, _MovedModules()))

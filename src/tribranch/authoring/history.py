@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from posixpath import normpath
 
-from tribranch.authoring.prompts.messages import CHORE
+from tribranch.authoring.prompts.phrases import is_chore
 from tribranch.base.text import printable
 from tribranch.errors import TaskError, UsageError
 from tribranch.languages import is_code
@@ -89,7 +89,7 @@ def _objection(commit: _Commit, is_test: Callable[[str], bool], span: Span) -> s
         return "changes no test file that can be run"
     if span.paths and not any(under(path, wanted) for path in source for wanted in span.paths):
         return "changes no source under --path"
-    return "is a chore, by its subject" if CHORE.match(commit.subject) and not span.commits else None
+    return "is a chore, by its subject" if is_chore(commit.subject) and not span.commits else None
 
 
 def _merged_by(commits: list[_Commit]) -> dict[str, list[str]]:

@@ -13,11 +13,12 @@ app = make_app(
 app.version_flags = ["--version", "-v"]
 
 _GROUPS: dict[str, tuple[Callable[..., object], ...]] = {
-    "Start here (then validate with: imagectl -v)": (
+    "Start here": (
         projects.init,
         authoring.mine,
         authoring.mutate,
         authoring.tasks,
+        projects.validate,
         authoring.audit,
         authoring.redraft,
         evaluation.shell,

@@ -120,6 +120,6 @@ def import_(
         )
     say(
         f"Tasks written to tasks/: {done.written}."
-        + (" Check them with: imagectl -v" if done.written else "")
+        + (" Check them with: tribranch validate" if done.written else "")
     )
     return int(not done.written and set(done.skipped) != {"the task exists"})

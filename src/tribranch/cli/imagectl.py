@@ -82,19 +82,28 @@ def imagectl(
     """
     from tribranch.base.logs import log
     from tribranch.cli.steps import Steps
+    from tribranch.errors import UsageError
     from tribranch.image.build import BuildOptions
+    from tribranch.loading import load
+    from tribranch.repo.mirror import TOKEN
 
     if not (build or validate or run or push or json):
         log.warning("Nothing to do. Give any of -b, -v, -r, -p and -j, or --help.")
         return 0
     options = BuildOptions.parse(build_arg or [], secret or [], build_network, platform)
-    steps = Steps(options, ids, hints, image=image, sandbox=sandbox, protocol=protocol)
+    given = {"image": image, "sandbox": sandbox, "protocol": protocol}
+    env = load(**options.settings | {name: value for name, value in given.items() if value})
+    if token := options.token():
+        env.settings.add_secrets({TOKEN: token})
+    if image in env.scenarios:
+        raise UsageError(f"{image} would name the image. To choose that task, use --ids.")
+    steps = Steps(env, ids, hints)
     if run:
         steps.choose_agent(
             agent, model, tuning, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost
         )
     if build:
-        steps.build()
+        steps.build(options)
     if validate:
         steps.validate()
     if run:

@@ -1,11 +1,11 @@
-"""Commands that make a project, serve it and clean up after it."""
+"""Commands that make a project, validate it, serve it and clean up after it."""
 
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from tribranch.cli.app import Dataset, Protocol, Sandbox
+from tribranch.cli.app import Dataset, Ids, Protocol, Sandbox
 
 
 def init(folder: Path, /, *, repo: str | None = None) -> None:
@@ -24,9 +24,27 @@ def init(folder: Path, /, *, repo: str | None = None) -> None:
     next_step = (
         "then write a task in tasks/, or find some with: tribranch mine"
         if repo
-        else "then run: imagectl -vr --agent oracle"
+        else "then run: tribranch validate"
     )
     print(f"Wrote a project to {folder}. Go there, {next_step}")
+
+
+def validate(
+    *, ids: Ids = None, hints: bool = False, dataset: Dataset = None, sandbox: Sandbox = None
+) -> int:
+    """Check that an empty submission fails each task, and that its golden fix earns 1.
+
+    Parameters
+    ----------
+    hints
+        Add the tasks' hints to their prompts.
+    """
+    from tribranch.cli.steps import Steps
+    from tribranch.loading import load
+
+    steps = Steps(load(dataset or ".", sandbox=sandbox), ids, hints)
+    steps.validate()
+    return steps.status
 
 
 def serve(

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tribranch.base.logs import log
 from tribranch.cli.app import run_async
@@ -10,9 +10,8 @@ from tribranch.cli.display import problem, say
 from tribranch.cli.flags import Tuning
 from tribranch.errors import SandboxError, TribranchError, UsageError
 from tribranch.image import build
-from tribranch.loading import load
+from tribranch.project.environment import Environment
 from tribranch.project.taskset import NO_TASKS, ScenarioCall, write_hud_files
-from tribranch.repo.mirror import TOKEN
 from tribranch.sandbox.backends.engine import NoEngine, connect
 
 if TYPE_CHECKING:
@@ -21,16 +20,10 @@ if TYPE_CHECKING:
 
 
 class Steps:
-    def __init__(
-        self, options: build.BuildOptions, ids: list[str] | None, hints: bool, **settings: Any
-    ) -> None:
+    def __init__(self, env: Environment, ids: list[str] | None, hints: bool) -> None:
         self.status = 0
-        self._options = options
-        self._env = load(**options.settings | {name: value for name, value in settings.items() if value})
-        self._env.settings.add_secrets({TOKEN: token} if (token := options.token()) else {})
-        if settings["image"] in self._env.scenarios:
-            raise UsageError(f"{settings['image']} would name the image. To choose that task, use --ids.")
-        self._tasks = self._env.tasks(ids, hints=hints)
+        self._env = env
+        self._tasks = env.tasks(ids, hints=hints)
         self._agent: tuple[AgentConfig, Agent] | None = None
         self._unfit_to_push: str | None = None
 
@@ -56,11 +49,11 @@ class Steps:
             log.error(f"-r will be skipped: {error}")
             self.status = 1
 
-    def build(self) -> None:
+    def build(self, options: build.BuildOptions) -> None:
         try:
             if self._env.sandboxes.abilities.uses_image:
                 connect()
-                run_async(build.build_project(self._env, self._image, self._options))
+                run_async(build.build_project(self._env, self._image, options))
                 return
         except NoEngine as error:
             if self._env.settings.sandbox != "auto":
@@ -82,7 +75,7 @@ class Steps:
 
         validations = show_validation(self._env, self._require_tasks())
         if any(validation.problem for validation in validations):
-            self.status, self._unfit_to_push = 1, "validation failed"
+            self._fail("validation failed")
         if not (self._env.sandboxes.backend.abilities.uses_image and build.serves(self._image)):
             return
         from tribranch.image.check import check_image
@@ -93,9 +86,11 @@ class Steps:
         check = run_async(check_image(self._env, self._image, valid))
         for task, text in check.disagreements:
             problem(f"{task}, inside the image", text)
-            self.status, self._unfit_to_push = 1, "the image's own server grades otherwise"
+            self._fail("the image's own server grades otherwise")
         if check.stale:
-            say(f"The image is older than these tasks: {', '.join(check.stale)}. Build it again with -b.")
+            say(
+                f"The image is older than these tasks: {', '.join(check.stale)}. Build it again with `imagectl -b`."
+            )
             self._unfit_to_push = "the image is older than the tasks"
         elif valid and not check.disagreements:
             say("The image's own server gives the same verdicts.")
@@ -136,6 +131,10 @@ class Steps:
             settings.root, self._tasks, self._env.name, self._image, settings.protocol
         ):
             say(f"Wrote {path.name} with {len(self._tasks)} tasks.")
+
+    def _fail(self, why: str) -> None:
+        self.status = 1
+        self._unfit_to_push = why
 
     def _require_tasks(self) -> list[ScenarioCall]:
         if not self._tasks:

@@ -64,7 +64,9 @@ class Tasks:
 
     def _diffs(self, name: str) -> dict[str, Any]:
         if (found := asyncio.run(locate(self._env, name))) is None:
-            return {"problem": "It has no repository, or its refs cannot be read. `imagectl -v` says which."}
+            return {
+                "problem": "It has no repository, or its refs cannot be read. `tribranch validate` says which."
+            }
         mirror, trees = found
         tests = changed_files(mirror, Trees(trees.baseline, trees.test, trees.test), bool)
         golden = changed_files(mirror, trees, lambda path: all(path != file.path for file in tests))

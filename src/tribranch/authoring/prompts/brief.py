@@ -1,6 +1,7 @@
 """Writing a task's prompt as a bug report, from evidence, and telling what is wrong with any prompt."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 from tribranch import languages
@@ -9,12 +10,14 @@ from tribranch.authoring.evidence import Evidence, Failing
 from tribranch.authoring.prompts import messages
 from tribranch.authoring.prompts.lookalike import lookalike
 from tribranch.authoring.prompts.needs import needs
+from tribranch.authoring.prompts.phrases import content_words, is_chore
 from tribranch.languages.prompts import Example, Need
 from tribranch.languages.source import WORD
 from tribranch.task.test_id import TestId
 
 MAX_EXAMPLES = 3
 _MAX_OTHERS = 12
+_FEW_WORDS = 8
 _OPENINGS = {
     "fault": "Something that used to work is broken. Find the cause, and mend it.",
     "faults": "Some things that used to work are broken, for more than one reason. Find each cause, and mend it.",
@@ -49,23 +52,19 @@ class Brief:
 
     def of_commit(self, commit: str) -> str:
         shown = self._examples(is_mined=True)
-        told = messages.account(
-            self.evidence, commit, {need.word for need in self.needs}, is_shown=bool(shown)
-        )
+        stated = {need.word for need in self.needs}
+        told = messages.account(self.evidence, commit, stated, is_shown=bool(shown))
         description = "\n\n".join(filter(None, (told.title, told.description)))
-        if not shown and len(messages.content_words(description)) <= 8:
+        if not shown and len(content_words(description)) <= _FEW_WORDS:
             shown = self._question()
-        listed = dict.fromkeys(need.statement for need in self.needs)
         unshown = (one for one in self.evidence.failing if one.family not in shown)
-        others = [told.behaviour(one.summary) or _subject(one) for one in unshown]
+        cases = _distinct(told.behaviour(one.summary) or _subject(one) for one in unshown)
         return _joined(
             description or f"Something is {'missing' if self.is_feature else 'wrong'}.",
             told.manual and f"## For the manual\n\n{_fenced(told.manual, 'text')}",
             self._what_happens(shown),
-            _section(
-                "## Cases to get right", [f"- {text}" for text in dict.fromkeys(others) if text][:_MAX_OTHERS]
-            ),
-            _section("## Interface", [f"- {statement}" for statement in listed]),
+            _listed("## Cases to get right", cases[:_MAX_OTHERS]),
+            _listed("## Interface", _distinct(need.statement for need in self.needs)),
         )
 
     def of_injected(self, kind: str | None) -> str:
@@ -77,25 +76,24 @@ class Brief:
 
     def faults(self, prompt: str) -> list[str]:
         """What can be seen to be wrong without running anything."""
-        unstated = (need for need in self.needs if not (need.is_guessable or need.is_stated_in(prompt)))
-        return [
-            *(["It does not say what is wrong."] if self.is_empty(prompt) else []),
-            *(f"It leaves out `{need.word}`, which the tests need." for need in unstated),
-            *(
-                f"It quotes the fix: `{line}`"
-                for line in leaks.in_prompt(leaks.telling_lines(self.evidence.trial), prompt)
-            ),
-        ]
+        found = ["It does not say what is wrong."] if self.is_empty(prompt) else []
+        for need in self.needs:
+            if not (need.is_guessable or need.is_stated_in(prompt)):
+                found.append(f"It leaves out `{need.word}`, which the tests need.")
+        for line in leaks.in_prompt(leaks.telling_lines(self.evidence.trial), prompt):
+            found.append(f"It quotes the fix: `{line}`")
+        return found
 
     def is_empty(self, prompt: str) -> bool:
         """A short prompt has to share a word with the tests or the fix: "Mend area" does, and "wip" does not."""
-        words = messages.content_words(prompt)
-        if len(words) >= 8 or not prompt.isascii():
+        words = content_words(prompt)
+        if len(words) >= _FEW_WORDS or not prompt.isascii():
             return False
-        about = (self.evidence.usage.text, *(f"{f.path} {''.join(f.new)}" for f in self.evidence.fix))
-        known = {part[:4] for word in WORD.findall(" ".join(about).lower()) for part in word.split("_")}
-        return bool(messages.CHORE.match(prompt.strip())) or known.isdisjoint(
-            p[:4] for w in words for p in w.split("_")
+        about = [self.evidence.usage.text]
+        for fixed in self.evidence.fix:
+            about += [fixed.path, *fixed.new]
+        return is_chore(prompt.strip()) or _stems(words).isdisjoint(
+            _stems(WORD.findall(" ".join(about).lower()))
         )
 
     @cached_property
@@ -154,7 +152,7 @@ def _subject(failing: Failing) -> str:
     """What a test is about, by its name, which holds none of its inputs. One word says nothing."""
     name = TestId(failing.family).name
     text = " ".join(re.sub(r"^[Tt]ests?|(?<=[a-z])(?=[A-Z])|_|issue_?\d+", " ", name).split())
-    return text.capitalize() if len(messages.content_words(text)) > 1 else ""
+    return text.capitalize() if len(content_words(text)) > 1 else ""
 
 
 def _fenced(text: str, language: str) -> str:
@@ -162,7 +160,19 @@ def _fenced(text: str, language: str) -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _section(heading: str, parts: list[str], separator: str = "\n") -> str:
+def _stems(words: list[str]) -> set[str]:
+    return {part[:4] for word in words for part in word.split("_")}
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, texts)))
+
+
+def _listed(heading: str, items: list[str]) -> str:
+    return _section(heading, [f"- {item}" for item in items], "\n")
+
+
+def _section(heading: str, parts: list[str], separator: str) -> str:
     return f"{heading}\n\n{separator.join(parts)}" if parts else ""
 
 
