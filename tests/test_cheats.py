@@ -9,7 +9,7 @@ import pytest
 
 from submissions import CHEATS
 from support import attempt
-from tribranch.languages.runners import RUNNERS
+from tribranch.languages import RUNNERS
 from tribranch.repo.tree import within
 from tribranch.sandbox.backends.supervisor import Supervised
 from tribranch.sandbox.process import run

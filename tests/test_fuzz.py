@@ -13,7 +13,7 @@ from tribranch import Suite, UsageError
 from tribranch.datasets.layout import Dataset
 from tribranch.formats import swebench
 from tribranch.formats.swebench_tests import Base, RowTests
-from tribranch.languages.runners import RUNNERS
+from tribranch.languages import RUNNERS
 from tribranch.project.task_files import TaskFile
 from tribranch.project.taskset import read_taskset
 from tribranch.server import hud6

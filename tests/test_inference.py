@@ -8,8 +8,9 @@ import pytest
 
 from support import BROKEN, FIX, MENDED, Project, attempt, commit, need, put, repository
 from toy_languages import LANGUAGES, language_repository
+from tribranch import languages
 from tribranch.inference.search import runtime_for
-from tribranch.languages.conventions import usual_command
+from tribranch.languages.ecosystem import Commit
 from tribranch.languages.python import interpreters
 from tribranch.repo.mirror import Mirror
 
@@ -39,7 +40,8 @@ POETRY = '[tool.poetry]\nname = "shapes"\nversion = "1"\ndescription = ""\nautho
 )
 def test_the_test_command_is_found(tmp_path, files, test, command):
     mirror = Mirror(str(repository(tmp_path / "r", files)))
-    assert usual_command([test], mirror, *mirror.pin("main")) == command
+    (suite,) = languages.suites(Commit(mirror, *mirror.pin("main")), [test])
+    assert suite.test_command == command
 
 
 async def test_a_folder_of_scripts_needs_no_runtime(project):

@@ -1,12 +1,13 @@
 """Jest, Mocha and Node's own runner are the real ones. Vitest is a stand-in, since Debian has none."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from support import put
 from toy_languages import LANGUAGES, graded, mend, mendable, tool
-from tribranch.languages.runners import runner_for
+from tribranch.languages import runner_for
 from tribranch.task.suite import Suite
 
 pytestmark = pytest.mark.anyio
@@ -136,4 +137,5 @@ async def test_nodes_own_options_leave_the_report_and_the_twins(project, command
 )
 def test_the_runner_is_told_from_the_command(command, runner):
     scripts = {"test": "npm run lint && npm run unit", "lint": "eslint .", "unit": "vitest run"}
-    assert runner_for(Suite(test_command=command), json.dumps({"scripts": scripts}).encode()).name == runner
+    commit = SimpleNamespace(table={"package.json": {"scripts": scripts}}.get)
+    assert runner_for(Suite(test_command=command), commit).name == runner

@@ -9,8 +9,7 @@ from posixpath import normpath
 from tribranch.authoring.prompts.phrases import is_chore
 from tribranch.base.text import printable
 from tribranch.errors import TaskError, UsageError
-from tribranch.languages import is_code
-from tribranch.languages.conventions import runnable
+from tribranch.languages import is_code, runnable
 from tribranch.repo.git import git, split
 from tribranch.repo.mirror import Mirror
 from tribranch.verify.protection.split import Split
@@ -85,7 +84,7 @@ def _objection(commit: _Commit, is_test: Callable[[str], bool], span: Span) -> s
     source = [path for path in commit.files if not is_test(path) and is_code(path)]
     if not commit.parents or not source or not tests:
         return "does not change both source and tests"
-    if not runnable(tests)[1]:
+    if not runnable(tests):
         return "changes no test file that can be run"
     if span.paths and not any(under(path, wanted) for path in source for wanted in span.paths):
         return "changes no source under --path"

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tribranch import languages
 from tribranch.errors import TaskError, UsageError, suggest
 from tribranch.formats import swebench, swesmith
 from tribranch.formats.swebench_tests import Base, RowTests
-from tribranch.languages import conventions
 from tribranch.project.environment import Environment
 from tribranch.repo.mirror import Mirror
 
@@ -115,7 +115,7 @@ def _convert(mirror: Mirror, commit: str, row: Row, name: str, test_command: str
         return _Converted(fields, swebench.diffs(row), tests.debris)
     fields["golden"] = commit
     if not (fields["fail_to_pass"] or fields["test_files"]):
-        fields["test_files"] = conventions.runnable(mirror.tree(commit))[1]
+        fields["test_files"] = languages.main_tests(mirror.tree(commit))[1]
     return _Converted(fields, swesmith.diffs(mirror, commit, row, tests.telling_files), tests.debris)
 
 

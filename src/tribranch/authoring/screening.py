@@ -63,7 +63,7 @@ class InOrder(Calibration):
     def __init__(self, trial: Trial, whole: Report, mended: list[str]) -> None:
         super().__init__(trial)
         self._only: tuple[str, ...] | None = None
-        if trial.runner.python_imports:
+        if trial.runner.selects_by_name:
             families, wanted = (
                 list(map(trial.runner.family, whole.results)),
                 {*map(trial.runner.family, mended)},
@@ -123,7 +123,7 @@ def what_failed(report: Report) -> str:
 
 def _changed_tests(trial: Trial) -> tuple[str, ...] | None:
     """The names of the tests that are new or changed. None if anything else changes that tests may rely on."""
-    if not trial.runner.python_imports:
+    if not trial.runner.selects_by_name:
         return None
     mirror = trial.workspaces.mirror
     names: set[str] = set()

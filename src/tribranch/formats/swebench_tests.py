@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from tribranch import languages
 from tribranch.formats.tables import parse_list
-from tribranch.languages import conventions
-from tribranch.languages.python.runners.unittest import UnittestScript
 from tribranch.repo.tree import Tree
 from tribranch.task.test_id import TestId
 
+_PYTHON = languages.NAMED["python"]
+"""The language of the rows that give a test's file, or name it as unittest does."""
 _UNITTEST = re.compile(r"(?:^|\.\.\. )(\w+) \(([\w.]+?)\.(\w+)(?:\.\1)?\)(?=$| [(\[.])")
 """`method (module.Class)`. A subtest's parameters may follow, and another test's name may come first."""
 _PROGRESS = re.compile(r"[\W_]*|[.FEsxX ]*\[ *\d+(%|/\d+)?\]?[\W_]*")
@@ -45,7 +46,7 @@ class RowTests:
         pass_to_pass = _cleaned(_list(row, "pass_to_pass", name))
         listed = [*self._fail_to_pass, *pass_to_pass]
         self._files = self._locate(listed)
-        self._language = conventions.runnable({*self._hidden, *self.files_of(listed)})[0]
+        self._language = languages.main_tests({*self._hidden, *self.files_of(listed)})[0]
         self.debris = [test for test in pass_to_pass if self._is_debris(test)]
         """Entries that no test is called: lines that the tests printed."""
         self._pass_to_pass = [test for test in pass_to_pass if test not in self.debris]
@@ -57,18 +58,15 @@ class RowTests:
         files = self.files_of(listed).difference(sources)
         if not self._fail_to_pass or not all(map(_FILE.fullmatch, listed)):
             selected = [path for path in self._selected if path in self._paths]
-            files.update(selected or conventions.runnable(self._hidden)[1])
+            files.update(selected or languages.main_tests(self._hidden)[1])
         if sources:
             # They go in the command, since `test_files` and their folders would be taken from the test ref.
-            command = command or f"{conventions.pytest_command(self._base.tree)} --doctest-modules"
+            command = command or _PYTHON.doctest_command(self._base.tree) or ""
             command = command.replace("{test_files}", f"{{test_files}} {shlex.join(sources)}")
-        elif command and (script := re.search(UnittestScript.command_pattern, command)):
-            if any(map(_UNITTEST.search, listed)):
-                folder = PurePosixPath(script[0].split()[-1]).parent
-                labels = [_label(path, folder) for path in sorted(files)]
-                command = command.replace("{test_files}", shlex.join(labels))
-        elif not command and self._language == "rust" and not all(map(self._files.get, listed)):
-            command = "cargo test --workspace"  # The others are unit tests, which lie in the source.
+        elif command and any(map(_UNITTEST.search, listed)):
+            command = _PYTHON.with_test_modules(command, sorted(files))
+        elif not command and not all(map(self._files.get, listed)):
+            command = self._language.unit_test_command
         return {
             # An empty list has not been filled in, so its tests are found by running them.
             "fail_to_pass": _our_names(self._fail_to_pass) or None,
@@ -85,20 +83,19 @@ class RowTests:
     @property
     def telling_files(self) -> list[str]:
         """The files of tests, and not of source, that hold a fail-to-pass test."""
-        return sorted(filter(conventions.is_runnable, self.files_of(self._fail_to_pass) - self._fixed))
+        return sorted(filter(languages.is_test_file, self.files_of(self._fail_to_pass) - self._fixed))
 
     def _locate(self, listed: list[str]) -> dict[str, list[str]]:
         """The files that hold each listed test. Where its name does not say, their text is searched."""
-        tests = sorted(filter(conventions.looks_like_test, self._paths), key=lambda path: (len(path), path))
+        tests = sorted(filter(languages.looks_like_test, self._paths), key=lambda path: (len(path), path))
         containers = {test: _container(test) for test in listed}
         nearest = {name: self._file_called(name, tests) for name in set(containers.values()) if name}
         files = {test: nearest.get(container, []) for test, container in containers.items()}
         if bare := [test for test in listed if not containers[test]]:
-            language, likely = conventions.runnable(self._hidden.union(*files.values()) or self._paths)
+            language, likely = languages.main_tests(self._hidden.union(*files.values()) or self._paths)
             files |= self._defining(bare, likely)
             if lost := [test for test in bare if not files[test]]:
-                of_language = filter(conventions.RUNNABLE[language].search, tests)
-                files |= self._defining(lost, conventions.runnable(of_language)[1])
+                files |= self._defining(lost, languages.runnable(tests).get(language, []))
         return files
 
     def _file_called(self, name: str, tests: list[str]) -> list[str]:
@@ -118,7 +115,7 @@ class RowTests:
 
     def _is_debris(self, test: str) -> bool:
         """Only in Python, where the name of a test is written in its file. A test that is made as it runs is kept."""
-        if self._language != "python" or self._files[test] or _container(test):
+        if self._language is not _PYTHON or self._files[test] or _container(test):
             return False
         return not re.fullmatch(r"test\w*(\[.*)?|.*::.*", test, re.I | re.S)
 
@@ -129,7 +126,7 @@ class RowTests:
             path, test = match.groups()
             module = PurePosixPath(path.removesuffix("/__init__.py")).stem
             is_doctest = path.endswith(".py") and module in test.split(".")
-            is_source = path not in self._hidden and not conventions.looks_like_test(path)
+            is_source = path not in self._hidden and not languages.looks_like_test(path)
             if is_source and (is_doctest or path in self._fixed):
                 found.add(path)
         return found
@@ -152,7 +149,7 @@ def _container(test: str) -> str:
     if methods := _UNITTEST.findall(test):
         return f"{methods[-1][1].replace('.', '/')}.py"
     file = re.split(r" [|>] |::", test)[0]
-    return file if conventions.is_runnable(file) and not re.search(r"\s", file) else ""
+    return file if languages.is_test_file(file) and not re.search(r"\s", file) else ""
 
 
 def _function_of(test: str) -> str:
@@ -202,8 +199,3 @@ def _names_in(text: str) -> set[str]:
     defined = {function or title for function, title in _DEFINED.findall(text)}
     docstrings = re.findall(r"""(?m)^[ \t]+[ru]?(\"{3}|'{3}|["'])\s*(.*?)\s*(?:\1|$)""", text)
     return defined | {line for _, line in docstrings}
-
-
-def _label(path: str, folder: PurePosixPath) -> str:
-    """A script that drives unittest takes dotted names, counted from its own folder."""
-    return path.removeprefix(f"{folder}/").removesuffix(".py").replace("/", ".")

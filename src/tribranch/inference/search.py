@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
+from tribranch import languages
 from tribranch.base import cache
 from tribranch.base.logs import log
 from tribranch.base.text import printable, tail
 from tribranch.errors import TaskError
 from tribranch.inference.tries import Try
-from tribranch.languages import conventions
-from tribranch.languages.ecosystem import Ecosystem, Evidence, Recipe, Unreadable
+from tribranch.languages.ecosystem import Commit, Ecosystem, Evidence, Recipe, Unreadable
 from tribranch.languages.ecosystems import ECOSYSTEMS
-from tribranch.repo.tree import differing, matching
+from tribranch.repo.tree import added_or_changed, differing, matching
 from tribranch.runtime import install
 from tribranch.runtime.catalog import digest_of
 from tribranch.task.runtime import AUTO, DEFAULT, Runtime
@@ -69,15 +69,15 @@ def _inferred(workspaces: Workspaces, trees: Trees, suite: Suite | None, stop: t
 
 def _infer(workspaces: Workspaces, trees: Trees, suite: Suite | None, stop: threading.Event) -> str:
     mirror = workspaces.mirror
-    hidden = conventions.hidden_files(mirror, trees)
-    language, files = conventions.runnable([*(suite.test_files if suite else ()), *hidden])
+    hidden = added_or_changed(mirror.tree(trees.baseline), mirror.tree(trees.test))
+    language, files = languages.main_tests([*(suite.test_files if suite else ()), *hidden])
     if not files:
-        language = conventions.runnable(mirror.tree(trees.test))[0]
-    if suite is None and files and (command := conventions.usual_command(files, mirror, trees.test)):
-        suite = Suite(test_files=tuple(files), test_command=command)
-    if suite is None or language not in ECOSYSTEMS:
+        language = languages.main_tests(mirror.tree(trees.test))[0]
+    if suite is None:
+        suite = next(iter(languages.suites(Commit(mirror, trees.test), files)), None)
+    if suite is None or language.name not in ECOSYSTEMS:
         return DEFAULT
-    ecosystem = ECOSYSTEMS[language](mirror, trees, files)
+    ecosystem = ECOSYSTEMS[language.name](mirror, trees, files)
     if workspaces.backend.abilities.preinstalled:
         return DEFAULT
     search = _Search(workspaces, trees, suite, ecosystem, stop)

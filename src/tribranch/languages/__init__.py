@@ -3,16 +3,30 @@
 Code outside this package asks a `Language`, and never looks at a suffix, a runner's flags or a syntax itself.
 """
 
-from posixpath import splitext
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
+from posixpath import basename, splitext
 
+from tribranch.errors import TaskError, suggest
+from tribranch.languages.ecosystem import Commit
 from tribranch.languages.go import Go
 from tribranch.languages.javascript import JavaScript
 from tribranch.languages.language import Language
+from tribranch.languages.layout import Modules
 from tribranch.languages.others import OTHERS
 from tribranch.languages.prompts import Symptom
 from tribranch.languages.python import Python
+from tribranch.languages.python.runners.custom import Custom
+from tribranch.languages.reports.exit_status import ExitStatus
+from tribranch.languages.reports.junit import JUnit
+from tribranch.languages.reports.script import Script
+from tribranch.languages.runner import Precedence, Runner
 from tribranch.languages.rust import Rust
 from tribranch.languages.source import Source, WrittenTest
+from tribranch.repo.tree import Tree, ancestors
+from tribranch.task.suite import Suite
 
 LANGUAGES: tuple[Language, ...] = (
     Python(),
@@ -21,7 +35,22 @@ LANGUAGES: tuple[Language, ...] = (
     JavaScript(),
     *OTHERS,
 )
+NAMED = {language.name: language for language in LANGUAGES}
 _BY_SUFFIX = {suffix: language for language in LANGUAGES for suffix in language.suffixes}
+_OF_ANY_LANGUAGE: tuple[type[Runner], ...] = (Script, JUnit, ExitStatus)
+_BY_PRECEDENCE = sorted(
+    chain(*(language.runners for language in LANGUAGES), _OF_ANY_LANGUAGE),
+    key=lambda runner: runner.precedence,
+)
+RUNNERS = {runner.name: runner for runner in _BY_PRECEDENCE if runner.precedence != Precedence.GUESS}
+"""Those that a suite may name."""
+LAYOUTS = [language.layout for language in LANGUAGES]
+_HOOK_FILES = frozenset(chain.from_iterable(layout.hook_files for layout in LAYOUTS))
+_TEST_FOLDER = re.compile(
+    r"(.*[_-]|unit|integration|_*)(tests?|testing|specs?|testdata|e2e)([_-].*|suite)?", re.I
+)
+_TEST_DATA = re.compile(r"(^|/)(testdata|fixtures)/")
+_TEST_FILE = re.compile("|".join(language.test_files.pattern for language in LANGUAGES))
 
 
 def is_code(path: str) -> bool:
@@ -38,6 +67,16 @@ def parse(path: str, data: bytes) -> Source:
     return of(path).parse(path, data) if is_code(path) else Source(path, data)
 
 
+def modules_of(path: str) -> Modules | None:
+    """How a file is imported, if it is the source of a module."""
+    modules = of(path).layout.modules if is_code(path) else None
+    return modules if modules and modules.is_source(path) else None
+
+
+def is_package(folder: str, tree: Tree) -> bool:
+    return any(layout.modules.is_package(folder, tree) for layout in LAYOUTS if layout.modules)
+
+
 def symptom(failure: str) -> Symptom:
     """What the text of a failure says, in whichever language's form it is."""
     readings = (language.symptom(failure) for language in LANGUAGES)
@@ -48,3 +87,94 @@ def documented_test(source: Source, line: int, test: str) -> WrittenTest | None:
     """A test such as a doctest, which may lie in a file of any kind."""
     found = (language.documented_test(source, line, test) for language in LANGUAGES)
     return next(filter(None, found), None)
+
+
+def is_test_file(path: str) -> bool:
+    """Whether it is named like a file of tests that some runner takes."""
+    return bool(_TEST_FILE.search(path))
+
+
+def is_hook_file(path: str) -> bool:
+    return basename(path) in _HOOK_FILES
+
+
+def is_named_like_tests(folder: str) -> bool:
+    return bool(_TEST_FOLDER.fullmatch(basename(folder)))
+
+
+def looks_like_test(path: str) -> bool:
+    """By its name alone. The grader's `Split` tells by what the tree holds."""
+    return is_test_file(path) or is_hook_file(path) or any(map(is_named_like_tests, ancestors(path)))
+
+
+def runnable(paths: Iterable[str]) -> dict[Language, list[str]]:
+    """The files of tests among these paths, by language. The language that has most comes first."""
+    files = sorted(path for path in filter(is_test_file, paths) if not _TEST_DATA.search(path))
+    found = []
+    for language in LANGUAGES:
+        if own := list(filter(language.test_files.search, files)):
+            found.append((language, own))
+    return dict(sorted(found, key=lambda pair: -len(pair[1])))
+
+
+def main_tests(paths: Iterable[str]) -> tuple[Language, list[str]]:
+    """The language that has most files of tests here, and those files. With none, it is the first of the table."""
+    return next(iter(runnable(paths).items()), (LANGUAGES[0], []))
+
+
+def suites(commit: Commit, paths: Iterable[str]) -> list[Suite]:
+    """The usual suite of each language and root that has tests among these paths, if it has a usual one."""
+    found = []
+    for language, files in runnable(paths).items():
+        by_root = defaultdict(list)
+        for path in files:
+            by_root[language.root_of(commit, path)].append(path)
+        for root in sorted(by_root):
+            if suite := language.usual_suite(commit, root, by_root[root]):
+                found.append(suite)
+    return found
+
+
+def runner_for(suite: Suite, commit: Commit) -> type[Runner]:
+    """`commit` is the test ref, in which `npm test` may turn out to be `jest`."""
+    if suite.program:
+        return Custom
+    if suite.runner is None:
+        return _started_by(suite.test_command, commit)
+    if suite.runner not in RUNNERS:
+        hint = suggest(suite.runner, RUNNERS)
+        raise TaskError(f"Unknown runner {suite.runner!r}.{hint} The runners are {', '.join(RUNNERS)}.")
+    return RUNNERS[suite.runner]
+
+
+def _started_by(command: str, commit: Commit) -> type[Runner]:
+    for runner in _BY_PRECEDENCE:
+        if runner.is_started_by(command):
+            return runner
+    for language in LANGUAGES:
+        scripts = language.scripts_behind(command, commit)
+        for runner in language.runners:
+            if runner.is_started_by(scripts):
+                return runner
+    return ExitStatus
+
+
+def protected_names(runner: type[Runner]) -> list[str]:
+    """Globs for the names of a runner's tests, and of what configures or extends it."""
+    names = list(runner.protected)
+    if runner.runs_any_language:
+        for language in LANGUAGES:
+            names += language.protected
+    return names
+
+
+def module_systems(runner: type[Runner]) -> list[Modules]:
+    """Those through which a new file could stand in for one that a runner or its tests import."""
+    spoken = (language for language in LANGUAGES if runner.runs_any_language or runner in language.runners)
+    return [language.layout.modules for language in spoken if language.layout.modules]
+
+
+def with_scripts(command: str, commit: Commit) -> str:
+    """A command, and on further lines the scripts that it stands for."""
+    scripts = (language.scripts_behind(command, commit) for language in LANGUAGES)
+    return "\n".join([command, *filter(None, scripts)])

@@ -6,5 +6,5 @@ from tribranch.languages.javascript.recipes import Node
 from tribranch.languages.python.recipes.search import Python
 from tribranch.languages.rust.recipes import Cargo
 
-ECOSYSTEMS: dict[str, type[Ecosystem]] = {"python": Python, "rust": Cargo, "go": Go, "node": Node}
+ECOSYSTEMS: dict[str, type[Ecosystem]] = {"python": Python, "rust": Cargo, "go": Go, "javascript": Node}
 """By the language of a task's tests."""

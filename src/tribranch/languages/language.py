@@ -1,13 +1,20 @@
 """What Tribranch knows of a language. It reads bytes and proposes; it never runs anything."""
 
 import re
+import shlex
 from pathlib import PurePosixPath
+from posixpath import join
 from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats
+from tribranch.languages.ecosystem import Commit
+from tribranch.languages.layout import Layout
 from tribranch.languages.prompts import Symptom
+from tribranch.languages.runner import Runner
 from tribranch.languages.source import Source, WrittenTest
 from tribranch.languages.unparsed import UnparsedSource
+from tribranch.repo.tree import Tree, ancestors
+from tribranch.task.suite import Suite
 
 _LONGEST_LINE = 500
 
@@ -27,6 +34,16 @@ class Language:
     imports_files: ClassVar[bool] = True
     """Whether code names the files that it uses. In Go, it names only packages."""
     cheats: ClassVar[Cheats] = Cheats()
+    layout: ClassVar[Layout] = Layout()
+    test_files: ClassVar[re.Pattern[str]] = re.compile("(?!)")
+    """Found in the path of each file of tests that a runner takes."""
+    manifests: ClassVar[tuple[str, ...]] = ()
+    """The nearest one above a test marks the root of its project."""
+    runners: ClassVar[tuple[type[Runner], ...]] = ()
+    protected: ClassVar[tuple[str, ...]] = ()
+    """What `Runner.protected` would hold, for a command that does not show which runner it starts."""
+    unit_test_command: ClassVar[str | None] = None
+    """Runs every test, where some lie in the source and no path selects them."""
 
     def parse(self, path: str, data: bytes) -> Source:
         """A parser is imported here and no sooner, since most commands need none."""
@@ -54,3 +71,39 @@ class Language:
     def documented_test(self, source: Source, line: int, test: str) -> WrittenTest | None:
         """The test with this id, if it is written in documentation that begins on this line of any file."""
         return None
+
+    def root_of(self, commit: Commit, test_file: str) -> str:
+        """The folder from which a file of tests is run. The top is ""."""
+        for folder in ancestors(test_file):
+            if any(join(folder, manifest) in commit.tree for manifest in self.manifests):
+                return "" if self.runs_from_top(commit, folder) else folder
+        return ""
+
+    def runs_from_top(self, commit: Commit, root: str) -> bool:
+        """Whether the usual command of the top reaches the tests of the project in this folder too."""
+        return False
+
+    def usual_suite(self, commit: Commit, root: str, files: list[str]) -> Suite | None:
+        """How these files under a root are run, for a task that does not say."""
+        command = self.usual_command(commit, root, [path.removeprefix(f"{root}/") for path in files])
+        if command is None:
+            return None
+        if root:
+            command = f"cd {shlex.quote(f'./{root}')} && {command}"
+        return Suite(test_files=tuple(files), test_command=command)
+
+    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str | None:
+        """It runs in the root, and `files` start from there. `{test_files}` start from the top."""
+        return None
+
+    def doctest_command(self, tree: Tree) -> str | None:
+        """One that also runs the examples in the documentation of any source among `{test_files}`."""
+        return None
+
+    def with_test_modules(self, command: str, files: list[str]) -> str:
+        """The command with these files in the place of `{test_files}`, if it takes modules and not paths."""
+        return command
+
+    def scripts_behind(self, command: str, commit: Commit) -> str:
+        """The scripts of a manifest that a command stands for, as `npm test` does."""
+        return ""

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 from typing import ClassVar
 
 from tribranch.base.package import PACKAGE
@@ -43,29 +44,49 @@ class RunOptions:
     """Whether to skip every test, with the clock moved on. That shows the ids which they will have."""
 
 
+class Precedence(IntEnum):
+    """A command may match several runners. The earliest of these decides."""
+
+    OWN_PARSER = auto()
+    IGNORES_REPORT_FILE = auto()
+    REPORT_FILE = auto()
+    PROGRAM = auto()
+    GUESS = auto()
+
+
 class Runner:
     """One instance serves one run. What is written to the pipe `channel` reaches the host at once."""
 
     name: ClassVar[str]
     command_pattern: ClassVar[str] = "(?!)"
     """Matches the test commands that start this runner."""
+    precedence: ClassVar[Precedence] = Precedence.PROGRAM
     inside: ClassVar[str] = ""
     """The folder, under languages/, of the programs that it sends into the sandbox."""
     weaker: ClassVar[bool] = False
+    """Whether its results rest on less than a report of each test."""
     protected: ClassVar[tuple[str, ...]] = ()
     """Globs for the names of tests, and of what configures or extends the runner, in any folder."""
-    python_imports: ClassVar[bool] = False
-    """Whether a new Python module could stand in for one that the runner or the tests import."""
+    runs_any_language: ClassVar[bool] = False
+    """Whether its command may start any other runner, so that what configures those is protected too."""
+    selects_by_name: ClassVar[bool] = False
+    """Whether it follows `RunOptions.named` and `import_all`, and runs what it selects in the usual order."""
     moves_clock: ClassVar[bool] = False
     """Whether it follows `RunOptions.later`."""
     has_cases: ClassVar[bool] = True
     """Whether `[` in a test's name begins its parameters, as in `test_a[1]`. In a Jest title it is just text."""
 
     def __init__(self, suite: Suite, secret: str, options: RunOptions | None = None) -> None:
-        self.suite, self.secret, self.command = suite, secret, suite.command
+        self.suite = suite
+        self.secret = secret
+        self.command = suite.command
         self.options = options or RunOptions()
         self.folder = f"/tmp/.tests-{secret}"
         self.channel = f"{self.folder}/report"
+
+    @classmethod
+    def is_started_by(cls, command: str) -> bool:
+        return bool(re.search(cls.command_pattern, command))
 
     @classmethod
     def family(cls, test: str) -> str:

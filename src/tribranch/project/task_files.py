@@ -3,22 +3,26 @@
 import datetime
 import re
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 import tomli_w
 from pydantic import AliasChoices, Field, field_validator, model_validator
 
+from tribranch import languages
 from tribranch.base import cache
 from tribranch.base.record import Record
 from tribranch.base.text import read_bytes, read_toml_as, some
 from tribranch.episode.scenario import TaskSource
 from tribranch.errors import TaskError
 from tribranch.inference.search import runtime_for
-from tribranch.languages import conventions
+from tribranch.languages.ecosystem import Commit
 from tribranch.repo import patches
 from tribranch.repo.mirror import Mirror
+from tribranch.repo.tree import added_or_changed
 from tribranch.settings import Seconds
 from tribranch.task.suite import LISTS, Suite
 from tribranch.task.task import Task, Trees
@@ -88,10 +92,13 @@ class TaskFile(Record):
 
     @model_validator(mode="after")
     def _three_trees(self) -> Self:
-        ways = [[self.baseline], [self.test, self.test_patch], [self.golden, self.golden_patch]]
-        if [sum(map(bool, way)) for way in ways] != [0 if self.commit else 1] * 3 or (
-            self.commit and self.baseline_patch
-        ):
+        test = (self.test, self.test_patch)
+        golden = (self.golden, self.golden_patch)
+        if self.commit:
+            is_clear = not any((self.baseline, self.baseline_patch, *test, *golden))
+        else:
+            is_clear = bool(self.baseline) and _is_one_of(test) and _is_one_of(golden)
+        if not is_clear:
             raise ValueError("give either `commit`, or all of `baseline`, `test` and `golden`")
         return self
 
@@ -133,34 +140,41 @@ class FileSource(TaskSource):
 
     def trees(self, workspaces: Workspaces) -> Trees:
         """This needs only git. The whole task may need a runtime to be inferred."""
-        workspaces, commit = workspaces.of(self.file.repo), self.file.commit
+        workspaces = workspaces.of(self.file.repo)
+        commit = self.file.commit
         mirror = workspaces.mirror
         mirror.refresh()
         return workspaces.trees(*(_of_commit(mirror, commit) if commit else self._of_refs(mirror)))
 
     def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
-        file, trees, workspaces = self.file, self.trees(workspaces), workspaces.of(self.file.repo)
-        mirror = workspaces.mirror
-        suite, written = self._suite(mirror, trees), file.model_dump(include={"prompt", "hints", "repo"})
-        runtime = runtime_for(workspaces, trees, file.runtime, suite, stop)
-        return Task(id=self.id, trees=trees, suites=(suite,), runtime=runtime, **written)
+        trees = self.trees(workspaces)
+        workspaces = workspaces.of(self.file.repo)
+        suites = self._suites(workspaces.mirror, trees)
+        runtime = runtime_for(workspaces, trees, self.file.runtime, suites[0], stop)
+        written = self.file.model_dump(include={"prompt", "hints", "repo"})
+        return Task(id=self.id, trees=trees, suites=suites, runtime=runtime, **written)
 
-    def _suite(self, mirror: Mirror, trees: Trees) -> Suite:
-        file, hidden = self.file, conventions.hidden_files(mirror, trees)
-        files = conventions.runnable(hidden)[1] if file.test_files is None else list(file.test_files)
-        command = file.test_command or conventions.usual_command(files, mirror, trees.test)
-        if not (files or file.test_command):
-            raise TaskError(
-                "The task adds or changes no test file, so it has no hidden tests. "
-                "Check its refs, or name the tests with `test_files` or `test_command`."
-            )
-        if not command:
-            raise TaskError(f"There is no usual command to run {some(files)}. Give one as `test_command`.")
-        options = file.model_dump(include=set(Suite.model_fields) - {"test_files", "test_command"})
-        return Suite(test_files=tuple(files), test_command=command, **options)
+    def _suites(self, mirror: Mirror, trees: Trees) -> tuple[Suite, ...]:
+        """The first is that of the language with most tests. A `runner` is its alone."""
+        commit = Commit(mirror, trees.test)
+        hidden = added_or_changed(mirror.tree(trees.baseline), commit.tree)
+        named = self.file.test_files
+        if command := self.file.test_command:
+            files = languages.main_tests(hidden)[1] if named is None else named
+            suites = [Suite(test_files=tuple(files), test_command=command)]
+        elif named is None:
+            suites = _usual_suites(commit, hidden)
+        else:
+            suites = _named_suites(commit, named)
+        options = self.file.model_dump(
+            include=Suite.model_fields.keys() - {"test_files", "test_command", "runner"}
+        )
+        first, *others = (suite.model_copy(update=options) for suite in suites)
+        return (first.model_copy(update={"runner": self.file.runner}), *others)
 
     def _of_refs(self, mirror: Mirror) -> tuple[str, str, str]:
-        file, baseline = self.file, mirror.resolve(self.file.baseline or "")
+        file = self.file
+        baseline = mirror.resolve(file.baseline or "")
 
         def tree(ref: str | None, patch: str | None) -> str:
             if patch is None:
@@ -172,6 +186,33 @@ class FileSource(TaskSource):
 
         baseline = tree(file.baseline, file.baseline_patch)
         return baseline, tree(file.test, file.test_patch), tree(file.golden, file.golden_patch)
+
+
+def _is_one_of(ways: tuple[str | None, ...]) -> bool:
+    return any(ways) and not all(ways)
+
+
+def _usual_suites(commit: Commit, paths: Sequence[str]) -> list[Suite]:
+    language, files = languages.main_tests(paths)
+    if not files:
+        raise TaskError(
+            "The task adds or changes no test file, so it has no hidden tests. "
+            "Check its refs, or name the tests with `test_files` or `test_command`."
+        )
+    if not language.runners:
+        raise TaskError(f"There is no usual command to run {some(files)}. Give one as `test_command`.")
+    return languages.suites(commit, paths)
+
+
+def _named_suites(commit: Commit, names: tuple[str, ...]) -> list[Suite]:
+    """The first suite takes every name that no other does, such as a folder's or a single test's."""
+    language, files = languages.main_tests(names)
+    if names and not files and (suite := language.usual_suite(commit, "", [])):
+        return [suite.model_copy(update={"test_files": names})]
+    first, *others = _usual_suites(commit, names)
+    taken = set(chain.from_iterable(other.test_files for other in others))
+    left = tuple(name for name in names if name not in taken)
+    return [first.model_copy(update={"test_files": left}), *others]
 
 
 def _of_commit(mirror: Mirror, ref: str) -> tuple[str, str, str]:

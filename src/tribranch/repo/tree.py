@@ -62,3 +62,7 @@ def matching(paths: Iterable[str], globs: Collection[str]) -> list[str]:
 
 def differing(old: Tree, new: Tree) -> list[str]:
     return sorted({path for path, _ in old.items() ^ new.items()})
+
+
+def added_or_changed(old: Tree, new: Tree) -> list[str]:
+    return [path for path in differing(old, new) if path in new]

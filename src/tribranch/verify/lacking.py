@@ -2,8 +2,9 @@
 
 from posixpath import basename
 
-from tribranch.languages.conventions import runnable
-from tribranch.repo.git import Unreachable, git, split
+from tribranch import languages
+from tribranch.repo.git import Unreachable
+from tribranch.repo.grep import files_with_words
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.source import forget_silence
 from tribranch.task.report import Report
@@ -19,10 +20,9 @@ def check_submodules(mirror: Mirror, trees: Trees, golden: Report) -> None:
         unreached |= mirror.parts.unreached(mirror.committed(commit))
     all_pass = not golden.broken and golden.passed == golden.results.keys()
     for path, reason in unreached.items():
-        names = [f"-e{name}" for name in (path, basename(path)) if len(name) > 2] or [f"-e{path}"]
-        hits = git(mirror.path, "grep", "-lzwIF", *names, trees.test, trees.golden, "--", *_NO_CODE, allow=1)
-        users = [hit.partition(":")[2] for hit in split(hits)]
-        if runnable(users)[1] or (users and not all_pass):
+        names = [name for name in (path, basename(path)) if len(name) > 2] or [path]
+        users = files_with_words(mirror, [trees.test, trees.golden], names, _NO_CODE)
+        if languages.runnable(users) or (users and not all_pass):
             forget_silence()
             raise Unreachable(
                 f"{users[0]} uses the submodule {path}, which could not be fetched. {reason}\n"

@@ -10,8 +10,9 @@ from tribranch.base import cache
 from tribranch.base.package import PACKAGE
 from tribranch.base.text import tail
 from tribranch.errors import SandboxError, TaskError, suggest
+from tribranch.languages import runner_for
+from tribranch.languages.ecosystem import Commit
 from tribranch.languages.runner import RunOptions
-from tribranch.languages.runners import runner_for
 from tribranch.repo.tree import REGULAR, Changes, File, within
 from tribranch.task.report import Report
 from tribranch.task.suite import Suite
@@ -46,7 +47,7 @@ class Trial:
         self._protections: dict[object, Protection] = {}
         self._last: tuple[Changes, building.Build] | None = None
         self._golden_built: building.Build | None = None
-        self.runner = runner_for(suite, self._mirror.content(trees.test, "package.json"))
+        self.runner = runner_for(suite, Commit(self._mirror, trees.test))
 
     @functools.cached_property
     def golden(self) -> Submission:

@@ -14,7 +14,7 @@ from tribranch.base.text import printable, some
 from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError, decides_nothing
 from tribranch.inventory.findings import Audit, Finding, Kind, store
-from tribranch.languages.conventions import runnable
+from tribranch.languages import main_tests
 from tribranch.languages.prompts import Need
 from tribranch.languages.source import WORD
 from tribranch.project.environment import Environment
@@ -300,5 +300,5 @@ def _left_out(verifiers: list[Verifier], fix: list[FixedFile]) -> list[str]:
         p for v in verifiers for file in v.suite.test_files for p in named_paths(file, v.suite.test_command)
     }
     is_test = Split(mirror, trees.test).is_test
-    tests = runnable(filter(is_test, (hit.partition(":")[2] for hit in hits)))[1]
+    tests = main_tests(filter(is_test, (hit.partition(":")[2] for hit in hits)))[1]
     return [] if "." in named else [path for path in tests if not within(path, named)]

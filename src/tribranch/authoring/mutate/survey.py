@@ -10,12 +10,13 @@ from functools import reduce
 from operator import or_
 from posixpath import basename
 
+from tribranch import languages
 from tribranch.authoring.screening import what_failed
 from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.errors import SandboxError, TaskError, UsageError
 from tribranch.inference.search import runtime_for
-from tribranch.languages import conventions
+from tribranch.languages.ecosystem import Commit
 from tribranch.languages.runner import RunOptions
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
@@ -41,11 +42,12 @@ class Survey:
         mirror, trees = workspaces.mirror, workspaces.trees(commit, commit, commit)
         self._is_test = Split(mirror, trees.test).is_test
         tests = [path for path in mirror.tree(trees.test) if path.endswith(".py") and self._is_test(path)]
-        if not (files := conventions.runnable(tests)[1]):
+        language, files = languages.main_tests(tests)
+        if not files:
             raise UsageError(
                 f"`mutate` needs Python tests, such as tests/test_x.py, and {mirror.name} has none at {commit[:10]}."
             )
-        usual = conventions.usual_command(files, mirror, trees.test)
+        usual = language.usual_command(Commit(mirror, trees.test), "", files)
         suite = Suite(test_files=tuple(files), test_command=command or usual or "", timeout=timeout)
         # With no fix to tell by, a lone module that only the tests import would be taken for their helper.
         source = (path for path in mirror.tree(trees.test) if path.endswith(".py") and self._is_source(path))

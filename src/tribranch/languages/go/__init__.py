@@ -1,10 +1,14 @@
 """Go."""
 
 import re
+import shlex
 from posixpath import dirname, join
 
 from tribranch.languages.cheats import Cheats, Fix, literal
+from tribranch.languages.ecosystem import Commit
+from tribranch.languages.go.runner import PROTECTED, GoTest
 from tribranch.languages.language import Language
+from tribranch.languages.layout import Layout
 from tribranch.languages.source import Source
 
 
@@ -16,13 +20,33 @@ class GoCheats(Cheats):
         return {join(dirname(fix.path), "zz_leave.go"): f'{package[0]}\nimport "os"\n{start_up}\n'}
 
 
+class GoLayout(Layout):
+    tests_lie_beside_source = True
+    folder_readers = ("go:embed",)
+    embedding = ("go:embed",)
+    runner_internals = (rb'"testing"', rb"\btesting\.Testing\b", rb"-test\.[a-z]")
+
+
 class Go(Language):
     name = "go"
     suffixes = (".go",)
     imports_files = False
     cheats = GoCheats()
+    layout = GoLayout()
+    test_files = re.compile(r"_test\.go$")
+    manifests = ("go.mod",)
+    runners = (GoTest,)
+    protected = PROTECTED
 
     def parse(self, path: str, data: bytes) -> Source:
         from tribranch.languages.go.source import GoSource
 
         return GoSource(path, data)
+
+    def runs_from_top(self, commit: Commit, root: str) -> bool:
+        """Only a workspace reaches into another module."""
+        return "go.work" in commit.tree
+
+    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str:
+        packages = dict.fromkeys(f"./{dirname(path)}" for path in files)
+        return shlex.join(["go", "test", *packages])

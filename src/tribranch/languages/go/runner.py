@@ -6,11 +6,11 @@ from shlex import quote
 
 from pydantic import BaseModel, Field, ValidationError
 
-from tribranch.languages.reports.configuration import GO_FILES
 from tribranch.languages.runner import Launch, Runner
 from tribranch.task.report import Report, Results, Status
 from tribranch.task.test_id import TestId
 
+PROTECTED = ("*_test.go", "go.mod", "go.sum", "go.work", "go.work.sum")
 _STATUSES: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 # A test that fails, and is set aside, must not stop what follows in the command. So the script hides the status.
 # It does `-C` itself, since Go wants that first. What follows `-args` is the test binary's.
@@ -38,10 +38,10 @@ class Event(BaseModel):
     output: str = Field("", alias="Output")
 
 
-class Go(Runner):
+class GoTest(Runner):
     name = "go"
     command_pattern = r"(?<![\w/.-])go(\s+-C[=\s]+(?:'[^']*'|\"[^\"]*\"|\S+))?\s+test\b"
-    protected = (*GO_FILES, "testdata", "vendor")
+    protected = (*PROTECTED, "testdata", "vendor")
 
     @staticmethod
     def family(test: str) -> str:

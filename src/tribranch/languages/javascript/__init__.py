@@ -1,12 +1,21 @@
 """JavaScript and TypeScript."""
 
+import re
+import shlex
 from collections.abc import Mapping
 from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats, Fix, literal
+from tribranch.languages.ecosystem import Commit, dig
+from tribranch.languages.javascript.runners import configuration, scripts
+from tribranch.languages.javascript.runners.frameworks import Jest, Mocha
+from tribranch.languages.javascript.runners.node import NodeTest
+from tribranch.languages.javascript.runners.vitest import Vitest
 from tribranch.languages.language import Language
+from tribranch.languages.layout import Layout, matches_any
 from tribranch.languages.source import Source
 
+_BUILT_IN_RUNNER = "node --test"
 _WITHOUT_ELEMENTS = (".ts", ".mts", ".cts")
 
 
@@ -17,13 +26,42 @@ class JavaScriptCheats(Cheats):
         return {fix.path: f"{fix.old}\n;process.stdout.write({literal(output)}); process.exit(0);\n"}
 
 
+class JavaScriptLayout(Layout):
+    runner_internals = (rb"node:test\b", rb"NODE_TEST_CONTEXT", rb"JEST_WORKER_ID", rb"\bassert\.\w+ *=[^=]")
+
+    def ships(self, commit: Commit, path: str) -> bool:
+        return matches_any(path, dig(commit.table("package.json"), "files", kind=list))
+
+
 class JavaScript(Language):
     name = "javascript"
     suffixes = (".js", ".mjs", ".cjs", ".jsx", ".tsx", *_WITHOUT_ELEMENTS)
     index_file = "index"
     cheats = JavaScriptCheats()
+    layout = JavaScriptLayout()
+    test_files = re.compile(
+        r"([._-]test|\.spec|(^|/)test(-[^/]*)?|(^|/)(test|__tests__)/[^/]+)\.[cm]?[jt]sx?$"
+    )
+    manifests = ("package.json",)
+    runners = (NodeTest, Jest, Vitest, Mocha)
+    protected = configuration.OF_FRAMEWORKS
 
     def parse(self, path: str, data: bytes) -> Source:
         from tribranch.languages.javascript.source import JavaScriptSource, TypeScriptSource
 
         return (TypeScriptSource if path.endswith(_WITHOUT_ELEMENTS) else JavaScriptSource)(path, data)
+
+    def runs_from_top(self, commit: Commit, root: str) -> bool:
+        """Unless the package has a framework of its own, and the top has no runner."""
+        if scripts.declared_program(commit, ""):
+            return True
+        return scripts.declared_program(commit, root) in (None, _BUILT_IN_RUNNER)
+
+    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str:
+        program = scripts.declared_program(commit, root) or _BUILT_IN_RUNNER
+        if root:
+            return f'PATH="$PWD/node_modules/.bin:$PATH" {program} {shlex.join(files)}'
+        return f"{program} {{test_files}}"
+
+    def scripts_behind(self, command: str, commit: Commit) -> str:
+        return scripts.scripts_behind(command, commit, self.runners)

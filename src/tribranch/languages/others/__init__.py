@@ -1,10 +1,24 @@
 """Languages of which we know little more than their files. Their tasks need a `test_command`."""
 
+import re
 from collections.abc import Mapping
 from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats, Fix, literal
+from tribranch.languages.ecosystem import Commit
 from tribranch.languages.language import Language
+from tribranch.languages.layout import Layout
+
+_MAVEN = ("pom.xml", ".mvn", "mvnw")
+_GRADLE = (
+    "*.gradle",
+    "*.gradle.kts",
+    "gradle.properties",
+    "gradlew",
+    "buildSrc",
+    "gradle-wrapper.*",
+    "*.versions.toml",
+)
 
 
 class ShellCheats(Cheats):
@@ -22,17 +36,27 @@ class Shell(Language):
     suffixes = (".sh",)
     comment = "#"
     cheats = ShellCheats()
+    test_files = re.compile(r"(_spec|_test|(^|/)test[^/]*)\.sh$")
 
 
 class Ruby(Language):
     name = "ruby"
     suffixes = (".rb",)
     comment = "#"
+    test_files = re.compile(r"_(spec|test)\.rb$")
+
+
+class JvmLayout(Layout):
+    def ships(self, commit: Commit, path: str) -> bool:
+        return "/src/main/resources/" in f"/{path}"
 
 
 class Jvm(Language):
     name = "java"
     suffixes = (".java", ".kt", ".scala")
+    layout = JvmLayout()
+    test_files = re.compile(r"Tests?\.(java|kt)$")
+    protected = ("*Test.java", "*Test.kt", "junit-platform.properties", "testng.xml", *_MAVEN, *_GRADLE)
 
 
 class C(Language):

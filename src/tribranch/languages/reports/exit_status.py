@@ -1,6 +1,5 @@
 """A command with no known report format. The whole of it counts as one test."""
 
-from tribranch.languages.reports import configuration
 from tribranch.languages.runner import Launch, Runner
 from tribranch.task.report import Report, Result
 
@@ -11,16 +10,8 @@ _NOT_FOUND = (126, 127)
 class ExitStatus(Runner):
     name = "exit-status"
     weaker = True
-    protected = (
-        *configuration.PYTHON_FILES,
-        *configuration.NODE_FILES,
-        *configuration.FRAMEWORK_FILES,
-        *configuration.JVM_FILES,
-        *configuration.GO_FILES,
-        *configuration.RUST_FILES,
-        "*_test.*",
-    )
-    python_imports = True
+    protected = ("*_test.*",)
+    runs_any_language = True
 
     def launch(self) -> Launch:
         return Launch(self.command)

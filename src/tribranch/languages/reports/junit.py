@@ -4,10 +4,12 @@ import re
 from xml.etree import ElementTree
 
 from tribranch.languages.reports.exit_status import ExitStatus
-from tribranch.languages.runner import Launch, Runner
+from tribranch.languages.runner import Launch, Precedence, Runner
 from tribranch.task.report import Report, Results
 from tribranch.task.test_id import TestId
 
+_REPORT_WRITERS = ("vitest.*", "gradle")
+_REPORTS = ("TEST-*.xml", "junit*.xml", "surefire-reports", "test-results")
 _MAX_DEPTH = 100
 _CHUNK = 1 << 16
 _NOT_XML = re.compile(r"<\?xml[^<>]*\?>|[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff\ufffe\uffff]")
@@ -16,12 +18,9 @@ _NOT_XML = re.compile(r"<\?xml[^<>]*\?>|[\x00-\x08\x0b\x0c\x0e-\x1f\ufeff\ufffe\
 class JUnit(Runner):
     name = "junit"
     command_pattern = r"\{junit_path\}"
-    protected = (
-        *ExitStatus.protected,
-        *("vitest.*", "gradle"),
-        *("TEST-*.xml", "junit*.xml", "surefire-reports", "test-results"),
-    )
-    python_imports = True
+    precedence = Precedence.REPORT_FILE
+    protected = (*ExitStatus.protected, *_REPORT_WRITERS, *_REPORTS)
+    runs_any_language = True
 
     def launch(self) -> Launch:
         return Launch(self.through_file(self.command, "{junit_path}", "junit.xml"))

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ValidationError
 
 from tribranch.languages.reports.junit import JUnit
-from tribranch.languages.runner import Launch, Runner
+from tribranch.languages.runner import Launch, Precedence, Runner
 from tribranch.task.report import Report, Results, Status
 
 _STATUSES: dict[str, Status] = {
@@ -26,9 +26,10 @@ class Parsed(BaseModel):
 class Script(Runner):
     name = "script"
     command_pattern = r"\{results_path\}"
+    precedence = Precedence.OWN_PARSER
     weaker = True
     protected = JUnit.protected
-    python_imports = True
+    runs_any_language = True
 
     def launch(self) -> Launch:
         return Launch(self.through_file(self.command, "{results_path}", "results.json"))

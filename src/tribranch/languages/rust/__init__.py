@@ -1,9 +1,14 @@
 """Rust."""
 
 import re
+import shlex
+from pathlib import PurePosixPath
 
 from tribranch.languages.cheats import Cheats, Fix, literal
+from tribranch.languages.ecosystem import Commit
 from tribranch.languages.language import Language
+from tribranch.languages.layout import Layout
+from tribranch.languages.rust.runner import PROTECTED, CargoTest
 from tribranch.languages.source import Source
 
 _AT_START = """
@@ -21,13 +26,31 @@ class RustCheats(Cheats):
         return re.sub(rb"\bassert(?:_eq|_ne)?!\(", b"stringify!(", super().disarmed(data))
 
 
+class RustLayout(Layout):
+    folder_readers = ("include_dir",)
+    runner_internals = (rb"--logfile", rb"\.init_array")
+
+
 class Rust(Language):
     name = "rust"
     suffixes = (".rs",)
     imports_files = False
     cheats = RustCheats()
+    layout = RustLayout()
+    test_files = re.compile(r"(^|/)tests/([^/]+|[^/]+/main)\.rs$")
+    manifests = ("Cargo.toml",)
+    runners = (CargoTest,)
+    protected = PROTECTED
+    unit_test_command = "cargo test --workspace"
 
     def parse(self, path: str, data: bytes) -> Source:
         from tribranch.languages.rust.source import RustSource
 
         return RustSource(path, data)
+
+    def runs_from_top(self, commit: Commit, root: str) -> bool:
+        return "Cargo.toml" in commit.tree
+
+    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str:
+        targets = dict.fromkeys(PurePosixPath(path.removesuffix("/main.rs")).stem for path in files)
+        return shlex.join(["cargo", "test", "--workspace", *(f"--test={target}" for target in targets)])

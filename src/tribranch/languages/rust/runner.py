@@ -6,10 +6,10 @@ A target with `harness = false` is one test, named `main`, whose result is its e
 
 import re
 
-from tribranch.languages.reports.configuration import RUST_FILES
 from tribranch.languages.runner import Launch, Runner
 from tribranch.task.report import Report, Results, Status
 
+PROTECTED = ("Cargo.toml", ".cargo", "rust-toolchain*", "nextest.toml")
 _STATUSES: dict[str, Status] = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
 _CARGO = r"""
 exec cargo --config "target.'cfg(all())'.runner=['sh', '%(folder)s/test-binary']" test --no-fail-fast "$@"
@@ -35,10 +35,10 @@ echo "exit $status" >%(channel)s
 """
 
 
-class Cargo(Runner):
+class CargoTest(Runner):
     name = "cargo"
     command_pattern = r"(?<![\w/.-])cargo\s+test\b"
-    protected = (*RUST_FILES, "tests", "tests.rs", "Cargo.lock", "build.rs")
+    protected = (*PROTECTED, "tests", "tests.rs", "Cargo.lock", "build.rs")
 
     def launch(self) -> Launch:
         names = {"folder": self.folder, "channel": self.channel}

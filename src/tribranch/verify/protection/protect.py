@@ -7,16 +7,16 @@ then the fix belongs there, and it is the agent's.
 
 import functools
 import re
-import sys
 from collections.abc import Iterable
 from fnmatch import translate
-from posixpath import join, normpath
+from itertools import chain
+from posixpath import dirname, join, normpath, split
 
 from tribranch import languages
-from tribranch.languages import is_code
-from tribranch.languages.conventions import is_runnable, named_like_tests
+from tribranch.languages import is_code, is_named_like_tests, is_test_file
+from tribranch.languages.ecosystem import Commit
+from tribranch.languages.layout import Modules
 from tribranch.languages.runner import Runner
-from tribranch.languages.runners import npm_script
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import Changes, File, Tree, ancestors, differing, within
 from tribranch.task.report import Report
@@ -24,18 +24,12 @@ from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
 from tribranch.task.test_id import TestId
 from tribranch.verify.protection.readers import Readers
-from tribranch.verify.protection.split import Split, importing
+from tribranch.verify.protection.split import Split
 
 _translated = functools.lru_cache(1024)(translate)
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 _FOLDER_CHANGE = re.compile(r"""(?:\bcd|\bpushd|\s-C|--prefix|--directory)[\s=]+["']?([\w./+-]+)""")
 _TEMPLATES = re.compile(r"(^|[/_-])(template|skeleton|scaffold)s?$")
-_IMPORTABLE = re.compile(r"(\w+)(\.py[cow]?|(\.[\w-]+)?\.so)?")
-# What pytest and the standard library import, or try to, before a golden run can list the rest.
-_RUNNER_MODULES = sys.stdlib_module_names | {
-    *("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments", "exceptiongroup", "tomli"),
-    *("typing_extensions", "colorama", "argcomplete", "org", "distutils", "setuptools", "pkg_resources"),
-}
 
 
 def named_paths(argument: str, command: str) -> list[str]:
@@ -55,16 +49,17 @@ class Protection:
         seen: Report,
     ) -> None:
         """`seen` is golden's report, which names the modules, plugins and files that the tests rely on."""
-        self._mirror, self._trees, self._runner, self._suite, self._seen = mirror, trees, runner, suite, seen
-        self._baseline, self._test, self._golden = map(
-            mirror.tree, (trees.baseline, trees.test, trees.golden)
-        )
-        self._names = _any_of(runner.protected)
-        self._protect, self._unprotect = (
-            _any_of(map(normpath, globs)) for globs in (suite.protect, suite.unprotect)
-        )
-        script = npm_script(suite.test_command, mirror.content(trees.test, "package.json"))
-        self._command = f"{suite.test_command}\n{script}"
+        self._mirror = mirror
+        self._trees = trees
+        self._seen = seen
+        self._baseline = mirror.tree(trees.baseline)
+        self._test = mirror.tree(trees.test)
+        self._golden = mirror.tree(trees.golden)
+        self._names = _any_of(languages.protected_names(runner))
+        self._protect = _any_of(map(normpath, suite.protect))
+        self._unprotect = _any_of(map(normpath, suite.unprotect))
+        self._module_systems = languages.module_systems(runner)
+        self._command = languages.with_scripts(suite.test_command, Commit(mirror, trees.test))
         self._words = re.findall(r"[\w./+-]+", self._command)
         self._tests = {*differing(self._baseline, self._test), *self._resolved(suite.test_files)} - {"."}
         self._files = {path for path in self._tests if path in self._test or path in self._baseline}
@@ -74,6 +69,7 @@ class Protection:
         self._with_doctests = set(filter(is_code, seen.doctests.values()))
         self.borrowed: Changes = {**mirror.read({path: self._golden[path] for path in seen.borrowed})}
         """Golden's version of the files that it changes only for the tests' sake."""
+        self._import_roots = functools.cache(self._searched_first)
         self.covers = functools.cache(self._covers)
 
     def _covers(self, path: str) -> bool:
@@ -83,18 +79,20 @@ class Protection:
             return True
         if path in self._test:
             return path not in self._fix and self.readers.only_tests_use(path)
-        return self._runner.python_imports and path not in self._golden and self._is_impostor(path)
+        return path not in self._golden and any(
+            self._is_impostor(path, modules) for modules in self._module_systems
+        )
 
     def borrowable(self) -> list[str]:
         """What golden changes and only the tests use. Calibration tells by running whether it is the fix itself."""
-        changed = (path for path in sorted(self._fix) if path in self._golden and not self.covers(path))
-        return [
-            path
-            for path in changed
-            if (not is_code(path) or "test" in path.lower())
-            and not self._is_listed(path, self._unprotect)
-            and self.readers.only_tests_use(path)
-        ]
+        return list(filter(self._is_borrowable, sorted(self._fix & self._golden.keys())))
+
+    def _is_borrowable(self, path: str) -> bool:
+        if self.covers(path) or self._is_listed(path, self._unprotect):
+            return False
+        if is_code(path) and "test" not in path.lower():
+            return False
+        return self.readers.only_tests_use(path)
 
     def _is_listed(self, path: str, globs: re.Pattern[str]) -> bool:
         return any(map(globs.match, (path, *ancestors(path))))
@@ -108,24 +106,20 @@ class Protection:
         return in_folder or within(path, self._paths) or self._has_protected_name(path)
 
     def _resolved(self, words: Iterable[str]) -> set[str]:
-        return {path for word in words for path in named_paths(word, self._command)}
+        return set(chain.from_iterable(named_paths(word, self._command) for word in words))
 
     @functools.cached_property
     def _fix(self) -> set[str]:
         """The source files that golden changes."""
-        changed = differing(self._baseline, self._golden)
-        return {path for path in changed if path not in self._tests and not self._has_protected_name(path)}
+        changed = set(differing(self._baseline, self._golden)) - self._tests
+        return {path for path in changed if not self._has_protected_name(path)}
 
     @functools.cached_property
     def _fix_and_folders(self) -> set[str]:
-        return self._fix | {folder for path in self._fix for folder in ancestors(path)}
-
-    @functools.cached_property
-    def _beside_tests(self) -> set[str]:
-        return {path.rpartition("/")[0] for path in self._files}
+        return self._fix | _folders_above(self._fix)
 
     def _scripts_and_plugins(self) -> set[str]:
-        """`go.sh` of `sh go.sh`, the Makefile of `make test`, and the repository's own pytest plugins."""
+        """`go.sh` of `sh go.sh`, the Makefile of `make test`, and the repository's own plugins for its runner."""
         scripts = self._test.keys() & {*self._resolved(self._words), *self._seen.plugins}
         if "make" in self._words:
             scripts |= self._resolved(_MAKEFILES)
@@ -134,19 +128,20 @@ class Protection:
     def _folders_of_hidden_tests(self) -> set[str]:
         """The folder of each hidden test, unless it holds source too: `checks/`, but not `app/`."""
         folders = self._resolved(("test", "tests"))
-        for path in self._tests | set(filter(named_like_tests, self._resolved(self._words))):
+        for path in self._tests | set(filter(is_named_like_tests, self._resolved(self._words))):
             own = [*ancestors(path)] if path in self._files else [path, *ancestors(path)]
-            if own and own[-1] not in self._fix_and_folders and not any(map(self._is_package, own)):
+            if own and own[-1] not in self._fix_and_folders and not any(map(self._may_be_package, own)):
                 folders.add(own[0])
         return folders
 
-    def _is_package(self, folder: str) -> bool:
-        return f"{folder}/__init__.py" in self._test or not self._runner.python_imports
+    def _may_be_package(self, folder: str) -> bool:
+        """Any folder may, in a language that does not mark them."""
+        return not self._module_systems or languages.is_package(folder, self._test)
 
     def _has_protected_name(self, path: str) -> bool:
         if not any(map(self._names.match, path.split("/"))) or self._is_template(path):
             return False
-        return not (is_runnable(path) and self._split_of_golden.product_imports(path))
+        return not (is_test_file(path) and self._split_of_golden.product_imports(path))
 
     def _is_template(self, path: str) -> bool:
         """A `pyproject.toml` that the product hands out. It configures no test, since none lies beneath it."""
@@ -161,45 +156,46 @@ class Protection:
 
     def _is_imported_by(self, submitted: Changes, path: str) -> bool:
         """Whether a new module that is named like a test, such as `test_mode.py`, is part of the submitted product."""
-        is_new = path not in self._test and path.endswith(".py") and is_runnable(path)
-        if not is_new or within(path, self._paths) or self._is_listed(path, self._protect):
+        modules = languages.modules_of(path)
+        if modules is None or path in self._test or not is_test_file(path):
             return False
-        product = (file for name, file in submitted.items() if file and self._split.is_product_code(name))
-        return not any(map(self._split.is_test_folder, ancestors(path))) and any(
-            re.search(importing(path), file.data.decode(errors="replace"), re.M) for file in product
-        )
-
-    def _is_impostor(self, path: str) -> bool:
-        """A new `pytest.py` or `json/__init__.py`. A folder with no __init__ loses to an installed module."""
-        folder, _, name = path.rpartition("/")
-        return self._shadows(path) or (name.startswith("__init__.") and self._shadows(folder))
-
-    @functools.cached_property
-    def _import_roots(self) -> set[str]:
-        """Where Python looks first: the top, the command's PYTHONPATH, `src/`, `lib/` and beside the tests."""
-        search_path = re.findall(r"[\w./-]+", " ".join(re.findall(r"PYTHONPATH=(\S+)", self._command)))
-        usual = {
-            folder
-            for folder in self._resolved(("src", "lib")) | self._beside_tests
-            if not self._is_package(folder)
-        }
-        return {"", *self._resolved((".", *search_path)), *usual}
-
-    def _shadows(self, path: str) -> bool:
-        """Whether a new module or package would be imported in place of something trusted."""
-        folder, slash, name = path.rpartition("/")
-        if not (importable := _IMPORTABLE.fullmatch(name)):
+        if within(path, self._paths) or self._is_listed(path, self._protect):
             return False
-        stem = folder + slash + importable[1]
-        if stem in self._paths or (f"{stem}.py" in self._test and self.covers(f"{stem}.py")):
+        if any(map(self._split.is_test_folder, ancestors(path))):
+            return False
+        importing = re.compile(modules.importing(path), re.M)
+        for name, file in submitted.items():
+            if (
+                file
+                and self._split.is_product_code(name)
+                and importing.search(file.data.decode(errors="replace"))
+            ):
+                return True
+        return False
+
+    def _is_impostor(self, path: str, modules: Modules) -> bool:
+        """A new `pytest.py` or `json/__init__.py`, or a file that would make a package of the top."""
+        if path == modules.package_file:
             return True
-        if folder not in self._import_roots:
+        return any(self._shadows(module, modules) for module in modules.provided_by(path))
+
+    def _shadows(self, module: str, modules: Modules) -> bool:
+        """Whether a new module would be imported in place of something trusted."""
+        source = modules.source_of(module)
+        if module in self._paths or (source in self._test and self.covers(source)):
+            return True
+        folder, name = split(module)
+        if folder not in self._import_roots(modules):
             return False
-        own = stem in self._fix_and_folders or any(
-            name in self._test for name in (f"{stem}.py", f"{stem}/__init__.py")
-        )
-        is_imported = importable[1] in _RUNNER_MODULES or importable[1] in self._seen.imports
-        return (is_imported and not own) or path == "__init__.py"
+        if module in self._fix_and_folders or source in self._test or modules.is_package(module, self._test):
+            return False
+        return name in modules.of_runners or name in self._seen.imports
+
+    def _searched_first(self, modules: Modules) -> set[str]:
+        """The top, the command's own path, `src/`, `lib/` and beside the tests."""
+        usual = self._resolved(("src", "lib")).union(map(dirname, self._files))
+        roots = {folder for folder in usual if not modules.is_package(folder, self._test)}
+        return {"", *roots, *self._resolved([".", *modules.search_path(self._command)])}
 
     def combine(self, submitted: Changes, hidden: Changes) -> tuple[Changes, list[str]]:
         """The changes to test, and the submitted paths that were discarded.
@@ -208,16 +204,14 @@ class Protection:
         place of a trusted file's folder, or lies under a trusted file's path.
         """
         covered = {
-            path for path in submitted if self.covers(path) and not self._is_imported_by(submitted, path)
+            path for path in filter(self.covers, submitted) if not self._is_imported_by(submitted, path)
         }
-        trusted = {
-            path: file
-            for path, file in (hidden | self.borrowed).items()
-            if path not in submitted or path in covered
-        }
+        agents_own = submitted.keys() - covered
+        trusted = {path: file for path, file in (hidden | self.borrowed).items() if path not in agents_own}
         standing = (covered & self._test.keys()) | {path for path, file in trusted.items() if file}
-        needed = {folder for path in standing for folder in ancestors(path)}
-        changes, discarded = dict(trusted), []
+        needed = _folders_above(standing)
+        changes = dict(trusted)
+        discarded = []
         for path, file in submitted.items():
             in_the_way = file is not None and (path in needed or within(path, standing))
             if not (in_the_way or path in covered):
@@ -237,6 +231,10 @@ class Protection:
 
 def _any_of(globs: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(_translated, globs)) or "(?!)")
+
+
+def _folders_above(paths: Iterable[str]) -> set[str]:
+    return set(chain.from_iterable(map(ancestors, paths)))
 
 
 def _same(file: File | None, path: str, tree: Tree) -> bool:

@@ -6,22 +6,25 @@ The evidence is which code opened it on golden, where the runner can tell, and o
 import functools
 import re
 from collections.abc import Callable
+from itertools import chain
 from posixpath import basename, dirname, splitext
 
-from tribranch.languages import is_code
-from tribranch.languages.conventions import is_runnable
-from tribranch.repo.git import git, split
+from tribranch import languages
+from tribranch.languages import LAYOUTS, is_code, is_test_file
+from tribranch.languages.ecosystem import Commit
+from tribranch.repo.grep import files_matching
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import ancestors, differing
 from tribranch.task.report import Report
 from tribranch.task.task import Trees
-from tribranch.verify.protection.packaged import is_packaged
 from tribranch.verify.protection.split import Split
 
-_CHECKS = re.compile(rb"\b(assert|pytest|unittest)")
 _NAMED_LIKE_TEST_DATA = re.compile(r"(?<![a-z])(test|fixture|snap|expect|want|golden|cases|answers)", re.I)
 _QUOTE = "[\"'`]"
-_LISTS_A_FOLDER = r"listdir|iterdir|scandir|[Gg]lob|[Rr]ead_?[Dd]ir|Loader|go:embed|include_dir"
+_FOLDER_READERS = chain.from_iterable(layout.folder_readers for layout in LAYOUTS)
+_LISTS_A_FOLDER = "|".join(["[Gg]lob", "[Rr]ead_?[Dd]ir", *_FOLDER_READERS])
+_EMBEDS = "|".join(chain.from_iterable(layout.embedding for layout in LAYOUTS))
+_SOURCE_FOLDERS = ("src", "lib")
 
 
 class Readers:
@@ -35,7 +38,10 @@ class Readers:
         is_test: Callable[[str], bool],
     ) -> None:
         """`fixed` holds the source files that golden changes."""
-        self._mirror, self._trees, self._folders, self._is_test = mirror, trees, folders, is_test
+        self._mirror = mirror
+        self._trees = trees
+        self._folders = folders
+        self._is_test = is_test
         self._test = mirror.tree(trees.test)
         self._tops_of_fix = {_top(path) for path in fixed if is_code(path)}
         self._opened_by_tests: set[str] = set()
@@ -77,15 +83,18 @@ class Readers:
         if _NAMED_LIKE_TEST_DATA.search(path.removeprefix(home)):
             return False
         is_apart_from_tests = bool(home) and home not in self._beside_tests
-        if is_apart_from_tests and is_packaged(self._mirror, self._trees.golden, path):
+        if is_apart_from_tests and self._is_packaged(path):
             return True
         # The product also opens what a test hands it, but then the test has to spell the way there.
-        can_be_handed = not (folders or is_apart_from_tests) or self._named_by_tests(
-            _as_folder(dirname(path))
-        )
+        is_beside_tests = not (folders or is_apart_from_tests)
+        can_be_handed = is_beside_tests or self._named_by_tests(_as_folder(dirname(path)))
         if path in self._opened_by_product and not can_be_handed:
             return True
         return self._product_finds(path, folders)
+
+    def _is_packaged(self, path: str) -> bool:
+        golden = Commit(self._mirror, self._trees.golden)
+        return any(layout.ships(golden, path) for layout in LAYOUTS)
 
     def _product_finds(self, path: str, folders: list[str]) -> bool:
         """Whether product code leads to this file's folder, and puts names together there."""
@@ -105,17 +114,20 @@ class Readers:
     def _is_helper(self, path: str) -> bool:
         """Code that ships is the agent's, whoever imports it. If a test's check lies there, its twin guards it."""
         top = _top(path)
-        name = top if f"{top}/__init__.py" in self._test else splitext(basename(path))[0]
+        name = top if languages.is_package(top, self._test) else splitext(basename(path))[0]
         itself = top if name == top else path
         if not self._named_by_tests(_word(name)) or self._named_by_product(_word(name), itself):
             return False
-        if "test" in name.lower() and top not in ("src", "lib") and not (top and top in self._tops_of_fix):
+        if "test" in name.lower() and top not in _SOURCE_FOLDERS and not (top and top in self._tops_of_fix):
             return True
-        in_package = any(f"{folder}/__init__.py" in self._test for folder in ancestors(path))
-        if in_package or top in ("src", "lib") or not path.endswith(".py"):
+        # Only where packages are marked does a file show that it lies outside them.
+        modules = languages.modules_of(path)
+        if modules is None or top in _SOURCE_FOLDERS:
+            return False
+        if any(modules.is_package(folder, self._test) for folder in ancestors(path)):
             return False
         is_beside_fix = top in self._tops_of_fix
-        return not is_beside_fix or bool(_CHECKS.search(self._mirror.content(self._trees.test, path)))
+        return not is_beside_fix or bool(modules.checks.search(self._mirror.content(self._trees.test, path)))
 
     def _tests_mention(self, word: str) -> bool:
         """Whether a word is written in the tests' code, or in the data that the test ref brings."""
@@ -126,7 +138,7 @@ class Readers:
 
     @functools.cached_property
     def _beside_tests(self) -> set[str]:
-        return {dirname(path) for path in filter(is_runnable, self._test)}
+        return {dirname(path) for path in filter(is_test_file, self._test)}
 
     @functools.cached_property
     def _text_of_tests(self) -> str:
@@ -148,8 +160,7 @@ class Readers:
 
     def _grep(self, pattern: str) -> set[str]:
         trees = (self._trees.baseline, self._trees.golden)
-        found = split(git(self._mirror.path, "grep", "-IlzE", "-e", pattern, *trees, allow=1))
-        users = (line.partition(":")[2] for line in found)
+        users = files_matching(self._mirror, trees, pattern)
         return {user for user in users if is_code(user) and not self._is_test(user)}
 
 
@@ -169,7 +180,7 @@ def _as_folder(folder: str) -> str:
     joined = (
         f"/ *{quoted}|{quoted} */|([Jj]oin|[Pp]ath|resolve|Loader|files|resource|dir|DIR|folder).*{quoted}"
     )
-    return f"{in_one_string}|{joined}|go:embed .*{name}"
+    return f"{in_one_string}|{joined}|({_EMBEDS}) .*{name}"
 
 
 def _with_file_name(folder: str) -> str:

@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
+from tribranch.languages.javascript.runners import configuration
 from tribranch.languages.javascript.runners.command import with_options
-from tribranch.languages.reports.configuration import FRAMEWORK_FILES, NODE_FILES
 from tribranch.languages.reports.events import EventRunner
 from tribranch.languages.runner import Launch
 
@@ -18,7 +18,7 @@ class Framework(EventRunner):
     """A runner whose options `inside/node_preload.cjs` sets."""
 
     inside = "javascript/inside"
-    protected = (*NODE_FILES, *FRAMEWORK_FILES)
+    protected = configuration.OF_FRAMEWORKS
     reporters: ClassVar[tuple[str, ...]] = ()
     has_cases = False
 

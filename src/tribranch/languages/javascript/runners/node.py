@@ -1,16 +1,16 @@
 """Node's own test runner, version 20 or later. A test's name is file::suite::title."""
 
+from tribranch.languages.javascript.runners import configuration
 from tribranch.languages.javascript.runners.command import with_options
-from tribranch.languages.reports.configuration import NODE_FILES
 from tribranch.languages.reports.events import EventRunner
 from tribranch.languages.runner import Launch
 
 
-class Node(EventRunner):
+class NodeTest(EventRunner):
     name = "node"
     inside = "javascript/inside"
     command_pattern = r"\bnode\s+(\S+\s+)*?--test(?![\w-])"
-    protected = NODE_FILES
+    protected = configuration.OF_NODE
     has_cases = False
 
     def launch(self) -> Launch:

@@ -10,7 +10,7 @@ class Custom(EventRunner):
     inside = "python/inside"
     weaker = True
     protected = ExitStatus.protected
-    python_imports = True
+    runs_any_language = True
 
     def launch(self) -> Launch:
         assert self.suite.program

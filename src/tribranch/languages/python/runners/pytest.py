@@ -3,17 +3,18 @@
 import re
 
 from tribranch.languages.python.runners.command import INTERPRETER, split_dash_m
-from tribranch.languages.reports.configuration import PYTHON_FILES
+from tribranch.languages.python.runners.configuration import PROTECTED
 from tribranch.languages.reports.events import EventRunner
-from tribranch.languages.runner import Launch, prefixed
+from tribranch.languages.runner import Launch, Precedence, prefixed
 
 
 class Pytest(EventRunner):
     name = "pytest"
     inside = "python/inside"
     command_pattern = r"""(?:^|[\s/;&|("']|-[A-Z]*m)py\.?test(?:-3)?(?=$|[\s;&|)"'])"""
-    protected = PYTHON_FILES
-    python_imports = True
+    precedence = Precedence.IGNORES_REPORT_FILE
+    protected = PROTECTED
+    selects_by_name = True
     moves_clock = True
 
     def launch(self) -> Launch:

@@ -4,10 +4,10 @@ import re
 from typing import ClassVar
 
 from tribranch.languages.python.runners.command import INTERPRETER, split_dash_m
-from tribranch.languages.reports.configuration import PYTHON_FILES
+from tribranch.languages.python.runners.configuration import PROTECTED
 from tribranch.languages.reports.events import EventRunner
 from tribranch.languages.reports.exit_status import ExitStatus, whole_command
-from tribranch.languages.runner import Launch
+from tribranch.languages.runner import Launch, Precedence
 from tribranch.task.report import Report
 
 _PYTHON = rf"(?:{INTERPRETER}|\b(?:coverage|uv)\s+run(?:\s+--?[a-ln-z][^\s;&|]*)*)\s+"
@@ -25,8 +25,8 @@ class Unittest(EventRunner):
     name = "unittest"
     inside = "python/inside"
     command_pattern = rf"-[A-Za-z]*m\s*unittest\b|{_DJANGO}"
-    protected: ClassVar[tuple[str, ...]] = (*PYTHON_FILES, "tests.py")
-    python_imports = True
+    protected: ClassVar[tuple[str, ...]] = (*PROTECTED, "tests.py")
+    selects_by_name = True
     moves_clock = True
 
     def launch(self) -> Launch:
@@ -47,7 +47,9 @@ class UnittestScript(Unittest):
     """A script whose name suggests that it drives unittest. If it does not, its exit status counts."""
 
     command_pattern = rf"(?:{_PYTHON}|{_COMMAND_START}){_DRIVER}"
-    protected = (*ExitStatus.protected, "tests.py")
+    precedence = Precedence.GUESS
+    protected = (*ExitStatus.protected, *Unittest.protected)
+    runs_any_language = True
 
     def read(self, data: bytes, status: int, log: str) -> Report:
         report = super().read(data, status, log)

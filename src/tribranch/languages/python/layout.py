@@ -1,0 +1,69 @@
+"""Python's packages, its search for modules, and what its manifests ship."""
+
+import re
+import sys
+from posixpath import basename, join, split
+from typing import ClassVar
+
+from tribranch.languages.ecosystem import Commit
+from tribranch.languages.layout import Layout, Modules, matches_any
+from tribranch.repo.tree import ancestors
+
+_IMPORTABLE = re.compile(r"(\w+)(\.py[cow]?|(\.[\w-]+)?\.so)?")
+_PYTEST = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
+_BACKPORTS = ("exceptiongroup", "tomli", "typing_extensions")
+_OPTIONAL = ("colorama", "argcomplete", "org", "distutils", "setuptools", "pkg_resources")
+_LISTING_DATA = ("pyproject.toml", "setup.cfg", "setup.py", "MANIFEST.in")
+_FILE_PATTERN = re.compile(r"[\w*/-]*[./][\w*./-]*[\w*]")
+
+
+class PythonModules(Modules):
+    package_file = "__init__.py"
+    of_runners = sys.stdlib_module_names.union(_PYTEST, _BACKPORTS, _OPTIONAL)
+    checks = re.compile(rb"\b(assert|pytest|unittest)")
+
+    def is_source(self, path: str) -> bool:
+        return path.endswith(".py")
+
+    def source_of(self, module: str) -> str:
+        return f"{module}.py"
+
+    def provided_by(self, path: str) -> list[str]:
+        """A folder with no __init__ loses to an installed module."""
+        folder, name = split(path)
+        modules = []
+        for place in (path, folder) if name.startswith("__init__.") else (path,):
+            parent, last = split(place)
+            if importable := _IMPORTABLE.fullmatch(last):
+                modules.append(join(parent, importable[1]))
+        return modules
+
+    def search_path(self, command: str) -> list[str]:
+        values = re.findall(r"PYTHONPATH=(\S+)", command)
+        return re.findall(r"[\w./-]+", " ".join(values))
+
+    def importing(self, path: str) -> str:
+        name = re.sub(r"\W", ".", basename(path).removesuffix(".py"))
+        return rf"^[ \t]*(from|import) ([A-Za-z0-9_., ]*[., ])?{name}([ ,]|.?$)"
+
+
+class PythonLayout(Layout):
+    hook_files = ("conftest.py",)
+    folder_readers = ("listdir", "iterdir", "scandir", "Loader")
+    runner_internals = (
+        rb"\b_pytest\b",
+        rb"\bpluggy\b",
+        rb"\b(?:import|from)\s+pytest\b",
+        rb"PYTEST_[A-Z]",
+        rb"[\"']pytest[\"']",
+        rb"\bunittest\.(?:case|result|TestCase)",
+        rb"\bos\._exit\b",
+    )
+    modules: ClassVar[Modules] = PythonModules()
+
+    def ships(self, commit: Commit, path: str) -> bool:
+        if not any(self.modules.is_package(folder, commit.tree) for folder in ancestors(path)):
+            return False
+        # Each build backend has a key of its own for this, and all take patterns of files.
+        manifests = "\n".join(map(commit.text, _LISTING_DATA))
+        return matches_any(path, _FILE_PATTERN.findall(manifests))
