@@ -1,4 +1,4 @@
-"""What a task costs to make. Prints rows for docs/mining.md and docs/mutating.md.
+"""What a task costs to make. Prints rows for docs/measurements.md.
 
     python benchmarks/authoring.py mine REPOSITORY [--limit N] [--beside BIN]
     python benchmarks/authoring.py mutate REPOSITORY [--limit N] [--validate N]

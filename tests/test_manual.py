@@ -8,7 +8,12 @@ import pytest
 from fake_model import solver
 from support import MENDED, NEW_TESTS, ROOT, START, commit, read_json, repository, sh
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+]
 
 
 def test_the_reference_is_up_to_date():
