@@ -24,6 +24,7 @@ from tribranch.project import scaffold
 from tribranch.project.task_files import TaskFile
 from tribranch.repo.git import git
 from tribranch.repo.mirror import Mirror
+from tribranch.verify.calibration import run_golden
 from tribranch.verify.verifier import Verifier
 
 COUNT, SPAN, TIMEOUT = 10, 5 * 365 * 86_400, 300
@@ -48,7 +49,7 @@ def why_not(env: tribranch.Environment, commit: str) -> str | None:
     try:
         source = TaskFile(commit=commit, prompt="-", timeout=TIMEOUT).source(Path("candidate.toml"))
         (verifier,) = Verifier.all_of(env.workspaces, source.resolve(env.workspaces))
-        report = verifier.calibration.report("golden")
+        report = env.workspaces.catalog.take_report(verifier.key) or run_golden(verifier)
     except tribranch.TribranchError as error:
         return str(error)
     passed, failed = (len(report.having(status)) for status in ("passed", "failed"))

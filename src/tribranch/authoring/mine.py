@@ -16,7 +16,7 @@ from tribranch.authoring.history import Candidate, Span, candidates
 from tribranch.authoring.older import older_tests
 from tribranch.authoring.prompts import drafts, messages
 from tribranch.authoring.prompts.brief import Brief
-from tribranch.authoring.screening import InOrder, Screening, Steadiness, what_failed
+from tribranch.authoring.screening import TrackRecord, baseline_in_order, screen, what_failed
 from tribranch.authoring.triage import Triage
 from tribranch.base.concurrency import Crew, each
 from tribranch.base.output import write
@@ -27,7 +27,8 @@ from tribranch.project.environment import Environment
 from tribranch.project.task_files import TaskFile
 from tribranch.task.report import Report
 from tribranch.task.runtime import DEFAULT
-from tribranch.task.suite import Names
+from tribranch.verify.calibration import Calibration, run_golden
+from tribranch.verify.twins.search import twins_of
 from tribranch.verify.verifier import Verifier
 
 _HEADER = "# A draft, mined from history. Read the prompt, mend it if need be, then delete `draft`.\n"
@@ -71,7 +72,8 @@ class Miner:
         self._folder = self.env.settings.root / "tasks"
         self._triage = Triage(self._workspaces, self._folder, self.max_size, self.restore)
         self._faults_in_a_row = 0
-        self._steadiness, self._crew = Steadiness(), Crew()
+        self._record = TrackRecord()
+        self._crew = Crew()
 
     def choose(self, span: Span | None = None) -> list[Candidate]:
         """Nothing is run."""
@@ -162,15 +164,17 @@ class Miner:
         return "is undecided"
 
     @_broken_tasks_as_drops()
-    def _screen(self, candidate: Candidate) -> tuple[TaskFile, Screening, Verifier]:
+    def _screen(self, candidate: Candidate) -> tuple[TaskFile, Calibration, Verifier]:
         given = {"test_command": self.test_command, "timeout": self.timeout}
         task = self._triage.admit(candidate.commit).model_copy(update=given)
         verifier = self._verifier(task)
-        (screening := Screening(verifier)).check()
+        screening = screen(verifier)
         name = verifier.workspaces.runtime.name
         return task.model_copy(update={"runtime": None if name == DEFAULT else name}), screening, verifier
 
-    async def _finish(self, candidate: Candidate, task: TaskFile, screening: Screening, own: Verifier) -> str:
+    async def _finish(
+        self, candidate: Candidate, task: TaskFile, screening: Calibration, own: Verifier
+    ) -> str:
         task, brief, twins = await self._crew.run(self._verify, task, screening, own)
         self._triage.claim(candidate.commit)
         subject = messages.of_commit(self._workspaces.mirror, candidate.commit).partition("\n")[0]
@@ -189,21 +193,19 @@ class Miner:
         return f"wrote {path.name} ({len(task.fail_to_pass or ())} fail-to-pass, {twins} with a twin{aside})"
 
     @_broken_tasks_as_drops()
-    def _verify(self, task: TaskFile, screening: Screening, own: Verifier) -> tuple[TaskFile, Brief, int]:
+    def _verify(self, task: TaskFile, screening: Calibration, own: Verifier) -> tuple[TaskFile, Brief, int]:
         self._triage.check_new(task.commit or "")
         verifier, whole = self._with_older_tests(task, screening, own)
-        self._steadiness.note(whole)
-        baseline = InOrder(verifier, whole, screening.mended()).report("the baseline")
-        aside = self._steadiness.doubtful(verifier, whole, screening.report("golden"))
-        names = Names(list(whole.results))
-        unsteady = {test for name in aside for test in names.find(name)}
-        if not (mended := sorted((whole.passed - baseline.passed) & {*screening.mended()})):
+        self._record.note(whole)
+        baseline = baseline_in_order(verifier, whole, screening.mended)
+        aside = self._record.set_aside(verifier, whole, screening.golden)
+        if not (mended := sorted((whole.passed - baseline.passed) & {*screening.mended})):
             raise Dropped("has tests that fail before the fix only when they run alone")
-        if not (steady := [test for test in mended if test not in unsteady]):
+        if not (steady := [test for test in mended if test not in aside.tests]):
             raise Dropped("has only flaky fail-to-pass tests")
         lists = {
             "fail_to_pass": tuple(steady),
-            "ignore_tests": tuple(sorted(aside)),
+            "ignore_tests": aside.names,
         }
         task = task.model_copy(
             update=verifier.suite.model_dump(include={"test_files", "test_command"}) | lists
@@ -212,8 +214,8 @@ class Miner:
         verifier = Verifier(
             verifier.workspaces, verifier.trees, verifier.suite.model_copy(update=lists), self._crew.stop
         )
-        expected = verifier.calibration.expectation_from(whole, baseline)
-        twins = verifier.calibration.twins(expected).families
+        expected = Calibration(verifier, whole, baseline).expectation()
+        twins = twins_of(verifier, expected).families
         brief = Brief(Evidence(verifier, expected))
         task = drafts.with_prompt(task, brief.of_commit(task.commit or ""))
         kind = "feature" if brief.is_feature else "fix"
@@ -224,15 +226,15 @@ class Miner:
         )
 
     def _with_older_tests(
-        self, task: TaskFile, screening: Screening, own: Verifier
+        self, task: TaskFile, screening: Calibration, own: Verifier
     ) -> tuple[Verifier, Report]:
         """A whole run of golden. Other test files join it, unless they break it or change what was found."""
         wider = self._verifier(
             task.model_copy(update={"test_files": (*own.suite.test_files, *older_tests(own))})
         )
         for verifier in (wider, own) if wider.suite.command != own.suite.command else (own,):
-            whole = verifier.calibration.report("golden")
-            if not whole.broken and {*screening.mended()} & whole.passed:
+            whole = run_golden(verifier)
+            if not whole.broken and {*screening.mended} & whole.passed:
                 return verifier, whole
         raise Dropped("has tests that pass only when they run alone", what_failed(whole))
 

@@ -5,7 +5,6 @@ Only the tests that the commit changes are run, until it is sure to make one. Th
 
 import threading
 from collections import Counter
-from dataclasses import replace
 
 from tribranch import languages
 from tribranch.authoring.dropped import Dropped
@@ -13,72 +12,57 @@ from tribranch.base import cache
 from tribranch.base.text import some, tail
 from tribranch.languages.runner import RunOptions
 from tribranch.task.report import Report
-from tribranch.verify.calibration import Calibration, Side
+from tribranch.task.test_id import TestId
+from tribranch.verify.calibration import Calibration, run_baseline, run_golden
+from tribranch.verify.notes import missing_modules
+from tribranch.verify.steadiness import SetAside, flaky, set_aside
 from tribranch.verify.trial import Trial
-from tribranch.verify.varying import lasting_name, varying
 
 _NOTHING_FAILS = "has no test that fails before it and passes after"
 
 
-class Screening(Calibration):
-    def __init__(self, trial: Trial) -> None:
-        super().__init__(trial)
-        self._named = _changed_tests(trial)
-
-    def _adopted(self, lent: Report) -> Report:
-        if not (named := self._named):
-            return lent
-        function = {test: self._trial.runner.family(test).rpartition("::")[2] for test in lent.results}
-        return lent.of_only(test for test in lent.results if "::" not in test or function[test] in named)
-
-    def _options(self, side: Side) -> RunOptions:
-        """A baseline that hangs would cost every failed attempt its whole time limit. It gets little time here."""
-        seconds = None if side == "golden" else 20 + 10 * self.report("golden").seconds
-        return replace(super()._options(side), named=self._named, seconds=seconds)
-
-    def check(self) -> None:
-        """Run each tree once. A sound commit that makes no task is remembered for the next time."""
-        memo = cache.folder("barren") / self._trial.key
-        if memo.exists() or self._named == ():
-            raise Dropped(_NOTHING_FAILS)
-        golden = self.report("golden")
-        if golden.broken or not golden.having("passed"):
-            raise Dropped("has tests that do not run, even with the fix", what_failed(golden))
-        if (baseline := self.report("the baseline")).cut_short and "timed out" in (baseline.broken or ""):
-            raise Dropped("has a test that hangs before the fix", tail(baseline.log))
-        if not (mended := self.mended()):
-            if not golden.having("failed"):
-                memo.touch()
-            raise Dropped(_NOTHING_FAILS, what_failed(golden) if golden.having("failed") else "")
-        if lacking := self.lacking(baseline, mended):
-            raise Dropped("fails before the fix only for a module that is not installed", ", ".join(lacking))
+def screen(trial: Trial) -> Calibration:
+    """Run the changed tests once on each tree. A sound commit that makes no task is remembered for the next time."""
+    named = _changed_tests(trial)
+    memo = cache.folder("barren") / trial.key
+    if memo.exists() or named == ():
+        raise Dropped(_NOTHING_FAILS)
+    golden = _golden_on(trial, named)
+    if golden.broken or not golden.having("passed"):
+        raise Dropped("has tests that do not run, even with the fix", what_failed(golden))
+    # A baseline that hangs would cost every failed attempt its whole time limit. It gets little time here.
+    baseline = run_baseline(trial, golden, RunOptions(named=named, seconds=20 + 10 * golden.seconds))
+    if baseline.cut_short and "timed out" in (baseline.broken or ""):
+        raise Dropped("has a test that hangs before the fix", tail(baseline.log))
+    screened = Calibration(trial, golden, baseline)
+    if not screened.mended:
+        if golden.having("failed"):
+            raise Dropped(_NOTHING_FAILS, what_failed(golden))
+        memo.touch()
+        raise Dropped(_NOTHING_FAILS)
+    if missing := missing_modules(trial, baseline, screened.mended):
+        raise Dropped("fails before the fix only for a module that is not installed", ", ".join(missing))
+    return screened
 
 
-class InOrder(Calibration):
+def baseline_in_order(trial: Trial, whole: Report, mended: list[str]) -> Report:
     """A test may fail on the baseline only when it runs alone. So it runs there after all that precede it.
 
     Every file is still imported. The tests after the last mended one cannot matter, and are left out.
     """
-
-    def __init__(self, trial: Trial, whole: Report, mended: list[str]) -> None:
-        super().__init__(trial)
-        self._only: tuple[str, ...] | None = None
-        if trial.runner.selects_by_name:
-            families, wanted = (
-                list(map(trial.runner.family, whole.results)),
-                {*map(trial.runner.family, mended)},
-            )
-            leading = set(families[: max(n for n, family in enumerate(families, 1) if family in wanted)])
-            self._only = tuple(leading)
-            whole = whole.of_only(test for test in whole.results if trial.runner.family(test) in leading)
-        self._reports["golden"].append(whole)
-
-    def _options(self, side: Side) -> RunOptions:
-        return RunOptions(only=self._only, import_all=True)
+    if not trial.runner.selects_by_name:
+        return run_baseline(trial, whole, RunOptions(import_all=True))
+    family = trial.runner.family
+    wanted = set(map(family, mended))
+    families = list(map(family, whole.results))
+    last = max(index for index, name in enumerate(families) if name in wanted)
+    leading = set(families[: last + 1])
+    golden = whole.of_only(test for test in whole.results if family(test) in leading)
+    return run_baseline(trial, golden, RunOptions(only=tuple(leading), import_all=True))
 
 
-class Steadiness:
-    """Which tests pass on golden every time. One that has passed on another commit too has shown that already."""
+class TrackRecord:
+    """How each test has done on other commits. One that has passed there too, and never failed, needs no second run."""
 
     def __init__(self) -> None:
         self._passes = Counter[str]()
@@ -91,27 +75,26 @@ class Steadiness:
             self._passes.update(whole.passed)
             self._failed.update(whole.having("failed"))
 
-    def doubtful(self, trial: Trial, whole: Report, earlier: Report) -> set[str]:
-        """The names by which to set aside the tests that fail on golden, or whose results or ids vary."""
-        passed, family, reports = whole.passed, trial.runner.family, [earlier]
-        unproven = {
-            test for test in passed - earlier.passed if self._passes[test] < 2 or test in self._failed
-        }
-        if unproven:
-            only = None if 2 * len(unproven) > len(passed) else tuple({*map(family, unproven)})
+    def set_aside(self, trial: Trial, whole: Report, screened: Report) -> SetAside:
+        """Going by a whole run of golden, its run in screening, and one more of the tests that passed only once."""
+        whole_runs = [whole]
+        partial_runs = [screened]
+        unproven = set(filter(self._is_unproven, whole.passed - screened.passed))
+        if 2 * len(unproven) > len(whole.passed):
+            whole_runs.append(trial.run(trial.golden.changes))
+        elif unproven:
+            only = tuple(set(map(trial.runner.family, unproven)))
             again = trial.run(trial.golden.changes, options=RunOptions(only=only, import_all=True))
-            if only and not unproven <= again.passed:  # They may pass only among the others.
-                again = trial.run(trial.golden.changes)
-            unproven -= again.passed
-            reports.append(again)
-        unsteady = unproven | passed.intersection(test for r in reports for test in r.having("failed"))
+            if unproven <= again.passed:
+                partial_runs.append(again)
+            else:  # They may pass only among the others.
+                whole_runs.append(trial.run(trial.golden.changes))
         with self._lock:
-            self._failed |= unsteady
-        seen_again = {test for report in reports for test in report.results}
-        new = seen_again - whole.results.keys()
-        names = {test: test for test in (*whole.having("failed"), *unsteady)}
-        names |= {test: lasting_name(test, family, new) for test in unsteady - seen_again}
-        return set((names | varying(trial, whole)).values())
+            self._failed.update(flaky(trial.runner.family, whole_runs, partial_runs))
+        return set_aside(trial, whole_runs, partial_runs)
+
+    def _is_unproven(self, test: str) -> bool:
+        return self._passes[test] < 2 or test in self._failed
 
 
 def what_failed(report: Report) -> str:
@@ -119,6 +102,20 @@ def what_failed(report: Report) -> str:
     if failed := report.having("failed"):
         return f"These fail: {some(failed)}.\n{tail(report.results[failed[0]].detail or report.log, 40)}"
     return f"The test run {report.broken or 'passed no test'}.\n{tail(report.log, 40)}"
+
+
+def _golden_on(trial: Trial, named: tuple[str, ...] | None) -> Report:
+    """If inference has run all the tests already, its report is cut down to these."""
+    report = trial.workspaces.catalog.take_report(trial.key)
+    if report is None:
+        return run_golden(trial, RunOptions(observe=True, named=named))
+    if not named:
+        return report
+
+    def is_wanted(test: str) -> bool:
+        return TestId(test).is_container or TestId(trial.runner.family(test)).name in named
+
+    return report.of_only(filter(is_wanted, report.results))
 
 
 def _changed_tests(trial: Trial) -> tuple[str, ...] | None:

@@ -22,7 +22,7 @@ from tribranch.runtime.catalog import digest_of
 from tribranch.task.runtime import AUTO, DEFAULT, Runtime
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
-from tribranch.verify.calibration import Calibration
+from tribranch.verify.calibration import run_golden
 from tribranch.verify.trial import Trial
 from tribranch.workspace.workspaces import Workspaces
 
@@ -209,9 +209,11 @@ class _Search:
         whole = _for_task(self._workspaces, self._catalog.completed(recipe.runtime), self._trees)
         trial = Trial(self._workspaces.of(self._workspaces.repo, whole), self._trees, self._suite, self._stop)
         try:
-            found = Try.of(recipe, self._suite, Calibration(trial).lend())
+            report = self._catalog.take_report(trial.key) or run_golden(trial)
         except install.SetupFailed as error:
             return self._note(Try(recipe, Evidence("setup", error.output)))
+        self._catalog.leave_report(trial.key, report)
+        found = Try.of(recipe, self._suite, report)
         if found.is_timed_out and not any(earlier.passed for earlier in self._tries):
             raise NoRuntime(
                 f"{found.delay} No other runtime was tried after {recipe.about}, since it would wait as long. "

@@ -12,10 +12,12 @@ from tribranch.base.output import write
 from tribranch.base.text import read_text, read_toml_as
 from tribranch.errors import TaskError, suggest
 from tribranch.settings import Settings
+from tribranch.task.report import Report
 from tribranch.task.runtime import DEFAULT, Runtime, RuntimeFile
 from tribranch.task.task import Trees
 
 FOLDER = "runtimes"
+_MOST_REPORTS = 16
 _CHOSEN = "chosen.txt"
 _CHOSEN_HEADER = (
     "# format 1: the baseline and golden of a task that names no runtime, and the one inferred for it.\n"
@@ -40,6 +42,16 @@ class Catalog:
         """What inference has found in this process, failures included."""
         self.pinned: dict[str, Runtime] | None = None
         """While this is set, a file is read only once."""
+        self._reports: dict[str, Report] = {}
+
+    def leave_report(self, trial_key: str, golden: Report) -> None:
+        """Inference has run golden to try a runtime. Whoever takes the report is spared that run."""
+        if len(self._reports) > _MOST_REPORTS:
+            self._reports.clear()
+        self._reports[trial_key] = golden
+
+    def take_report(self, trial_key: str) -> Report | None:
+        return self._reports.pop(trial_key, None)
 
     def files(self) -> list[Path]:
         return sorted(path for path in self.folder.glob("[!.]*") if path.suffix.lower() in (".toml", ".lock"))

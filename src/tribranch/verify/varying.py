@@ -12,6 +12,7 @@ from os.path import commonprefix
 from tribranch.languages.runner import RunOptions
 from tribranch.repo.git import git
 from tribranch.task.report import Report
+from tribranch.task.test_id import TestId
 from tribranch.verify.trial import Trial
 
 _MOST_DRAWS = 10
@@ -21,24 +22,12 @@ _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%m/%d/%Y", "%b %d %Y", "%d %b %Y")
 
 def varying(trial: Trial, golden: Report) -> dict[str, str]:
     """Those of the tests in a new report of golden, each with its lasting name."""
-    made = [test for test in golden.results if _MAY_BE_MADE.search(test.partition("::")[2])]
+    made = [test for test in golden.results if _MAY_BE_MADE.search(TestId(test).qualified_name)]
     if not made:
         return {}
     if trial.runner.moves_clock:
         return _named_later(trial, golden)
     return _spelling_today(trial, made) | _named_in_the_next_minute(trial, golden, made)
-
-
-def unsteady(reports: list[Report], family: Callable[[str], str]) -> dict[str, str]:
-    """The tests that pass in some of these runs and not in others, each with its lasting name."""
-    passed = [report.passed for report in reports]
-    ids = [set(report.results) for report in reports]
-    renamed = set.union(*ids) - set.intersection(*ids)
-    found = {}
-    for test in set.union(*passed) - set.intersection(*passed):
-        others = (other for known in ids if test not in known for other in known & renamed)
-        found[test] = lasting_name(test, family, others) if test in renamed else test
-    return found
 
 
 def lasting_name(test: str, family: Callable[[str], str], others: Iterable[str]) -> str:
@@ -48,18 +37,17 @@ def lasting_name(test: str, family: Callable[[str], str], others: Iterable[str])
     shared = max((commonprefix([test, other]) for other in others), key=len, default="")  # noqa: RUF071
     stem = re.sub(r"[^\W_]*$", "", shared)
     # The digits before the first that differs belong to the same date, and will change in their turn.
-    container, separator, name = stem.rpartition("::")
-    name = re.sub(r"\d[\W\d_T]*$", "", name)
+    name = re.sub(r"\d[\W\d_T]*$", "", TestId(stem).name)
     is_too_wide = name.lower().strip("_ ") in ("", "test")
-    return test if is_too_wide else f"{container}{separator}{name}*"
+    return test if is_too_wide else f"{stem.removesuffix(TestId(stem).name)}{name}*"
 
 
 def _renamed(trial: Trial, golden: Report, other: Report) -> dict[str, str]:
     """A file that did not load in the other run says nothing of its tests."""
     if other.broken:
         return {}
-    loaded = {test.partition("::")[0] for test in other.results if "::" in test}
-    gone = [test for test in golden.results.keys() - other.results if test.partition("::")[0] in loaded]
+    loaded = {TestId(test).container for test in other.results if not TestId(test).is_container}
+    gone = [test for test in golden.results.keys() - other.results if TestId(test).container in loaded]
     new = other.results.keys() - golden.results
     return {test: lasting_name(test, trial.runner.family, new) for test in gone}
 

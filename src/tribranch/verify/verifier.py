@@ -9,13 +9,14 @@ from tribranch.languages.runner import RunOptions
 from tribranch.repo.tree import Changes
 from tribranch.task.report import Report
 from tribranch.task.task import Task
-from tribranch.verify.building import frozen_builds
-from tribranch.verify.calibration import Calibration
+from tribranch.verify.calibration import calibrate
 from tribranch.verify.control import Control
 from tribranch.verify.expectation import Expectation
+from tribranch.verify.memory import forget
+from tribranch.verify.notes import notes_on
 from tribranch.verify.protection.flags import flags
 from tribranch.verify.trial import Trial
-from tribranch.verify.twins.search import Twinning, Twins
+from tribranch.verify.twins.search import Twinning, Twins, twins_of
 from tribranch.verify.verdict import Verdict
 from tribranch.workspace.submission import Submission
 from tribranch.workspace.workspaces import Workspaces
@@ -32,16 +33,12 @@ class Verifier(Trial):
         return [cls(workspaces.of(task.repo, task.runtime), task.trees, suite) for suite in task.suites]
 
     @functools.cached_property
-    def calibration(self) -> Calibration:
-        return Calibration(self)
-
-    @functools.cached_property
     def expectation(self) -> Expectation:
-        return self.calibration.expectation()
+        return calibrate(self).expectation()
 
     @functools.cached_property
     def twins(self) -> Twins:
-        return self.calibration.twins(self.expectation)
+        return twins_of(self, self.expectation)
 
     def grade(self, submission: Submission) -> Verdict:
         expected, twins = self.expectation, self.twins
@@ -76,7 +73,7 @@ class Verifier(Trial):
                     self._trusted,
                 )
             ),
-            notes=self._notes(),
+            notes=notes_on(self, expected),
             log=report.log,
         )
 
@@ -99,38 +96,6 @@ class Verifier(Trial):
 
     def _mends(self, report: Report) -> bool:
         return not report.broken and {*self.expectation.fail_to_pass} <= report.passed
-
-    def _notes(self) -> tuple[str, ...]:
-        notes, expected = [], self.expectation
-        if lacking := self.calibration.lacking(expected.baseline, expected.fail_to_pass):
-            notes.append(
-                f"The baseline fails only because {some(lacking)} is not installed, so a stub of that name would pass. "
-                "Install it with `setup`."
-            )
-        if expected.golden.borrowed:
-            notes.append(
-                f"Only the tests use {some(list(expected.golden.borrowed))}, so they get golden's version. "
-                "If that is part of the fix, add it to `unprotect`."
-            )
-        if expected.set_aside:
-            notes.append(
-                f"{some(expected.set_aside, 10)} did not pass on golden, or may fail, and so will not count."
-            )
-        if expected.if_present:
-            notes.append(
-                f"{some(expected.if_present, 10)} came from golden's own source, so a submission need not have them."
-            )
-        exposed = set(self.unprotected(expected.golden)) - expected.golden.doctests.keys()
-        if files := sorted(set(map(expected.golden.file_of, exposed))):
-            notes.append(
-                f"The tests in {some(files)} are unprotected: they share files with the source. "
-                "An agent can edit them, and any that only golden has are not required."
-            )
-        if frozen := frozen_builds(self.workspaces.layout(self.trees.baseline, self.stop)):
-            notes.append(
-                f"`setup` compiled {some(frozen)} once, so a fix in its source is never built. Compile it in `build`."
-            )
-        return tuple(notes)
 
     def _trusted(self, path: str) -> bytes:
         return self._mirror.content(self.trees.baseline, path) + self._mirror.content(self.trees.golden, path)
@@ -168,7 +133,7 @@ class Verifier(Trial):
         try:
             Control(self).check(expected, report, expected.unmet(report) or expected.fail_to_pass)
         except GraderError:
-            self.calibration.forget()
+            forget(self)
             raise
 
     def _with_second_chance(self, changes: Changes, report: Report) -> Report:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import AsyncIterator
-from typing import cast, get_args
+from typing import cast
 
 from tribranch.authoring import leaks
 from tribranch.authoring.audit.cheats import cheats
@@ -16,6 +16,7 @@ from tribranch.errors import TribranchError, decides_nothing
 from tribranch.inventory.findings import Audit, Finding, Kind, store
 from tribranch.languages import main_tests
 from tribranch.languages.prompts import Need
+from tribranch.languages.runner import RunOptions
 from tribranch.languages.source import WORD
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
@@ -24,10 +25,12 @@ from tribranch.repo.tree import Changes, within
 from tribranch.task.runtime import DEFAULT
 from tribranch.task.suite import Names
 from tribranch.task.task import Trees
-from tribranch.verify.calibration import Side
+from tribranch.verify.calibration import rerun_baseline, run_baseline, run_golden
 from tribranch.verify.fix import FixedFile, Hunk, fixed_files
+from tribranch.verify.notes import missing_modules
 from tribranch.verify.protection.protect import named_paths
 from tribranch.verify.protection.split import Split
+from tribranch.verify.steadiness import flaky, flaky_on_golden
 from tribranch.verify.verifier import Verifier
 
 MAX_HUNKS = 12
@@ -119,8 +122,13 @@ class _Auditor:
             return (await episode.grade()).reward
 
     def _flaky(self, verifier: Verifier) -> Finding | None:
+        golden = [run_golden(verifier)]
+        golden += [run_golden(verifier, RunOptions()) for _ in range(self._repeat - 1)]
+        baseline = [run_baseline(verifier, golden[0])]
+        baseline += [rerun_baseline(verifier, baseline[0]) for _ in range(self._repeat - 1)]
         unsteady = {
-            side: {*verifier.calibration.unsteady(side, self._repeat).values()} for side in get_args(Side)
+            "golden": set(flaky_on_golden(verifier, golden).values()),
+            "the baseline": set(flaky(verifier.runner.family, baseline).values()),
         }
         names = Names(sorted(set.union(*unsteady.values())))
         suite = verifier.suite
@@ -272,7 +280,7 @@ def _gaps(verifiers: list[Verifier], fix: list[FixedFile]) -> list[Finding]:
     ]
     for verifier in verifiers:
         expected = verifier.expectation
-        if lacking := verifier.calibration.lacking(expected.baseline, expected.fail_to_pass):
+        if lacking := missing_modules(verifier, expected.baseline, expected.fail_to_pass):
             detail = (
                 f"The baseline fails only because {some(lacking)} is not installed, so a stub of that name would pass. "
                 "Add it to the runtime."

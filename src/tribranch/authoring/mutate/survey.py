@@ -21,10 +21,10 @@ from tribranch.languages.runner import RunOptions
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
 from tribranch.task.report import Report
-from tribranch.task.suite import Names, Suite
+from tribranch.task.suite import Suite
 from tribranch.verify.protection.split import Split
+from tribranch.verify.steadiness import set_aside
 from tribranch.verify.trial import Trial
-from tribranch.verify.varying import unsteady, varying
 from tribranch.workspace.workspaces import Workspaces
 
 
@@ -60,17 +60,10 @@ class Survey:
         with ThreadPoolExecutor(2) as threads:
             ways = (RunOptions(trace=True, observe=True, backwards=backwards) for backwards in (False, True))
             self.report, self._again = threads.map(self._run, ways)
-        family = self.trial.runner.family
-        reports = [plain, self.report, self._again]
-        names = {test: test for report in reports for test in report.having("failed")}
-        names |= unsteady(reports, family)
-        names |= varying(self.trial, self.report)
-        ids = Names(list({test for report in reports for test in report.results}))
-        # A failing test whose id varies is among these once for each run. Its lasting name covers them all.
-        covered = {test for name in names.values() for test in ids.find(name) if test != name}
-        self.aside = tuple(sorted(set(names.values()) - covered))
-        self.sound = self.report.passed - covered - names.keys()
-        self._families = {*map(family, self.sound)}
+        aside = set_aside(self.trial, [self.report, plain, self._again])
+        self.aside = aside.names
+        self.sound = self.report.passed - aside.tests
+        self._families = set(map(self.trial.runner.family, self.sound))
         self._reaching: dict[tuple[int, int], tuple[str, ...]] = {}
         if self.aside:
             log.warning(f"Set aside, as failing or unsteady before any change: {some(list(self.aside))}.")

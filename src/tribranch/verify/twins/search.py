@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
+from tribranch.base import cache
 from tribranch.base.record import Record
 from tribranch.languages.edits import Edit, apply
 from tribranch.languages.runner import RunOptions
@@ -13,6 +14,7 @@ from tribranch.languages.twins import Proposal, TwinKind
 from tribranch.repo.tree import Changes
 from tribranch.verify.control import Control
 from tribranch.verify.expectation import Expectation
+from tribranch.verify.memory import remembered
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.proposing import Proposer
 from tribranch.verify.twins.written import Written
@@ -33,7 +35,9 @@ class Twins(Record):
 
 class Twinning:
     def __init__(self, trial: Trial, expected: Expectation) -> None:
-        self._trial, self._expected, self._family = trial, expected, trial.runner.family
+        self._trial = trial
+        self._expected = expected
+        self._family = trial.runner.family
 
     @functools.cached_property
     def _written(self) -> Written:
@@ -110,6 +114,17 @@ class Twinning:
         for test in tests:
             found[self._family(test)].append(test)
         return dict(found)
+
+
+def twins_of(trial: Trial, expected: Expectation) -> Twins:
+    """They are searched for once."""
+    if not trial.suite.twins:
+        return Twins()
+    family = trial.runner.family
+    families = set(map(family, expected.fail_to_pass))
+    siblings = [test for test in expected.pass_to_pass if family(test) in families]
+    name = f"twins-{cache.key(sorted(expected.fail_to_pass), sorted(siblings))}"
+    return remembered(trial, name, Twins, Twinning(trial, expected).search)
 
 
 def _worth_a_run(proposals: list[Proposal]) -> list[Proposal]:
