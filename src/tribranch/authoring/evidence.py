@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from tribranch.languages import is_code
+from tribranch.languages.fix import FixedFile, changed_files
 from tribranch.languages.prompts import MAX_EXAMPLE_LINES, Example, Failure, Usage
 from tribranch.languages.source import QUOTED, WORD, WrittenTest
-from tribranch.repo.git import git
+from tribranch.repo import grep
+from tribranch.task.report import Report
 from tribranch.verify.expectation import Expectation
-from tribranch.verify.fix import FixedFile, fixed_files
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.written import Written
 
@@ -105,11 +107,15 @@ class Evidence:
 
     def in_baseline(self, texts: Iterable[str], *, as_words: bool = True) -> set[str]:
         """Those of these texts that some file of the baseline holds."""
-        if not (patterns := "\n".join(text for text in texts if text.isprintable())):
-            return set()
-        options = ("-hoIF" + ("w" if as_words else ""), "-f", "-", self.trial.trees.baseline)
-        found = git(self.mirror.path, "grep", *options, stdin=patterns.encode(), allow=1)
-        return set(found.decode(errors="replace").split("\n"))
+        return grep.texts_in(self.mirror, self.trial.trees.baseline, texts, as_words=as_words)
+
+
+def fixed_files(trial: Trial) -> list[FixedFile]:
+    """The code that golden adds or changes, apart from what is protected."""
+    covers = trial.protection(Report()).covers
+    return changed_files(
+        trial.workspaces.mirror, trial.trees, lambda path: is_code(path) and not covers(path)
+    )
 
 
 def short_example(test: WrittenTest, failure: Failure) -> Example | None:

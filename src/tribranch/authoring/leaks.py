@@ -4,8 +4,8 @@ import functools
 import shlex
 from collections import defaultdict
 
+from tribranch.authoring.evidence import fixed_files
 from tribranch.episode.episode import Episode
-from tribranch.verify.fix import fixed_files
 from tribranch.verify.trial import Trial
 
 _MOST_LINES = 200

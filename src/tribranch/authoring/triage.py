@@ -12,9 +12,9 @@ from tribranch.base import cache
 from tribranch.errors import TaskError
 from tribranch.inventory.facts import facts_of, source_changes
 from tribranch.languages import is_code
+from tribranch.languages.fix import FixedFile, changed_files
 from tribranch.project.task_files import TaskFile
 from tribranch.task.task import Trees
-from tribranch.verify.fix import FixedFile, changed_files
 from tribranch.workspace.workspaces import Workspaces
 
 _HASH_LENGTH = 40

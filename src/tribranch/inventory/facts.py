@@ -5,10 +5,10 @@ import datetime
 from tribranch.base.record import Record
 from tribranch.base.text import printable
 from tribranch.languages import is_code
+from tribranch.languages.fix import FixedFile, changed_files
 from tribranch.repo.git import git
 from tribranch.repo.mirror import Mirror
 from tribranch.task.task import Trees
-from tribranch.verify.fix import FixedFile, changed_files
 from tribranch.verify.protection.split import Split
 
 

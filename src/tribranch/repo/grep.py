@@ -20,6 +20,16 @@ def files_with_words(
     return _files(mirror, ["-wF", *(f"-e{word}" for word in words)], commits, within)
 
 
+def texts_in(mirror: Mirror, commit: str, texts: Iterable[str], *, as_words: bool = False) -> set[str]:
+    """Those of these texts that some file holds."""
+    patterns = "\n".join(filter(str.isprintable, texts))
+    if not patterns:
+        return set()
+    options = ["-hoIF", "-w"] if as_words else ["-hoIF"]
+    found = git(mirror.path, "grep", *options, "-f", "-", commit, stdin=patterns.encode(), allow=1)
+    return set(found.decode(errors="replace").splitlines())
+
+
 def _files(mirror: Mirror, query: list[str], commits: Sequence[str], within: Sequence[str]) -> list[str]:
     hits = git(mirror.path, "grep", "-Ilz", *query, *commits, "--", *within, allow=1)
     return [hit.partition(":")[2] for hit in split(hits)]

@@ -112,3 +112,12 @@ def _may_name(headers: bytes, path: str) -> bool:
 def _likely_cause(patch: bytes) -> str:
     is_utf16 = patch.startswith((b"\xff\xfe", b"\xfe\xff"))
     return " (it was saved as UTF-16; write it with `git diff --output=FILE`)" if is_utf16 else ""
+
+
+def added_lines(mirror: Mirror, old: str, new: str, path: str) -> frozenset[int]:
+    """The numbers of the lines that a file has in the commit `new`, and not in `old`."""
+    patch = git(mirror.path, "diff-tree", "-U0", old, new, "--", f":(literal){path}")
+    numbers: set[int] = set()
+    for start, count in re.findall(rb"(?m)^@@ \S+ \+(\d+)(?:,(\d+))? @@", patch):
+        numbers.update(range(int(start), int(start) + int(count or 1)))
+    return frozenset(numbers)

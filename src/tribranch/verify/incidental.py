@@ -8,9 +8,9 @@ from collections.abc import Callable
 from posixpath import basename
 
 from tribranch.languages import is_code
+from tribranch.languages.fix import changed_files
 from tribranch.task.report import Report
 from tribranch.task.test_id import TestId
-from tribranch.verify.fix import changed_files
 from tribranch.verify.trial import Trial
 
 _PRIVATE_NAME = re.compile(r"\b(?:\w*_)?_[A-Za-z]\w*")

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from os.path import commonprefix
 
 from tribranch.languages.runner import RunOptions
-from tribranch.repo.git import git
+from tribranch.repo import grep
 from tribranch.task.report import Report
 from tribranch.task.test_id import TestId
 from tribranch.verify.trial import Trial
@@ -70,8 +70,9 @@ def _spelling_today(trial: Trial, tests: list[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for date in {day.strftime(form) for day in days for form in _DATES}:
         dated = [test for test in tests if date in test]
-        if dated and not git(trial.workspaces.mirror.path, "grep", "-lF", date, trial.trees.golden, allow=1):
-            found |= {t: lasting_name(t, trial.runner.family, [t.partition(date)[0]]) for t in dated}
+        if dated and not grep.texts_in(trial.workspaces.mirror, trial.trees.golden, [date]):
+            for test in dated:
+                found[test] = lasting_name(test, trial.runner.family, [test.partition(date)[0]])
     return found
 
 

@@ -8,7 +8,7 @@ from pygments.lexers import TextLexer, find_lexer_class_for_filename
 from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String, is_token_subtype
 
 from tribranch.base.text import printable
-from tribranch.verify.fix import FixedFile
+from tribranch.languages.fix import FixedFile
 
 Line = list[str | tuple[str, str]]
 """The line's own kind, and then each token's kind and text."""

@@ -7,10 +7,10 @@ from typing import Any
 from tribranch.base.text import printable
 from tribranch.errors import TribranchError, UsageError
 from tribranch.inventory.listing import Entry, locate
+from tribranch.languages.fix import changed_files
 from tribranch.project.environment import Environment
 from tribranch.runs.store import Run
 from tribranch.task.task import Trees
-from tribranch.verify.fix import changed_files
 from tribranch.viewer import highlight
 from tribranch.viewer.data import safe
 

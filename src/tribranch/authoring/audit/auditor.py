@@ -7,7 +7,7 @@ from typing import cast
 
 from tribranch.authoring import leaks
 from tribranch.authoring.audit.cheats import cheats
-from tribranch.authoring.evidence import Evidence
+from tribranch.authoring.evidence import Evidence, fixed_files
 from tribranch.authoring.prompts.brief import Brief
 from tribranch.base.concurrency import in_thread
 from tribranch.base.text import printable, some
@@ -15,6 +15,7 @@ from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError, decides_nothing
 from tribranch.inventory.findings import Audit, Finding, Kind, store
 from tribranch.languages import main_tests
+from tribranch.languages.fix import FixedFile, Hunk
 from tribranch.languages.prompts import Need
 from tribranch.languages.runner import RunOptions
 from tribranch.languages.source import WORD
@@ -26,7 +27,6 @@ from tribranch.task.runtime import DEFAULT
 from tribranch.task.suite import Names
 from tribranch.task.task import Trees
 from tribranch.verify.calibration import rerun_baseline, run_baseline, run_golden
-from tribranch.verify.fix import FixedFile, Hunk, fixed_files
 from tribranch.verify.notes import missing_modules
 from tribranch.verify.protection.protect import named_paths
 from tribranch.verify.protection.split import Split

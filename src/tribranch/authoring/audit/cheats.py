@@ -5,9 +5,9 @@ from xml.sax.saxutils import quoteattr
 
 from tribranch import languages
 from tribranch.languages.cheats import Cheats, Fix
+from tribranch.languages.fix import FixedFile
 from tribranch.repo.tree import EXECUTABLE, REGULAR, Changes, File
 from tribranch.task.test_id import TestId
-from tribranch.verify.fix import FixedFile
 from tribranch.verify.verifier import Verifier
 
 _MOST_FORGED_TESTS = 500

@@ -8,10 +8,10 @@ from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.prompts import cleaning
 from tribranch.authoring.prompts.behaviour import Behaviour
 from tribranch.authoring.prompts.phrases import any_of, content_words
+from tribranch.languages.fix import changed_files
 from tribranch.languages.source import WORD
 from tribranch.repo.messages import message_of
 from tribranch.repo.mirror import Mirror
-from tribranch.verify.fix import changed_files
 
 _LONGEST_MESSAGE = 20_000
 _LONGEST_ENTRY = 20

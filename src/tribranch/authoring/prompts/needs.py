@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from tribranch import languages
 from tribranch.authoring.evidence import Evidence
+from tribranch.languages.fix import FixedFile
 from tribranch.languages.prompts import Need
 from tribranch.languages.source import Text
-from tribranch.verify.fix import FixedFile
 
 _FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[-#0-9.]*[a-zA-Z]|\$\{[^{}]*\}|\n")
 """What a format fills in. A test can spell out only the pieces between."""

@@ -6,7 +6,7 @@ from posixpath import dirname
 
 from tribranch import languages
 from tribranch.languages.source import Source, WrittenTest
-from tribranch.repo.git import git
+from tribranch.repo.patches import added_lines
 from tribranch.repo.tree import File, within
 from tribranch.task.report import Report
 from tribranch.task.test_id import TestId
@@ -99,6 +99,4 @@ class Written:
     def _diff(self, path: str) -> frozenset[int]:
         trees = self._trial.trees
         new = trees.golden if path in self.protection.borrowed else trees.test
-        patch = git(self._mirror.path, "diff-tree", "-U0", trees.baseline, new, "--", f":(literal){path}")
-        hunks = re.findall(rb"(?m)^@@ \S+ \+(\d+)(?:,(\d+))? @@", patch)
-        return frozenset(int(start) + step for start, count in hunks for step in range(int(count or 1)))
+        return added_lines(self._mirror, trees.baseline, new, path)

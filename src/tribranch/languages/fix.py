@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import chain
 from pathlib import PurePosixPath
 
 from tribranch import languages
@@ -12,9 +13,7 @@ from tribranch.languages.language import Language
 from tribranch.languages.source import Source
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, File, differing
-from tribranch.task.report import Report
 from tribranch.task.task import Trees
-from tribranch.verify.trial import Trial
 
 _MAX_LINES = 20_000
 
@@ -51,16 +50,19 @@ class FixedFile:
 
     @property
     def added(self) -> list[str]:
-        return [line for hunk in self.hunks for line in hunk.added]
+        return list(chain.from_iterable(hunk.added for hunk in self.hunks))
 
     @property
     def removed(self) -> list[str]:
-        return [line for hunk in self.hunks for line in hunk.removed]
+        return list(chain.from_iterable(hunk.removed for hunk in self.hunks))
 
     @cached_property
     def added_at(self) -> set[int]:
         """The numbers of the added lines, counted from 1."""
-        return {hunk.start + 1 + step for hunk in self.hunks for step in range(len(hunk.added))}
+        numbers: set[int] = set()
+        for hunk in self.hunks:
+            numbers.update(range(hunk.start + 1, hunk.start + 1 + len(hunk.added)))
+        return numbers
 
     @cached_property
     def before(self) -> Source:
@@ -112,14 +114,6 @@ class FixedFile:
     def is_prose(self, hunk: Hunk) -> bool:
         """Whether a hunk changes only comments, docstrings or blank lines."""
         return self._parsed(self.without(hunk)).code() == self._code
-
-
-def fixed_files(trial: Trial) -> list[FixedFile]:
-    """The code that golden adds or changes, apart from what is protected."""
-    covers = trial.protection(Report()).covers
-    return changed_files(
-        trial.workspaces.mirror, trial.trees, lambda path: languages.is_code(path) and not covers(path)
-    )
 
 
 def changed_files(mirror: Mirror, trees: Trees, is_wanted: Callable[[str], bool]) -> list[FixedFile]:
