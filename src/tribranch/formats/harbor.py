@@ -29,6 +29,7 @@ from tribranch.sandbox.base import AGENT_UID, Layout
 from tribranch.sandbox.toolchain import toolchain
 from tribranch.settings import Settings
 from tribranch.task.task import Task
+from tribranch.verify.suites import telling
 from tribranch.verify.verifier import Verifier
 
 LOSSES = (
@@ -56,9 +57,7 @@ class Exporter:
         env = self._env
         trees = task.trees
         head = toolchain(env.settings.root, self._image_of(task))
-        verifiers = Verifier.all_of(env.workspaces, task)
-        for verifier in verifiers:
-            _ = verifier.expectation
+        verifiers = telling(Verifier.all_of(env.workspaces, task))
         workspaces = verifiers[0].workspaces
         layout = workspaces.layout(trees.baseline)
         toolchains: list[Path] = []

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import ClassVar
@@ -71,6 +72,8 @@ class Runner:
     """Whether its command may start any other runner, so that what configures those is protected too."""
     selects_by_name: ClassVar[bool] = False
     """Whether it follows `RunOptions.named` and `import_all`, and runs what it selects in the usual order."""
+    verbose_options: ClassVar[Mapping[str, str]] = {}
+    """What to add to which variable, so that its log names every test. That is for harnesses that read logs."""
     moves_clock: ClassVar[bool] = False
     """Whether it follows `RunOptions.later`."""
     has_cases: ClassVar[bool] = True

@@ -7,6 +7,7 @@ from tribranch.base.text import tail
 from tribranch.episode.episode import current_episode
 from tribranch.episode.scenario import Scenario, TaskSource
 from tribranch.errors import TaskError
+from tribranch.verify.suites import telling
 
 
 def generate(source: TaskSource, make_prompt: Callable[[str], str]) -> Scenario:
@@ -25,6 +26,8 @@ def generate(source: TaskSource, make_prompt: Callable[[str], str]) -> Scenario:
         episode.prepare_grading(task.suites)
         yield make_prompt(task.statement(hints=hints_enabled))
         verdicts = [episode.run_tests(suite) for suite in task.suites]
+        if len(task.suites) > 1:
+            telling([episode.verifier(suite) for suite in task.suites])
         yield float(all(verdict.passed for verdict in verdicts) != (validate_mode == "baseline_fail"))
 
     summary = source.prompt.strip().partition("\n")[0].lstrip("# ")[:200]

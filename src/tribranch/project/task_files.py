@@ -169,6 +169,7 @@ class FileSource(TaskSource):
         options = self.file.model_dump(
             include=Suite.model_fields.keys() - {"test_files", "test_command", "runner"}
         )
+        options["is_one_of_several"] = len(suites) > 1
         first, *others = (suite.model_copy(update=options) for suite in suites)
         return (first.model_copy(update={"runner": self.file.runner}), *others)
 

@@ -43,6 +43,8 @@ class Suite(Record):
     """Whether a submission that passes must also fail the twins of the fail-to-pass tests."""
     program: str | None = None
     """An overridden `run_tests()`, as a Python program that takes the command's place."""
+    is_one_of_several: bool = False
+    """Whether its lists are those of a whole task, and another suite of that task may be what tells the fix."""
 
     @field_validator(*LISTS, mode="before")
     @classmethod

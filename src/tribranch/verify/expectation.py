@@ -1,5 +1,6 @@
 """The tests that a submission must pass, worked out from the golden and baseline reports."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -10,6 +11,7 @@ from tribranch.task.report import Report
 from tribranch.task.suite import Names, Suite
 from tribranch.task.test_id import TestId
 
+NOTHING_TELLS = "The baseline already passes: no test fails before the fix and passes after it."
 _MISSING_MODULE = (
     "A module is missing: install it with `setup`, or put it on the path with `python -m pytest`."
 )
@@ -74,13 +76,25 @@ def _listed(suite: Suite, listing: tuple[str, ...], names: Names, golden: Report
         if name in suite.ignore_tests:
             continue
         found = names.find(name) or _skipped_container(name, names, golden)
+        if not found and suite.is_one_of_several:
+            continue
         if not found:
-            hint = suggest(name, golden.results)
-            raise invalid(f"The task lists {name!r}, which golden does not run.{hint}", golden)
+            raise invalid(why_unknown(name, golden.results), golden)
         # A name that was cut from a log may fit a test that its makers saw fail, beside the one they meant.
         passing = [test for test in found if golden.results[test].status == "passed"]
         listed[name] = passing if suite.ignore_skipped and passing else found
     return listed
+
+
+def unknown_names(suite: Suite, golden: Report) -> set[str]:
+    """The names in a suite's lists that stand for none of its tests."""
+    names = Names(list(golden.results), golden.aliases)
+    listed = set(chain(suite.fail_to_pass or (), suite.pass_to_pass or ())).difference(suite.ignore_tests)
+    return {name for name in listed if not (names.find(name) or _skipped_container(name, names, golden))}
+
+
+def why_unknown(name: str, tests: Iterable[str]) -> str:
+    return f"The task lists {name!r}, which golden does not run.{suggest(name, tests)}"
 
 
 def _refuse_skipped(listed: dict[str, list[str]], golden: Report, excused: set[str]) -> None:
@@ -141,7 +155,7 @@ def expect(
         listed = Names(required, golden.aliases).find_all(suite.pass_to_pass)
         pass_to_pass = [test for test in pass_to_pass if test in listed]
 
-    if not fail_to_pass:
+    if not (fail_to_pass or suite.is_one_of_several):
         raise invalid(_why_nothing_tells(golden, baseline, unknowable), baseline)
     set_aside = _set_aside(suite, golden, set(passing))
     return Expectation(golden, baseline, fail_to_pass, pass_to_pass, if_present, set_aside)
@@ -171,7 +185,7 @@ def _why_nothing_tells(golden: Report, baseline: Report, unknowable: set[str]) -
             f"Only tests that the project allows to fail tell the fix: {some(marked)}. "
             "Take their marks off, or list them in `fail_to_pass`."
         )
-    return "The baseline already passes: no test fails before the fix and passes after it."
+    return NOTHING_TELLS
 
 
 def _set_aside(suite: Suite, golden: Report, passing: set[str]) -> list[str]:

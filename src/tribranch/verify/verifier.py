@@ -131,7 +131,9 @@ class Verifier(Trial):
         """A failure counts only if golden passes."""
         expected = self.expectation
         try:
-            Control(self).check(expected, report, expected.unmet(report) or expected.fail_to_pass)
+            Control(self).check(
+                expected, report, expected.unmet(report) or expected.fail_to_pass or expected.golden.passed
+            )
         except GraderError:
             forget(self)
             raise

@@ -17,6 +17,7 @@ from tribranch.errors import ModelError, TribranchError
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import FileSource, TaskFile
 from tribranch.project.taskset import ScenarioCall
+from tribranch.verify.suites import telling
 from tribranch.verify.verifier import Verifier
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def _is_untouched(env: Environment, source: FileSource) -> bool:
 
 
 def _drafted(env: Environment, source: FileSource) -> tuple[Brief, str]:
-    (verifier,) = Verifier.all_of(env.workspaces, source.resolve(env.workspaces))
+    verifier, *_ = telling(Verifier.all_of(env.workspaces, source.resolve(env.workspaces)))
     brief = Brief(Evidence(verifier, verifier.expectation))
     if source.file.commit:
         return brief, brief.of_commit(verifier.workspaces.mirror.original(verifier.trees.golden))

@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from shlex import quote
+from typing import ClassVar
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -41,6 +43,7 @@ class Event(BaseModel):
 class GoTest(Runner):
     name = "go"
     command_pattern = r"(?<![\w/.-])go(\s+-C[=\s]+(?:'[^']*'|\"[^\"]*\"|\S+))?\s+test\b"
+    verbose_options: ClassVar[Mapping[str, str]] = {"GOFLAGS": "-v"}
     protected = (*PROTECTED, "testdata", "vendor")
 
     @staticmethod

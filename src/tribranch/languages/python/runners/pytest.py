@@ -1,6 +1,8 @@
 """pytest, read through a plugin that only listens. A test's name is its node id."""
 
 import re
+from collections.abc import Mapping
+from typing import ClassVar
 
 from tribranch.languages.python.runners.command import INTERPRETER, split_dash_m
 from tribranch.languages.python.runners.configuration import PROTECTED
@@ -15,6 +17,7 @@ class Pytest(EventRunner):
     precedence = Precedence.IGNORES_REPORT_FILE
     protected = PROTECTED
     selects_by_name = True
+    verbose_options: ClassVar[Mapping[str, str]] = {"PYTEST_ADDOPTS": "-rA --continue-on-collection-errors"}
     moves_clock = True
 
     def launch(self) -> Launch:
