@@ -31,6 +31,7 @@ from tribranch.verify.notes import missing_modules
 from tribranch.verify.protection.protect import named_paths
 from tribranch.verify.protection.split import Split
 from tribranch.verify.steadiness import flaky, flaky_on_golden
+from tribranch.verify.suites import telling
 from tribranch.verify.verifier import Verifier
 
 MAX_HUNKS = 12
@@ -94,10 +95,11 @@ class _Auditor:
                 )
             if not verifiers:
                 return
-            verifier, fix = verifiers[0], await in_thread(fixed_files, verifiers[0])
+            verifier, *others = await in_thread(telling, verifiers)
+            fix = await in_thread(fixed_files, verifier)
             if self._env.find(self._task.scenario).source and "validate_mode" not in self._task.args:
                 self._shortcut = verifier
-            self._briefs = [Brief(Evidence(one, one.expectation)) for one in verifiers]
+            self._briefs = [Brief(Evidence(one, one.expectation)) for one in (verifier, *others)]
             for finding in await in_thread(_gaps, verifiers, fix):
                 yield finding
             if await in_thread(self._briefs[0].is_empty, self._prompt):
