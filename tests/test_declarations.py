@@ -13,12 +13,14 @@ import pytest
 
 from package_index import package_index, wheel
 from support import need, repository, write_files
-from tribranch.languages.ecosystem import Evidence, Unreadable
-from tribranch.languages.ecosystems import Go, Node, Python
+from tribranch.languages.ecosystem import Shortfall, Unreadable
+from tribranch.languages.go.recipes import GoEcosystem
+from tribranch.languages.javascript.recipes import NodeEcosystem
 from tribranch.languages.python import interpreters
 from tribranch.languages.python.recipes import setup_py
 from tribranch.languages.python.recipes.plan import select
 from tribranch.languages.python.recipes.repairs import lacking
+from tribranch.languages.python.recipes.search import PythonEcosystem
 from tribranch.repo.mirror import Mirror
 from tribranch.task.task import Trees
 
@@ -73,7 +75,7 @@ def ecosystem(kind, path, files, test="tests/test_it.py"):
 
 
 def first_selection(path, files):
-    python = ecosystem(Python, path / "r", files)
+    python = ecosystem(PythonEcosystem, path / "r", files)
     return select(python, python.first_plan())
 
 
@@ -96,7 +98,10 @@ def test_each_way_to_declare_is_read(tmp_path, name):
 )
 def test_a_broken_manifest_still_gives_a_recipe(tmp_path, text):
     names = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "uv.lock", "requirements.txt", "Pipfile")
-    assert " pytest " in next(ecosystem(Python, tmp_path / "r", dict.fromkeys(names, text)).recipes()).resolve
+    assert (
+        " pytest "
+        in next(ecosystem(PythonEcosystem, tmp_path / "r", dict.fromkeys(names, text)).recipes()).resolve
+    )
 
 
 @pytest.mark.parametrize(
@@ -138,7 +143,7 @@ def test_what_cannot_be_understood_is_named_and_comes_from_nowhere(tmp_path):
 )
 def test_an_index_that_cannot_be_told_stops_inference(tmp_path, files):
     with pytest.raises(Unreadable, match=r"\$\{TEAM\} depends on a variable"):
-        next(ecosystem(Python, tmp_path / "r", files).recipes())
+        next(ecosystem(PythonEcosystem, tmp_path / "r", files).recipes())
 
 
 @pytest.mark.parametrize(
@@ -165,12 +170,12 @@ def test_a_lock_is_followed_first_and_a_missing_module_names_the_next_try(tmp_pa
         "requirements-dev.txt": "py-shade",
         "shapes/a.py": "",
     }
-    recipes = ecosystem(Python, tmp_path / "r", files).recipes()
+    recipes = ecosystem(PythonEcosystem, tmp_path / "r", files).recipes()
     assert "idna==3.1" in next(recipes).resolve
-    repair = recipes.send(Evidence("tests", "No module named 'yaml'\nNo module named 'shapes.new'"))
+    repair = recipes.send(Shortfall("tests", "No module named 'yaml'\nNo module named 'shapes.new'"))
     assert repair.is_repair and repair.about.endswith("plus pyyaml") and "pyyaml<7" in repair.resolve
-    assert recipes.send(Evidence("tests", "No module named 'shade'")).about.endswith("plus pyyaml, py-shade")
-    following = recipes.send(Evidence("tests", "No module named 'shade'"))
+    assert recipes.send(Shortfall("tests", "No module named 'shade'")).about.endswith("plus pyyaml, py-shade")
+    following = recipes.send(Shortfall("tests", "No module named 'shade'"))
     assert not following.is_repair and "pyyaml" in following.resolve and "idna==" not in following.resolve
 
 
@@ -198,7 +203,7 @@ def install(servers, tmp_path, monkeypatch):
             name: text.replace("TEAM", servers.team.url) if isinstance(text, str) else text
             for name, text in files.items()
         }
-        recipe = next(ecosystem(Python, tmp_path / "r", files).recipes())
+        recipe = next(ecosystem(PythonEcosystem, tmp_path / "r", files).recipes())
         servers.default.requests.clear()
         (tmp_path / "home").mkdir()
         script = f"uv venv -q --no-project -p {sys.executable}\n{recipe.resolve}\n{recipe.runtime.setup}"
@@ -311,7 +316,7 @@ MEMBERS = {
 
 @pytest.mark.parametrize("name", MEMBERS)
 def test_a_package_that_the_repository_builds_comes_from_the_workspace(tmp_path, name):
-    python = ecosystem(Python, tmp_path / "r", MEMBERS[name] | MEMBER)
+    python = ecosystem(PythonEcosystem, tmp_path / "r", MEMBERS[name] | MEMBER)
     selection = select(python, python.first_plan())
     assert {found.name for found in selection.wanted} == {"plain", "six", "pytest", "setuptools", "wheel"}
     assert "team-auth" in selection.excluded
@@ -324,7 +329,9 @@ def test_a_package_with_a_computed_name_is_known_by_its_modules(tmp_path):
 
 
 def test_an_application_in_a_folder_is_found_by_its_requirements(tmp_path):
-    python = ecosystem(Python, tmp_path / "r", {"api/requirements.txt": "six"}, "api/tests/test_it.py")
+    python = ecosystem(
+        PythonEcosystem, tmp_path / "r", {"api/requirements.txt": "six"}, "api/tests/test_it.py"
+    )
     assert list(map(str, python.for_tests)) == ["six"]
 
 
@@ -352,7 +359,10 @@ def test_a_fixtures_manifest_takes_no_packages_place(tmp_path):
 )
 def test_nodes_files_choose_the_installer_and_the_registry(tmp_path, files, setup):
     assert (
-        setup in next(ecosystem(Node, tmp_path / "r", {"package.json": "{}"} | files).recipes()).runtime.setup
+        setup
+        in next(
+            ecosystem(NodeEcosystem, tmp_path / "r", {"package.json": "{}"} | files).recipes()
+        ).runtime.setup
     )
 
 
@@ -363,13 +373,13 @@ def test_npm_is_not_asked_for_a_member_of_a_pnpm_workspace(tmp_path):
         "inner/package.json": '{"name": "inner"}',
     }
     with pytest.raises(Unreadable, match="inner is a member"):
-        next(ecosystem(Node, tmp_path / "r", files).recipes())
+        next(ecosystem(NodeEcosystem, tmp_path / "r", files).recipes())
 
 
 def test_a_release_of_the_package_under_test_gives_way_to_the_workspace(tmp_path):
     manifest = '{"name": "shapes", "devDependencies": {"tool": "1", "before": "npm:shapes@1"}}'
     files = {"package.json": manifest, "package-lock.json": "{}", "index.js": "ours"}
-    setup = next(ecosystem(Node, tmp_path / "r", files).recipes()).runtime.setup
+    setup = next(ecosystem(NodeEcosystem, tmp_path / "r", files).recipes()).runtime.setup
     copies = ["node_modules/shapes", "node_modules/before", "node_modules/tool/node_modules/shapes"]
     write_files(tmp_path, {f"r/{copy}/index.js": "released" for copy in copies} | {".npm/shapes.tgz": ""})
     subprocess.run(
@@ -382,9 +392,9 @@ def test_a_release_of_the_package_under_test_gives_way_to_the_workspace(tmp_path
 def test_go_looks_up_no_module_for_an_import(tmp_path, servers, monkeypatch):
     need(shutil.which("go"), "go is not installed")
     files = {"go.mod": "module shapes\ngo 1.20\n", "a.go": 'package a\nimport _ "team.invalid/auth"\n'}
-    recipes = ecosystem(Go, tmp_path / "r", files).recipes()
+    recipes = ecosystem(GoEcosystem, tmp_path / "r", files).recipes()
     next(recipes)
-    runtime = recipes.send(Evidence("tests", "missing go.sum entry")).runtime
+    runtime = recipes.send(Shortfall("tests", "missing go.sum entry")).runtime
     servers.default.requests.clear()
     variables = {"GOFLAGS": runtime.variables["GOFLAGS"], "GOPROXY": servers.default.url, "GOSUMDB": "off"}
     script = runtime.setup.replace("go build std", "")
@@ -394,10 +404,10 @@ def test_go_looks_up_no_module_for_an_import(tmp_path, servers, monkeypatch):
 
 def test_an_installed_python_comes_before_one_that_must_be_downloaded(tmp_path, monkeypatch):
     monkeypatch.setattr(interpreters, "installed", lambda: {"3.6": tmp_path})
-    recipes = ecosystem(Python, tmp_path / "repo", {"pyproject.toml": PROJECT}).recipes()
+    recipes = ecosystem(PythonEcosystem, tmp_path / "repo", {"pyproject.toml": PROJECT}).recipes()
     assert next(recipes).runtime.python == "3.6"
-    assert recipes.send(Evidence("tests", "SyntaxError")).runtime.python != "3.6"
-    last = recipes.send(Evidence("resolve", "error: No interpreter found for Python"))
+    assert recipes.send(Shortfall("tests", "SyntaxError")).runtime.python != "3.6"
+    last = recipes.send(Shortfall("resolve", "error: No interpreter found for Python"))
     assert (last.runtime.python, last.about.endswith("as of today")) == ("3.6", True)
 
 
@@ -405,8 +415,8 @@ def test_a_skipped_test_gets_what_its_reason_names_and_then_each_other_python(tm
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2023-02-10T12:00:00Z")
     monkeypatch.setattr(interpreters, "installed", lambda: dict.fromkeys(["3.9", "3.10", "3.11", "3.12"]))
     manifest = PROJECT + '[project.optional-dependencies]\nxml = ["lxml"]'
-    recipes = ecosystem(Python, tmp_path / "r", {"pyproject.toml": manifest}).recipes()
+    recipes = ecosystem(PythonEcosystem, tmp_path / "r", {"pyproject.toml": manifest}).recipes()
     next(recipes)
-    later = [recipes.send(Evidence("tests", "", "Skipped: needs lxml and more")) for _ in range(4)]
+    later = [recipes.send(Shortfall("tests", "", "Skipped: needs lxml and more")) for _ in range(4)]
     assert [recipe.runtime.python for recipe in later] == ["3.10", "3.11", "3.12", "3.9"]
     assert all(recipe.is_repair and recipe.about.endswith("plus lxml") for recipe in later)

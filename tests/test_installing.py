@@ -12,9 +12,8 @@ from tribranch import SandboxError, TaskError
 from tribranch.base.command import CommandResult, Exit, Printed
 from tribranch.inference import tries
 from tribranch.inference.search import NoRuntime, runtime_for
-from tribranch.languages import registries
+from tribranch.languages import registries, toolchains
 from tribranch.languages.python import interpreters
-from tribranch.languages.registries import Registries
 from tribranch.runtime import outages
 from tribranch.runtime.catalog import Catalog, digest_of
 from tribranch.sandbox.base import Quotas
@@ -76,7 +75,7 @@ class Task:
 
 
 def uv_settings():
-    return tomllib.loads(Registries.of_machine().files[f"{registries.FOLDER}/uv/uv.toml"])
+    return tomllib.loads(toolchains.registries().files[f"{registries.FOLDER}/uv/uv.toml"])
 
 
 def test_pips_settings_reach_uv_in_pips_order(home, monkeypatch):
@@ -98,7 +97,7 @@ def test_only_the_logins_of_the_users_own_registries_are_passed_on(home, monkeyp
     )
     netrc = f"machine team login me password {PASSWORD}\nmachine forge login me password for-pushing"
     write_files(home, {".npmrc": npmrc, ".netrc": netrc, ".config/go/env": "GOPRIVATE=team/*\nGOBIN=/x"})
-    machine = Registries.of_machine()
+    machine = toolchains.registries()
     passed = "".join(machine.files.values())
     assert all(
         text in passed for text in ("@team:registry=", "for-installing", PASSWORD, "GOPRIVATE='team/*'")

@@ -3,16 +3,14 @@
 import functools
 import shlex
 from collections import defaultdict
+from posixpath import basename
 
 from tribranch.authoring.evidence import fixed_files
 from tribranch.episode.episode import Episode
+from tribranch.languages import toolchains
 from tribranch.verify.trial import Trial
 
 _MOST_LINES = 200
-_PLACES = (
-    "places=$(python3 -c 'import sys; print(*filter(None, sys.path), sep=chr(10))' 2>/dev/null | grep -e -packages); "
-    'mapfile -t places <<<"$places"; '
-)
 
 Lines = dict[str, set[str]]
 
@@ -26,7 +24,8 @@ def telling_lines(trial: Trial) -> Lines:
     for fixed in fix:
         numbers = sorted(fixed.added_at - fixed.after.declaring_lines())
         added = dict.fromkeys(fixed.new[number - 1].strip() for number in numbers)
-        if telling := [line for line in added if line not in old and _is_distinctive(line)]:
+        new = [line for line in added if line not in old]
+        if telling := list(filter(_is_distinctive, new)):
             lines[fixed.path] = set(telling[:_MOST_LINES])
     return lines
 
@@ -37,7 +36,8 @@ def _is_distinctive(line: str) -> bool:
 
 def in_prompt(lines: Lines, prompt: str) -> list[str]:
     """The quoted lines, if one is long or they are half of a file's."""
-    text, leaked = _squeezed(prompt), []
+    text = _squeezed(prompt)
+    leaked = []
     for own in lines.values():
         quoted = sorted(line for line in own if _squeezed(line) in text)
         if 2 * len(quoted) >= len(own) or any(len(_squeezed(line)) >= 25 for line in quoted):
@@ -47,37 +47,44 @@ def in_prompt(lines: Lines, prompt: str) -> list[str]:
 
 def in_sandbox(lines: Lines, episode: Episode) -> list[tuple[str, str]]:
     """Files that hold most of what golden adds to one file, each with such a line."""
-    wanted = {line for own in lines.values() for line in own}
+    found = _holders(set().union(*lines.values()), episode)
+    leaks = []
+    for source, own in lines.items():
+        for path, held in sorted(found.items()):
+            shared = sorted(own & held, key=len)
+            if len(shared) >= 0.6 * len(own) and _is_no_accident(
+                shared, source, path, episode.settings.workdir
+            ):
+                leaks.append((path, shared[-1]))
+    return leaks
+
+
+def _holders(wanted: set[str], episode: Episode) -> Lines:
+    """Each file of the sandbox that holds some of these lines, with those lines."""
     if not wanted:
-        return []
+        return {}
+    scripts = [toolchain.package_folders_script for toolchain in toolchains.TOOLCHAINS]
+    list_places = "; ".join(filter(None, scripts))
     roots = shlex.join([episode.settings.workdir, *map(str, episode.settings.toolchains)])
     search = (
-        f"{_PLACES}printf '%s\\n' {shlex.join(sorted(wanted))} | grep -rsIHoZF -D skip -f - --exclude-dir=.git "
+        f'mapfile -t places <<<"$({{ {list_places}; }} 2>/dev/null)"; '
+        f"printf '%s\\n' {shlex.join(sorted(wanted))} | grep -rsIHoZF -D skip -f - --exclude-dir=.git "
         f'{roots} ~ /tmp /opt /srv /testbed /usr/src /usr/local/src "${{places[@]}}" | head -c 900000'
     )
     found: defaultdict[str, set[str]] = defaultdict(set)
     for hit in episode.run(search, timeout=300).stdout.split("\n"):
         path, _, line = hit.partition("\0")
         found[path].add(line)
-    leaks = []
-    for source, own in lines.items():
-        for path, held in sorted(found.items()):
-            shared = sorted(own & held, key=len)
-            # One short line is met by chance, unless the file has the same name.
-            telling = (
-                len(_squeezed("".join(shared))) >= 25
-                or source.rpartition("/")[2].partition(".")[0] in path.rpartition("/")[2]
-            )
-            in_repository = (
-                path.startswith(episode.settings.workdir) and len(_squeezed("".join(shared))) >= 15
-            )
-            if (
-                len(shared) >= 0.6 * len(own)
-                and (telling or in_repository)
-                and path != f"{episode.settings.workdir}/{source}"
-            ):
-                leaks.append((path, shared[-1]))
-    return leaks
+    return found
+
+
+def _is_no_accident(shared: list[str], source: str, path: str, workdir: str) -> bool:
+    """One short line is met by chance, unless the file has the same name."""
+    if path == f"{workdir}/{source}":
+        return False
+    least_length = 15 if path.startswith(workdir) else 25
+    stem = basename(source).partition(".")[0]
+    return len(_squeezed("".join(shared))) >= least_length or stem in basename(path)
 
 
 def _squeezed(text: str) -> str:

@@ -132,7 +132,7 @@ def _pack(env: Environment, task: Task, commits: dict[str, str], archive: Path) 
         pack(env.repositories.mirror(task.repo), folder, commits)
         (folder / "runtime.json").write_text(task.runtime.model_dump_json(), encoding="utf-8")
         if "golden" not in commits:
-            runtimes.send_python(task.runtime, folder / runtimes.FOLDER)
+            runtimes.send_interpreter(task.runtime, folder / runtimes.FOLDER)
         (folder / "settings.json").write_text(image_settings(env.settings), encoding="utf-8")
         with tarfile.open(archive, "w") as packer:
             packer.add(folder, ".", filter=_anonymous)

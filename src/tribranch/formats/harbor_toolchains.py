@@ -9,16 +9,10 @@ from collections.abc import Container
 from pathlib import Path
 
 from tribranch.base.text import some
+from tribranch.languages import toolchains
 from tribranch.sandbox.backends import host
 from tribranch.settings import Settings
 from tribranch.task.task import Task
-
-_SIGNS = {
-    "rustc": ("Cargo.toml", {"cargo", "rustc"}),
-    "go": ("go.mod", {"go"}),
-    "node": ("package.json", {"node", "npm", "npx", "pnpm", "yarn", "jest", "mocha", "vitest"}),
-}
-"""For each toolchain that the sandbox finds by itself: the file and the commands that show that a task uses it."""
 
 
 class Toolchains:
@@ -33,22 +27,23 @@ class Toolchains:
         self.losses: list[str] = []
 
     def of(self, task: Task, baseline: Container[str], dockerfile: str) -> tuple[list[Path], list[str]]:
-        """Those of the setting, and the user's own Rust, Go or Node if the task uses it. Also what it will lack."""
+        """Those of the setting, and the user's own if the task uses them. Also what it will lack."""
         commands = [task.runtime.setup, task.runtime.build, *(suite.command for suite in task.suites)]
         words = set(re.findall(r"[\w.-]+", " ".join(filter(None, commands))))
         steps = " ".join(line for line in dockerfile.splitlines() if not line.lstrip().startswith("#"))
         folders = host.named_toolchains(self._settings)
         installed = host.installed_toolchains()
         losses = []
-        for program, (manifest, programs) in _SIGNS.items():
-            is_named = any((folder / "bin" / program).exists() for folder in folders)
-            if is_named or (manifest not in baseline and words.isdisjoint(programs)):
+        for locator in toolchains.LOCATORS:
+            is_named = any((folder / "bin" / locator.program).exists() for folder in folders)
+            is_used = locator.manifest in baseline or not words.isdisjoint(locator.commands)
+            if is_named or not is_used:
                 continue
-            if program in installed:
-                folders.append(installed[program])
-            elif not any(name in steps for name in programs):
+            if locator.program in installed:
+                folders.append(installed[locator.program])
+            elif not any(name in steps for name in locator.commands):
                 losses.append(
-                    f"the system's {program}, which your Dockerfile must install if the tests use it"
+                    f"the system's {locator.program}, which your Dockerfile must install if the tests use it"
                 )
         return folders, losses
 

@@ -17,6 +17,7 @@ from tribranch.errors import UsageError
 from tribranch.image import runtimes
 from tribranch.image.bake import MIRRORS
 from tribranch.image.commands import docker
+from tribranch.languages import toolchains
 from tribranch.project.environment import Environment
 from tribranch.project.learning import tasks_of
 from tribranch.project.packaging import ENGINE, write_engine
@@ -85,7 +86,7 @@ async def build_project(env: Environment, image: str, options: BuildOptions) -> 
     env.sandboxes.forget()
     tasks = await tasks_of(env, env.tasks())
     if (
-        any(task.repo or task.runtime.setup or task.runtime.python for task in tasks)
+        any(task.repo or toolchains.setup_command(task.runtime) for task in tasks)
         or env.workspaces.catalog.names()
     ):
         await in_thread(_build_with, env, tasks, image, options)

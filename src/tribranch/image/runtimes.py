@@ -5,8 +5,10 @@ import tarfile
 from functools import partial
 from pathlib import Path
 
+from tribranch.base import cache
 from tribranch.base.command import on_host
-from tribranch.languages.python import interpreters
+from tribranch.languages import toolchains
+from tribranch.languages.toolchain import INTERPRETERS_IN_IMAGE
 from tribranch.repo.pack import pack
 from tribranch.runtime import install
 from tribranch.settings import Settings
@@ -18,7 +20,7 @@ FOLDER = "runtimes"
 
 
 def send(workspaces: Workspaces, tasks: list[Task], folder: Path) -> None:
-    """On the host: write one baseline for each `setup` that must be run, and the Pythons that those need."""
+    """On the host: write one baseline for each `setup` that must be run, and the interpreters that those need."""
     for task in tasks:
         mirror = workspaces.repositories.mirror(task.repo)
         key = install.setup_key(task.runtime, task.repo, mirror.tree(task.trees.baseline))
@@ -27,33 +29,33 @@ def send(workspaces: Workspaces, tasks: list[Task], folder: Path) -> None:
             (folder / key / "runtime.json").write_text(
                 json.dumps([task.repo, task.runtime.model_dump(mode="json")])
             )
-            send_python(task.runtime, folder)
+            send_interpreter(task.runtime, folder)
 
 
-def send_python(runtime: Runtime, folder: Path) -> None:
-    """Pack the host's copy of the runtime's Python. If that does not run in the image, uv downloads another."""
-    home = interpreters.home_of(runtime.python)
-    archive = folder / f"{runtime.python}.tar"
+def send_interpreter(runtime: Runtime, folder: Path) -> None:
+    """Pack the host's copy of the runtime's. If that does not run in the image, `setup` downloads another."""
+    home = toolchains.interpreter(runtime)
+    archive = folder / f"{cache.key(home)}.tar"
     if home and not archive.exists():
         folder.mkdir(exist_ok=True)
         with tarfile.open(archive, "w") as packer:
-            packer.add(home, filter=_without_packages)
+            packer.add(home, filter=_unless_spare)
 
 
-def _without_packages(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    is_unwanted = member.name.endswith((".a", "/test", "/share")) or "/site-packages/" in member.name
-    return None if is_unwanted else member
+def _unless_spare(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    is_spare = any(toolchain.is_spare(member.name) for toolchain in toolchains.TOOLCHAINS)
+    return None if is_spare else member
 
 
 def install_sent(settings: Settings, folder: Path) -> None:
-    """In the image's build. Each Python goes where it was on the host, since it finds its libraries by that path."""
+    """In the image's build. An interpreter goes where it was on the host, since it finds its libraries there."""
     for archive in sorted(folder.glob("*.tar")):
         with tarfile.open(archive) as packed:
             home = Path("/", packed.getnames()[0])
         on_host("tar", "-xf", archive, "--no-same-owner", "-C", "/")
         on_host("chmod", "o+x", *home.parents)
-        interpreters.IN_IMAGE.mkdir(exist_ok=True)
-        (interpreters.IN_IMAGE / archive.stem).symlink_to(home)
+        INTERPRETERS_IN_IMAGE.mkdir(exist_ok=True)
+        (INTERPRETERS_IN_IMAGE / archive.stem).symlink_to(home)
         archive.unlink()
     for file in sorted(folder.glob("*/runtime.json")):
         repo, fields = json.loads(file.read_text())

@@ -14,8 +14,7 @@ from tribranch.base.logs import log
 from tribranch.base.text import printable, tail
 from tribranch.errors import TaskError
 from tribranch.inference.tries import Try
-from tribranch.languages.ecosystem import Commit, Ecosystem, Evidence, Recipe, Unreadable
-from tribranch.languages.ecosystems import ECOSYSTEMS
+from tribranch.languages.ecosystem import Commit, Ecosystem, Recipe, Shortfall, Unreadable
 from tribranch.repo.tree import added_or_changed, differing, matching
 from tribranch.runtime import install
 from tribranch.runtime.catalog import digest_of
@@ -75,9 +74,9 @@ def _infer(workspaces: Workspaces, trees: Trees, suite: Suite | None, stop: thre
         language = languages.main_tests(mirror.tree(trees.test))[0]
     if suite is None:
         suite = next(iter(languages.suites(Commit(mirror, trees.test), files)), None)
-    if suite is None or language.name not in ECOSYSTEMS:
+    if suite is None or (kind := language.ecosystem()) is None:
         return DEFAULT
-    ecosystem = ECOSYSTEMS[language.name](mirror, trees, files)
+    ecosystem = kind(mirror, trees, files)
     if workspaces.backend.abilities.preinstalled:
         return DEFAULT
     search = _Search(workspaces, trees, suite, ecosystem, stop)
@@ -178,7 +177,7 @@ class _Search:
                 if (found := self._try(recipe)).is_good:
                     return
                 only_repairs |= found.passed > found.failed or bool(found.delay)
-                recipe = recipes.send(found.evidence)
+                recipe = recipes.send(found.shortfall)
                 if only_repairs and not recipe.is_repair:
                     return
         if not any(found.passed or found.skipped or found.delay for found in self._tries):
@@ -189,7 +188,7 @@ class _Search:
         try:
             runtime = recipe.runtime.model_copy(update={"lock": self._resolve(recipe)})
         except install.SetupFailed as error:
-            return self._note(Try(recipe, Evidence("resolve", error.output)))
+            return self._note(Try(recipe, Shortfall("resolve", error.output)))
         digest = digest_of(runtime)
         if same := fnmatch.filter(self._catalog.names(), f"{self._package}-????-??-{digest}"):
             return self._run(replace(recipe, runtime=self._catalog.get(same[0])))
@@ -211,13 +210,13 @@ class _Search:
         try:
             report = self._catalog.take_report(trial.key) or run_golden(trial)
         except install.SetupFailed as error:
-            return self._note(Try(recipe, Evidence("setup", error.output)))
+            return self._note(Try(recipe, Shortfall("setup", error.output)))
         self._catalog.leave_report(trial.key, report)
         found = Try.of(recipe, self._suite, report)
         if found.is_timed_out and not any(earlier.passed for earlier in self._tries):
             raise NoRuntime(
                 f"{found.delay} No other runtime was tried after {recipe.about}, since it would wait as long. "
-                f"Leave those tests out of the test command, or raise `test_timeout`.\n{tail(found.evidence.text, 5)}"
+                f"Leave those tests out of the test command, or raise `test_timeout`.\n{tail(found.shortfall.text, 5)}"
             )
         if found.delay:
             log.warning(found.delay, runtime=recipe.runtime.name)
@@ -231,17 +230,17 @@ class _Search:
         """The error that counts is that of the first try to get furthest. The bare sandbox is no such try."""
         stages = ("resolve", "setup", "build", "tests")
         tries = [found for found in self._tries if found.recipe.about != _BARE]
-        furthest = max(tries, key=lambda found: stages.index(found.evidence.stage))
+        furthest = max(tries, key=lambda found: stages.index(found.shortfall.stage))
         draft = furthest.recipe.runtime.model_copy(update={"name": f"{self._package}-draft"})
         path = self._catalog.save(
             draft, f"Golden's tests at {self._trees.golden[:12]} do not run on this yet."
         )
         tried = "".join(
-            f"\n  {found.recipe.about}: failed at {found.evidence.stage}" for found in self._tries
+            f"\n  {found.recipe.about}: failed at {found.shortfall.stage}" for found in self._tries
         )
         return NoRuntime(
             f"No runtime was found on which golden's tests run. These were tried:{tried}\n"
-            f"The first error, with {furthest.recipe.about}:\n{tail(furthest.evidence.text, 20)}"
+            f"The first error, with {furthest.recipe.about}:\n{tail(furthest.shortfall.text, 20)}"
             f"{_left_out(furthest.recipe)}\n"
             f'Edit {path}. Then set runtime = "{draft.name}" in the task, or give `mine` --runtime {draft.name}.'
         )

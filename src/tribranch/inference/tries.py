@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from tribranch.base.text import some
-from tribranch.languages.ecosystem import Evidence, Recipe
+from tribranch.languages import toolchains
+from tribranch.languages.ecosystem import Recipe, Shortfall
 from tribranch.task.report import Report
 from tribranch.task.suite import Names, Suite
 from tribranch.task.test_id import TestId
@@ -13,16 +14,14 @@ from tribranch.verify.building import BUILD_FAILED
 
 SLOW_SECONDS = 60
 """After a run that took longer, only what it was seen to lack is worth another."""
-_LACKING = re.compile(
-    r"No module named|fixture '\w+' not found|Cannot find (module|package)|not natively supported"
-)
+_LACKING = re.compile("|".join(toolchains.gathered(lambda toolchain: toolchain.signs_of_lack)))
 
 
 @dataclass(frozen=True)
 class Try:
     recipe: Recipe
     """With its runtime named and locked, if it got that far."""
-    evidence: Evidence
+    shortfall: Shortfall
     passed: int = 0
     failed: int = 0
     skipped: int = 0
@@ -35,7 +34,7 @@ class Try:
     def of(cls, recipe: Recipe, suite: Suite, report: Report) -> Self:
         failed = report.having("failed")
         skipped = _skipped(suite, report)
-        evidence = Evidence(
+        shortfall = Shortfall(
             "build" if report.broken == BUILD_FAILED else "tests",
             "\n".join([*(report.results[test].detail for test in failed[:200]), report.log]),
             "\n".join(report.results[test].detail or "skipped" for test in skipped),
@@ -43,7 +42,7 @@ class Try:
         passed = 0 if report.broken else len(report.having("passed"))
         is_timed_out = (report.broken or "").startswith("timed out")
         delay = _delay(report) if is_timed_out or report.seconds > SLOW_SECONDS else ""
-        return cls(recipe, evidence, passed, len(failed), len(skipped), delay, is_timed_out)
+        return cls(recipe, shortfall, passed, len(failed), len(skipped), delay, is_timed_out)
 
     @property
     def is_good(self) -> bool:
@@ -51,7 +50,7 @@ class Try:
         if not self.passed or self.skipped:
             return False
         is_enough = self.failed * 9 <= self.passed or (self.delay and self.failed < self.passed)
-        return not self.failed or (bool(is_enough) and not _LACKING.search(self.evidence.text))
+        return not self.failed or (bool(is_enough) and not _LACKING.search(self.shortfall.text))
 
     @property
     def worth(self) -> tuple[bool, int, int]:

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 from tribranch.errors import TaskError
 from tribranch.repo.git import git
 from tribranch.repo.mirror import Mirror
-from tribranch.repo.tree import LINK, Tree, ancestors
+from tribranch.repo.tree import LINK, ancestors
 from tribranch.task.runtime import Runtime
 from tribranch.task.task import Trees
 
@@ -36,7 +36,7 @@ class Recipe:
     """Why it does not install some of what is declared."""
 
 
-class Evidence(NamedTuple):
+class Shortfall(NamedTuple):
     """Where a try fell short, and what it printed."""
 
     stage: Literal["resolve", "setup", "build", "tests"]
@@ -45,7 +45,7 @@ class Evidence(NamedTuple):
     """The listed fail-to-pass tests that golden skipped, with the reasons that they gave."""
 
 
-Recipes = Generator[Recipe, Evidence, None]
+Recipes = Generator[Recipe, Shortfall, None]
 
 
 class Unreadable(TaskError):
@@ -88,16 +88,13 @@ def dig(value: Any, *keys: str, kind: type[Any]) -> Any:
     return value if isinstance(value, kind) else kind()
 
 
-def has_src_layout(tree: Tree) -> bool:
-    return "src/__init__.py" not in tree and any(
-        path.startswith("src/") and path.endswith(".py") for path in tree
-    )
-
-
 class Ecosystem(ABC):
     def __init__(self, mirror: Mirror, trees: Trees, test_files: Sequence[str]) -> None:
-        self.mirror, self.trees, self.test_files = mirror, trees, test_files
-        self.baseline, self.golden = Commit(mirror, trees.baseline), Commit(mirror, trees.golden)
+        self.mirror = mirror
+        self.trees = trees
+        self.test_files = test_files
+        self.baseline = Commit(mirror, trees.baseline)
+        self.golden = Commit(mirror, trees.golden)
 
     @property
     def name(self) -> str:
@@ -121,7 +118,7 @@ class Ecosystem(ABC):
 
     @abstractmethod
     def recipes(self) -> Recipes:
-        """The likeliest first. After each, the generator is sent the evidence of how it fell short."""
+        """The likeliest first. After each, the generator is sent how it fell short."""
 
     def suits(self, runtime: Runtime) -> bool:
         """Whether a neighbour's runtime holds what this task declares, and so is worth a try."""

@@ -7,11 +7,12 @@ from posixpath import join
 from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats
-from tribranch.languages.ecosystem import Commit
+from tribranch.languages.ecosystem import Commit, Ecosystem
 from tribranch.languages.layout import Layout
 from tribranch.languages.prompts import Symptom
 from tribranch.languages.runner import Runner
 from tribranch.languages.source import Source, WrittenTest
+from tribranch.languages.toolchain import Toolchain
 from tribranch.languages.unparsed import UnparsedSource
 from tribranch.repo.tree import Tree, ancestors
 from tribranch.task.suite import Suite
@@ -44,10 +45,15 @@ class Language:
     """What `Runner.protected` would hold, for a command that does not show which runner it starts."""
     unit_test_command: ClassVar[str | None] = None
     """Runs every test, where some lie in the source and no path selects them."""
+    toolchain: ClassVar[Toolchain] = Toolchain()
 
     def parse(self, path: str, data: bytes) -> Source:
         """A parser is imported here and no sooner, since most commands need none."""
         return UnparsedSource(path, data, self.name)
+
+    def ecosystem(self) -> type[Ecosystem] | None:
+        """What proposes runtimes for it. That is imported here and no sooner, since only inference needs it."""
+        return None
 
     def module_name(self, path: str) -> str:
         """The word by which other code would import a file."""

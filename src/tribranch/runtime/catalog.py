@@ -23,8 +23,18 @@ _CHOSEN_HEADER = (
     "# format 1: the baseline and golden of a task that names no runtime, and the one inferred for it.\n"
 )
 _NAMING = (
-    *("format", "image", "python", "setup", "setup_inputs", "build", "build_inputs", "keep", "variables"),
-    *("name", "lock", "manifests"),
+    "format",
+    "image",
+    "python",
+    "setup",
+    "setup_inputs",
+    "build",
+    "build_inputs",
+    "keep",
+    "variables",
+    "name",
+    "lock",
+    "manifests",
 )
 
 
@@ -37,7 +47,8 @@ def digest_of(runtime: Runtime) -> str:
 
 class Catalog:
     def __init__(self, settings: Settings) -> None:
-        self.folder, self._settings = settings.root / FOLDER, settings
+        self.folder = settings.root / FOLDER
+        self._settings = settings
         self.decided: dict[Trees, str | TaskError] = {}
         """What inference has found in this process, failures included."""
         self.pinned: dict[str, Runtime] | None = None

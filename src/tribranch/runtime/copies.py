@@ -7,11 +7,14 @@ compiled or installed inside the copy is taken into the workspace, as a layer.
 import json
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path, PurePosixPath
+from posixpath import basename
 
 from tribranch.base import cache
+from tribranch.languages import toolchains
 from tribranch.repo.git import split
 from tribranch.repo.tree import Tree, as_glob, matching, within
 from tribranch.runtime.install import Layer
@@ -20,7 +23,7 @@ from tribranch.sandbox.base import TOOLS, Backend, Layout, Sandbox
 from tribranch.sandbox.process import Output, housekeep
 
 _NOWHERE = "/tmp/workspace"
-_MADE = ("*.so", "*.egg-info/*", "version.py", "_version.py", "__version__.py")
+_MADE = toolchains.gathered(lambda toolchain: toolchain.built_in_place)
 _NOT_SEARCHED = ("/proc", "/sys", "/dev", TOOLS)
 _SYSTEMS = ("/bin", "/etc", "/lib", "/usr/bin", "/usr/lib", "/usr/local/bin", "/usr/local/lib", "/usr/share")
 _LANDMARKS = 24
@@ -28,13 +31,12 @@ _COMMON = (
     "readme*",
     "licen[cs]e*",
     "change*",
-    "setup.*",
     "*.toml",
     "*.json",
     "*.md",
     "*.txt",
     "makefile",
-    "index.js",
+    *toolchains.gathered(lambda toolchain: toolchain.common_files),
 )
 
 
@@ -43,9 +45,10 @@ def covered(backend: Backend, layout: Layout, commit: str, baseline: Tree) -> La
     is_foreign = backend.abilities.preinstalled or backend.abilities.is_remote
 
     def search(folder: Path) -> None:
-        landmarks = {top: _landmarks(baseline, top) for top in (".", *_packages(baseline))}
+        packages = toolchains.gathered(lambda toolchain: toolchain.packages(baseline))
+        landmarks = {top: _landmarks(baseline, top) for top in (".", *packages)}
         # The workspace lies elsewhere for now, since the image may have its copy in that very place.
-        with backend.open(replace(layout, workdir=_NOWHERE, python=None, role="tests")) as sandbox:
+        with backend.open(replace(layout, workdir=_NOWHERE, interpreter=None, role="tests")) as sandbox:
             copies = _find(sandbox, landmarks, layout.workdir) if is_foreign else {}
             whole = sorted((path for path, to in copies.items() if to == "."), key=len)
             places = _listed(sandbox, [layout.workdir, "-maxdepth", "0", "-type", "d", "-print0"]) + whole
@@ -57,7 +60,7 @@ def covered(backend: Backend, layout: Layout, commit: str, baseline: Tree) -> La
 
     layer = cache.entry(
         "copies",
-        cache.key(backend.identity, layout.workdir, layout.runtime.keep, commit * is_foreign),
+        cache.key(backend.identity, layout.workdir, layout.runtime.keep, commit if is_foreign else None),
         search,
     )
     copies = json.loads((layer / "copies.json").read_text())
@@ -65,25 +68,13 @@ def covered(backend: Backend, layout: Layout, commit: str, baseline: Tree) -> La
     return replace(layout, copies=outside, layers=(layer,) if any((layer / "workspace").iterdir()) else ())
 
 
-def _packages(baseline: Tree) -> Iterator[str]:
-    """The Python packages that an installed copy would consist of."""
-    for path in baseline:
-        folder, _, name = path.rpartition("/")
-        is_at_top = folder.rpartition("/")[0] in ("", "src", "lib")
-        if (
-            name == "__init__.py"
-            and folder
-            and is_at_top
-            and folder.rpartition("/")[2] not in ("test", "tests")
-        ):
-            yield folder
-
-
 def _landmarks(baseline: Tree, folder: str) -> list[str]:
     """A sample of a folder's files. Those of a package start with its name, as they do where it is installed."""
-    above = "" if folder == "." else folder.removesuffix(PurePosixPath(folder).name)
-    inside = (path.removeprefix(above) for path in baseline if folder == "." or path.startswith(f"{folder}/"))
-    telling = [path for path in inside if folder != "." or not _is_common(path)]
+    if folder == ".":
+        telling = [path for path in baseline if not _is_common(path)]
+    else:
+        above = folder.removesuffix(PurePosixPath(folder).name)
+        telling = [path.removeprefix(above) for path in baseline if path.startswith(f"{folder}/")]
     return sorted(telling, key=cache.key)[:_LANDMARKS]
 
 
@@ -94,44 +85,65 @@ def _is_common(path: str) -> bool:
 
 def _find(sandbox: Sandbox, landmarks: dict[str, list[str]], workdir: str) -> dict[str, str | None]:
     """A folder is a copy if it has most of the landmarks. Every git repository is covered too, whatever it holds."""
-    names = sorted({as_glob(path.rpartition("/")[2]) for paths in landmarks.values() for path in paths})
-    pruned = [word for path in (*_NOT_SEARCHED, _NOWHERE) for word in ("-o", "-path", path)][1:]
-    wanted = [word for name in names for word in ("-o", "-name", name)]
-    found = _listed(
-        sandbox, ["/", "(", *pruned, ")", "-prune", "-o", "(", "-name", "HEAD", *wanted, ")", "-print0"]
-    )
-    copies: dict[str, str | None] = {}
+    found = _files_named_like(sandbox, chain.from_iterable(landmarks.values()))
+    copies: dict[str, str | None] = dict.fromkeys(_git_folders(sandbox, found))
     for folder, paths in landmarks.items():
-        counts = Counter(
-            file.removesuffix(f"/{path}") for file in found for path in paths if file.endswith(f"/{path}")
-        )
-        for top in (top for top, count in counts.items() if 2 * count > len(paths)):
-            if folder != "." and top.endswith("-packages"):
-                copies[f"{top}/{PurePosixPath(folder).name}"] = folder
-            elif (
-                folder == "."
-                and top
-                and not top.endswith("-packages")
-                and not any(map(Path(top).is_relative_to, _SYSTEMS))
-            ):
-                copies[top] = "."
-    heads = [file.removesuffix("/HEAD") for file in found if file.endswith("/HEAD")]
-    stores = (
-        _listed(sandbox, [*(f"{head}/objects" for head in heads), "-maxdepth", "0", "-type", "d", "-print0"])
-        if heads
-        else []
-    )
-    copies = {path: to for path, to in copies.items() if not workdir.startswith(f"{path}/")}
-    copies = dict.fromkeys(store.removesuffix("/objects") for store in stores) | copies
-    return {
-        path: to for path, to in copies.items() if not any(path.startswith(f"{other}/") for other in copies)
-    }
+        for top in _folders_with_most(paths, found):
+            copy = _copy_in(top, folder)
+            if copy and not workdir.startswith(f"{copy}/"):
+                copies[copy] = folder
+    return {path: to for path, to in copies.items() if not _is_below_any(path, copies)}
+
+
+def _files_named_like(sandbox: Sandbox, paths: Iterable[str]) -> list[str]:
+    """The image's files that have the name of one of these, or are named HEAD."""
+    names = sorted({as_glob(basename(path)) for path in paths})
+    pruned = _either("-path", [*_NOT_SEARCHED, _NOWHERE])
+    wanted = _either("-name", ["HEAD", *names])
+    return _listed(sandbox, ["/", *pruned, "-prune", "-o", *wanted, "-print0"])
+
+
+def _either(test: str, values: list[str]) -> list[str]:
+    """In the words of `find`."""
+    words = []
+    for value in values:
+        words += ["-o", test, value]
+    return ["(", *words[1:], ")"]
+
+
+def _git_folders(sandbox: Sandbox, files: list[str]) -> list[str]:
+    stores = [file.removesuffix("HEAD") + "objects" for file in files if file.endswith("/HEAD")]
+    if not stores:
+        return []
+    found = _listed(sandbox, [*stores, "-maxdepth", "0", "-type", "d", "-print0"])
+    return [store.removesuffix("/objects") for store in found]
+
+
+def _folders_with_most(paths: list[str], files: list[str]) -> list[str]:
+    counts: Counter[str] = Counter()
+    for path in paths:
+        counts.update(file.removesuffix(f"/{path}") for file in files if file.endswith(f"/{path}"))
+    return [top for top, count in counts.items() if 2 * count > len(paths)]
+
+
+def _copy_in(top: str, folder: str) -> str | None:
+    """Where the copy of a repository's folder is, given that its landmarks lie under `top`."""
+    holds_packages = any(toolchain.holds_packages(top) for toolchain in toolchains.TOOLCHAINS)
+    if folder != ".":
+        return f"{top}/{basename(folder)}" if holds_packages else None
+    is_the_systems = any(map(Path(top).is_relative_to, _SYSTEMS))
+    return None if holds_packages or is_the_systems else top
+
+
+def _is_below_any(path: str, folders: Iterable[str]) -> bool:
+    return any(path.startswith(f"{folder}/") for folder in folders)
 
 
 def _made(sandbox: Sandbox, copy: str, baseline: Tree) -> list[str]:
     files = _listed(sandbox, [copy, "-name", ".git", "-prune", "-o", "-type", "f", "-printf", r"%P\0"])
     apart = {"build", "dist", *sandbox.layout.runtime.keep}
-    return [path for path in matching(files, _MADE) if path not in baseline and not within(path, apart)]
+    untracked = [path for path in matching(files, _MADE) if path not in baseline]
+    return [path for path in untracked if not within(path, apart)]
 
 
 def _listed(sandbox: Sandbox, arguments: list[str]) -> list[str]:

@@ -17,6 +17,7 @@ from tribranch.base.logs import log
 from tribranch.base.record import Record
 from tribranch.base.text import some, tail
 from tribranch.errors import SandboxError, TaskError
+from tribranch.languages import toolchains
 from tribranch.languages.registries import FOLDER, VARIABLES_FILE, Registries, without_logins
 from tribranch.repo.git import split
 from tribranch.repo.tree import REGULAR, File, Tree, matching, within
@@ -30,10 +31,7 @@ from tribranch.settings import HOME
 from tribranch.task.runtime import DEFAULT, Runtime
 
 LOCK = f"{HOME}/runtime.lock"
-_MANIFEST = re.compile(
-    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|[^/]*(requirements|constraints)[^/]*(/[^/]*)?\.txt|Pipfile|[^/]*\.lock"
-    r"|package(-lock)?\.json|pnpm-lock\.yaml|go\.(mod|sum)|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?|Gemfile)$"
-)
+_NOT_INSTALLED = "The dependencies could not be installed"
 
 
 class SetupFailed(TaskError):
@@ -63,7 +61,7 @@ class Layer(Record):
 
 def setup_key(runtime: Runtime, repository: str | None, baseline: Tree) -> str | None:
     """The same for all tasks that can share what `setup` leaves. None if there is nothing to set up."""
-    if not (runtime.setup or runtime.python):
+    if not toolchains.setup_command(runtime):
         return None
     recipe = runtime.model_dump(exclude={"name", "build", "build_inputs"})
     if runtime.setup_inputs == ():
@@ -72,7 +70,7 @@ def setup_key(runtime: Runtime, repository: str | None, baseline: Tree) -> str |
     inputs = (
         matching(baseline, runtime.setup_inputs)
         if runtime.setup_inputs
-        else filter(_MANIFEST.search, baseline)
+        else toolchains.usual_setup_inputs(baseline)
     )
     return cache.key(
         recipe, repository, [(path, baseline[path]) for path in sorted({*inputs, *named & baseline.keys()})]
@@ -93,7 +91,7 @@ def set_up(
         with _online(backend, replace(layout, tree=tree() if runtime.setup_inputs != () else None)) as online:
             _set_up(online, folder)
 
-    name = cache.key(backend.identity, layout.python, layout.workdir, key)
+    name = cache.key(backend.identity, layout.interpreter, layout.workdir, key)
     return replace(layout, layers=(*layout.layers, cache.entry("dependencies", name, install)))
 
 
@@ -112,13 +110,12 @@ class _Online:
     registries: Registries
 
     def run(self, command: str) -> None:
-        """The runtime's Python is in `.venv` by then."""
-        version = self.sandbox.layout.runtime.python
-        start = f"export UV_PYTHON={version} UV_VENV_CLEAR=1; [ -e .venv ] || uv venv -q\n" if version else ""
-        done = _script(self.sandbox, f". {VARIABLES_FILE}\n{start}{command}")
+        runtime = self.sandbox.layout.runtime
+        before = [toolchain.before_setup(runtime) for toolchain in toolchains.TOOLCHAINS]
+        done = _script(self.sandbox, "\n".join([f". {VARIABLES_FILE}", *filter(None, before), command]))
         output = self.registries.redacted(done.stdout)
         if cause := outages.cause_of(done, self.sandbox.quotas):
-            raise Outage("The dependencies could not be installed", cause, tail(output, 12))
+            raise Outage(_NOT_INSTALLED, cause, tail(output, 12))
         if done.status != 0:
             ending = tail(without_logins(command), 3)
             error = SetupFailed(
@@ -126,6 +123,19 @@ class _Online:
             )
             error.output = output
             raise error
+        self._finish()
+
+    def _finish(self) -> None:
+        for toolchain in toolchains.TOOLCHAINS:
+            if not toolchain.after_setup:
+                continue
+            printed = _script(self.sandbox, toolchain.after_setup).stdout
+            if requests := toolchain.passed_over(printed):
+                raise Outage(
+                    _NOT_INSTALLED,
+                    "a package's source is down or refused the login, and the installer went on without it",
+                    self.registries.redacted(some(requests)),
+                )
 
     def refuse_logins_in(self, folder: Path) -> None:
         if not self.registries.secrets:
@@ -143,7 +153,7 @@ class _Online:
 
 @contextmanager
 def _online(backend: Backend, layout: Layout) -> Iterator[_Online]:
-    registries = Registries.of_machine()
+    registries = toolchains.registries()
     with backend.open(replace(layout, role="setup", mounts=registries.folders)) as sandbox:
         # Inside an image, sandboxes are other users of one /tmp.
         housekeep(sandbox, "make a private folder", f"mkdir -m 700 {FOLDER}")
@@ -155,9 +165,7 @@ def _online(backend: Backend, layout: Layout) -> Iterator[_Online]:
                 for path, text in given.items():
                     files.write(path, text.encode())
             except OSError as error:
-                raise Outage(
-                    "The dependencies could not be installed", f"a file was not written: {error}"
-                ) from None
+                raise Outage(_NOT_INSTALLED, f"a file was not written: {error}") from None
         yield _Online(sandbox, registries)
 
 
@@ -166,12 +174,13 @@ def _set_up(online: _Online, folder: Path) -> None:
     runtime = sandbox.layout.runtime
     workdir = sandbox.layout.workdir
     before = transfer.listing(sandbox, runtime.keep)
-    online.run(runtime.setup or "uv pip install -q pytest")
+    command = toolchains.setup_command(runtime) or ":"
+    online.run(command)
     if runtime.manifests:
         transfer.lay(
             sandbox, {path: File(REGULAR, text.encode()) for path, text in runtime.manifests.items()}
         )
-        online.run(runtime.setup or ":")
+        online.run(command)
     sandbox.end_processes()
     dropped, _ = transfer.changed(before, transfer.listing(sandbox, runtime.keep))
     listed = Output(transfer.MAX_LISTING_BYTES)
@@ -182,7 +191,7 @@ def _set_up(online: _Online, folder: Path) -> None:
     )
     transfer.download(sandbox, workdir, runtime.keep, folder / "workspace")
     online.refuse_logins_in(folder)
-    Layer(dropped=tuple(sorted(path for path in dropped if "__pycache__" not in path))).save(folder)
+    Layer(dropped=tuple(sorted(path for path in dropped if not toolchains.is_in_cache(path)))).save(folder)
 
 
 def build(sandbox: Sandbox, *, is_trusted: bool = False) -> str | None:
@@ -198,11 +207,10 @@ def build(sandbox: Sandbox, *, is_trusted: bool = False) -> str | None:
         raise Outage("The baseline could not be built", "it took longer than `setup_timeout`")
     if done.status != 0 and (disturbance := strain.disturbance(sandbox, done)):
         raise SandboxError(f"The build {disturbance}.\n{tail(done.stdout)}")
-    return (
-        None
-        if done.status == 0
-        else done.stdout.text(100_000) + ("\nThe build timed out." if done.status is None else "")
-    )
+    if done.status == 0:
+        return None
+    output = done.stdout.text(100_000)
+    return f"{output}\nThe build timed out." if done.status is None else output
 
 
 def _script(sandbox: Sandbox, script: str) -> CommandResult:
@@ -220,7 +228,8 @@ def built(backend: Backend, layout: Layout, commit: str, baseline: Tree, tree: C
         tracked = set(baseline)
         others = [".cache", layout.workdir.removeprefix(f"{HOME}/")]
         with backend.open(replace(layout, role="tests", tree=tree())) as sandbox:
-            home, workspace = transfer.listing(sandbox, others, HOME), transfer.listing(sandbox, ())
+            home = transfer.listing(sandbox, others, HOME)
+            workspace = transfer.listing(sandbox, ())
             failure = build(sandbox, is_trusted=True)
             if failure is not None:  # It is stored, so it is believed only the second time.
                 failure = build(sandbox, is_trusted=True)
@@ -231,7 +240,7 @@ def built(backend: Backend, layout: Layout, commit: str, baseline: Tree, tree: C
             transfer.download(sandbox, layout.workdir, files, folder / "workspace")
         Layer(files=tuple(files), failure=failure).save(folder)
 
-    recipe = (layout.runtime.build, layout.runtime.variables, layout.runtime.keep, layout.limits)
+    recipe = (layout.runtime.build, layout.runtime.variables, layout.runtime.keep, layout.limits.model_dump())
     name = cache.key(
         backend.identity, [layer.name for layer in layout.layers], layout.workdir, commit, recipe
     )

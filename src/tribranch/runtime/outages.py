@@ -4,32 +4,53 @@ Installers have one exit code for both, so what they print decides.
 """
 
 import re
+from collections.abc import Callable
 
 from tribranch.base.command import CommandResult
 from tribranch.errors import SandboxError
+from tribranch.languages import toolchains
+from tribranch.languages.toolchain import OutageSigns
 from tribranch.sandbox.base import Quotas
 from tribranch.sandbox.strain import FULL_DISK, KILLED, KILLED_CHILD
 
-_STATUS = r"(code E|HTTP (?:Error )?|, got |returned error: |Response Code: |ERR_PNPM_FETCH_)"
-_REFUSED = re.compile(
-    rf"{_STATUS}40[137]\b|\b40[137] (Unauthorized|Forbidden|Proxy)|terminal prompts disabled|Authentication failed"
-    r"|Invalid authentication|no token found|Permission denied \(publickey|Host key verification failed"
+_SIGNS = OutageSigns(
+    before_status=("HTTP (?:Error )?", "returned error: "),
+    refused=(
+        r"\b40[137] (Unauthorized|Forbidden|Proxy)",
+        "terminal prompts disabled",
+        "Authentication failed",
+        r"Permission denied \(publickey",
+        "Host key verification failed",
+    ),
+    unreached=(
+        r"\b(408 Request|429 Too|5\d\d (Internal|Bad Gateway|Service|Gateway))",
+        "[Cc]onnection (refused|reset|aborted|closed|timed out)",
+        "Network is unreachable",
+        "No route to host",
+        "Could(n't| not) (resolve|connect)",
+        "Failed to connect",
+        "failure in name resolution",
+        "Name or service not known",
+        "(operation|Read|Request) timed out",
+        "Timeout was reached",
+        "unable to access '",
+        r"\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH)\b",
+    ),
 )
-_UNREACHED = re.compile(
-    rf"{_STATUS}(408|429|5\d\d)\b|\b(408 Request|429 Too|5\d\d (Internal|Bad Gateway|Service|Gateway))"
-    r"|HTTP status server error|too many 5\d\d error|Request failed after \d+ retr"
-    r"|error sending request|error decoding response body|response body error|end of file before message length"
-    r"|[Cc]onnection (refused|reset|aborted|closed|timed out)|Network is unreachable|No route to host"
-    r"|Could(n't| not) (resolve|connect)|Failed to connect|failure in name resolution|Name or service not known"
-    r"|(operation|Read|Request) timed out|network timeout|Timeout was reached|unable to access '"
-    r"|\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ESOCKETTIMEDOUT|ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH)\b"
-    r"|socket hang up|Get \"https?://|: unexpected EOF$|failed to download from `",
-    re.M,
-)
+"""The words of HTTP, git and the system. Each toolchain adds its own."""
+
+
+def _any_of(kind: Callable[[OutageSigns], tuple[str, ...]]) -> str:
+    return "|".join(kind(_SIGNS) + toolchains.gathered(lambda toolchain: kind(toolchain.outage_signs)))
+
+
+_STATUS = f"({_any_of(lambda signs: signs.before_status)})"
+_REFUSED = re.compile(rf"{_STATUS}40[137]\b|{_any_of(lambda signs: signs.refused)}", re.M)
+_UNREACHED = re.compile(rf"{_STATUS}(408|429|5\d\d)\b|{_any_of(lambda signs: signs.unreached)}", re.M)
 _REMEDIES = {
     FULL_DISK: "the disk is full. Make room on it",
     KILLED_CHILD: "one of its processes was killed",
-    _REFUSED: "a package's source refused the login. Give the login with that index in pip's or npm's settings",
+    _REFUSED: "a package's source refused the login. Give the login with that index in its installer's settings",
     _UNREACHED: "a package's source is down, or cannot be reached from here",
 }
 
@@ -55,8 +76,8 @@ def cause_of(done: CommandResult, quotas: Quotas) -> str | None:
         return "it took more than `max_memory_mb` allows"
     if done.status in KILLED:
         return "it was killed"
-    if "/cpython-" in done.stdout and "Failed to download" in done.stdout:
-        return "Python could not be downloaded. UV_PYTHON_DOWNLOADS=never keeps to the installed ones"
+    if cause := toolchains.first(lambda toolchain: toolchain.outage(done.stdout)):
+        return cause
     for sign, remedy in _REMEDIES.items():
         if sign.search(done.stdout):
             return remedy

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from tribranch.languages import toolchains
 from tribranch.sandbox.pins import Pin
 from tribranch.settings import HOME
 from tribranch.task.runtime import Limits, Runtime
@@ -26,11 +27,13 @@ GIT_IDENTITY = "[user]\nname = Agent\nemail = agent@localhost\n"
 """A new HOME's .gitconfig. Tests that commit expect one, as on a developer's machine."""
 TOOLS = "/opt/tribranch"
 """Where a sandbox finds the Python that has pytest."""
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 _PASSED_ON = (
-    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
-    *("CARGO_NET_GIT_FETCH_WITH_CLI", "GIT_ALLOW_PROTOCOL"),
+    *_PROXIES,
+    "GIT_ALLOW_PROTOCOL",
+    *toolchains.gathered(lambda toolchain: toolchain.network_variables),
 )
-CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO")
+CERTIFICATES = ("SSL_CERT_FILE", *toolchains.gathered(lambda toolchain: toolchain.certificate_variables))
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,8 @@ class Layout:
     """A host folder whose files the workspace starts with. The sandbox cannot change it."""
     layers: tuple[Path, ...] = ()
     """Host folders, each with a `home/` and a `workspace/`. A later one covers an earlier, and `tree` covers all."""
-    python: Path | None = None
-    """An installation of Python on the host, to show read-only in the same place."""
+    interpreter: Path | None = None
+    """The host's installation of the one that the runtime names, to show read-only in the same place."""
     mounts: Mapping[str, Path] = field(default_factory=dict)
     """Files and folders of the host to show read-only, by their places inside: an agent's program, or wheels."""
     copies: Mapping[str, str | None] = field(default_factory=dict)
@@ -56,8 +59,9 @@ class Layout:
 
     @property
     def shown(self) -> dict[str, Path]:
-        """`python` and `mounts` together, by their places inside."""
-        return {**({str(self.python): self.python} if self.python else {}), **self.mounts}
+        """`interpreter` and `mounts` together, by their places inside."""
+        interpreter = {str(self.interpreter): self.interpreter} if self.interpreter else {}
+        return {**interpreter, **self.mounts}
 
     @property
     def has_network(self) -> bool:
@@ -128,23 +132,27 @@ class Backend(Protocol):
 
 def variables(layout: Layout, path: str) -> dict[str, str]:
     """The whole environment of a sandbox. Nothing in it comes from the server's own."""
-    programs = {"node_modules": ".bin"}
-    kept = [f"{layout.workdir}/{name}/{programs.get(name, 'bin')}" for name in layout.runtime.keep]
-    installed = {} if layout.role == "setup" else {"UV_NO_SYNC": "1"}
-    path = ":".join([*kept, f"{HOME}/.local/bin", path, *([f"{layout.python}/bin"] if layout.python else [])])
+    folders = [f"{layout.workdir}/{name}/{toolchains.KEPT.get(name, 'bin')}" for name in layout.runtime.keep]
+    folders += [f"{HOME}/.local/bin", path]
+    if layout.interpreter:
+        folders.append(f"{layout.interpreter}/bin")
+    of_toolchains: dict[str, str] = {}
+    for toolchain in toolchains.TOOLCHAINS:
+        of_toolchains |= toolchain.variables
+        if layout.role != "setup":
+            of_toolchains |= toolchain.offline_variables
     return {
         "HOME": HOME,
         "USER": "ubuntu",
         "SHELL": "/bin/bash",
         "LANG": "C.UTF-8",
-        "PYTHONHASHSEED": "0",
         "TERM": "dumb",
         "PAGER": "cat",
         "GIT_EDITOR": "true",
         "GIT_TERMINAL_PROMPT": "0",
-        **installed,
+        **of_toolchains,
         **layout.runtime.variables,
-        "PATH": layout.runtime.variables.get("PATH", "$PATH").replace("$PATH", path),
+        "PATH": layout.runtime.variables.get("PATH", "$PATH").replace("$PATH", ":".join(folders)),
     }
 
 
@@ -170,10 +178,3 @@ def as_user(uid: int) -> list[str]:
 def network_variables() -> dict[str, str]:
     """How the machine reaches the network. `setup` gets these; the agent and the tests do not."""
     return {name: os.environ[name] for name in (*_PASSED_ON, *CERTIFICATES) if name in os.environ}
-
-
-def site_packages(python: Path) -> list[Path]:
-    """The folders of a host's Python to hide, since they may hold a later release of the package under test."""
-    if (python / "pyvenv.cfg").exists():  # An agent's own virtual environment, which needs its packages.
-        return []
-    return sorted({path.resolve() for path in python.glob("lib/python3*/site-packages")})

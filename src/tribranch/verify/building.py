@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tribranch.errors import SandboxError
+from tribranch.languages import toolchains
 from tribranch.repo.tree import Changes, File, ancestors, matching, within
 from tribranch.runtime import install
 from tribranch.runtime.install import Layer
@@ -20,7 +21,6 @@ from tribranch.workspace.workspaces import Workspaces
 
 BUILD_FAILED = "could not start, since the build failed"
 MAX_MADE_BYTES = 2 << 30
-_START_UP = ("*.pth", "*.egg-link", "__editable__*", "_editable*", "sitecustomize*", "usercustomize*")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def build(
             written, gone = transfer.changed(before, transfer.listing(workspace.sandbox, ()))
             if sum(written.values()) > MAX_MADE_BYTES:
                 return Build(failure=f"The build made more than {MAX_MADE_BYTES >> 20} MB.")
-            wanted = sorted(path for path in written if "__pycache__/" not in path)
+            wanted = sorted(path for path in written if not toolchains.is_in_cache(path))
             return Build({**dict.fromkeys(gone), **dict(transfer.fetch(workspace.sandbox, wanted))})
         except Stopped:
             raise
@@ -60,34 +60,37 @@ def build(
 
 
 def _touches_inputs(changes: Changes, inputs: tuple[str, ...], layer: Layer) -> bool:
-    """`fast.py` is an input too, if the baseline's build compiled it to `fast.cpython-311.so`."""
-    compiled = {
-        f"{Path(path).with_name(Path(path).name.partition('.')[0])}.py"
-        for path in layer.files
-        if path.endswith(".so")
-    }
-    return bool(matching(changes, inputs) or compiled & changes.keys())
+    """A file that the baseline's build compiled is an input too, since the product would hide a change to it."""
+    if matching(changes, inputs):
+        return True
+    compiled = toolchains.gathered(lambda toolchain: map(toolchain.source_of, layer.files))
+    return not changes.keys().isdisjoint(compiled)
 
 
 def allowed_in_kept(made: Changes, golden: Callable[[], Changes], layout: Layout) -> Changes:
     """Those of a build's files in the kept folders that the tests may get. Golden is built only if that decides."""
     *installed, built = (layer / "workspace" for layer in layout.layers)
-    baselines, kept = set(Layer.at(built.parent).files), set(layout.runtime.keep)
+    baselines = set(Layer.at(built.parent).files)
+    kept = set(layout.runtime.keep)
 
     def is_as_on_baseline(path: str, file: File) -> bool:
         return (
             path in baselines and not (built / path).is_symlink() and (built / path).read_bytes() == file.data
         )
 
-    def allowed(path: str, file: File) -> bool:
-        if matching([path], _START_UP) or (path.endswith("entry_points.txt") and b"pytest11" in file.data):
-            return not is_as_on_baseline(path, file) and file == golden().get(path)
-        # A folder that the baseline's build made, and not `setup`, is the package's own.
-        folders = (f for f in ancestors(path) if within(f, kept) and (built / f).is_dir())
-        in_own_folder = any(not any((layer / folder).exists() for layer in installed) for folder in folders)
-        return path in baselines or in_own_folder or path in golden()
+    def is_packages_own(folder: str) -> bool:
+        """Whether the baseline's build made it, and not `setup`."""
+        is_built = within(folder, kept) and (built / folder).is_dir()
+        return is_built and not any((layer / folder).exists() for layer in installed)
 
-    return {path: file for path, file in made.items() if file and within(path, kept) and allowed(path, file)}
+    def allowed(path: str, file: File) -> bool:
+        if any(toolchain.runs_at_start(path, file.data) for toolchain in toolchains.TOOLCHAINS):
+            return not is_as_on_baseline(path, file) and file == golden().get(path)
+        return path in baselines or any(map(is_packages_own, ancestors(path))) or path in golden()
+
+    files = {path: file for path, file in made.items() if file}
+    in_kept = {path: file for path, file in files.items() if within(path, kept)}
+    return {path: file for path, file in in_kept.items() if allowed(path, file)}
 
 
 def frozen_builds(layout: Layout) -> list[str]:
@@ -95,15 +98,9 @@ def frozen_builds(layout: Layout) -> list[str]:
     if layout.runtime.build or not layout.layers:
         return []
     folder = layout.layers[-1] / "workspace"
-    kept = (
-        folder / name
-        for name in layout.runtime.keep
-        if Path(name).name not in (".venv", "node_modules", "target")
-    )
-    files = (
-        path
-        for top in kept
-        for path in (top, *top.rglob("*"))
-        if path.suffix in (".so", ".o", ".a", ".class")
-    )
-    return sorted(str(path.relative_to(folder)) for path in files)
+    files = []
+    for name in layout.runtime.keep:
+        if Path(name).name not in toolchains.KEPT:
+            files += [folder / name, *(folder / name).rglob("*")]
+    suffixes = toolchains.gathered(lambda toolchain: toolchain.compiled_suffixes)
+    return sorted(str(path.relative_to(folder)) for path in files if path.suffix in suffixes)

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from tribranch.languages import toolchains
 from tribranch.repo.git import join
 from tribranch.repo.tree import ancestors, within
 from tribranch.sandbox import transfer
@@ -15,9 +16,12 @@ from tribranch.sandbox.process import Output, housekeep, run
 from tribranch.settings import HOME
 
 NO_GIT_PROGRAMS = (
-    *("GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_COUNT=2"),
-    *("GIT_CONFIG_KEY_0=core.fsmonitor", "GIT_CONFIG_VALUE_0=false"),
-    *("GIT_CONFIG_KEY_1=core.hooksPath", "GIT_CONFIG_VALUE_1=/dev/null"),
+    "GIT_CONFIG_GLOBAL=/dev/null",
+    "GIT_CONFIG_COUNT=2",
+    "GIT_CONFIG_KEY_0=core.fsmonitor",
+    "GIT_CONFIG_VALUE_0=false",
+    "GIT_CONFIG_KEY_1=core.hooksPath",
+    "GIT_CONFIG_VALUE_1=/dev/null",
 )
 """Variables without which `git status` would run what the agent's configuration names."""
 _MAX_RESTORED_BYTES = 4 << 30
@@ -29,7 +33,9 @@ def restore(sandbox: Sandbox, since: float, pristine: Callable[[], AbstractConte
     search_path = run(sandbox, ["/bin/bash", "-c", 'printf %s "$PATH"'], timeout=60).stdout.split(":")
     runtime = {f"{HOME}/.local/lib", *(f"{workdir}/{name}" for name in sandbox.layout.runtime.keep)}
     on_path = {folder for folder in search_path if not within(folder, {workdir})}
-    above = {folder for place in (*runtime, *on_path) for folder in (place, *ancestors(place))}
+    above = runtime | on_path
+    for place in (*runtime, *on_path):
+        above.update(ancestors(place))
 
     in_home = transfer.written_since(
         sandbox, since, HOME, [".cache", ".gitconfig", workdir.removeprefix(f"{HOME}/")]
@@ -45,7 +51,7 @@ def restore(sandbox: Sandbox, since: float, pristine: Callable[[], AbstractConte
         if paths:
             housekeep(sandbox, "disarm programs", f"xargs -0 bash -c {shlex.quote(script)} bash", join(paths))
 
-    if sources := [path for path in (*in_home, *in_runtime) if "__pycache__/" not in path]:
+    if sources := [path for path in (*in_home, *in_runtime) if not toolchains.is_in_cache(path)]:
         archive = Output(_MAX_RESTORED_BYTES)
         with pristine() as fresh:
             housekeep(

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.errors import SandboxError
+from tribranch.languages import toolchains
 from tribranch.repo.git import git, init, join, split
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, REGULAR, Changes, Entry, File, as_glob, differing
@@ -22,7 +23,6 @@ from tribranch.settings import DEFAULT_KEEP
 from tribranch.workspace.checkout import check_out
 
 _FORMAT = 2
-_ALWAYS_IGNORED = ("__pycache__/", "*.py[co]", ".pytest_cache/")
 _LONG_AGO = 1_577_836_800
 """Every file has this time, or the newest would stand out."""
 _LEAST_ROOM = 32 << 20
@@ -32,7 +32,9 @@ class Snapshot:
     """Nothing is written until `tree` is asked for. From then on, this keeps those files in the cache."""
 
     def __init__(self, mirror: Mirror, commit: str, keep: tuple[str, ...]) -> None:
-        self._mirror, self._commit, self.keep = mirror, mirror.whole(commit), keep
+        self._mirror = mirror
+        self._commit = mirror.whole(commit)
+        self.keep = keep
         self.entries = mirror.tree(self._commit)
 
     @cached_property
@@ -75,7 +77,8 @@ class Snapshot:
 
     def _rules(self) -> Path:
         """A repository with nothing but the baseline's ignore rules."""
-        files = {path: e for path, e in self.entries.items() if is_ignore_file(path) and e.mode == REGULAR}
+        named = filter(is_ignore_file, self.entries)
+        files = {path: self.entries[path] for path in named if self.entries[path].mode == REGULAR}
 
         def build(folder: Path) -> None:
             self._init(folder)
@@ -86,9 +89,9 @@ class Snapshot:
     @property
     def _excluded(self) -> list[str]:
         return [
-            *_ALWAYS_IGNORED,
+            *(f"{folder}/" for folder in toolchains.CACHES),
             *("/" + as_glob(name) for name in self.keep),
-            *(["/target/"] if "Cargo.toml" in self.entries else []),
+            *toolchains.gathered(lambda toolchain: toolchain.products(self.entries)),
         ]
 
     def _init(self, folder: Path) -> None:

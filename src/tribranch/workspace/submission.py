@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from tribranch.languages import toolchains
 from tribranch.repo.tree import Changes
 from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Sandbox
@@ -54,7 +55,8 @@ def capture(sandbox: Sandbox, snapshot: Snapshot, before: Listing) -> Submission
         after = transfer.listing(sandbox, snapshot.uncaptured)
     except TooLarge as error:
         return Submission(refused=str(error))
-    touched, was = dict(map(Listed.parse, after - before)), dict(map(Listed.parse, before - after))
+    touched = dict(map(Listed.parse, after - before))
+    was = dict(map(Listed.parse, before - after))
     if sandbox.written:
         # A file's ctime also moves when another snapshot links it. If the overlay has no copy of it, that is why.
         for line in _but_for_ctime(after - before) & _but_for_ctime(before - after):
@@ -72,7 +74,7 @@ def capture(sandbox: Sandbox, snapshot: Snapshot, before: Listing) -> Submission
     files = transfer.fetch(sandbox, sorted({*fitting, *sizes.keys() - resized.keys()}))
     changes |= {path: file for path, file in files if not file.matches(baseline.get(path))}
     omitted = {path: resized[path] for path in resized.keys() - set(fitting)}
-    shown = tuple(sorted(path for path in ignored if not _is_bytecode_or_cache(path)))
+    shown = tuple(sorted(path for path in ignored if not toolchains.is_in_cache(path)))
     return Submission(changes, shown, omitted=_summed_up(omitted))
 
 
@@ -102,7 +104,3 @@ def _summed_up(omitted: dict[str, int]) -> dict[str, int]:
         top = top if top in sums or len(sums) < _MAX_NAMED else "..."
         sums[top] = sums.get(top, 0) + max(size, LEAST_BYTES)
     return sums
-
-
-def _is_bytecode_or_cache(path: str) -> bool:
-    return "__pycache__/" in path or ".pytest_cache/" in path

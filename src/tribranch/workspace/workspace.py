@@ -25,9 +25,12 @@ class Workspace:
         strain: Strain | None = None,
     ) -> None:
         """A workspace with no snapshot started empty. `held` are the cache entries that it stands on."""
-        self.sandbox, self._snapshot, self._held = sandbox, snapshot, held
+        self.sandbox = sandbox
+        self._snapshot = snapshot
+        self._held = held
         self.strain = strain or Strain()
-        self.shell, self.files = Shell(sandbox), Files(sandbox)
+        self.shell = Shell(sandbox)
+        self.files = Files(sandbox)
         self._before: transfer.Listing = frozenset()
         self.began = time.time()
 

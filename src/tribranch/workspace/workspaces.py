@@ -1,7 +1,6 @@
 """The one place where workspaces are made, for agents and for test runs alike."""
 
 import copy
-import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -10,8 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from tribranch.base import cache
-from tribranch.languages.ecosystem import has_src_layout
-from tribranch.languages.python import interpreters
+from tribranch.languages import toolchains
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.repositories import Repositories
 from tribranch.repo.tree import Tree
@@ -31,8 +29,10 @@ class Workspaces:
     """Makes the workspaces of one repository on one runtime: at first the project's own, and see `of`."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.limits = settings, Limits.of(settings)
-        self.repositories, self.sandboxes = Repositories(settings), Sandboxes(settings)
+        self.settings = settings
+        self.limits = Limits.of(settings)
+        self.repositories = Repositories(settings)
+        self.sandboxes = Sandboxes(settings)
         self.catalog = Catalog(settings)
         cache.limit_to(settings.max_cache_mb)
         self.repo: str | None = None
@@ -42,7 +42,8 @@ class Workspaces:
     def of(self, repo: str | None, runtime: Runtime | None = None) -> Self:
         """The same for another repository or runtime. Mirrors and the backend are shared."""
         other = copy.copy(self)
-        other.repo, other.runtime = repo, runtime or Runtime.of(self.settings)
+        other.repo = repo
+        other.runtime = runtime or Runtime.of(self.settings)
         return other
 
     def showing(self, mounts: Mapping[str, Path]) -> Self:
@@ -67,17 +68,21 @@ class Workspaces:
 
     def layout(self, baseline: str | None, stop: threading.Event | None = None) -> Layout:
         """What a sandbox on this baseline holds, but for the tree. This is the step that installs and builds."""
-        python = interpreters.home_of(self.runtime.python)
+        interpreter = toolchains.interpreter(self.runtime)
         layout = Layout(
-            self.settings.workdir, self.runtime, self.limits, python=python, stop=stop or threading.Event()
+            self.settings.workdir,
+            self.runtime,
+            self.limits,
+            interpreter=interpreter,
+            stop=stop or threading.Event(),
         )
         if baseline is None:
             return layout
-        snapshot, backend = self.snapshot(baseline), self.backend
+        snapshot = self.snapshot(baseline)
+        backend = self.backend
         is_bare = not (self.runtime.setup or self.runtime.build or backend.abilities.preinstalled)
-        if is_bare and _src_can_go_on_path(snapshot.entries):
-            variables = {"PYTHONPATH": f"{layout.workdir}/src"} | self.runtime.variables
-            layout = replace(layout, runtime=self.runtime.model_copy(update={"variables": variables}))
+        if is_bare:
+            layout = _importable(layout, snapshot.entries)
         if backend.abilities.preinstalled or backend.abilities.uses_image or backend.abilities.is_remote:
             layout = copies.covered(backend, layout, baseline, snapshot.entries)
         # Inside an image the mirror has another name than where the image's runtimes were installed.
@@ -88,7 +93,8 @@ class Workspaces:
     @contextmanager
     def open(self, baseline: str | None, role: Role, stop: threading.Event) -> Iterator[Workspace]:
         """A new workspace that holds the baseline, or nothing."""
-        snapshot, is_agents = self.snapshot(baseline) if baseline else None, role == "agent"
+        snapshot = self.snapshot(baseline) if baseline else None
+        is_agents = role == "agent"
         layout = replace(self.layout(baseline, stop), role=role, mounts=self._mounts if is_agents else {})
         with ExitStack() as stack:
             held = [stack.enter_context(closing(cache.Held(layer))) for layer in layout.layers]
@@ -111,7 +117,10 @@ class Workspaces:
                 raise cache.Damaged(entry)
 
 
-def _src_can_go_on_path(tree: Tree) -> bool:
-    """A `src/types.py` on PYTHONPATH would break Python itself."""
-    names = (f"src/{name}{ending}" for name in sys.stdlib_module_names for ending in (".py", "/__init__.py"))
-    return has_src_layout(tree) and tree.keys().isdisjoint(names)
+def _importable(layout: Layout, baseline: Tree) -> Layout:
+    """With the variables that stand in for installing the repository."""
+    variables: dict[str, str] = {}
+    for toolchain in toolchains.TOOLCHAINS:
+        variables |= toolchain.bare_variables(baseline, layout.workdir)
+    runtime = layout.runtime.model_copy(update={"variables": variables | layout.runtime.variables})
+    return replace(layout, runtime=runtime)

@@ -5,8 +5,9 @@ import shlex
 from posixpath import dirname, join
 
 from tribranch.languages.cheats import Cheats, Fix, literal
-from tribranch.languages.ecosystem import Commit
+from tribranch.languages.ecosystem import Commit, Ecosystem
 from tribranch.languages.go.runner import PROTECTED, GoTest
+from tribranch.languages.go.toolchain import GoToolchain
 from tribranch.languages.language import Language
 from tribranch.languages.layout import Layout
 from tribranch.languages.source import Source
@@ -37,6 +38,12 @@ class Go(Language):
     manifests = ("go.mod",)
     runners = (GoTest,)
     protected = PROTECTED
+    toolchain = GoToolchain()
+
+    def ecosystem(self) -> type[Ecosystem]:
+        from tribranch.languages.go.recipes import GoEcosystem
+
+        return GoEcosystem
 
     def parse(self, path: str, data: bytes) -> Source:
         from tribranch.languages.go.source import GoSource

@@ -13,7 +13,7 @@ go build testing $(GOPROXY=off go list -e -deps -test -f '{{if .Standard}}{{.Imp
 """
 
 
-class Go(Ecosystem):
+class GoEcosystem(Ecosystem):
     @property
     def name(self) -> str:
         module = re.search(r"(?m)^module\s+\S*?([\w.-]+)(/v\d+)?\s", self.golden.text("go.mod"))
@@ -30,8 +30,8 @@ class Go(Ecosystem):
             build_inputs=(),
             variables={"GOCACHE": f"{HOME}/.gocache"},  # ~/.cache is not kept
         )
-        evidence = yield Recipe("the modules of go.mod", runtime)
-        if "go.sum" in evidence.text or "updates to go.mod needed" in evidence.text:
+        shortfall = yield Recipe("the modules of go.mod", runtime)
+        if "go.sum" in shortfall.text or "updates to go.mod needed" in shortfall.text:
             # With -mod=mod and the network, any other command would look up a module for each unknown import.
             update = {
                 "setup": f"{_SETUP}go mod download all\n",

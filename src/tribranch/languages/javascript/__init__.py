@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats, Fix, literal
-from tribranch.languages.ecosystem import Commit, dig
+from tribranch.languages.ecosystem import Commit, Ecosystem, dig
 from tribranch.languages.javascript.runners import configuration, scripts
 from tribranch.languages.javascript.runners.frameworks import Jest, Mocha
 from tribranch.languages.javascript.runners.node import NodeTest
 from tribranch.languages.javascript.runners.vitest import Vitest
+from tribranch.languages.javascript.toolchain import NodeToolchain
 from tribranch.languages.language import Language
 from tribranch.languages.layout import Layout, matches_any
 from tribranch.languages.source import Source
@@ -45,6 +46,12 @@ class JavaScript(Language):
     manifests = ("package.json",)
     runners = (NodeTest, Jest, Vitest, Mocha)
     protected = configuration.OF_FRAMEWORKS
+    toolchain = NodeToolchain()
+
+    def ecosystem(self) -> type[Ecosystem]:
+        from tribranch.languages.javascript.recipes import NodeEcosystem
+
+        return NodeEcosystem
 
     def parse(self, path: str, data: bytes) -> Source:
         from tribranch.languages.javascript.source import JavaScriptSource, TypeScriptSource

@@ -9,7 +9,8 @@ from posixpath import dirname, join
 import yaml
 
 from tribranch.languages.ecosystem import Ecosystem, Recipe, Recipes, Unreadable, dig, timestamp
-from tribranch.languages.registries import read_npm_configuration, without_logins
+from tribranch.languages.javascript.toolchain import read_npm_configuration
+from tribranch.languages.registries import without_logins
 from tribranch.task.runtime import Runtime
 
 _INPUTS = (
@@ -29,7 +30,7 @@ link() {
 _EMPTY_STORES = "rm -rf ~/.npm ~/.yarn/berry ~/.local/share/pnpm/store\n"
 
 
-class Node(Ecosystem):
+class NodeEcosystem(Ecosystem):
     @property
     def name(self) -> str:
         return dig(self.golden.table("package.json"), "name", kind=str).rpartition("/")[2] or super().name
@@ -104,8 +105,8 @@ class Node(Ecosystem):
             setup = f"{self._own_registry()}{install}\n{self._without_releases()}"
             resolve = command and self._own_registry() + command
             runtime = Runtime(setup=setup, setup_inputs=_INPUTS, keep=keep)
-            evidence = yield Recipe(about, runtime, resolve)
-            if evidence.stage == "tests" and self._has_build_script():
+            shortfall = yield Recipe(about, runtime, resolve)
+            if shortfall.stage == "tests" and self._has_build_script():
                 building = runtime.model_copy(update={"build": "npm run build"})
                 yield Recipe(f"{about}, and the build script", building, resolve, is_repair=True)
 

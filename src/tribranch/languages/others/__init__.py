@@ -8,6 +8,7 @@ from tribranch.languages.cheats import Cheats, Fix, literal
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.language import Language
 from tribranch.languages.layout import Layout
+from tribranch.languages.others.toolchains import CToolchain, JvmToolchain, RubyToolchain
 
 _MAVEN = ("pom.xml", ".mvn", "mvnw")
 _GRADLE = (
@@ -42,6 +43,7 @@ class Shell(Language):
 class Ruby(Language):
     name = "ruby"
     suffixes = (".rb",)
+    toolchain = RubyToolchain()
     comment = "#"
     test_files = re.compile(r"_(spec|test)\.rb$")
 
@@ -57,11 +59,13 @@ class Jvm(Language):
     layout = JvmLayout()
     test_files = re.compile(r"Tests?\.(java|kt)$")
     protected = ("*Test.java", "*Test.kt", "junit-platform.properties", "testng.xml", *_MAVEN, *_GRADLE)
+    toolchain = JvmToolchain()
 
 
 class C(Language):
     name = "c"
     suffixes = (".c", ".h", ".cc", ".cpp", ".hpp")
+    toolchain = CToolchain()
 
 
 class CSharp(Language):

@@ -4,7 +4,7 @@ import builtins
 import re
 from pathlib import PurePosixPath
 
-from tribranch.languages.ecosystem import Commit
+from tribranch.languages.ecosystem import Commit, Ecosystem
 from tribranch.languages.language import Language
 from tribranch.languages.prompts import Symptom
 from tribranch.languages.python import doctests, tracebacks
@@ -14,6 +14,7 @@ from tribranch.languages.python.runners import configuration, usual
 from tribranch.languages.python.runners.pytest import Pytest
 from tribranch.languages.python.runners.unittest import Unittest, UnittestScript
 from tribranch.languages.python.syntax import Module
+from tribranch.languages.python.toolchain import PythonToolchain
 from tribranch.languages.source import Source, WrittenTest
 from tribranch.repo.tree import Tree
 
@@ -30,6 +31,12 @@ class Python(Language):
     manifests = ("pyproject.toml", "setup.cfg", "setup.py")
     runners = (Pytest, Unittest, UnittestScript)
     protected = configuration.PROTECTED
+    toolchain = PythonToolchain()
+
+    def ecosystem(self) -> type[Ecosystem]:
+        from tribranch.languages.python.recipes.search import PythonEcosystem
+
+        return PythonEcosystem
 
     def parse(self, path: str, data: bytes) -> Source:
         from tribranch.languages.python.source import PythonSource

@@ -5,14 +5,14 @@ import os
 from glob import escape, glob
 from pathlib import Path
 
-IN_IMAGE = Path("/opt/pythons")
-"""Links to those that came with an image."""
+from tribranch.languages.toolchain import INTERPRETERS_IN_IMAGE
 
 
 @functools.cache
 def installed() -> dict[str, Path]:
     """The folder of each minor version, such as "3.9", from pyenv, uv, conda, asdf, mise and PATH."""
-    home, variables = Path.home(), os.environ
+    home = Path.home()
+    variables = os.environ
     managers = [
         Path(variables.get("PYENV_ROOT", home / ".pyenv"), "versions"),
         Path(variables.get("UV_PYTHON_INSTALL_DIR", home / ".local/share/uv/python")),
@@ -22,18 +22,17 @@ def installed() -> dict[str, Path]:
         *home.glob(".conda/envs"),
         *home.glob("m*forge*/envs"),
         *home.glob("micromamba/envs"),
-        IN_IMAGE,
+        INTERPRETERS_IN_IMAGE,
     ]
     # Unlike a Path's own, these pass over a folder that the user may not enter.
-    folders = [
-        folder
-        for manager in managers
-        for folder in sorted(glob(f"{escape(str(manager))}/*/bin"), reverse=True)
-    ]
+    folders = []
+    for manager in managers:
+        folders += sorted(glob(f"{escape(str(manager))}/*/bin"), reverse=True)
     found: dict[str, Path] = {}
     for folder in (*folders, *os.get_exec_path()):
         for program in map(Path, glob(f"{escape(folder)}/python3.*")):
-            prefix, version = program.resolve().parent.parent, program.name.removeprefix("python")
+            prefix = program.resolve().parent.parent
+            version = program.name.removeprefix("python")
             if os.path.exists(prefix / "lib" / program.name / "os.py") and version[2:].isdigit():
                 found.setdefault(version, prefix)
     return found

@@ -5,10 +5,11 @@ import shlex
 from pathlib import PurePosixPath
 
 from tribranch.languages.cheats import Cheats, Fix, literal
-from tribranch.languages.ecosystem import Commit
+from tribranch.languages.ecosystem import Commit, Ecosystem
 from tribranch.languages.language import Language
 from tribranch.languages.layout import Layout
 from tribranch.languages.rust.runner import PROTECTED, CargoTest
+from tribranch.languages.rust.toolchain import RustToolchain
 from tribranch.languages.source import Source
 
 _AT_START = """
@@ -42,6 +43,12 @@ class Rust(Language):
     runners = (CargoTest,)
     protected = PROTECTED
     unit_test_command = "cargo test --workspace"
+    toolchain = RustToolchain()
+
+    def ecosystem(self) -> type[Ecosystem]:
+        from tribranch.languages.rust.recipes import RustEcosystem
+
+        return RustEcosystem
 
     def parse(self, path: str, data: bytes) -> Source:
         from tribranch.languages.rust.source import RustSource

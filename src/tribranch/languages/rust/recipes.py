@@ -35,7 +35,7 @@ fi
 """
 
 
-class Cargo(Ecosystem):
+class RustEcosystem(Ecosystem):
     @property
     def name(self) -> str:
         return dig(self.golden.table("Cargo.toml"), "package", "name", kind=str) or super().name

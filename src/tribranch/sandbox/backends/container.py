@@ -21,6 +21,7 @@ from tribranch.base import cache
 from tribranch.base.command import Exit
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
+from tribranch.languages import toolchains
 from tribranch.sandbox.backends.archives import archives, open_folder
 from tribranch.sandbox.backends.attaching import as_socket
 from tribranch.sandbox.backends.engine import (
@@ -45,7 +46,6 @@ from tribranch.sandbox.base import (
     image_variables,
     network_variables,
     prologue,
-    site_packages,
     variables,
 )
 from tribranch.sandbox.pins import Pin
@@ -149,7 +149,7 @@ class Containers:
         if sys.platform == "linux":
             for target, source in layout.shown.items():
                 mounts.append({"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": True})
-                covered |= dict.fromkeys(map(str, site_packages(source)), "ro")
+                covered |= dict.fromkeys(map(str, toolchains.packages_to_hide(source)), "ro")
         if _leads_through_root(layout):
             covered["/root"] = "mode=755"
         processors = min(limits.max_processors, processor_count()) if limits.max_processors else 0

@@ -10,6 +10,8 @@ from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.base.package import PACKAGE
 from tribranch.errors import UsageError
+from tribranch.languages import toolchains
+from tribranch.languages.toolchain import Locator
 from tribranch.sandbox.backends import python
 from tribranch.sandbox.base import (
     AGENT_UID,
@@ -18,21 +20,14 @@ from tribranch.sandbox.base import (
     TOOLS,
     Abilities,
     Layout,
-    site_packages,
 )
 from tribranch.settings import HOME, Settings
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32")
-_ETC = (
-    *("alternatives", "ld.so.*", "localtime", "timezone", "os-release", "debian_version", "mime.types"),
-    *("protocols", "services", "terminfo", "fonts", "perl", "python3*", "java*", "maven", "magic"),
-    *("ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "ca-certificates", "pki/ca-trust", "pki/tls/certs"),
-)
-_TOOLCHAINS = {
-    "rustc": (["--print", "sysroot"], "lib/rustlib"),
-    "go": (["env", "GOROOT"], "src/runtime"),
-    "node": (["-p", "path.resolve(process.execPath, '../..')"], "include/node"),
-}
+_ETC = """
+    alternatives ld.so.* localtime timezone os-release debian_version mime.types protocols services terminfo fonts
+    perl magic ssl/certs ssl/openssl.cnf ssl/cert.pem ca-certificates pki/ca-trust pki/tls/certs
+"""
 OWN_FILES = {
     "passwd": f"root:x:0:0::/root:/bin/bash\nubuntu:x:{AGENT_UID}:{AGENT_UID}::{HOME}:/bin/bash\n"
     "nobody:x:65534:65534::/nonexistent:/bin/false\n",
@@ -48,9 +43,10 @@ class HostView:
         self.toolchains = named_toolchains(settings)
         self.toolchains += [path for path in installed_toolchains().values() if path not in self.toolchains]
         path = ":".join([*(f"{path}/bin" for path in self.toolchains), f"{TOOLS}/bin", SYSTEM_PATH])
-        self.variables, self.abilities = {"PATH": path}, Abilities(shows_host=True)
+        self.variables = {"PATH": path}
+        self.abilities = Abilities(shows_host=True)
         self.identity = cache.key("bwrap", python.software(), python.PREFIX, self.toolchains)
-        self._etc = [path for pattern in _ETC for path in sorted(Path("/etc").glob(pattern)) if path.exists()]
+        self._etc = _shown_of_etc()
         self._etc_name = cache.key(OWN_FILES, [(path, path.stat().st_mtime_ns) for path in self._etc])
         self._arguments = self._system()
 
@@ -106,9 +102,17 @@ class HostView:
         return arguments
 
 
+def _shown_of_etc() -> list[Path]:
+    paths = []
+    for glob in (*_ETC.split(), *toolchains.gathered(lambda toolchain: toolchain.etc)):
+        paths += sorted(Path("/etc").glob(glob))
+    return [path for path in paths if path.exists()]
+
+
 def secrets(settings: Settings) -> list[Path]:
     """Folders to cover where an allowed one happens to hold them, as /usr does /usr/src/app."""
-    root, base = settings.root, {"base": sys.base_prefix, "platbase": sys.base_prefix}
+    root = settings.root
+    base = {"base": sys.base_prefix, "platbase": sys.base_prefix}
     folders = [root, root / (settings.repo or "."), cache.folder("python").parent, PACKAGE.parent]
     folders += [Path(sysconfig.get_path("purelib", vars=variables)) for variables in (None, base)]
     return sorted({folder.resolve() for folder in folders if folder.is_dir()})
@@ -122,21 +126,27 @@ def named_toolchains(settings: Settings) -> list[Path]:
 
 
 def installed_toolchains() -> dict[str, Path]:
-    """Where the user's own Rust, Go and Node lie, if a version manager put them off the system's PATH."""
-    found = {}
-    for program, (question, landmark) in _TOOLCHAINS.items():
-        if (path := shutil.which(program)) and os.path.dirname(path) not in SYSTEM_PATH.split(":"):
-            offline = {**os.environ, "RUSTUP_AUTO_INSTALL": "0", "GOTOOLCHAIN": "local"}
-            answer = on_host(path, *question, cwd="/", env=offline, timeout=60, check=False)
-            root = Path(os.fsdecode(answer.stdout.data.strip()) or "/").resolve()
-            if (root / landmark).exists() and root not in (Path.home(), Path.home() / ".local", Path("/usr")):
-                found[program] = root
-    return found
+    """Where each of the user's own lies, by its program, if a version manager put it off the system's PATH."""
+    return {locator.program: root for locator in toolchains.LOCATORS if (root := _located(locator))}
+
+
+def _located(locator: Locator) -> Path | None:
+    program = shutil.which(locator.program)
+    if not program or os.path.dirname(program) in SYSTEM_PATH.split(":"):
+        return None
+    offline = {**os.environ, **locator.variables}
+    answer = on_host(program, *locator.question, cwd="/", env=offline, timeout=60, check=False)
+    root = Path(os.fsdecode(answer.stdout.data.strip()) or "/").resolve()
+    is_shared = root in (Path.home(), Path.home() / ".local", Path("/usr"))
+    return root if (root / locator.landmark).exists() and not is_shared else None
 
 
 def parents(target: str) -> list[str]:
     """Left to itself, bubblewrap makes the folders above a mount for root alone."""
-    return [word for folder in reversed(Path(target).parents[:-1]) for word in ("--dir", str(folder))]
+    arguments = []
+    for folder in reversed(Path(target).parents[:-1]):
+        arguments += ["--dir", str(folder)]
+    return arguments
 
 
 def show(source: Path, target: str) -> list[str]:
@@ -148,15 +158,19 @@ def covering(folder: Path | str) -> list[str]:
 
 
 def covering_packages(layout: Layout) -> list[str]:
-    folders = [folder for source in layout.shown.values() for folder in site_packages(source)]
-    return [word for folder in folders for word in covering(folder)]
+    arguments = []
+    for source in layout.shown.values():
+        for folder in toolchains.packages_to_hide(source):
+            arguments += covering(folder)
+    return arguments
 
 
 def network_files(layout: Layout) -> dict[str, Path]:
     """This machine's DNS settings and, for `setup`, the settings and certificates of its package indexes."""
     paths = ["/etc/resolv.conf"] if layout.has_network else []
     if layout.role == "setup":
-        paths += ["/etc/pip.conf", "/etc/uv/uv.toml", *(os.environ.get(name, "") for name in CERTIFICATES)]
+        paths += [f"/etc/{name}" for name in toolchains.gathered(lambda toolchain: toolchain.setup_etc)]
+        paths += [os.environ.get(name, "") for name in CERTIFICATES]
     return {os.path.abspath(path): Path(path).resolve() for path in paths if os.path.isfile(path)}
 
 

@@ -51,7 +51,8 @@ def software() -> str:
 
 def assemble(folder: Path) -> None:
     interpreter = PREFIX / "bin" / VERSION
-    programs, packages = folder / "bin", folder / "lib" / VERSION / "site-packages"
+    programs = folder / "bin"
+    packages = folder / "lib" / VERSION / "site-packages"
     programs.mkdir(parents=True)
     (folder / "pyvenv.cfg").write_text(f"home = {interpreter.parent}\ninclude-system-site-packages = false\n")
     for name in ("python", "python3", VERSION):
@@ -83,5 +84,8 @@ def assemble(folder: Path) -> None:
 
 def _with_requirements(name: str) -> list[metadata.Distribution]:
     package = metadata.distribution(name)
-    needed = [r for r in map(Requirement, package.requires or ()) if not r.marker or r.marker.evaluate()]
-    return [package, *(found for requirement in needed for found in _with_requirements(requirement.name))]
+    found = [package]
+    for requirement in map(Requirement, package.requires or ()):
+        if not requirement.marker or requirement.marker.evaluate():
+            found += _with_requirements(requirement.name)
+    return found

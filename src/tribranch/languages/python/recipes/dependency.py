@@ -9,7 +9,8 @@ from urllib.parse import unquote, urlsplit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tribranch.languages.registries import is_public, without_logins
+from tribranch.languages.python.registries import is_public
+from tribranch.languages.registries import without_logins
 
 _ARCHIVES = (".whl", ".tar.gz", ".tar.bz2", ".tgz", ".zip")
 _PROJECT_ROOT = ("file:///${PROJECT_ROOT}", "{root:uri}", "{toxinidir}", "{tox_root}")

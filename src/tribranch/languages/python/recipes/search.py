@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from tribranch.languages.ecosystem import Evidence, Recipes
+from tribranch.languages.ecosystem import Recipes, Shortfall
 from tribranch.languages.python import interpreters
 from tribranch.languages.python.recipes.dependency import Dependency
 from tribranch.languages.python.recipes.installer import PLAIN_SETUP
@@ -26,7 +26,7 @@ _BLAMED = re.compile(
 )
 
 
-class Python(Project):
+class PythonEcosystem(Project):
     def suits(self, runtime: Runtime) -> bool:
         if not (runtime.python and self.allows(runtime.python)):
             return False
@@ -71,16 +71,16 @@ class Python(Project):
                     break
                 tried.add(commands)
                 refused = [f"{name} could not be installed" for name in sorted(self._refused)]
-                evidence = yield replace(recipe, is_repair=is_repair, left_out=(*recipe.left_out, *refused))
-                if evidence.skipped and not has_skipped:
+                shortfall = yield replace(recipe, is_repair=is_repair, left_out=(*recipe.left_out, *refused))
+                if shortfall.skipped and not has_skipped:
                     starts = list(self._elsewhere(plan))
                     has_skipped = True
-                if evidence.stage in ("resolve", "setup"):
+                if shortfall.stage in ("resolve", "setup"):
                     learnt = replace(plan, added=learnt.added)
-                    plan = self._installable(plan, evidence.text)
+                    plan = self._installable(plan, shortfall.text)
                 else:
                     learnt = plan
-                    plan = self._repaired(plan, evidence)
+                    plan = self._repaired(plan, shortfall)
                 is_repair = True
 
     def first_plan(self) -> Plan:
@@ -102,13 +102,13 @@ class Python(Project):
     def _at_hand(self) -> list[str]:
         return [python for python in self.pythons if python in interpreters.installed()]
 
-    def _repaired(self, plan: Plan, evidence: Evidence) -> Plan | None:
-        if new := self._lacking(plan, evidence):
+    def _repaired(self, plan: Plan, shortfall: Shortfall) -> Plan | None:
+        if new := self._lacking(plan, shortfall):
             return replace(plan, added=(*plan.added, *new))
-        missing = re.findall(r"([\w/]+)\.c(?:pp)?\b.{0,3}No such file", evidence.text)
+        missing = re.findall(r"([\w/]+)\.c(?:pp)?\b.{0,3}No such file", shortfall.text)
         if not plan.cython and any(join(self.folder, f"{stem}.pyx") in self.golden.tree for stem in missing):
             return replace(plan, cython=True)
-        if evidence.stage == "build" and plan.install != "path":
+        if shortfall.stage == "build" and plan.install != "path":
             has_script = self.declared.has("setup.py")
             return replace(plan, install="develop" if plan.install == "editable" and has_script else "path")
         return None
@@ -122,16 +122,16 @@ class Python(Project):
             if python != plan.python:
                 yield replace(plan, python=python)
 
-    def _lacking(self, plan: Plan, evidence: Evidence) -> list[Dependency]:
+    def _lacking(self, plan: Plan, shortfall: Shortfall) -> list[Dependency]:
         """A module's name need not be its package's. If it matches none, the lists for development are added."""
         held = {
             dependency.name for dependency in (*self.needs, *plan.tests, *plan.added) if not dependency.marker
         }
         unwanted = {self.name, *map(canonicalize_name, self.top_modules), *self._refused}
-        text = f"{evidence.text}\n{evidence.skipped}"
+        text = f"{shortfall.text}\n{shortfall.skipped}"
         lines = lacking(text, self.offered)
         lines += sorted(
-            self.offered.keys() & map(canonicalize_name, re.findall(r"\w[\w-]*", evidence.skipped))
+            self.offered.keys() & map(canonicalize_name, re.findall(r"\w[\w-]*", shortfall.skipped))
         )
         named = [self.offered.get(line) or Dependency.of(Requirement(line)) for line in lines]
         found = [dependency for dependency in named if dependency.name not in held | unwanted]

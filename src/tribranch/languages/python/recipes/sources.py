@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from tribranch.languages.ecosystem import Commit, Unreadable, dig
 from tribranch.languages.python.recipes.dependency import Dependency, Index, Indexes
-from tribranch.languages.registries import is_public, read_pip_configuration
+from tribranch.languages.python.registries import is_public, read_pip_configuration
 from tribranch.repo.tree import ancestors
 
 

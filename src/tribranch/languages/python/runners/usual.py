@@ -2,7 +2,8 @@
 
 import shlex
 
-from tribranch.languages.ecosystem import Commit, has_src_layout
+from tribranch.languages.ecosystem import Commit
+from tribranch.languages.python.toolchain import has_src_layout
 from tribranch.repo.tree import Tree
 from tribranch.task.suite import DEFAULT_COMMAND
 
