@@ -11,6 +11,7 @@ import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -32,7 +33,7 @@ from tribranch.sandbox.base import (
     variables,
 )
 from tribranch.sandbox.process import Process
-from tribranch.sandbox.quotas import memory
+from tribranch.sandbox.quotas import memory, processes
 from tribranch.sandbox.quotas.host_disk import HostDisk
 from tribranch.settings import HOME, Settings
 
@@ -129,13 +130,16 @@ class UserSandbox:
         self._uid = uid
         self._environment = environment
         self.quotas = Quotas()
+        most = processes.limit_for(uid, layout.limits.max_processes)
+        limits = layout.limits.model_copy(update={"max_processes": most})
+        self._prologue = prologue(replace(layout, limits=limits))
 
     def spawn(self, argv: Sequence[str]) -> Process:
         stdin, stdout, stderr, status = (os.pipe() for _ in range(4))
         theirs = (stdin[0], stdout[1], stderr[1])
         for descriptor in theirs:
             os.fchown(descriptor, self._uid, self._uid)
-        start = f'{prologue(self.layout)}; exec "$@"'
+        start = f'{self._prologue}; exec "$@"'
         child = self._start([start, "bash", *argv], *theirs)
         for descriptor in theirs:
             os.close(descriptor)
@@ -193,9 +197,17 @@ def _belongings(uid: int, places: list[Path]) -> list[Path]:
 
     The places themselves are left out: fuse-overlayfs mishandles a folder that is made anew while a process is in it.
     """
-    shared = (path for folder in _SHARED for path in Path(folder).glob("*") if path.lstat().st_uid == uid)
-    folders = [place for place in places if place.is_dir() and not place.is_symlink()]
-    return [*(path for folder in folders for path in folder.glob("*") if path not in folders), *shared]
+    folders = [place for place in places if _is_real_folder(place)]
+    found: list[Path] = []
+    for folder in folders:
+        found += (path for path in folder.glob("*") if path not in folders)
+    for shared in _SHARED:
+        found += (path for path in Path(shared).glob("*") if path.lstat().st_uid == uid)
+    return found
+
+
+def _is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _erase(uid: int, places: list[Path]) -> None:
