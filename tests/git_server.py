@@ -4,6 +4,8 @@ import base64
 import http.server
 import os
 import subprocess
+import threading
+from contextlib import ExitStack, contextmanager
 
 SECRET = "the-secret-token"
 
@@ -54,3 +56,19 @@ class GitHandler(http.server.BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@contextmanager
+def git_servers(root):
+    """Starts servers of the repositories in `root`, each on a port of its own."""
+    with ExitStack() as stack:
+
+        def start(private=False):
+            server = stack.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), GitHandler))
+            vars(server).update(root=root, private=private, moved={}, passwords=[], sent=b"")
+            server.url = f"http://127.0.0.1:{server.server_port}"
+            threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+            stack.callback(server.shutdown)
+            return server
+
+        yield start

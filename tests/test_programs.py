@@ -27,6 +27,17 @@ def post(route="/chat/completions", **more):
     except web.HTTPError as error:
         return error
 """
+SWALLOWS = """
+received = b""
+try:
+    for line in post(stream=True):
+        received += line
+except Exception as error:
+    print(error)
+if b'"abort"' in received:
+    post(user="saw the end")
+"""
+"""A program that reads how a broken reply ended says so in a second request, which a test can see."""
 COUNTER = """
 from env import env
 from tribranch import current_episode
@@ -231,9 +242,9 @@ assert b"[DONE]" in rest and b"usage" not in rest
 @pytest.mark.slow
 async def test_a_failure_that_the_program_swallows_is_still_an_error(project, service, reply):
     service.otherwise = reply
-    script = "try:\n    assert b'abort' not in post(stream=True).read()\nexcept Exception as error:\n    print(error)"
-    result = await run_script(project, script)
-    assert (result.reward, result.error.boundary) == (None, "model") and "no answer" in result.error.message
+    result = await run_script(project, SWALLOWS)
+    assert result.reward is None and result.error.boundary == "model" and "no answer" in result.error.message
+    assert "saw the end" not in str(service.requests)
 
 
 @pytest.mark.slow

@@ -1,18 +1,14 @@
-"""What a repository may be like, and where its token goes."""
+"""What a repository may be like: submodules, partial clones, LFS and pull requests."""
 
 import hashlib
-import http.server
-import os
 import shutil
 import socket
-import subprocess
-import threading
 import time
-from contextlib import ExitStack
 
 import pytest
 
-from git_server import SECRET, GitHandler
+from git_server import git_servers
+from submodules import app_with_submodules, files, head, link
 from support import (
     BROKEN,
     FIX,
@@ -34,25 +30,18 @@ from tribranch.errors import UsageError
 from tribranch.repo import patches, source
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.pack import check_out, pack
-from tribranch.repo.repositories import Repositories
 from tribranch.repo.submodules import Place
-from tribranch.settings import Settings
 
 
 @pytest.fixture
 def serve(tmp_path):
-    """Starts servers of the repositories in tmp_path, each on a port of its own."""
-    with ExitStack() as stack:
-
-        def start(private=False):
-            server = stack.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), GitHandler))
-            vars(server).update(root=tmp_path, private=private, moved={}, passwords=[], sent=b"")
-            server.url = f"http://127.0.0.1:{server.server_port}"
-            threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-            stack.callback(server.shutdown)
-            return server
-
+    with git_servers(tmp_path) as start:
         yield start
+
+
+@pytest.fixture
+def app(tmp_path):
+    return app_with_submodules(tmp_path)
 
 
 @pytest.fixture
@@ -61,40 +50,8 @@ def elsewhere(tmp_path, monkeypatch):
     return lambda: monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / f"cache-{time.monotonic()}"))
 
 
-def link(repo, path, url, pin, name=None):
-    """Commit a submodule without checking it out."""
-    for key, value in (("path", path), ("url", url)):
-        git(repo, "config", "-f", ".gitmodules", "--", f"submodule.{name or path}.{key}", value)
-    (repo / path).mkdir(parents=True, exist_ok=True)
-    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{pin},{path}")
-    return commit(repo, {})
-
-
-def head(repo, ref="HEAD"):
-    return git(repo, "rev-parse", ref)
-
-
-def files(mirror, ref="HEAD"):
-    return {path: file.data for path, file in mirror.read(mirror.tree(mirror.pin(ref)[0])).items()}
-
-
 def state(folder):
     return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*")}
-
-
-@pytest.fixture
-def app(tmp_path):
-    """It holds `lib`, which holds `inner`. Its last commit mends area() by moving the pin, and adds tests."""
-    inner = repository(tmp_path / "inner", {"deep.txt": "deep"})
-    lib = repository(tmp_path / "lib", {"plane.py": BROKEN, "old.txt": "only in history"})
-    commit(lib, {"old.txt": None})
-    broken = link(lib, "inner", "../inner", head(inner))
-    mended = commit(lib, {"plane.py": MENDED})
-    app = repository(tmp_path / "app", START | {"shapes/plane.py": "from vendor.lib.plane import area\n"})
-    link(app, "vendor/lib", "../lib", broken, name="the lib.v1")
-    write_files(app, {"tests/test_new.py": NEW_TESTS})
-    link(app, "vendor/lib", "../lib", mended, name="the lib.v1")
-    return app
 
 
 @pytest.mark.anyio
@@ -344,64 +301,6 @@ def test_lfs_content_is_used_where_it_is_at_hand_and_whole(tmp_path, capsys):
     assert Mirror(str(tmp_path / "shipped")).pin("main", "main^", "main^^") == pinned
     pointer(repo, b"absent", b"absent")
     assert Mirror(str(repo)).pin(pinned[0]) == pinned[:1] != Mirror(str(repo)).pin("main")
-
-
-@pytest.mark.anyio
-async def test_a_private_repository_takes_the_token_and_stores_it_nowhere(project, private_url):
-    with pytest.raises(TaskError, match="set CODING_GITHUB_TOKEN"):
-        await attempt(project.load(repo=private_url), FIX)
-    env = project.write({".env": "CODING_GITHUB_TOKEN=the-secret-token"}).load(repo=private_url)
-    assert (await attempt(env, FIX)).reward == 1
-    assert subprocess.run(["grep", "-r", "the-secret-token", env.workspaces.mirror.path]).returncode == 1
-
-
-def test_the_token_stays_with_the_project_s_own_host(app, serve, tmp_path, monkeypatch, capsys):
-    own, other, public = serve(private=True), serve(private=True), serve()
-    late = serve(private="POST")
-    own.moved = {"/renamed": "/app", "/left": f"{other.url}/app", "/opened": f"{public.url}/app"}
-    own.moved["/lured"] = f"{late.url}/app"
-    public.moved["/back"] = f"{own.url}/left"
-    stored = tmp_path / "stored"
-    (tmp_path / "gitconfig").write_text(
-        f'[credential]\nhelper = store --file {stored}\n[http "{own.url}"]\nfollowRedirects = true\n'
-    )
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
-    monkeypatch.setenv("CODING_GITHUB_TOKEN", SECRET)
-    link(app, "foreign", f"{other.url}/lib", "1" * 40)
-    repositories = Repositories(Settings(repo=f"{own.url}/app"))
-    for repo in (None, f"{own.url}/renamed", f"{own.url}/opened"):
-        assert "vendor/lib/inner/deep.txt" in files(repositories.mirror(repo))
-    for repo in (
-        f"{other.url}/app",
-        f"{own.url}/left",
-        f"{own.url}/lured",
-        f"{public.url}/back",
-        f"http://github.com@{other.url[7:]}/app",
-    ):
-        with pytest.raises(TaskError, match="Cannot read") as error:
-            repositories.mirror(repo).refresh()
-        assert SECRET not in str(error.value)
-    assert set(other.passwords) == set(public.passwords) == set(late.passwords) == {""}
-    assert not stored.exists() and SECRET not in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    ("url", "given"),
-    [
-        ("https://github.com/a/b", True),
-        ("https://git.corp.invalid/c", True),
-        ("http://github.com/a/b", False),
-        ("https://github.com.evil.invalid/a", False),
-        ("https://git.corp.invalid:8443/c", False),
-    ],
-)
-def test_which_hosts_the_token_is_for(url, given):
-    """`git credential` answers from its configuration, and reaches no host."""
-    options = source.Token(SECRET, "git@git.corp.invalid:a/b").options
-    variables = {"PATH": os.environ["PATH"], "GIT_TERMINAL_PROMPT": "0", source.TOKEN: SECRET}
-    assert (
-        SECRET in sh("git", *options, "credential", "fill", input=f"url={url}\n", env=variables, check=False)
-    ) == given
 
 
 @pytest.mark.parametrize("remote", [True, False])
