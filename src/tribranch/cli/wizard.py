@@ -11,8 +11,8 @@ from tribranch.cli.display import say
 from tribranch.cli.prompts import ask, confirm, paste
 from tribranch.datasets import add
 from tribranch.datasets.layout import Dataset
-from tribranch.datasets.working_copy import Capture, head
 from tribranch.errors import UsageError
+from tribranch.repo.working_copy import Capture, head
 
 
 class Declined(Exception):

@@ -8,10 +8,8 @@ from pathlib import Path
 from tribranch.base.logs import log
 from tribranch.datasets import writing
 from tribranch.datasets.layout import TASK_FOLDER
-from tribranch.errors import TaskError, UsageError
-from tribranch.repo import local, partial
-from tribranch.repo.git import git, without_credentials
-from tribranch.repo.source import Token, ask_source
+from tribranch.errors import UsageError
+from tribranch.repo import working_copy
 
 
 def check_name(name: str) -> None:
@@ -25,11 +23,7 @@ def create(target: Path, path: Path | None, url: str | None, base_image: str, to
     """Everything is made beside the target and then moved, so a failure leaves nothing. Returns the repository."""
     if not re.fullmatch(r"\w[\w./:@-]*", base_image):
         raise UsageError(f"{base_image!r} is not the name of an image.")
-    name = (
-        path.resolve().name if path else re.split(r"[/:]", (url or "").rstrip("/"))[-1].removesuffix(".git")
-    )
-    if name in ("", ".", "..", "tasks", "runs", "Dockerfile") or TASK_FOLDER.fullmatch(name):
-        raise UsageError(f"A dataset's repository cannot be called {name!r}. Clone it under another name.")
+    name = _repository_name(path, url)
     if path and not url and not (path / ".git").exists():
         raise UsageError(
             f"{path} is not a git repository: it has no .git." if path.exists() else f"There is no {path}."
@@ -48,8 +42,8 @@ def create(target: Path, path: Path | None, url: str | None, base_image: str, to
                 path, draft / name, symlinks=True, ignore=lambda _, names: {draft.name} & set(names)
             )
         else:
-            _clone(url or str((path or Path()).resolve()), draft / name, token)
-        if not git(draft / name, "rev-parse", "-q", "--verify", "HEAD", allow=1, as_user=True):
+            working_copy.clone(url or str((path or Path()).resolve()), draft / name, token)
+        if not working_copy.has_commits(draft / name):
             raise UsageError("The repository has no commits.")
         writing.write(draft, writing.dataset_files(base_image))
         target.mkdir(exist_ok=True)
@@ -58,14 +52,9 @@ def create(target: Path, path: Path | None, url: str | None, base_image: str, to
     return target / name
 
 
-def _clone(source: str, destination: Path, token: str | None) -> None:
-    options = ["clone", "-q", "--no-hardlinks"]
-    if promised := partial.remotes(source):
-        # By its path a partial clone is copied, and not asked to download. The copy needs the same remote.
-        source = str(local.folder_of(source))
-        options += [f"--config=remote.upstream.url={promised[0]}", "--config=remote.upstream.promisor=true"]
-    try:
-        ask_source(Path(), options, source, [str(destination)], Token(token, source))
-    except TaskError as error:
-        raise UsageError(f"Cannot clone {without_credentials(source)}: {error}") from None
-    git(destination, "remote", "set-url", "origin", "--", without_credentials(source))
+def _repository_name(path: Path | None, url: str | None) -> str:
+    last_of_url = re.split(r"[/:]", (url or "").rstrip("/"))[-1]
+    name = path.resolve().name if path else last_of_url.removesuffix(".git")
+    if name in ("", ".", "..", "tasks", "runs", "Dockerfile") or TASK_FOLDER.fullmatch(name):
+        raise UsageError(f"A dataset's repository cannot be called {name!r}. Clone it under another name.")
+    return name

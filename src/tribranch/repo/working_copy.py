@@ -1,11 +1,31 @@
-"""The dataset's own checkout, where an author writes a fix. Only `reset` ever changes it."""
+"""A dataset's own checkout, where an author writes a fix. Only `reset` ever changes it."""
 
 import os
 import shutil
 from pathlib import Path
 
 from tribranch.base import cache
-from tribranch.repo.git import git, join, split
+from tribranch.errors import TaskError, UsageError
+from tribranch.repo import local, partial
+from tribranch.repo.git import git, join, split, without_credentials
+from tribranch.repo.source import Token, ask_source
+
+
+def clone(source: str, destination: Path, token: str | None) -> None:
+    options = ["clone", "-q", "--no-hardlinks"]
+    if promised := partial.remotes(source):
+        # By its path a partial clone is copied, and not asked to download. The copy needs the same remote.
+        source = str(local.folder_of(source))
+        options += [f"--config=remote.upstream.url={promised[0]}", "--config=remote.upstream.promisor=true"]
+    try:
+        ask_source(Path(), options, source, [str(destination)], Token(token, source))
+    except TaskError as error:
+        raise UsageError(f"Cannot clone {without_credentials(source)}: {error}") from None
+    git(destination, "remote", "set-url", "origin", "--", without_credentials(source))
+
+
+def has_commits(repository: Path) -> bool:
+    return bool(git(repository, "rev-parse", "-q", "--verify", "HEAD", allow=1, as_user=True))
 
 
 def head(repository: Path) -> str:
