@@ -64,7 +64,7 @@ async def played(
     env.settings.add_secrets({"OPENAI_BASE_URL": url})
     chosen = AgentConfig(model="gpt-4o", **config)
     evaluation = Evaluation({"task": env("task")}, chosen, group, group)
-    summary = await evaluate(env, Run(run), evaluation, agent or resolve(chosen, env.settings), QUIET)
+    summary = await evaluate(env, Run(run), evaluation, agent or resolve(chosen, env), QUIET)
     assert summary.graded == group, summary.failures
 
 

@@ -231,7 +231,7 @@ async def play_one(project, group=1, settings=None, **config):
         env,
         run,
         Evaluation({"shapes": env("shapes")}, config, group, 1),
-        resolve(config, env.settings),
+        resolve(config, env),
         QUIET,
     )
     return run.results()[0]

@@ -7,7 +7,7 @@ import pytest
 
 from fake_model import bash
 from support import FIX, play_one, read_json
-from tribranch import UsageError
+from tribranch import Environment, UsageError
 from tribranch.agents import resolve
 from tribranch.agents.config import AgentConfig, Price
 from tribranch.agents.prices import cost_of
@@ -15,7 +15,6 @@ from tribranch.agents.providers import Endpoint
 from tribranch.agents.retries import Refused
 from tribranch.agents.wires import WIRES
 from tribranch.agents.wires.base import Bill
-from tribranch.settings import Settings
 
 pytestmark = pytest.mark.anyio
 LOCAL = "http://localhost:8000/v1"
@@ -127,8 +126,8 @@ def test_a_bad_price_is_refused(text):
 def test_a_limit_on_cost_needs_a_price(service, tmp_path, agent):
     config = AgentConfig(model="local", max_cost=1, **agent)
     with pytest.raises(UsageError, match="Give --price"):
-        resolve(config, Settings.load(tmp_path))
-    assert resolve(config.model_copy(update={"price": PRICE}), Settings.load(tmp_path))
+        resolve(config, Environment("own", tmp_path))
+    assert resolve(config.model_copy(update={"price": PRICE}), Environment("own", tmp_path))
 
 
 def test_a_given_price_holds_the_limit_and_joins_a_run_that_had_none(project, service):

@@ -6,7 +6,7 @@ import pytest
 
 from fake_model import fails
 from support import play_one
-from tribranch import UsageError
+from tribranch import Environment, UsageError
 from tribranch.agents import resolve
 from tribranch.agents.config import AgentConfig
 from tribranch.agents.providers import DEFAULT_MODEL, Endpoint
@@ -14,7 +14,6 @@ from tribranch.agents.retries import Refused
 from tribranch.agents.wires import WIRES
 from tribranch.cli.flags import Tuning
 from tribranch.cli.running import agent_config
-from tribranch.settings import Settings
 
 HELLO = {"role": "user", "content": "Hello."}
 OWN = {"effort": "medium"}
@@ -92,12 +91,12 @@ def test_no_effort_switches_thinking_off_in_the_models_own_way(model, off):
 def test_a_flag_that_cannot_take_effect_is_refused_at_once(tmp_path, agent, model, flags, words):
     (tmp_path / ".env").write_text("ANTHROPIC_API_KEY=a\nOPENAI_API_KEY=b\n")
     with pytest.raises(UsageError, match=words):
-        resolve(agent_config(agent, model, Tuning(**flags)), Settings.load(tmp_path))
+        resolve(agent_config(agent, model, Tuning(**flags)), Environment("own", tmp_path))
 
 
 def test_no_limit_on_cost_reaches_a_function(tmp_path):
     with pytest.raises(UsageError, match="--max-cost would have no effect"):
-        resolve(AgentConfig(name="mine:solve", max_cost=1), Settings.load(tmp_path))
+        resolve(AgentConfig(name="mine:solve", max_cost=1), Environment("own", tmp_path))
 
 
 @pytest.mark.anyio

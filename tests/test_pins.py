@@ -57,7 +57,7 @@ async def test_a_run_goes_on_with_its_first_image_until_it_is_graded_again(proje
     async def rewards(group):
         env = project.load()
         await evaluate(
-            env, run, Evaluation({"which": env("which")}, agent, group), resolve(agent, env.settings), QUIET
+            env, run, Evaluation({"which": env("which")}, agent, group), resolve(agent, env), QUIET
         )
         return [result.reward for result in run.results()]
 

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 from tribranch.agents import programs
 from tribranch.agents.attempt import Attempt
@@ -11,6 +12,9 @@ from tribranch.agents.providers import Endpoint
 from tribranch.base.concurrency import in_thread
 from tribranch.errors import TaskError, UsageError, suggest
 from tribranch.settings import Settings
+
+if TYPE_CHECKING:
+    from tribranch.project.environment import Environment
 
 Agent = Callable[[Attempt], Awaitable[str | None]]
 NAMES = ("model", "oracle", "noop", "mini-swe-agent")
@@ -31,8 +35,9 @@ async def oracle(attempt: Attempt) -> None:
         )
 
 
-def resolve(config: AgentConfig, settings: Settings) -> Agent:
+def resolve(config: AgentConfig, env: "Environment") -> Agent:
     """Raises UsageError, before any work is done, for an agent that cannot run."""
+    settings = env.settings
     match config.name:
         case "noop" | "oracle":
             _check_modelless(config, can_spend=False)
@@ -60,7 +65,8 @@ def resolve(config: AgentConfig, settings: Settings) -> Agent:
             f"Unknown agent {config.name!r}.{suggest(config.name, names)} Use {', '.join(names)} or module:function."
         )
     _check_modelless(config, can_spend=True)
-    return _users_own(config.name)
+    with env.modules.active():
+        return _users_own(config.name)
 
 
 def _program(config: AgentConfig, program: programs.Program, settings: Settings) -> Agent:

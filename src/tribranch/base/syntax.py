@@ -19,6 +19,12 @@ def parse(source: str | bytes) -> ast.Module:
         return ast.parse(source)  # noqa: TID251
 
 
+def literal(text: str) -> Any:
+    """The value of a Python literal. Nothing is run."""
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+        return ast.literal_eval(text)  # noqa: TID251
+
+
 def source_of(definition: Any) -> str:
     """To find a class, `inspect` parses its module."""
     with _ONE_AT_A_TIME:

@@ -331,7 +331,7 @@ def run_evals(
     config = agent_config(
         agent, model, tuning, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost
     )
-    player = resolve(config, env.settings)
+    player = resolve(config, env)
     began = time.monotonic()
     run = Run(output or dataset / "runs" / results.eval_id(config.name, config.model))
     if no_continue:

@@ -82,7 +82,7 @@ def eval(
     return run_evaluation(
         env,
         Evaluation(tasks, config, group, max_parallel, load if remote else None),
-        resolve(config, env.settings),
+        resolve(config, env),
         output or default,
     )
 

@@ -44,7 +44,7 @@ class Steps:
 
         config = agent_config(name, model, tuning, **limits)
         try:
-            self._agent = config, resolve(config, self._env.settings)
+            self._agent = config, resolve(config, self._env)
         except MissingKey as error:
             log.error(f"-r will be skipped: {error}")
             self.status = 1

@@ -1,6 +1,5 @@
 """CSV files and the lists inside them, as programs and spreadsheets save them."""
 
-import ast
 import csv
 import io
 import json
@@ -9,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tribranch.base import syntax
 from tribranch.base.text import MAX_FILE_BYTES, read_text
 from tribranch.errors import UsageError
 
@@ -35,7 +35,7 @@ def read_csv(path: Path, needed: Sequence[str]) -> list[dict[str, str]]:
         skipinitialspace=True,
     )
     try:
-        names, *rows = (row for row in reader if any(cell.strip() for cell in row))
+        names, *rows = filter(_has_content, reader)
     except csv.Error as error:
         raise UsageError(
             f"{path} is not valid CSV at line {reader.line_num}: {error}. Check its quotes."
@@ -45,11 +45,15 @@ def read_csv(path: Path, needed: Sequence[str]) -> list[dict[str, str]]:
         raise UsageError(f"{path} must have exactly one column named {unclear[0]}.")
     used = max(index for index, name in enumerate(names) if name) + 1
     for number, row in enumerate(rows, 1):
-        if any(cell.strip() for cell in row[used:]) or len(row) <= max(map(names.index, needed)):
+        if _has_content(row[used:]) or len(row) <= max(map(names.index, needed)):
             raise UsageError(
                 f"Row {number} of {path} has {len(row)} cells under {used} columns. Check its quotes."
             )
     return [dict(zip(names, row, strict=False)) for row in rows]
+
+
+def _has_content(cells: list[str]) -> bool:
+    return any(cell.strip() for cell in cells)
 
 
 def csv_text(columns: Sequence[str], rows: Sequence[dict[str, str]], ending: str) -> str:
@@ -75,7 +79,7 @@ def parse_list(value: Any, where: str) -> tuple[str, ...]:
 
 
 def _literal(text: str) -> Any:
-    for parse in (json.loads, ast.literal_eval):
+    for parse in (json.loads, syntax.literal):
         try:
             return parse(text)
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):

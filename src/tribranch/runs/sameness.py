@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections import defaultdict
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from tribranch.agents.config import AgentConfig
@@ -28,32 +29,42 @@ _AGENTS_LIMITS = (
     "max_file_mb",
 )
 _SETTINGS = (
-    *("workdir", "runtime", "setup", "build", "keep", "toolchains", "variables"),
-    *("test_timeout", "max_submission_mb", *_AGENTS_LIMITS),
+    "workdir",
+    "runtime",
+    "setup",
+    "build",
+    "keep",
+    "toolchains",
+    "variables",
+    "test_timeout",
+    "max_submission_mb",
+    *_AGENTS_LIMITS,
 )
 _AGENTS_CODE = "the agent's code in "
 
 
 def describe(env: Environment) -> dict[str, str]:
     """All that shapes an episode beside its task and its agent, each part by a name that a user knows."""
-    root = env.settings.root
     backend = env.workspaces.backend
+    parts = describe_runtimes(env)
+    parts["the sandbox"] = backend.name
+    parts["the sandbox's software"] = backend.identity[:12]
+    for name in _SETTINGS:
+        parts[f"the setting `{name}`"] = cache.key(getattr(env.settings, name))[:12]
+    for path in _shared_code(env):
+        parts[path.relative_to(env.settings.root).as_posix()] = cache.key(env.modules.source(path))[:12]
+    return parts
+
+
+def _shared_code(env: Environment) -> list[Path]:
+    """The project's code, less the files of its scenarios, which have digests of their own."""
+    root = env.settings.root
     scenarios = {Path(inspect.getfile(scenario.function)) for scenario in env.scenarios.values()}
-    helpers = [
-        path
-        for path in root.glob("tasks/**/*.py")
-        if path not in scenarios and "sample-repo" not in path.parts
-    ]
-    code = [*root.glob("env.py"), *root.glob("tools/**/*.py"), *root.glob("grading/**/*.py"), *helpers]
-    return describe_runtimes(env) | {
-        "the sandbox": backend.name,
-        "the sandbox's software": backend.identity[:12],
-        **{f"the setting `{name}`": cache.key(getattr(env.settings, name))[:12] for name in _SETTINGS},
-        **{
-            path.relative_to(root).as_posix(): cache.key(env.modules.source(path))[:12]
-            for path in sorted(code)
-        },
-    }
+    code = [*root.glob("env.py"), *root.glob("tools/**/*.py"), *root.glob("grading/**/*.py")]
+    for path in root.glob("tasks/**/*.py"):
+        if path not in scenarios and "sample-repo" not in path.parts:
+            code.append(path)
+    return sorted(code)
 
 
 def describe_runtimes(env: Environment) -> dict[str, str]:
@@ -63,30 +74,49 @@ def describe_runtimes(env: Environment) -> dict[str, str]:
 
 
 def describe_agent(env: Environment, agent: AgentConfig, program: str | None) -> dict[str, str]:
-    """The module of a user's own agent, and those beside it or in the project that it has imported."""
-    found = {f"{_AGENTS_CODE}its program": program[:12]} if program else {}
-    pending = [sys.modules.get(agent.name.partition(":")[0])] if ":" in agent.name else []
-    folders = [env.settings.root, *(Path(m.__file__).parent for m in pending if m and m.__file__)]
+    parts = {}
+    if program:
+        parts[f"{_AGENTS_CODE}its program"] = program[:12]
+    if agent.is_function:
+        with env.modules.active():
+            files = _agents_files(agent.name.partition(":")[0], env.settings.root)
+        for name, file in files.items():
+            parts[_AGENTS_CODE + name] = cache.key(file.read_bytes())[:12]
+    return parts
+
+
+def _agents_files(name: str, root: Path) -> dict[str, Path]:
+    """By module: that of a user's own agent, and those beside it or in the project that it has imported."""
+    first = sys.modules.get(name)
+    if not (first and first.__file__):
+        return {}
+    folders = [root, Path(first.__file__).parent]
+    files = {}
+    pending: list[ModuleType | None] = [first]
     while pending:
-        file = Path(getattr(module := pending.pop(), "__file__", None) or "/")
-        is_own = any(
-            file.is_relative_to(f) and "site-packages" not in file.relative_to(f).parts for f in folders
-        )
-        if (
-            module
-            and is_own
-            and _AGENTS_CODE + module.__name__ not in found
-            and not file.is_relative_to(PACKAGE)
-        ):
-            found[_AGENTS_CODE + module.__name__] = cache.key(file.read_bytes())[:12]
-            pending += map(inspect.getmodule, vars(module).values()) if module.__name__ != "env" else ()
-    return found
+        module = pending.pop()
+        if module is None or module.__name__ in files:
+            continue
+        file = getattr(module, "__file__", None)
+        if file and _is_users_own(Path(file), folders):
+            files[module.__name__] = Path(file)
+            if module.__name__ != "env":
+                pending += map(inspect.getmodule, vars(module).values())
+    return files
+
+
+def _is_users_own(file: Path, folders: list[Path]) -> bool:
+    if file.is_relative_to(PACKAGE):
+        return False
+    above = filter(file.is_relative_to, folders)
+    return any("site-packages" not in file.relative_to(folder).parts for folder in above)
 
 
 def beyond_regrading(parts: dict[str, str]) -> dict[str, str]:
     """What shaped the agent's work. Grading that work again does not bring it up to date."""
     limits = {f"the setting `{name}`" for name in _AGENTS_LIMITS}
-    return {part: digest for part, digest in parts.items() if part in limits or part.startswith(_AGENTS_CODE)}
+    code = {part for part in parts if part.startswith(_AGENTS_CODE)}
+    return {part: digest for part, digest in parts.items() if part in limits | code}
 
 
 class _Graded(NamedTuple):
@@ -128,11 +158,12 @@ async def differences(
     """Only the wanted tasks are looked at, since no attempt will join the others."""
     if not earlier.by_task:
         return []
-    found = [
-        f"the agent's {name} was {old!s:.100}, and is {new!s:.100}"
-        for (name, old), (_, new) in zip(stored.agent, wanted.agent, strict=True)
-        if old != new and not (name == "price" and old is None)
-    ]
+    found = []
+    for name, old in stored.agent:
+        new = getattr(wanted.agent, name)
+        is_first_price = name == "price" and old is None
+        if old != new and not is_first_price:
+            found.append(f"the agent's {name} was {old!s:.100}, and is {new!s:.100}")
     found += [
         f"{part} changed" for part, old in stored.environment.items() if wanted.environment.get(part) != old
     ]
@@ -146,7 +177,9 @@ async def differences(
         return [f"{part} of task {name} changed" for part in changed]
 
     names = [name for name in earlier.by_task if name in wanted.tasks]
-    return found + [line for lines in await each(names, of_task, env.sandboxes.at_once()) for line in lines]
+    for lines in await each(names, of_task, env.sandboxes.at_once()):
+        found += lines
+    return found
 
 
 async def _changed(
@@ -172,15 +205,19 @@ async def _changed(
         is_new_prompt = prompts != {prompt} and (await started())[1] == prompt
     except TribranchError as error:
         return [f"the setup (it now fails: {error})"]
-    changed = {
-        f"the {ref} tree"
-        for earlier in attempts
-        if earlier.trees
-        for ref, old in (*vars(earlier.trees).items(), ("baseline", earlier.baseline))
-        if getattr(trees, ref, None) != old
-    }
-    return [
-        *(["the scenario"] if is_new_scenario else []),
-        *sorted(changed),
-        *(["the prompt"] if is_new_prompt else []),
-    ]
+    changed = ["the scenario"] if is_new_scenario else []
+    changed += [f"the {ref} tree" for ref in _moved_refs(attempts, trees)]
+    if is_new_prompt:
+        changed.append("the prompt")
+    return changed
+
+
+def _moved_refs(attempts: set[_Graded], trees: Trees | None) -> list[str]:
+    moved = set()
+    for earlier in attempts:
+        if earlier.trees is None:
+            continue
+        for ref, old in (*vars(earlier.trees).items(), ("baseline", earlier.baseline)):
+            if getattr(trees, ref, None) != old:
+                moved.add(ref)
+    return sorted(moved)

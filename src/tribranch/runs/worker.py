@@ -134,7 +134,7 @@ class Worker:
                     env.sandboxes.pinned(Pins(shipment.images, backend=shipment.backend))
                 )
                 await self._lifetime.enter_async_context(env.running())
-                self._loaded = env, resolve(job.config, env.settings)
+                self._loaded = env, resolve(job.config, env)
             return self._loaded
 
 

@@ -24,6 +24,7 @@ from tribranch.sandbox.base import SYSTEM_PATH
 _SYSTEM = [folder for folder in SYSTEM_PATH.split(":") if "local" not in folder]
 _INSIDE = Path("/opt/agent")
 _FIRST_WORD = re.compile(r"""\s*("[^"$`]+"|'[^']+'|[\w./~+@-]+)(?=\s|$)""")
+_ALWAYS_IN_THE_DIGEST = ("command", "variables", "mounts", "api", "bundled")
 
 
 class Program(Record):
@@ -42,11 +43,31 @@ class Program(Record):
     def read(cls, path: Path) -> Self:
         return read_toml_as(cls, path, "agent file")
 
+    def digest(self, *more: str) -> str:
+        """Stored runs hold this, so its form is fixed. A later field counts only where it is not at its default."""
+        changed = self.model_dump(exclude_defaults=True)
+        fields = []
+        for name, value in self:
+            if name in _ALWAYS_IN_THE_DIGEST or name in changed:
+                fields.append(f"{name}={value!r}")
+        return cache.key(_Unquoted(f"Program({', '.join(fields)})"), *more)
+
+
+class _Unquoted(str):
+    """Text that goes into a key as it is."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
 
 def files(root: Path) -> dict[str, Path]:
     """By the agent's name. A project's own covers ours."""
     folders = (PACKAGE / "agents/programs", root / "agents")
-    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+    found = {}
+    for folder in folders:
+        for path in sorted(folder.glob("*.toml")):
+            found[path.stem] = path
+    return found
 
 
 @dataclass(frozen=True)
@@ -59,20 +80,19 @@ class Installed:
 
     @classmethod
     def of(cls, name: str, program: Program, root: Path) -> Self:
-        mounts = {
-            str(path): path for path in ((root / Path(m).expanduser()).absolute() for m in program.mounts)
-        }
-        if missing := [path for path in mounts.values() if not path.exists()]:
+        paths = [(root / Path(mount).expanduser()).absolute() for mount in program.mounts]
+        mounts = {str(path): path for path in paths}
+        if missing := [path for path in paths if not path.exists()]:
             raise UsageError(f"The agent {name} mounts {missing[0]}, which does not exist.")
         _check_harmless(name, mounts, root)
         first = _FIRST_WORD.match(program.command)
         found = first and _find(name, shlex.split(first[1])[0], program, root)
         if not (first and found):
-            return cls(program.command, mounts, cache.key(program))
+            return cls(program.command, mounts, program.digest())
         inside, needed = _installation(found)
         _check_harmless(name, needed, root)
         with found.open("rb") as file:
-            digest = cache.key(program, hashlib.file_digest(file, "sha256").hexdigest())
+            digest = program.digest(hashlib.file_digest(file, "sha256").hexdigest())
         return cls(shlex.quote(str(inside)) + program.command[first.end() :], mounts | needed, digest)
 
 
@@ -104,23 +124,34 @@ def _find(name: str, word: str, program: Program, root: Path) -> Path | None:
 def _installation(program: Path) -> tuple[Path, dict[str, Path]]:
     """The program's path inside the sandbox, and all that must be shown for it to run."""
     above = program.parent.parent
-    if (above / "pyvenv.cfg").exists():
-        if above == Path(sys.prefix).resolve():
-            raise UsageError(
-                f"{program.name} is installed beside Tribranch, which no sandbox may see. "
-                f"Give it an environment of its own, as `uv tool install` and pipx do."
-            )
-        # A virtual environment holds absolute paths, so it stays where it is, and so does its Python.
-        python = above / "bin/python"
-        home = python.resolve().parents[1]
-        linked = (python.parent / os.readlink(python)).parents[1] if python.is_symlink() else home
-        homes = {home, linked if linked.resolve() == home else home}
-        return program, {str(path): path for path in (above, *sorted(homes - {Path("/usr"), Path("/")}))}
-    packages = [
-        folder
-        for folder in program.parents
-        if "node_modules" in folder.parts and (folder / "package.json").exists()
-    ]
-    whole = packages[-1] if packages else above if (above / "codex-package.json").exists() else program
-    inside = _INSIDE / whole.name
-    return inside / program.relative_to(whole), {str(inside): whole}
+    if not (above / "pyvenv.cfg").exists():
+        package = _package_of(program)
+        inside = _INSIDE / package.name
+        return inside / program.relative_to(package), {str(inside): package}
+    if above == Path(sys.prefix).resolve():
+        raise UsageError(
+            f"{program.name} is installed beside Tribranch, which no sandbox may see. "
+            f"Give it an environment of its own, as `uv tool install` and pipx do."
+        )
+    # A virtual environment holds absolute paths, so it stays where it is, and so does its Python.
+    return program, {str(path): path for path in (above, *_homes_of(above / "bin/python"))}
+
+
+def _homes_of(python: Path) -> list[Path]:
+    """Where a virtual environment's Python is installed, by its real path and by the one that its link gives."""
+    home = python.resolve().parents[1]
+    homes = {home}
+    if python.is_symlink():
+        linked = (python.parent / os.readlink(python)).parents[1]
+        if linked.resolve() == home:
+            homes.add(linked)
+    return sorted(homes - {Path("/usr"), Path("/")})
+
+
+def _package_of(program: Path) -> Path:
+    """The outermost package that holds the program, or the program if it stands alone."""
+    for folder in reversed(program.parents):
+        if "node_modules" in folder.parts and (folder / "package.json").exists():
+            return folder
+    above = program.parent.parent
+    return above if (above / "codex-package.json").exists() else program
