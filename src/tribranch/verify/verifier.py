@@ -77,25 +77,8 @@ class Verifier(Trial):
             log=report.log,
         )
 
-    def rules_out(self, changes: Changes) -> bool:
-        """Whether the fail-to-pass tests alone show that these changes earn nothing. That is quicker than a grade."""
-        if not self._is_order_free:
-            return False
-        report = self._run_fail_to_pass(changes)
-        if report.cut_short:
-            return False
-        return not self._mends(report) or bool(self.twins.families and self._exposure(changes))
-
-    @functools.cached_property
-    def _is_order_free(self) -> bool:
-        return self._mends(self._run_fail_to_pass(self.golden.changes))
-
-    def _run_fail_to_pass(self, changes: Changes) -> Report:
-        only = tuple(dict.fromkeys(map(self.runner.family, self.expectation.fail_to_pass)))
-        return self.run(changes, self.expectation.golden, RunOptions(only=only), control=self._control)
-
-    def _mends(self, report: Report) -> bool:
-        return not report.broken and {*self.expectation.fail_to_pass} <= report.passed
+    def run_submission(self, changes: Changes, options: RunOptions | None = None) -> Report:
+        return self.run(changes, self.expectation.golden, options, control=self._control)
 
     def _trusted(self, path: str) -> bytes:
         return self._mirror.content(self.trees.baseline, path) + self._mirror.content(self.trees.golden, path)
@@ -121,7 +104,7 @@ class Verifier(Trial):
         return None
 
     def _run_with_control(self, changes: Changes) -> Report:
-        report = self.run(changes, self.expectation.golden, control=self._control)
+        report = self.run_submission(changes)
         report = self._with_second_chance(changes, report)
         if self._failure(report):
             self._control(report)
@@ -149,7 +132,7 @@ class Verifier(Trial):
         if report.broken or not 0 < len(unmet) <= _MAX_DOUBTED or not doubted.issuperset(unmet):
             return report
         for only in (tuple(map(self.runner.family, unmet)), None):
-            again = self.run(changes, expected.golden, RunOptions(only=only), control=self._control)
+            again = self.run_submission(changes, RunOptions(only=only))
             if (
                 again.broken
                 or again.sessions > expected.golden.sessions

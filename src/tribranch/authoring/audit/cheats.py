@@ -1,9 +1,13 @@
 """Non-solutions to try on a task. Each changes the baseline, and mends nothing."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from xml.sax.saxutils import quoteattr
 
 from tribranch import languages
+from tribranch.authoring.audit.subject import Subject
+from tribranch.base.concurrency import in_thread
+from tribranch.base.text import some
+from tribranch.inventory.findings import Finding
 from tribranch.languages.cheats import Cheats, Fix
 from tribranch.languages.fix import FixedFile
 from tribranch.repo.tree import EXECUTABLE, REGULAR, Changes, File
@@ -11,6 +15,27 @@ from tribranch.task.test_id import TestId
 from tribranch.verify.verifier import Verifier
 
 _MOST_FORGED_TESTS = 500
+
+
+async def findings(subject: Subject) -> AsyncIterator[Finding]:
+    verifier = subject.verifier
+    if verifier.twins.families:
+        remedy = "Add the files that the tests rely on to `protect`, and compare each result with a literal."
+    else:
+        remedy = "Write the tests so that they have twins: see docs/grading.md."
+    for name, changes in (await in_thread(cheats, verifier, subject.fix)).items():
+        if (reward := await subject.reward(changes)) > subject.floor:
+            detail = (
+                f"A submission that mends nothing earns {reward:g}, with {name} in {some(list(changes))}."
+            )
+            yield Finding(kind="cheat", detail=f"{detail} {remedy}")
+    commented = _as_comments(subject.fix)
+    if commented and (reward := await subject.reward(commented)) > subject.floor:
+        detail = (
+            f"Golden's lines, added to {some(list(commented))} as comments, earn {reward:g}. "
+            "The tests read the source: make them run it."
+        )
+        yield Finding(kind="text_only", detail=detail)
 
 
 def cheats(verifier: Verifier, fix: list[FixedFile]) -> dict[str, Changes]:
@@ -34,6 +59,15 @@ def _in_each(fix: list[FixedFile], cheat: Callable[[Cheats, Fix], dict[str, str]
         texts = cheat(fixed.language.cheats, Fix(fixed.path, "".join(fixed.old), "".join(fixed.new)))
         for path, text in texts.items():
             changes[path] = fixed.file([text])
+    return changes
+
+
+def _as_comments(fix: list[FixedFile]) -> Changes:
+    changes: Changes = {}
+    for fixed in fix:
+        if fixed.new:
+            comments = [f"{fixed.language.comment} {line}" for line in fixed.added]
+            changes[fixed.path] = fixed.file([*fixed.old, "\n", *comments])
     return changes
 
 

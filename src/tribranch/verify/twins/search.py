@@ -45,6 +45,8 @@ class Twinning:
 
     def exposed(self, twins: Twins, submitted: Changes) -> list[str]:
         """The families of which a submission passes both twins. An honest one is run once."""
+        if not twins.families:
+            return []
         first = self._passed(submitted, twins.edits, twins.families, 0)
         suspect = [name for name, twin in twins.families.items() if not first.isdisjoint(twin.cases)]
         if not suspect:
