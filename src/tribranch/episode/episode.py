@@ -1,37 +1,36 @@
 """One attempt at a scenario: start it, let an agent call tools, grade it, close it.
 
 Scenarios call blocking code, so each runs on a thread with a private event loop, and finds its
-episode in a ContextVar. A second thread owns the workspace, which makes calls on it queue.
+episode in a ContextVar.
 """
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, aclosing, contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, aclosing, suppress
 from contextvars import ContextVar
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 import anyio
 
 from tribranch.base.command import CommandResult
-from tribranch.episode.outcome import Outcome
+from tribranch.episode.agent_workspace import AgentWorkspace
+from tribranch.episode.outcome import Outcome, outcome_of
 from tribranch.episode.scenario import Scenario, prompt_text
 from tribranch.episode.toolbox import Toolbox, ToolOutput, refusal
-from tribranch.errors import GraderError, SandboxError, TaskError, TribranchError, UsageError, origin
+from tribranch.errors import GraderError, TaskError, TribranchError, UsageError, origin
 from tribranch.inference.search import runtime_for
 from tribranch.repo import patches
 from tribranch.repo.tree import Changes
-from tribranch.sandbox.base import Quotas, Role, Sandbox
-from tribranch.sandbox.process import Stopped, run
+from tribranch.sandbox.base import Quotas, Role
+from tribranch.sandbox.process import Stopped
 from tribranch.task.runtime import Runtime
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
 from tribranch.verify.verdict import Verdict
 from tribranch.verify.verifier import Verifier
-from tribranch.workspace import programs
 from tribranch.workspace.submission import Submission
 from tribranch.workspace.workspace import Workspace
 from tribranch.workspace.workspaces import Workspaces
@@ -57,7 +56,9 @@ class Episode:
     def __init__(
         self, workspaces: Workspaces, toolbox: Toolbox, scenario: Scenario, arguments: Mapping[str, Any]
     ) -> None:
-        self.workspaces, self.scenario, self.settings = workspaces, scenario, workspaces.settings
+        self.workspaces = workspaces
+        self.scenario = scenario
+        self.settings = workspaces.settings
         self.arguments = scenario.bind(arguments)
         self.prompt = ""
         self.task_id: str | None = None
@@ -75,18 +76,11 @@ class Episode:
         self._outcome: Future[Outcome] = Future()
         self._finished: Future[None] = Future()
         self._verdicts: list[Verdict] = []
-        self._fault: TribranchError | None = None
         self.stopped = threading.Event()
         """Set once the episode is closed. Whatever waits on one of its sandboxes then raises."""
         self._calls: set[threading.Event] = set()
-        self._turns = ThreadPoolExecutor(1, "workspace")
-        self._resources = ExitStack()
-        self._workspace: Workspace | None = None
-        self._submission: Submission | None = None
+        self._workspace = AgentWorkspace(self._new_workspace)
         self._calibrating: threading.Timer | None = None
-        self._frozen = False
-        """Whether the agent's turn is over and its work is taken. Nothing in the sandbox changes a grade after that."""
-        self._has_agents_programs = False
 
     # The harness's side.
 
@@ -119,12 +113,13 @@ class Episode:
     @property
     def sandbox_name(self) -> str | None:
         """The backend, if the episode has used one."""
-        return self.workspaces.backend.name if self._workspace else None
+        return self.workspaces.backend.name if self._workspace.started else None
 
     @property
     def quotas(self) -> Quotas:
         """The limits of the agent's sandbox: which of them hold, and whether it has passed one."""
-        return self._workspace.sandbox.quotas if self._workspace else Quotas()
+        workspace = self._workspace.started
+        return workspace.sandbox.quotas if workspace else Quotas()
 
     async def call_tool(
         self, name: str, arguments: Mapping[str, Any] | None = None, /, **keywords: Any
@@ -141,8 +136,8 @@ class Episode:
             output = await self.toolbox.call(name, {**(arguments or {}), **keywords})
         finally:
             CURRENT.reset(token)
-        if self._fault:
-            raise self._fault
+        if self._workspace.fault:
+            raise self._workspace.fault
         return refusal(_DISK_FULL) if self.quotas.is_disk_full else output
 
     async def finish(self) -> Submission:
@@ -151,7 +146,7 @@ class Episode:
             self._phase = "grading"
         for cancel in list(self._calls):
             cancel.set()
-        return await _result(self._queue(self._freeze))
+        return await _result(self._workspace.queue(self._workspace.freeze))
 
     async def grade(self, answer: str | None = None) -> Outcome:
         """Run the rest of the scenario. An episode with no reward raises."""
@@ -163,36 +158,35 @@ class Episode:
 
     async def close(self) -> None:
         """Destroy the sandboxes, which also unblocks whatever waits on them."""
-        started, self._phase = self._phase not in ("new", "closed"), "closed"
+        started = self._phase not in ("new", "closed")
+        self._phase = "closed"
         if self.stopped.is_set():
             return
         self.stopped.set()
         self._answer.cancel()
         with anyio.move_on_after(_CLOSING_SECONDS, shield=True):
-            released = self._turns.submit(self._resources.close)
-            self._turns.shutdown(wait=False)
-            await _result(released)
+            await _result(self._workspace.close())
             if started:
                 await _result(self._finished)
 
     async def _live(self) -> None:
         CURRENT.set(self)
-        name, waiting = self.scenario.name, self._prompt
+        name = self.scenario.name
+        waiting: Future[Any] = self._prompt
         try:
             if missing := [key for key in self.scenario.required_env_vars if not self.settings.secret(key)]:
                 raise TaskError(f"Scenario {name!r} needs the environment variable {missing[0]}.")
             async with aclosing(self.scenario.function(**self.arguments)) as steps:
                 self._prompt.set_result(prompt_text(await anext(steps)))
-                waiting = self._outcome  # type: ignore[assignment]
+                waiting = self._outcome
                 value = await steps.asend(await asyncio.wrap_future(self._answer))
-                if self._fault:
-                    raise self._fault
-                self._outcome.set_result(Outcome.of(value, self._verdicts, self.trees))
+                if self._workspace.fault:
+                    raise self._workspace.fault
+                self._outcome.set_result(outcome_of(value, self._verdicts, self.trees))
         except BaseException as error:
             if not waiting.done():
-                waiting.set_exception(
-                    self._fault or _named(error, name, self.settings.root, grading=self._prompt.done())
-                )
+                named = _named(error, name, self.settings.root, grading=self._prompt.done())
+                waiting.set_exception(self._workspace.fault or named)
         finally:
             self._finished.set_result(None)
 
@@ -210,20 +204,19 @@ class Episode:
         """Give the agent a new workspace with the baseline. `repo` and `runtime` default to the project's."""
 
         def begin() -> None:
-            self._resources.close()
-            self._workspace, self.workspaces = None, self.workspaces.of(repo)
-            self._frozen = self._has_agents_programs = False
-            self.task_id, self.trees = task_id, self.workspaces.trees(baseline, test, golden)
-            found = (
-                runtime
-                if isinstance(runtime, Runtime)
-                else runtime_for(self.workspaces, self.trees, runtime, None, self.stopped)
-            )
+            self.workspaces = self.workspaces.of(repo)
+            self.trees = self.workspaces.trees(baseline, test, golden)
+            self.task_id = task_id
+            self._workspace.begin_task()
+            if isinstance(runtime, Runtime):
+                found = runtime
+            else:
+                found = runtime_for(self.workspaces, self.trees, runtime, None, self.stopped)
             self.workspaces = self.workspaces.of(repo, found)
             if not self.is_lazy:
-                self._open()
+                self._workspace.open()
 
-        self._queue(begin).result()
+        self._workspace.queue(begin).result()
 
     def task(self) -> Trees:
         """The three commits of this episode's task."""
@@ -237,22 +230,16 @@ class Episode:
         """Write changes into the workspace. With none given, they are golden's."""
         trees = self.task()
         laid = self.workspaces.mirror.changes(trees.baseline, trees.golden) if changes is None else changes
-
-        def lay() -> None:
-            self._open().lay(laid)
-            if self._submission:
-                self._submission = replace(self._submission, changes=self._submission.changes | laid)
-
-        self._queue(lay).result()
+        self._workspace.queue(lambda: self._workspace.lay(laid)).result()
 
     def submit(self, saved: Submission) -> None:
         """Put an earlier episode's submission in the place of this one's."""
         self.apply(saved.changes)
-        self._submission = saved
+        self._workspace.submission = saved
 
     def submission(self) -> Submission:
         """The changes to the baseline. Taking them ends the agent's processes."""
-        return self._queue(self._capture).result()
+        return self._workspace.queue(self._workspace.capture).result()
 
     def patch(self) -> bytes:
         """The submission as a git diff against the baseline."""
@@ -275,21 +262,22 @@ class Episode:
                 for suite in suites:
                     _ = self.verifier(suite).twins
 
-        later = self._calibrating = threading.Timer(_CALIBRATING_AFTER, calibrate)
+        later = threading.Timer(_CALIBRATING_AFTER, calibrate)
+        self._calibrating = later
 
         def start() -> None:
             later.start()
-            self._resources.callback(later.join)
-            self._resources.callback(later.cancel)
+            self._workspace.resources.callback(later.join)
+            self._workspace.resources.callback(later.cancel)
 
-        self._queue(start).result()
+        self._workspace.queue(start).result()
 
     def run_tests(self, suite: Suite) -> Verdict:
         """Grade the submission on hidden tests, in a new sandbox."""
         self.suites.append(suite)
         if self._calibrating:
             self._calibrating.cancel()
-        with self._noting_faults():
+        with self._workspace.noting_faults():
             verdict = self.verifier(suite).grade(self.submission())
         self._verdicts.append(verdict)
         return verdict
@@ -299,88 +287,22 @@ class Episode:
 
         Once the agent is done, the command sees the agent's files, and the programs that were there before it.
         """
-        variables = ["/usr/bin/env", *programs.NO_GIT_PROGRAMS] if self._frozen else []
-        argv = [*variables, "/usr/bin/timeout", "-k", "1", f"{timeout:f}", "/bin/bash", "-c", command]
-
-        def in_workspace() -> CommandResult:
-            workspace = self._open()
-            done = run(workspace.sandbox, argv, timeout=timeout + 5)
-            workspace.check_had_room()
-            return done
-
-        return self._queue(in_workspace).result()
+        return self._workspace.queue(lambda: self._workspace.run(command, timeout)).result()
 
     async def in_turn(self, action: Callable[[Workspace, threading.Event], T]) -> T:
         """Use the workspace after the calls before this one. The event is set if the caller gives up."""
         cancel = threading.Event()
         self._calls.add(cancel)
         try:
-            return await asyncio.wrap_future(self._queue(lambda: action(self._open(), cancel)))
+            return await asyncio.wrap_future(
+                self._workspace.queue(lambda: action(self._workspace.open(), cancel))
+            )
         finally:
             cancel.set()
             self._calls.discard(cancel)
 
-    # On the workspace's thread.
-
-    def _queue(self, action: Callable[[], T]) -> Future[T]:
-        def guarded() -> T:
-            with self._noting_faults():
-                if self._fault:
-                    raise self._fault
-                return action()
-
-        try:
-            return self._turns.submit(guarded)
-        except RuntimeError:
-            raise Stopped("The episode was closed.") from None
-
-    def _open(self) -> Workspace:
-        """The workspace, for something that may change it."""
-        if not self._frozen:
-            self._submission = None
-        if self._workspace is None:
-            self._workspace = self._resources.enter_context(self._another("agent"))
-        elif self._has_agents_programs:
-            self._has_agents_programs = False
-            programs.restore(self._workspace.sandbox, self._workspace.began, self._pristine)
-        return self._workspace
-
-    def _another(self, role: Role) -> AbstractContextManager[Workspace]:
+    def _new_workspace(self, role: Role) -> AbstractContextManager[Workspace]:
         return self.workspaces.open(self.trees.baseline if self.trees else None, role, self.stopped)
-
-    @contextmanager
-    def _pristine(self) -> Iterator[Sandbox]:
-        with self._another("tests") as workspace:
-            yield workspace.sandbox
-
-    def _freeze(self) -> Submission:
-        """Without a repository there is no runtime to put back: all that the agent left is its answer."""
-        submission = self._capture()
-        if not self._frozen:
-            self._frozen, self._has_agents_programs = True, self.trees is not None
-        return submission
-
-    def _capture(self) -> Submission:
-        if self.trees is None:
-            if self._workspace:
-                self._workspace.sandbox.control(":")
-                self._workspace.check_had_room()
-            return Submission()
-        if self._submission is None:
-            self._submission = self._open().capture()
-        return self._submission
-
-    @contextmanager
-    def _noting_faults(self) -> Iterator[None]:
-        """A fault is remembered, so that a scenario that catches it still cannot make a score of it."""
-        try:
-            yield
-        except (TaskError, SandboxError, GraderError) as error:
-            self._fault = self._fault or error
-            raise
-        except OSError as error:
-            self._fault = self._fault or SandboxError(f"The machine failed the sandbox: {error}")
-            raise self._fault from error
 
 
 async def _result(future: Future[T]) -> T:

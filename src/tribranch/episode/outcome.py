@@ -1,7 +1,12 @@
-"""A scenario's second yield, made into the one shape in which a grade is sent and stored."""
+"""A scenario's second yield, made into the one shape in which a grade is sent and stored.
+
+A `Verdict` is what the grader says of one suite. A project's own `Grade` weighs that with whatever else it scores.
+The `Outcome` holds both: the reward that the scenario yielded, and the verdicts behind it.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
@@ -10,8 +15,11 @@ from pydantic_core import to_jsonable_python
 from tribranch.base.record import Record
 from tribranch.base.text import printable, tail
 from tribranch.errors import GraderError, TaskError, explain
+from tribranch.task.report import Result
 from tribranch.task.task import Trees
-from tribranch.verify.verdict import Verdict, count
+from tribranch.verify.verdict import Verdict
+
+_MOST_LISTED = 100
 
 
 class Subscore(Record):
@@ -34,39 +42,42 @@ class Outcome(Record):
     verdicts: tuple[Verdict, ...] = ()
     """One for each suite of hidden tests that the scenario ran."""
 
-    @classmethod
-    def of(cls, value: Any, verdicts: list[Verdict], trees: Trees | None) -> "Outcome":
-        """The outcome for what a scenario yielded."""
-        fields = _fields(value)
-        if fields.get("isError"):
-            raise GraderError(
-                f"The scenario reported an error: {fields.get('content') or 'it gave no reason'}"
-            )
-        try:
-            reward = float(fields["reward"])
-        except (KeyError, TypeError, ValueError):
-            reward = math.nan
-        if not math.isfinite(reward):
-            raise TaskError(
-                f"The second yield must be a number, a Grade or a dict with `reward`, not {value!r:.100}."
-            )
-        try:
-            parts = [_fields(part) for part in fields.get("subscores") or ()]
-            return cls(
-                reward=reward,
-                content=fields.get("content"),
-                info=to_jsonable_python(dict(fields.get("info") or {}), fallback=repr, bytes_mode="base64")
-                | _summary(verdicts)
-                | ({"trees": vars(trees)} if trees else {}),
-                subscores=tuple(
-                    Subscore(**{key: part[key] for key in Subscore.model_fields if key in part})
-                    for part in parts
-                ),
-                verdicts=tuple(verdicts),
-            )
-        except (TypeError, ValueError) as error:
-            reason = explain(error) if isinstance(error, ValidationError) else error
-            raise TaskError(f"The second yield is malformed: {reason}") from None
+
+def outcome_of(value: Any, verdicts: list[Verdict], trees: Trees | None) -> Outcome:
+    """The outcome for what a scenario yielded."""
+    fields = _fields(value)
+    if fields.get("isError"):
+        raise GraderError(f"The scenario reported an error: {fields.get('content') or 'it gave no reason'}")
+    try:
+        reward = float(fields["reward"])
+    except (KeyError, TypeError, ValueError):
+        reward = math.nan
+    if not math.isfinite(reward):
+        raise TaskError(
+            f"The second yield must be a number, a Grade or a dict with `reward`, not {value!r:.100}."
+        )
+    try:
+        info = to_jsonable_python(dict(fields.get("info") or {}), fallback=repr, bytes_mode="base64")
+        if verdicts:
+            info |= _summary(verdicts)
+        if trees:
+            info["trees"] = vars(trees)
+        subscores = tuple(map(_subscore, fields.get("subscores") or ()))
+        return Outcome(
+            reward=reward,
+            content=fields.get("content"),
+            info=info,
+            subscores=subscores,
+            verdicts=tuple(verdicts),
+        )
+    except (TypeError, ValueError) as error:
+        reason = explain(error) if isinstance(error, ValidationError) else error
+        raise TaskError(f"The second yield is malformed: {reason}") from None
+
+
+def _subscore(part: Any) -> Subscore:
+    fields = _fields(part)
+    return Subscore(**{key: fields[key] for key in Subscore.model_fields if key in fields})
 
 
 def _fields(value: Any) -> Mapping[str, Any]:
@@ -88,20 +99,30 @@ def _fields(value: Any) -> Mapping[str, Any]:
 
 
 def _summary(verdicts: list[Verdict]) -> dict[str, Any]:
-    if not verdicts:
-        return {}
+    """For a client that is sent `info` and no verdicts."""
+    twinned = list(chain.from_iterable(verdict.twinned for verdict in verdicts))
+    discarded = set(chain.from_iterable(verdict.discarded for verdict in verdicts))
+    flags = dict.fromkeys(chain.from_iterable(verdict.flags for verdict in verdicts))
+    failures = dict.fromkeys(verdict.reason for verdict in verdicts if not verdict.passed)
     return {
-        "fail_to_pass": count([result for verdict in verdicts for result in verdict.fail_to_pass.values()]),
-        "pass_to_pass": count([result for verdict in verdicts for result in verdict.pass_to_pass.values()]),
+        "fail_to_pass": _count(verdict.fail_to_pass for verdict in verdicts),
+        "pass_to_pass": _count(verdict.pass_to_pass for verdict in verdicts),
         "twins": {
-            "tests": [test for verdict in verdicts for test in verdict.twinned][:100],
-            "total": sum(len(verdict.twinned) for verdict in verdicts),
+            "tests": twinned[:_MOST_LISTED],
+            "total": len(twinned),
             "run": any(verdict.twins_run for verdict in verdicts),
         },
         "weaker": any(verdict.weaker for verdict in verdicts),
         "runners": [verdict.runner for verdict in verdicts],
-        "reason": " ".join(dict.fromkeys(v.reason for v in verdicts if not v.passed)) or verdicts[0].reason,
-        "discarded": sorted({path for verdict in verdicts for path in verdict.discarded})[:100],
-        "flags": list(dict.fromkeys(flag for verdict in verdicts for flag in verdict.flags)),
+        "reason": " ".join(failures) or verdicts[0].reason,
+        "discarded": sorted(discarded)[:_MOST_LISTED],
+        "flags": list(flags),
         "test_output": printable("\n".join(tail(verdict.log, 60) for verdict in verdicts)),
     }
+
+
+def _count(suites: Iterable[dict[str, Result]]) -> dict[str, int]:
+    statuses = []
+    for results in suites:
+        statuses += [result.status for result in results.values()]
+    return {"passed": statuses.count("passed"), "total": len(statuses)}

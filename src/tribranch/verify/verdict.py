@@ -36,7 +36,3 @@ class Verdict(Record):
     """What the task's author should know."""
     log: str = ""
     """What the test command printed."""
-
-
-def count(results: list[Result]) -> dict[str, int]:
-    return {"passed": sum(result.status == "passed" for result in results), "total": len(results)}
