@@ -42,6 +42,8 @@ class Modules(ABC):
     """The names that the runners import, or try to, before a golden run can list the rest."""
     checks: ClassVar[re.Pattern[bytes]]
     """Found in code that checks something."""
+    installed_folders: ClassVar[str]
+    """A shell pipeline that prints the folders of installed modules, one on a line."""
 
     def is_package(self, folder: str, tree: Tree) -> bool:
         return f"{folder}/{self.package_file}" in tree
@@ -65,6 +67,18 @@ class Modules(ABC):
     @abstractmethod
     def importing(self, path: str) -> str:
         """A pattern for a line that imports this source, which `re` and `git grep -E` read alike."""
+
+    @abstractmethod
+    def is_tooling(self, path: str) -> bool:
+        """Whether a source builds, runs or tests the project, and is no part of its product."""
+
+    @abstractmethod
+    def compiled_in(self, tree: Tree, sources: list[str]) -> set[str]:
+        """Those of these sources of which the tree holds a compiled copy."""
+
+    @abstractmethod
+    def installed_as(self, path: str) -> str:
+        """Where an installed copy of a source would lie, under one of the `installed_folders`."""
 
 
 def matches_any(path: str, patterns: Iterable[object]) -> bool:

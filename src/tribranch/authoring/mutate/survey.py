@@ -1,11 +1,12 @@
 """A repository's tests on its sound code: which of them can be trusted, and which lines each one runs."""
 
 import glob
-import re
 import shlex
 import threading
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from posixpath import basename
@@ -17,6 +18,8 @@ from tribranch.base.text import some
 from tribranch.errors import SandboxError, TaskError, UsageError
 from tribranch.inference.search import runtime_for
 from tribranch.languages.ecosystem import Commit
+from tribranch.languages.language import Language
+from tribranch.languages.layout import Modules
 from tribranch.languages.runner import RunOptions
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
@@ -26,6 +29,8 @@ from tribranch.verify.protection.split import Split
 from tribranch.verify.steadiness import set_aside
 from tribranch.verify.trial import Trial
 from tribranch.workspace.workspaces import Workspaces
+
+_OUTSIDE_ANY_TEST = ""
 
 
 class Survey:
@@ -39,27 +44,32 @@ class Survey:
         timeout: float | None,
         stop: threading.Event,
     ) -> None:
-        mirror, trees = workspaces.mirror, workspaces.trees(commit, commit, commit)
-        self._is_test = Split(mirror, trees.test).is_test
-        tests = [path for path in mirror.tree(trees.test) if path.endswith(".py") and self._is_test(path)]
-        language, files = languages.main_tests(tests)
-        if not files:
+        trees = workspaces.trees(commit, commit, commit)
+        sound = Commit(workspaces.mirror, trees.test)
+        self._is_test = Split(workspaces.mirror, trees.test).is_test
+        traced = _traced_tests(filter(self._is_test, sound.tree))
+        if traced is None:
             raise UsageError(
-                f"`mutate` needs Python tests, such as tests/test_x.py, and {mirror.name} has none at {commit[:10]}."
+                "`mutate` needs Python tests, such as tests/test_x.py, "
+                f"and {workspaces.mirror.name} has none at {commit[:10]}."
             )
-        usual = language.usual_command(Commit(mirror, trees.test), "", files)
-        suite = Suite(test_files=tuple(files), test_command=command or usual or "", timeout=timeout)
-        # With no fix to tell by, a lone module that only the tests import would be taken for their helper.
-        source = (path for path in mirror.tree(trees.test) if path.endswith(".py") and self._is_source(path))
-        suite = suite.model_copy(update={"unprotect": tuple(map(glob.escape, source))})
+        language, self._modules, files = traced
+        suite = Suite(
+            test_files=tuple(files),
+            test_command=command or language.usual_command(sound, "", files) or "",
+            timeout=timeout,
+            # With no fix to tell by, a lone module that only the tests import would be taken for their helper.
+            unprotect=tuple(map(glob.escape, filter(self._is_source, sound.tree))),
+        )
         runtime = runtime_for(workspaces, trees, None, suite, stop)
         self.trial = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
         plain = self._run(RunOptions())
         self.seconds = plain.seconds
         """How long the tests take when they are not traced."""
+        forwards = RunOptions(trace=True, observe=True)
+        backwards = replace(forwards, backwards=True)
         with ThreadPoolExecutor(2) as threads:
-            ways = (RunOptions(trace=True, observe=True, backwards=backwards) for backwards in (False, True))
-            self.report, self._again = threads.map(self._run, ways)
+            self.report, self._again = threads.map(self._run, (forwards, backwards))
         aside = set_aside(self.trial, [self.report, plain, self._again])
         self.aside = aside.names
         self.sound = self.report.passed - aside.tests
@@ -77,27 +87,26 @@ class Survey:
         return report
 
     def _is_source(self, path: str) -> bool:
-        return not self._is_test(path) and ("/" in path or not re.search("test|^setup|^manage", path))
+        modules = self._modules
+        return modules.is_source(path) and not modules.is_tooling(path) and not self._is_test(path)
 
     def source_files(self) -> list[str]:
         """The source files that the tests run, except those with a second copy that would show an agent the bug."""
         tree = self.trial.workspaces.mirror.tree(self.trial.trees.baseline)
-        known = (
-            path for path in sorted(self.report.reach) if path in tree and path not in self.report.plugins
-        )
-        paths = [path for path in known if path.endswith(".py") and self._is_source(path)]
+        reached = self.report.reach.keys() & tree.keys()
+        paths = sorted(filter(self._is_source, reached.difference(self.report.plugins)))
         same = Counter((basename(path), entry) for path, entry in tree.items())
-        compiled = {basename(path).partition(".")[0] for path in tree if path.endswith(".pyc")}
-        copied = {p for p in paths if same[basename(p), tree[p]] > 1 or basename(p)[:-3] in compiled}
+        copied = {path for path in paths if same[basename(path), tree[path]] > 1}
+        copied |= self._modules.compiled_in(tree, paths)
         copied |= self._installed(paths)
         if copied:
             log.warning(f"Left alone, since the sandbox holds a second copy of each: {some(sorted(copied))}.")
         return [path for path in paths if path not in copied]
 
     def _installed(self, paths: list[str]) -> set[str]:
-        names = {re.sub(r"^(src|lib)/", "", path): path for path in paths}
+        names = {self._modules.installed_as(path): path for path in paths}
         script = (
-            "python -c 'import sys; print(*sys.path, sep=chr(10))' | grep -e -packages | while read -r folder; do "
+            f"{self._modules.installed_folders} | while read -r folder; do "
             f'for name in {shlex.join(names)}; do [ -f "$folder/$name" ] && echo "$name"; done; done; '
             'for status in "${PIPESTATUS[@]}"; do ((status > 128)) && exit $status; done'
         )
@@ -112,12 +121,26 @@ class Survey:
 
         A fault there reaches tests that never run the line, and those would be left failing in plain sight.
         """
-        first, second = (_mask(report, path, lines) for report in (self.report, self._again))
-        if (first, second) not in self._reaching:
-            tests, again = _tests(self.report, first), _tests(self._again, second)
-            is_steady = "" not in tests | again and tests & self._families == again & self._families
-            self._reaching[first, second] = tuple(sorted(tests & self._families)) if is_steady else ()
-        return self._reaching[first, second]
+        masks = (_mask(self.report, path, lines), _mask(self._again, path, lines))
+        if masks not in self._reaching:
+            self._reaching[masks] = self._agreed(*masks)
+        return self._reaching[masks]
+
+    def _agreed(self, first: int, second: int) -> tuple[str, ...]:
+        """The sound tests behind the masks of the two traced runs, if they are the same."""
+        tests = _tests(self.report, first)
+        again = _tests(self._again, second)
+        if _OUTSIDE_ANY_TEST in tests | again or tests & self._families != again & self._families:
+            return ()
+        return tuple(sorted(tests & self._families))
+
+
+def _traced_tests(paths: Iterable[str]) -> tuple[Language, Modules, list[str]] | None:
+    """Of the languages whose tests can be traced, the one that has most files of them."""
+    for language, files in languages.runnable(paths).items():
+        if language.is_traced and language.layout.modules:
+            return language, language.layout.modules, files
+    return None
 
 
 def _mask(report: Report, path: str, lines: range) -> int:

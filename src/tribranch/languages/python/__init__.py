@@ -31,6 +31,7 @@ class Python(Language):
     manifests = ("pyproject.toml", "setup.cfg", "setup.py")
     runners = (Pytest, Unittest, UnittestScript)
     protected = configuration.PROTECTED
+    is_traced = True
     toolchain = PythonToolchain()
 
     def ecosystem(self) -> type[Ecosystem]:

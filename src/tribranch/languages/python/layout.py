@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.layout import Layout, Modules, matches_any
-from tribranch.repo.tree import ancestors
+from tribranch.repo.tree import Tree, ancestors
 
 _IMPORTABLE = re.compile(r"(\w+)(\.py[cow]?|(\.[\w-]+)?\.so)?")
 _PYTEST = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
@@ -21,6 +21,7 @@ class PythonModules(Modules):
     package_file = "__init__.py"
     of_runners = sys.stdlib_module_names.union(_PYTEST, _BACKPORTS, _OPTIONAL)
     checks = re.compile(rb"\b(assert|pytest|unittest)")
+    installed_folders = "python -c 'import sys; print(*sys.path, sep=chr(10))' | grep -e -packages"
 
     def is_source(self, path: str) -> bool:
         return path.endswith(".py")
@@ -45,6 +46,17 @@ class PythonModules(Modules):
     def importing(self, path: str) -> str:
         name = re.sub(r"\W", ".", basename(path).removesuffix(".py"))
         return rf"^[ \t]*(from|import) ([A-Za-z0-9_., ]*[., ])?{name}([ ,]|.?$)"
+
+    def is_tooling(self, path: str) -> bool:
+        return "/" not in path and ("test" in path or path.startswith(("setup", "manage")))
+
+    def compiled_in(self, tree: Tree, sources: list[str]) -> set[str]:
+        compiled = {basename(path).partition(".")[0] for path in tree if path.endswith(".pyc")}
+        return {path for path in sources if basename(path).removesuffix(".py") in compiled}
+
+    def installed_as(self, path: str) -> str:
+        top, _, rest = path.partition("/")
+        return rest if top in ("src", "lib") else path
 
 
 class PythonLayout(Layout):
