@@ -11,7 +11,8 @@ from support import BROKEN, MENDED, Project, repository, write_files
 from tribranch import SandboxError, TaskError
 from tribranch.base.command import CommandResult, Exit, Printed
 from tribranch.inference import tries
-from tribranch.inference.search import NoRuntime, runtime_for
+from tribranch.inference.search import runtime_for
+from tribranch.inference.trying import NoRuntime
 from tribranch.languages import registries, toolchains
 from tribranch.languages.python import interpreters
 from tribranch.runtime import outages
@@ -68,7 +69,7 @@ class Task:
     def infer(self, **suite):
         workspaces = self.env.workspaces
         trees = workspaces.trees("main", "test", "golden")
-        return runtime_for(workspaces, trees, None, Suite(test_files=["tests/test_it.py"], **suite))
+        return runtime_for(workspaces, trees, None, [Suite(test_files=["tests/test_it.py"], **suite)])
 
     def written(self):
         return "".join(path.read_text() for path in self.runtimes.iterdir())

@@ -22,7 +22,7 @@ from tribranch.base.concurrency import Crew, each
 from tribranch.base.output import write
 from tribranch.base.text import printable
 from tribranch.errors import TaskError, TribranchError, decides_nothing
-from tribranch.inference.search import NoRuntime
+from tribranch.inference.trying import NoRuntime
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import TaskFile
 from tribranch.task.report import Report

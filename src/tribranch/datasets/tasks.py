@@ -101,7 +101,7 @@ class InstanceSource(TaskSource):
         trees = workspaces.trees(
             baseline, patches.keep(mirror, baseline, hidden), patches.keep(mirror, baseline, fix)
         )
-        runtime = runtime_for(workspaces, trees, None, suite, stop)
+        runtime = runtime_for(workspaces, trees, None, [suite], stop)
         abilities = workspaces.backend.abilities
         if self.setup_on_base and abilities.preinstalled and not (abilities.uses_image or runtime.image):
             runtime = runtime.model_copy(update={"name": "requirements", "setup": self.setup_on_base})

@@ -211,7 +211,7 @@ class Episode:
             if isinstance(runtime, Runtime):
                 found = runtime
             else:
-                found = runtime_for(self.workspaces, self.trees, runtime, None, self.stopped)
+                found = runtime_for(self.workspaces, self.trees, runtime, (), self.stopped)
             self.workspaces = self.workspaces.of(repo, found)
             if not self.is_lazy:
                 self._workspace.open()

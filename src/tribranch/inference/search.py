@@ -1,64 +1,62 @@
 """Finding a task's runtime: the one that it names, else the first on which golden's tests run."""
 
-import fnmatch
-import re
 import threading
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tribranch import languages
 from tribranch.base import cache
-from tribranch.base.logs import log
-from tribranch.base.text import printable, tail
 from tribranch.errors import TaskError
-from tribranch.inference.tries import Try
-from tribranch.languages.ecosystem import Commit, Ecosystem, Recipe, Shortfall, Unreadable
-from tribranch.repo.tree import added_or_changed, differing, matching
-from tribranch.runtime import install
-from tribranch.runtime.catalog import digest_of
+from tribranch.inference.trying import NoRuntime, Search, with_goldens_manifests
+from tribranch.languages.ecosystem import Commit, Ecosystem, Unreadable
+from tribranch.repo.mirror import Mirror
+from tribranch.repo.tree import added_or_changed
+from tribranch.settings import Settings
 from tribranch.task.runtime import AUTO, DEFAULT, Runtime
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
-from tribranch.verify.calibration import run_golden
-from tribranch.verify.trial import Trial
 from tribranch.workspace.workspaces import Workspaces
 
-MAX_TRIES = 12
-_NEIGHBOURS = 2
-_NEIGHBOUR_MONTHS = 24
-_BARE = "nothing installed"
+_REMEDY = "Write a runtime file, and name it in the task or with `mine` --runtime."
 
 
-class NoRuntime(TaskError):
-    """No recipe lets golden's tests run."""
+class _Tests(NamedTuple):
+    """A task's tests in one language: a suite to try runtimes on, and what proposes them."""
+
+    suite: Suite
+    ecosystem: Ecosystem
 
 
 def runtime_for(
     workspaces: Workspaces,
     trees: Trees,
     name: str | None = None,
-    suite: Suite | None = None,
+    suites: Sequence[Suite] = (),
     stop: threading.Event | None = None,
 ) -> Runtime:
     """A scenario that is written in Python tells its suite too late, so its hidden tests are run in the usual way."""
-    settings, catalog = workspaces.settings, workspaces.catalog
-    name = name or (
-        None if settings.runtime == AUTO and (settings.setup or settings.build) else settings.runtime
-    )
+    catalog = workspaces.catalog
+    name = name or _of_project(workspaces.settings)
     if name == AUTO:
-        name = catalog.chosen(trees) or _inferred(workspaces, trees, suite, stop or threading.Event())
-    return _for_task(workspaces, catalog.get(name or DEFAULT), trees)
+        name = catalog.chosen(trees) or _inferred(workspaces, trees, suites, stop or threading.Event())
+    return with_goldens_manifests(workspaces, catalog.get(name), trees)
 
 
-def _inferred(workspaces: Workspaces, trees: Trees, suite: Suite | None, stop: threading.Event) -> str:
+def _of_project(settings: Settings) -> str:
+    if settings.runtime == AUTO and (settings.setup or settings.build):
+        return DEFAULT
+    return settings.runtime or DEFAULT
+
+
+def _inferred(workspaces: Workspaces, trees: Trees, suites: Sequence[Suite], stop: threading.Event) -> str:
     decided = workspaces.catalog.decided
     if trees not in decided:
-        with cache.locked(cache.folder("inferring") / cache.key(workspaces.catalog.folder, trees)):
+        with cache.locked(
+            cache.folder("inferring") / cache.key(workspaces.catalog.folder, *vars(trees).values())
+        ):
             try:
                 found = decided.get(trees) or workspaces.catalog.chosen(trees)
-                decided[trees] = found or _infer(workspaces, trees, suite, stop)
+                decided[trees] = found or _infer(workspaces, trees, suites, stop)
             except NoRuntime as error:
                 decided[trees] = error
     if isinstance(name := decided[trees], TaskError):
@@ -66,185 +64,57 @@ def _inferred(workspaces: Workspaces, trees: Trees, suite: Suite | None, stop: t
     return name
 
 
-def _infer(workspaces: Workspaces, trees: Trees, suite: Suite | None, stop: threading.Event) -> str:
-    mirror = workspaces.mirror
-    hidden = added_or_changed(mirror.tree(trees.baseline), mirror.tree(trees.test))
-    language, files = languages.main_tests([*(suite.test_files if suite else ()), *hidden])
-    if not files:
-        language = languages.main_tests(mirror.tree(trees.test))[0]
-    if suite is None:
-        suite = next(iter(languages.suites(Commit(mirror, trees.test), files)), None)
-    if suite is None or (kind := language.ecosystem()) is None:
+def _infer(workspaces: Workspaces, trees: Trees, suites: Sequence[Suite], stop: threading.Event) -> str:
+    by_language = _tests_by_language(workspaces.mirror, trees, suites)
+    if not by_language or workspaces.backend.abilities.preinstalled:
         return DEFAULT
-    ecosystem = kind(mirror, trees, files)
-    if workspaces.backend.abilities.preinstalled:
-        return DEFAULT
-    search = _Search(workspaces, trees, suite, ecosystem, stop)
     try:
-        if ecosystem.needs_runtime():
-            name = search.best()
-        elif suite.fail_to_pass and any(
-            b"skip" in mirror.content(trees.test, file).lower() for file in files
-        ):
-            name = search.best() if search.bare().skipped else DEFAULT
-        else:
+        needy = _only_one_in_need(by_language)
+        tests = needy or next(iter(by_language.values()))
+        if not (needy or _may_skip_a_listed_test(tests)):
             return DEFAULT
+        search = Search(workspaces, trees, tests.suite, tests.ecosystem, stop)
+        name = search.best() if needy or search.bare().skipped else DEFAULT
     except Unreadable as error:
         raise NoRuntime(
             f"No runtime was inferred, since {error}. The default index might have a stranger's package under "
-            "a private name. Write a runtime file, and name it in the task or with `mine` --runtime."
+            f"a private name. {_REMEDY}"
         ) from None
     workspaces.catalog.choose(trees, name)
     return name
 
 
-def _for_task(workspaces: Workspaces, runtime: Runtime, trees: Trees) -> Runtime:
-    if not runtime.setup_inputs:
-        return runtime
-    mirror = workspaces.mirror
-    baseline, golden = mirror.tree(trees.baseline), mirror.tree(trees.golden)
-    paths = matching(golden.keys() & differing(baseline, golden), runtime.setup_inputs)
-    # A manifest in a new folder is of a package that only golden has the source of.
-    folders = {path.rpartition("/")[0] for path in matching(baseline, runtime.setup_inputs)}
-    files = mirror.read({path: golden[path] for path in sorted(paths) if path.rpartition("/")[0] in folders})
-    return runtime.model_copy(
-        update={"manifests": {path: file.data.decode(errors="replace") for path, file in files.items()}}
-    )
+def _tests_by_language(mirror: Mirror, trees: Trees, suites: Sequence[Suite]) -> dict[str, _Tests]:
+    """For each language that can propose a runtime, by its name."""
+    hidden = added_or_changed(mirror.tree(trees.baseline), mirror.tree(trees.test))
+    suites = suites or languages.suites(Commit(mirror, trees.test), languages.main_tests(hidden)[1])[:1]
+    # A lone suite may be a command that names no file, and so it is taken to run the hidden tests.
+    also_run = hidden if len(suites) == 1 else []
+    found = {}
+    for suite in suites:
+        language, files = languages.main_tests([*suite.test_files, *also_run])
+        if not files:
+            language = languages.main_tests(mirror.tree(trees.test))[0]
+        if language.name not in found and (kind := language.ecosystem()):
+            found[language.name] = _Tests(suite, kind(mirror, trees, files))
+    return found
 
 
-class _Search:
-    """It writes nothing until it is over, so an outage on the way leaves no trace."""
+def _only_one_in_need(by_language: dict[str, _Tests]) -> _Tests | None:
+    """A runtime has one lock and one `setup`, so the recipes of two languages do not add up."""
+    needy = [name for name, tests in by_language.items() if tests.ecosystem.needs_runtime()]
+    if len(needy) > 1:
+        raise NoRuntime(
+            f"The tests in {' and '.join(needy)} each need a runtime, and one is inferred for only one language. "
+            f"{_REMEDY} Or list one language's tests in `test_files`."
+        )
+    return by_language[needy[0]] if needy else None
 
-    def __init__(
-        self, workspaces: Workspaces, trees: Trees, suite: Suite, ecosystem: Ecosystem, stop: threading.Event
-    ) -> None:
-        self._workspaces = workspaces
-        self._trees = trees
-        self._suite = suite
-        self._ecosystem = ecosystem
-        self._stop = stop
-        self._catalog = workspaces.catalog
-        self._package = "-".join(re.findall(r"[a-z0-9]+", ecosystem.name.lower()))[:60] or "project"
-        self._tries: list[Try] = []
 
-    def best(self) -> str:
-        """One new runtime is inferred at a time for a package, so that a commit that waited can share it."""
-        if not self._tried_neighbours():
-            with cache.locked(cache.folder("inferring") / cache.key(self._catalog.folder, self._package)):
-                if not self._tried_neighbours():
-                    self._try_recipes()
-        best = max(self._tries, key=lambda found: found.worth)
-        if not (best.passed or best.skipped):
-            raise self._failure()
-        for reason in best.recipe.left_out:
-            log.warning(f"The runtime {best.recipe.runtime.name} leaves something out: {reason}.")
-        if best.recipe.runtime.name != DEFAULT:
-            heading = f"Inferred at {self._trees.golden[:12]}: {best.recipe.about}.\nYou may edit it."
-            self._catalog.save(best.recipe.runtime, heading + _left_out(best.recipe))
-        return best.recipe.runtime.name
-
-    def bare(self) -> Try:
-        return self._run(Recipe(_BARE, self._catalog.get(DEFAULT)))
-
-    def _tried_neighbours(self) -> bool:
-        for runtime in self._neighbours():
-            is_new = all(earlier.recipe.runtime.name != runtime.name for earlier in self._tries)
-            was_slow = any(earlier.delay for earlier in self._tries)
-            if is_new and not was_slow and self._run(Recipe(runtime.name, runtime)).is_good:
-                return True
+def _may_skip_a_listed_test(tests: _Tests) -> bool:
+    """It might be skipped for want of a package that the repository does not require."""
+    if not tests.suite.fail_to_pass:
         return False
-
-    def _neighbours(self) -> Iterator[Runtime]:
-        date = self._ecosystem.date
-        distances = {}
-        for name in self._catalog.names():
-            if when := re.fullmatch(rf"{self._package}-(\d{{4}})-(\d\d)-\w+", name):
-                distances[name] = abs((int(when[1]) - date.year) * 12 + int(when[2]) - date.month)
-        near = (
-            name
-            for name in sorted(distances, key=distances.__getitem__)
-            if distances[name] <= _NEIGHBOUR_MONTHS
-        )
-        return islice(filter(self._ecosystem.suits, map(self._catalog.get, near)), _NEIGHBOURS)
-
-    def _try_recipes(self) -> None:
-        """Once most tests pass, or a run is slow, only a repair is worth a try. The bare sandbox comes last."""
-        recipes = self._ecosystem.recipes()
-        only_repairs = False
-        with suppress(StopIteration):
-            recipe = next(recipes)
-            for _ in range(MAX_TRIES):
-                if (found := self._try(recipe)).is_good:
-                    return
-                only_repairs |= found.passed > found.failed or bool(found.delay)
-                recipe = recipes.send(found.shortfall)
-                if only_repairs and not recipe.is_repair:
-                    return
-        if not any(found.passed or found.skipped or found.delay for found in self._tries):
-            self.bare()
-
-    def _try(self, recipe: Recipe) -> Try:
-        log.info(f"Trying a runtime for {self._package}: {recipe.about}.")
-        try:
-            runtime = recipe.runtime.model_copy(update={"lock": self._resolve(recipe)})
-        except install.SetupFailed as error:
-            return self._note(Try(recipe, Shortfall("resolve", error.output)))
-        digest = digest_of(runtime)
-        if same := fnmatch.filter(self._catalog.names(), f"{self._package}-????-??-{digest}"):
-            return self._run(replace(recipe, runtime=self._catalog.get(same[0])))
-        name = f"{self._package}-{self._ecosystem.date:%Y-%m}-{digest}"
-        return self._run(replace(recipe, runtime=runtime.model_copy(update={"name": name})))
-
-    def _resolve(self, recipe: Recipe) -> str | None:
-        if recipe.resolve is None:
-            return None
-        workspaces = self._workspaces.of(self._workspaces.repo, self._catalog.completed(recipe.runtime))
-        golden = workspaces.snapshot(self._trees.golden)
-        tree = golden.tree if recipe.reads_tree or recipe.runtime.setup_inputs != () else None
-        layout = replace(workspaces.layout(None, self._stop), tree=tree)
-        return install.resolve(workspaces.backend, layout, recipe.resolve)
-
-    def _run(self, recipe: Recipe) -> Try:
-        whole = _for_task(self._workspaces, self._catalog.completed(recipe.runtime), self._trees)
-        trial = Trial(self._workspaces.of(self._workspaces.repo, whole), self._trees, self._suite, self._stop)
-        try:
-            report = self._catalog.take_report(trial.key) or run_golden(trial)
-        except install.SetupFailed as error:
-            return self._note(Try(recipe, Shortfall("setup", error.output)))
-        self._catalog.leave_report(trial.key, report)
-        found = Try.of(recipe, self._suite, report)
-        if found.is_timed_out and not any(earlier.passed for earlier in self._tries):
-            raise NoRuntime(
-                f"{found.delay} No other runtime was tried after {recipe.about}, since it would wait as long. "
-                f"Leave those tests out of the test command, or raise `test_timeout`.\n{tail(found.shortfall.text, 5)}"
-            )
-        if found.delay:
-            log.warning(found.delay, runtime=recipe.runtime.name)
-        return self._note(found)
-
-    def _note(self, found: Try) -> Try:
-        self._tries.append(found)
-        return found
-
-    def _failure(self) -> NoRuntime:
-        """The error that counts is that of the first try to get furthest. The bare sandbox is no such try."""
-        stages = ("resolve", "setup", "build", "tests")
-        tries = [found for found in self._tries if found.recipe.about != _BARE]
-        furthest = max(tries, key=lambda found: stages.index(found.shortfall.stage))
-        draft = furthest.recipe.runtime.model_copy(update={"name": f"{self._package}-draft"})
-        path = self._catalog.save(
-            draft, f"Golden's tests at {self._trees.golden[:12]} do not run on this yet."
-        )
-        tried = "".join(
-            f"\n  {found.recipe.about}: failed at {found.shortfall.stage}" for found in self._tries
-        )
-        return NoRuntime(
-            f"No runtime was found on which golden's tests run. These were tried:{tried}\n"
-            f"The first error, with {furthest.recipe.about}:\n{tail(furthest.shortfall.text, 20)}"
-            f"{_left_out(furthest.recipe)}\n"
-            f'Edit {path}. Then set runtime = "{draft.name}" in the task, or give `mine` --runtime {draft.name}.'
-        )
-
-
-def _left_out(recipe: Recipe) -> str:
-    return "".join(f"\nLeft out: {printable(reason)}." for reason in recipe.left_out)
+    mirror = tests.ecosystem.mirror
+    commit = tests.ecosystem.trees.test
+    return any(b"skip" in mirror.content(commit, file).lower() for file in tests.ecosystem.test_files)

@@ -7,14 +7,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from posixpath import dirname, join, normpath
 from typing import Any, Literal, NamedTuple
 
 from tribranch.errors import TaskError
-from tribranch.repo.git import git
+from tribranch.repo.ancestry import real_date
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, ancestors
 from tribranch.task.runtime import Runtime
@@ -103,14 +103,7 @@ class Ecosystem(ABC):
 
     @cached_property
     def date(self) -> datetime:
-        """When golden was committed. A commit of our own making has no real date, so its ancestor's stands in."""
-        lines = git(self.mirror.path, "log", "-5", "--format=%ct %ce", self.trees.golden).decode(
-            errors="replace"
-        )
-        real = [
-            int(line.split()[0]) for line in lines.splitlines() if not line.endswith(" tribranch@localhost")
-        ]
-        return min(datetime.fromtimestamp(real[0], UTC), datetime.now(UTC)) if real else datetime.now(UTC)
+        return real_date(self.mirror, self.trees.golden)
 
     @abstractmethod
     def needs_runtime(self) -> bool:

@@ -150,7 +150,7 @@ class FileSource(TaskSource):
         trees = self.trees(workspaces)
         workspaces = workspaces.of(self.file.repo)
         suites = self._suites(workspaces.mirror, trees)
-        runtime = runtime_for(workspaces, trees, self.file.runtime, suites[0], stop)
+        runtime = runtime_for(workspaces, trees, self.file.runtime, suites, stop)
         written = self.file.model_dump(include={"prompt", "hints", "repo"})
         return Task(id=self.id, trees=trees, suites=suites, runtime=runtime, **written)
 

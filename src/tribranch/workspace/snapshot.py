@@ -4,7 +4,6 @@ The repository is built, not pruned, so it holds no object that the baseline's t
 one repository share their files and their packs, by hard links.
 """
 
-import errno
 import os
 import shutil
 import time
@@ -16,11 +15,13 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.errors import SandboxError
 from tribranch.languages import toolchains
-from tribranch.repo.git import git, init, join, split
+from tribranch.repo.checkout import Owner, check_out
+from tribranch.repo.git import init
+from tribranch.repo.ignoring import ignored_by, is_ignore_file, write_rules
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, REGULAR, Changes, Entry, File, as_glob, differing
+from tribranch.sandbox.base import AGENT_UID, GIT_IDENTITY
 from tribranch.settings import DEFAULT_KEEP
-from tribranch.workspace.checkout import check_out
 
 _FORMAT = 2
 _LONG_AGO = 1_577_836_800
@@ -59,14 +60,14 @@ class Snapshot:
         """Which of these paths are new, and ignored both by the baseline's rules and by those that `changes` leave."""
         if not (new := [path for path in paths if path not in self.entries]):
             return set()
-        found = _ignored_by(self._rules(), new)
+        found = ignored_by(self._rules(), new)
         rules = {path: file for path, file in changes.items() if is_ignore_file(path)}
         if not (found and rules):
             return found
         with cache.scratch() as scratch:
             shutil.copytree(self._rules(), scratch, dirs_exist_ok=True)
-            _write_rules(scratch, rules)
-            return _ignored_by(scratch, list(found))
+            write_rules(scratch, rules)
+            return ignored_by(scratch, list(found))
 
     def check(self, changes: Changes) -> None:
         """An overlay shows damage to the cached tree as the agent's work. So look at each changed file there."""
@@ -82,7 +83,7 @@ class Snapshot:
 
         def build(folder: Path) -> None:
             self._init(folder)
-            _write_rules(folder, {**self._mirror.read(files)})
+            write_rules(folder, {**self._mirror.read(files)})
 
         return cache.entry("rules", cache.key(_FORMAT, files, self._excluded), build, few_files=True)
 
@@ -127,38 +128,14 @@ class Snapshot:
                 with suppress(SandboxError):
                     held = stack.enter_context(closing(cache.Held(family[-1].path)))
                     sibling = held.path / "tree" if cache.intact(held.path) else None
+            written = time.time() - 2 if self._keeps_builds else _LONG_AGO
             size = check_out(
-                self._mirror,
-                self._commit,
-                tree,
-                sibling,
-                time.time() - 2 if self._keeps_builds else _LONG_AGO,
+                self._mirror, self._commit, tree, sibling, written, Owner(AGENT_UID, GIT_IDENTITY)
             )
         # The largest has paid for the files that all share. The others may together take half as much as a tree.
         largest = None if self._is_private else max(family, key=lambda use: use.size, default=None)
         if not self._keeps_builds:
             cache.shrink([use for use in family if use is not largest], max(size // 2, _LEAST_ROOM))
-
-
-def is_ignore_file(path: str) -> bool:
-    return path.rpartition("/")[2] == ".gitignore"
-
-
-def _write_rules(folder: Path, rules: Changes) -> None:
-    for path, file in rules.items():
-        # No link is made here, so none is followed. Where a folder is in the way, git finds no rules either.
-        try:
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(file.data if file and file.mode != LINK else b"")
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise
-
-
-def _ignored_by(rules: Path, paths: list[str]) -> set[str]:
-    request = join([f"./{path}" for path in paths])
-    found = git(rules, "check-ignore", "--no-index", "-z", "--stdin", stdin=request, allow=1)
-    return {path.removeprefix("./") for path in split(found)}
 
 
 def _is_as_committed(path: Path, entry: Entry | None) -> bool:

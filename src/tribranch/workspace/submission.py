@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from tribranch.languages import toolchains
+from tribranch.repo.ignoring import is_ignore_file
 from tribranch.repo.tree import Changes
 from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.transfer import Listed, Listing, TooLarge
-from tribranch.workspace.snapshot import Snapshot, is_ignore_file
+from tribranch.workspace.snapshot import Snapshot
 
 LEAST_BYTES = 1 << 10
 """What the smallest file counts for. So the limit on size also bounds the number of files."""

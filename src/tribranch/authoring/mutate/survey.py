@@ -61,7 +61,7 @@ class Survey:
             # With no fix to tell by, a lone module that only the tests import would be taken for their helper.
             unprotect=tuple(map(glob.escape, filter(self._is_source, sound.tree))),
         )
-        runtime = runtime_for(workspaces, trees, None, suite, stop)
+        runtime = runtime_for(workspaces, trees, None, [suite], stop)
         self.trial = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
         plain = self._run(RunOptions())
         self.seconds = plain.seconds

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import PurePosixPath
 from posixpath import basename, commonpath, dirname, join
 
@@ -18,7 +19,7 @@ from tribranch.languages.python import interpreters
 from tribranch.languages.python.recipes import listing
 from tribranch.languages.python.recipes.dependency import Dependency, Indexes
 from tribranch.languages.python.recipes.manifests import Declared
-from tribranch.repo.git import git
+from tribranch.repo.ancestry import last_version_tag
 from tribranch.repo.tree import ancestors, differing
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -175,15 +176,12 @@ class Project(Ecosystem):
 
     def _in_lists(self, pattern: str) -> list[Dependency]:
         lists = [found for name, found in self._lists if re.fullmatch(pattern, name, re.I)]
-        return [dependency for found in lists for dependency in found]
+        return list(chain.from_iterable(lists))
 
     @cached_property
     def _in_ci(self) -> list[Dependency]:
-        return [
-            dependency
-            for lines in self.declared.commands
-            for dependency in listing.read(self.declared, lines)
-        ]
+        lists = [listing.read(self.declared, lines) for lines in self.declared.commands]
+        return list(chain.from_iterable(lists))
 
     def _useful(self, dependencies: Iterable[Dependency]) -> list[Dependency]:
         """Without linters, builders of docs and the project itself."""
@@ -199,14 +197,16 @@ class Project(Ecosystem):
 
         An installed one comes first, so that no choice depends on whether a download works.
         """
-        wanted = max(7, self.date.year - 2012 - (self.date.month < 4))
+        year = self.date.year if self.date.month >= 4 else self.date.year - 1
+        wanted = max(7, year - 2012)
         listed = re.findall(r"Python :: 3\.(\d+)", "".join(map(self.declared.text, MANIFESTS)))
         wanted = min(wanted, max([7, *map(int, listed)])) if listed else wanted
         allowed = [f"3.{minor}" for minor in (*range(wanted, 5, -1), *range(wanted + 1, wanted + 9))]
         allowed = list(filter(self.allows, allowed)) or allowed
         at_hand = [version for version in allowed if version in interpreters.installed()]
         near = [version for version in at_hand if wanted - 2 <= int(version[2:]) <= wanted]
-        return list(dict.fromkeys([*at_hand[:1], *allowed[: not near], *at_hand]))
+        to_download = [] if near else allowed[:1]
+        return list(dict.fromkeys([*at_hand[:1], *to_download, *at_hand]))
 
     def allows(self, version: str) -> bool:
         with suppress(InvalidSpecifier):
@@ -216,14 +216,5 @@ class Project(Ecosystem):
     @cached_property
     def version(self) -> str:
         """That of the last tag before the baseline."""
-        tag = git(
-            self.mirror.path,
-            "describe",
-            "--tags",
-            "--abbrev=0",
-            "--match=*[0-9].[0-9]*",
-            self.trees.baseline,
-            allow=128,
-        )
-        found = re.search(rb"\d+(\.\d+)+", tag)
-        return found[0].decode() if found else "0.1"
+        found = re.search(r"\d+(\.\d+)+", last_version_tag(self.mirror, self.trees.baseline), re.ASCII)
+        return found[0] if found else "0.1"

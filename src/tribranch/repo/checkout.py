@@ -5,6 +5,7 @@ import zlib
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from tribranch.base import cache
 from tribranch.base.command import on_host
@@ -12,17 +13,27 @@ from tribranch.repo.git import git, join, split
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.objects import also_reading, lines
 from tribranch.repo.tree import LINK, Tree
-from tribranch.sandbox.base import AGENT_UID, GIT_IDENTITY
 
 # Only sizes and whole seconds are compared, so the index stays valid in a copy or an overlay.
-_CONFIG = f"[core]\ncheckStat = minimal\ntrustctime = false\n[gc]\nautoPackLimit = 0\n{GIT_IDENTITY}"
+_CONFIG = "[core]\ncheckStat = minimal\ntrustctime = false\n[gc]\nautoPackLimit = 0\n"
 _PACK_BYTES = 1 << 20
 _MOST_PACKS = 32
 
 
-def check_out(mirror: Mirror, commit: str, tree: Path, sibling: Path | None, time: float) -> int:
+class Owner(NamedTuple):
+    """Who will work in the repository."""
+
+    uid: int
+    config: str
+    """Added to its .git/config."""
+
+
+def check_out(
+    mirror: Mirror, commit: str, tree: Path, sibling: Path | None, time: float, owner: Owner
+) -> int:
     """Returns the size of the files. Their `time` must be past, or git reads them all again in every episode."""
-    entries, reading = mirror.tree(commit), also_reading(mirror.path)
+    entries = mirror.tree(commit)
+    reading = also_reading(mirror.path)
     with mirror.reading():
         git(tree, "read-tree", commit, variables=reading)
         fresh = _link(entries, sibling, tree) if sibling else list(entries)
@@ -37,19 +48,15 @@ def check_out(mirror: Mirror, commit: str, tree: Path, sibling: Path | None, tim
         written = [*entries, ".git/HEAD", ".git/index", ".git/refs/heads/main", ".git/info/exclude"]
         for objects in (folders, *_packs(entries, sizes)):
             written += _add_pack(mirror, sorted(objects), tree, sibling)
-    git(
-        tree,
-        "update-ref",
-        "refs/heads/main",
-        git(tree, "commit-tree", "-m", "Initial commit", root).decode().strip(),
-    )
+    first = git(tree, "commit-tree", "-m", "Initial commit", root).decode().strip()
+    git(tree, "update-ref", "refs/heads/main", first)
     with (tree / ".git/config").open("a") as config:
-        config.write(_CONFIG)
+        config.write(_CONFIG + owner.config)
     for name in fresh:
         os.utime(f"{tree}/{name}", (time, time), follow_symlinks=False)
     git(tree, "update-index", "-q", "--refresh")
     if os.geteuid() == 0:
-        on_host("chown", "-hR", "--from=0", f"{AGENT_UID}:{AGENT_UID}", tree)
+        on_host("chown", "-hR", "--from=0", f"{owner.uid}:{owner.uid}", tree)
     cache.check_whole(tree, written)
     return sum(sizes.values())
 
@@ -57,8 +64,12 @@ def check_out(mirror: Mirror, commit: str, tree: Path, sibling: Path | None, tim
 def _link(entries: Tree, sibling: Path, tree: Path) -> list[str]:
     """Returns the files that could not be linked."""
     listing = split(git(tree, "ls-files", "-sz", variables={"GIT_INDEX_FILE": str(sibling / ".git/index")}))
-    theirs = {name: tuple(about.split()[:2]) for about, _, name in (line.partition("\t") for line in listing)}
-    fresh, folders = [], {""}
+    theirs = {}
+    for line in listing:
+        about, _, name = line.partition("\t")
+        theirs[name] = tuple(about.split()[:2])
+    fresh = []
+    folders = {""}
     for name, entry in entries.items():
         if entry.mode != LINK and theirs.get(name) == entry:
             if (folder := name.rpartition("/")[0]) not in folders:
