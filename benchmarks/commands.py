@@ -9,7 +9,7 @@ from pathlib import Path
 
 from common import fact, interleaved, row, show, timed
 from tribranch.agents.config import AgentConfig
-from tribranch.authoring.history import Span, candidates
+from tribranch.authoring.sources.history import CommitFilter, candidates
 from tribranch.project.taskset import ScenarioCall
 from tribranch.repo.git import git, init
 from tribranch.repo.mirror import Mirror
@@ -49,7 +49,7 @@ def history(folder: Path) -> None:
     mirror = Mirror(str(folder))
     mirror.refresh()
     began = time.perf_counter()
-    assert len(candidates(mirror, Span())[0]) == 9_999
+    assert len(candidates(mirror, CommitFilter())[0]) == 9_999
     fact("choosing candidates from 10,000 commits", show(time.perf_counter() - began), "seconds")
 
 

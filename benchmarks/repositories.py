@@ -16,8 +16,11 @@ import time
 from pathlib import Path
 
 import tribranch
-from tribranch.authoring.history import Candidate, Span, candidates
-from tribranch.authoring.mine import Miner
+from tribranch.authoring import MAX_SIZE
+from tribranch.authoring.job import Candidate, Job
+from tribranch.authoring.pipeline import make_tasks
+from tribranch.authoring.sources.commits import Commits
+from tribranch.authoring.sources.history import CommitFilter, candidates
 from tribranch.authoring.validate import validate
 from tribranch.base.text import tail
 from tribranch.project import scaffold
@@ -35,11 +38,11 @@ def spread(mirror: Mirror) -> list[Candidate]:
     mirror.refresh()
     lines = git(mirror.path, "log", "--format=%H %ct", "HEAD").decode().splitlines()
     dates = {commit: int(date) for commit, date in map(str.split, lines)}
-    left = [found for found in candidates(mirror, Span())[0] if found.commit in dates]
-    newest, chosen = max((dates[found.commit] for found in left), default=0), []
+    left = [found for found in candidates(mirror, CommitFilter())[0] if found.id in dates]
+    newest, chosen = max((dates[found.id] for found in left), default=0), []
     for step in range(min(COUNT, len(left))):
         wanted = newest - SPAN * step // (COUNT - 1)
-        chosen.append(min(left, key=lambda found: abs(dates[found.commit] - wanted)))
+        chosen.append(min(left, key=lambda found: abs(dates[found.id] - wanted)))
         left.remove(chosen[-1])
     return chosen
 
@@ -59,7 +62,8 @@ def why_not(env: tribranch.Environment, commit: str) -> str | None:
 
 
 async def has_valid_task(project: Path, chosen: list[Candidate]) -> bool:
-    await Miner(tribranch.load(project), None, timeout=TIMEOUT, limit=1).run(chosen, 1, print_aside)
+    job = Job(tribranch.load(project), limit=1, timeout=TIMEOUT)
+    await make_tasks(job, Commits(job, chosen, MAX_SIZE), advance=lambda progress: print_aside(progress.text))
     validations = await tribranch.load(project).each(validate)
     print_aside(*(found.problem or "" for found in validations))
     return any(not found.problem for found in validations)
@@ -77,8 +81,8 @@ def measure(repository: str, folder: Path) -> str:
     chosen, running = spread(env.repositories.mirror()), {}
     for candidate in chosen:
         started = time.monotonic()
-        problem = why_not(env, candidate.commit)
-        print_aside(f"== {name} {candidate.commit[:10]}:", problem or "runs")
+        problem = why_not(env, candidate.id)
+        print_aside(f"== {name} {candidate.id[:10]}:", problem or "runs")
         running |= {} if problem else {candidate: time.monotonic() - started}
     valid, runtimes = (
         asyncio.run(has_valid_task(project, sorted(running, key=running.__getitem__))),

@@ -17,7 +17,8 @@ MAINS = {"tribranch": "tribranch.cli", "imagectl": "tribranch.cli.imagectl"}
 _IMPORTED_ONCE = [
     *MAINS.values(),
     "tribranch.authoring.audit",
-    "tribranch.authoring.mine",
+    "tribranch.authoring.pipeline",
+    "tribranch.authoring.sources.commits",
     "tribranch.cli.running",
     "tribranch.cli.steps",
     "tribranch.loading",

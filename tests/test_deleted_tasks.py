@@ -2,13 +2,12 @@
 
 import pytest
 
+from making import mine, mutate
 from support import MENDED, NEW_TESTS, START, commit, git, repository
 from tribranch import languages
-from tribranch.authoring import DELETED
+from tribranch.authoring.dropped import DELETED
 from tribranch.authoring.ledger import NAME, Ledger
-from tribranch.authoring.mine import Miner
-from tribranch.authoring.mutate.known import mark_of
-from tribranch.authoring.mutate.mutator import Mutator
+from tribranch.authoring.sources.mutants import mark_of
 
 pytestmark = pytest.mark.anyio
 FIX = {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS}
@@ -23,46 +22,34 @@ def repo(tmp_path):
 
 async def test_a_mined_task_and_its_backport_stay_away(project, repo):
     env = project.load(repo=str(repo))
-
-    async def mined(**options):
-        miner = Miner(env, None, **options)
-        await miner.run(miner.choose(), 1, print)
-        return miner
-
-    (path,) = (await mined()).written
+    (path,) = (await mine(env)).written
     (project.path / NAME).unlink()
-    await mined()  # A task that is older than the ledger gets its line.
+    await mine(env)  # A task that is older than the ledger gets its line.
     path.unlink()
     git(repo, "checkout", "-qb", "old", "main^")
     commit(repo, {"VERSION": "1"})
     commit(repo, FIX | {"tests/test_new.py": NEW_TESTS + "def test_more(): pass\n"}, "A backport")
-    again = await mined()
+    again = await mine(env)
     assert not again.written
     assert {drop.subject for drop in again.dropped.values() if drop.reason == DELETED} == {
         "Multiply",
         "A backport",
     }
-    assert len((await mined(restore=True)).written) == 1
+    assert len((await mine(env, restore=True)).written) == 1
 
 
 @pytest.mark.slow
 async def test_an_injected_bug_is_the_same_on_a_later_commit(project, repo):
     env = project.load(repo=str(repo))
-
-    async def mutated(**options):
-        mutator = Mutator(env, limit=1, **options)
-        await mutator.run(1)
-        return mutator
-
-    (path,) = (await mutated()).written
+    (path,) = (await mutate(env, limit=1)).written
     (project.path / NAME).unlink()
     commit(repo, {"shapes/plane.py": '"""Flat shapes."""\n\n\n' + MENDED})
-    again = await mutated()
+    again = await mutate(env, limit=1)
     assert (again.written, again.existing) == ([], [path])
     path.unlink()
-    again = await mutated()
+    again = await mutate(env, limit=1)
     assert (again.written, again.deleted) == ([], 1)
-    assert len((await mutated(restore=True)).written) == 1
+    assert len((await mutate(env, limit=1, restore=True)).written) == 1
 
 
 def test_the_same_change_in_another_function_is_another_bug():

@@ -75,7 +75,7 @@ def read_rows(path):
     rows = swebench.read_rows(path)
     for row in rows:
         suite = RowTests(row, "a", Base({}, lambda paths: {})).suite(None)
-        swebench.to_task_files(row, "a", suite | {"baseline": "b"}, swebench.diffs(row))
+        swebench.to_task_file(row, "a", suite | {"baseline": "b"}, swebench.diffs(row))[0].toml()
     return rows
 
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from making import import_rows
 from support import FIX, MENDED, NEW_TESTS, START, attempt, commit, git, put, repository
 from toy_languages import mend
 from tribranch import TaskError
-from tribranch.authoring.importing import import_rows
 from tribranch.errors import UsageError
 from tribranch.formats.swebench_tests import Base, RowTests
 from tribranch.project.task_files import TaskFile
@@ -196,9 +196,10 @@ def test_a_repeated_row_counts_once_unless_it_differs(project, shapes):
     project.write({"bad.json": json.dumps([row, row | {"patch": "x"}])})
     project.write({"good.json": json.dumps([row, silent, row])})
     with pytest.raises(UsageError, match="repeated, in rows that differ"):
-        import_rows(project.load(), project.path / "bad.json", None, None, None)
-    done = import_rows(project.load(), project.path / "good.json", None, None, None)
-    assert (done.written, done.skipped) == (1, {"the problem statement is empty": ["silent"]})
+        import_rows(project.load(), project.path / "bad.json")
+    done = import_rows(project.load(), project.path / "good.json")
+    reasons = {name: drop.reason for name, drop in done.dropped.items()}
+    assert (len(done.written), reasons) == (1, {"silent": "the problem statement is empty"})
 
 
 def from_swesmith(project, later=None):
@@ -218,7 +219,7 @@ def from_swesmith(project, later=None):
     if later:
         commit(repo, later)
     project.configure(repo=str(repo)).write({"rows.json": json.dumps(row)})
-    import_rows(project.load(), project.path / "rows.json", None, None, None)
+    import_rows(project.load(), project.path / "rows.json")
     assert TaskFile.read(project.path / f"tasks/{row['instance_id']}.toml").golden == sound
     return row["instance_id"]
 

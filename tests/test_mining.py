@@ -8,11 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from making import mine
 from support import FIX, IMPORTS, MENDED, NEW_TESTS, START, Project, attempt, commit, git, repository, until
 from toy_languages import language_repository, warmed
 from tribranch import UsageError
-from tribranch.authoring.history import Span
-from tribranch.authoring.mine import Miner
+from tribranch.authoring import MAX_SIZE
+from tribranch.authoring.job import Job
+from tribranch.authoring.sources.history import CommitFilter
+from tribranch.authoring.sources.triage import SEVERAL_SUITES, Triage
 from tribranch.project.task_files import TaskFile
 
 
@@ -128,21 +131,20 @@ async def test_a_test_that_fails_only_when_it_runs_alone_is_not_fail_to_pass(pro
         {"tests/test_other.py": "from shapes import plane\nplane.imported = True\ndef test_it(): pass\n"},
     )
     commit(repo, {"shapes/plane.py": MENDED, "tests/test_order.py": ORDERED}, "Multiply")
-    miner = Miner(project.load(repo=str(repo)), None)
-    await miner.run(miner.choose(), 1, print)
-    task = TaskFile.read(miner.written[0])
+    tally = await mine(project.load(repo=str(repo)))
+    task = TaskFile.read(tally.written[0])
     assert (task.fail_to_pass, task.ignore_tests) == (("tests/test_order.py::test_oblong",), ())
 
 
-def chosen(repo, **span):
-    miner = Miner(Project(repo.parent / f"project-{uuid.uuid4().hex}", repo=str(repo)).load(), None)
-    found = miner.preview(miner.choose(Span(**span)))
-    return [candidate.subject for candidate, _ in found], {
-        d.subject: d.reason for d in miner.dropped.values()
-    }
+def chosen(repo, **wanted):
+    job = Job(Project(repo.parent / f"project-{uuid.uuid4().hex}", repo=str(repo)).load())
+    triage = Triage(job, MAX_SIZE)
+    found = triage.preview(triage.choose(CommitFilter(**wanted)))
+    reasons = {drop.subject: drop.reason for drop in job.tally.dropped.values()}
+    return [candidate.subject for candidate, _ in found], reasons
 
 
-def test_a_span_of_history(history):
+def test_a_part_of_history(history):
     assert chosen(history)[0] == ["Merge branch 'side'", "Tidy", "Multiply the sides (#12)"]
     assert chosen(history, until="main~2")[0] == ["Multiply the sides (#12)"]
     assert chosen(history, since="main~2", until="main~1")[0] == ["Tidy"]
@@ -178,6 +180,13 @@ def test_one_change_is_one_candidate_and_chores_are_none(tmp_path):
     assert len(found) == 1 and found[0] in ("The fix", "Its backport")
     assert dropped["Its merge"] == "is the same change as another commit"
     assert (dropped["Release 2.0"], dropped["Everything"]) == ("is a chore, by its subject", "is too large")
+
+
+def test_a_commit_with_tests_in_two_languages_is_dropped_with_its_reason(tmp_path):
+    repo = repository(tmp_path / "repo", START)
+    commit(repo, {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS, "test/area.test.js": ""}, "Both")
+    found, dropped = chosen(repo)
+    assert (found, dropped["Both"]) == ([], SEVERAL_SUITES)
 
 
 @pytest.mark.slow

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from making import mutate
 from support import Project, read_json, repository
 from tribranch import UsageError, languages
 from tribranch.authoring.audit import audit
-from tribranch.authoring.mutate.mutator import Mutator
 from tribranch.authoring.validate import validate
 from tribranch.languages.edits import apply
 from tribranch.project.task_files import TaskFile
@@ -72,10 +72,9 @@ def repo(tmp_path):
 
 async def mutated(repo, name="project", at_once=2, **options):
     env = Project(repo.parent / name, repo=str(repo)).load()
-    mutator = Mutator(env, **options)
-    await mutator.run(at_once)
+    tally = await mutate(env, at_once, **options)
     env.reload_tasks()
-    return env, mutator.written
+    return env, tally.written
 
 
 @pytest.mark.slow

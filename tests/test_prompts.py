@@ -2,9 +2,9 @@
 
 import pytest
 
+from making import mine
 from support import attempt, commit, put, repository
 from tribranch.agents.providers import Endpoint
-from tribranch.authoring.mine import Miner
 from tribranch.authoring.prompts.drafts import redraft
 from tribranch.project.task_files import TaskFile
 
@@ -47,10 +47,9 @@ async def mined(project, fix, message, endpoint=None, start=START):
     repo = repository(project.path.parent / "repo", start)
     commit(repo, fix, message)
     env = project.load(repo=str(repo))
-    miner = Miner(env, None, endpoint=endpoint and Endpoint.of(endpoint, env.settings))
-    await miner.run(miner.choose(), 1, print)
+    tally = await mine(env, endpoint=endpoint and Endpoint.of(endpoint, env.settings))
     env.reload_tasks()
-    return env, miner.written[0]
+    return env, tally.written[0]
 
 
 async def test_a_feature(project):

@@ -6,13 +6,15 @@ import socket
 
 import pytest
 
+from making import mine
 from submissions import in_source
 from support import FIX, IMPORTS, MENDED, NEW_TESTS, START, attempt, commit, git, play_one, put, repository
 from tribranch import SandboxError, TaskError
 from tribranch.authoring.audit import audit
 from tribranch.authoring.dropped import Drops
-from tribranch.authoring.mine import Miner
-from tribranch.authoring.mutate.mutator import Mutator
+from tribranch.authoring.job import Job
+from tribranch.authoring.pipeline import make_tasks
+from tribranch.authoring.sources.injected import InjectedFaults
 from tribranch.base import cache
 from tribranch.errors import decides_nothing
 from tribranch.languages.python.runners.pytest import Pytest
@@ -88,10 +90,9 @@ async def test_a_submission_that_feigns_a_fault_earns_0(project, cheat):
 async def test_a_commit_whose_runs_are_killed_is_left_for_the_next_time(project, repo, machine):
     env = project.load(repo=str(repo))
     machine.kills = lambda options: True
-    miner = Miner(env, None)
-    await miner.run(miner.choose(), 1, print)
-    assert list(miner.undecided) == [git(repo, "rev-parse", "HEAD")] and not miner.written
-    assert not Drops.of(project.path).commits.keys() & miner.undecided.keys()
+    tally = await mine(env)
+    assert list(tally.undecided) == [git(repo, "rev-parse", "HEAD")] and not tally.written
+    assert not Drops.of(project.path).commits.keys() & tally.undecided.keys()
 
 
 async def test_an_older_test_whose_child_is_killed_once_is_not_set_aside(project, tmp_path, monkeypatch):
@@ -106,18 +107,17 @@ async def test_an_older_test_whose_child_is_killed_once_is_not_set_aside(project
         return launch(runner)
 
     monkeypatch.setattr(Pytest, "launch", with_child)
-    miner = Miner(project.load(repo=str(repo)), None)
-    await miner.run(miner.choose(), 1, print)
-    task = TaskFile.read(miner.written[0])
+    tally = await mine(project.load(repo=str(repo)))
+    task = TaskFile.read(tally.written[0])
     assert "tests/test_child.py" in task.test_files and task.ignore_tests == ()
 
 
 async def test_a_killed_mutant_is_not_dropped(project, repo, machine):
     machine.kills = lambda options: options.only
-    mutator = Mutator(project.load(repo=str(repo)), limit=1)
+    job = Job(project.load(repo=str(repo)), limit=1)
     with pytest.raises(SandboxError, match="was killed"):
-        await mutator.run(1)
-    assert not mutator.dropped and not mutator.written
+        await make_tasks(job, InjectedFaults(job))
+    assert not job.tally.dropped and not job.tally.written
 
 
 async def test_an_audit_that_a_fault_stops_is_not_stored(project, env, machine):
@@ -232,9 +232,8 @@ async def test_no_task_is_mined_without_a_submodule_that_its_tests_use(
     git(repo, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},{folder}")
     git(repo, "commit", "-qm", "Add a submodule")
     commit(repo, {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS}, "Multiply")
-    miner = Miner(project.load(repo=str(repo)), None)
-    await miner.run(miner.choose(), 1, print)
+    tally = await mine(project.load(repo=str(repo)))
     if folder == "theme":
-        assert miner.written
+        assert tally.written
     else:
-        assert not miner.written and "uses the submodule samples" in str(miner.undecided)
+        assert not tally.written and "uses the submodule samples" in str(tally.undecided)

@@ -11,6 +11,7 @@ import pytest
 from pydantic import ValidationError
 
 import tribranch
+from making import mine
 from support import (
     FIX,
     MENDED,
@@ -27,7 +28,6 @@ from support import (
 )
 from tribranch import TaskError, UsageError
 from tribranch.authoring.audit import audit
-from tribranch.authoring.mine import Miner
 from tribranch.authoring.validate import validate
 from tribranch.formats.export import export_run, export_tasks
 from tribranch.project.learning import task_of
@@ -244,9 +244,8 @@ async def test_tasks_are_mined_validated_audited_and_exported_from_python(tmp_pa
     repo = repository(tmp_path / "repo", START)
     commit(repo, {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS}, "Multiply the sides")
     env = Project(tmp_path / "project", repo=str(repo)).load()
-    miner = Miner(env, None)
-    await miner.run(miner.choose(), 1, print)
-    (name,) = (path.stem for path in miner.written)
+    tally = await mine(env)
+    (name,) = (path.stem for path in tally.written)
     env.reload_tasks()
 
     heard = []

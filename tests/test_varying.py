@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from making import mine
 from support import MENDED, NEW_TESTS, START, attempt, commit, repository
 from tribranch import TaskError
-from tribranch.authoring.mine import Miner
 from tribranch.authoring.mutate.survey import Survey
 from tribranch.languages.python.runners.pytest import Pytest
 from tribranch.project.task_files import TaskFile
@@ -105,9 +105,8 @@ ASIDE = ("tests/test_day.py::test_day", "tests/test_day.py::test_no")
 
 
 async def test_mining_sets_it_aside(project, repo):
-    miner = Miner(project.load(repo=str(repo)), None)
-    await miner.run(miner.choose(), 1, print)
-    assert TaskFile.read(miner.written[0]).ignore_tests == ASIDE
+    tally = await mine(project.load(repo=str(repo)))
+    assert TaskFile.read(tally.written[0]).ignore_tests == ASIDE
 
 
 def test_mutation_sets_it_aside(project, repo):

@@ -1,9 +1,16 @@
-"""generated-tasks.txt: every task that was mined or injected. One that is listed and has no file was deleted."""
+"""The tasks that a project has, or had.
 
-from collections.abc import Iterable
+generated-tasks.txt lists every task that was mined or injected. One that is listed and has no file was deleted.
+A task is known by its marks: digests, chosen by its source, that stay the same under any id and on any commit.
+"""
+
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass
 from pathlib import Path
 
+from tribranch.authoring.dropped import DELETED, REPEATED, Dropped
 from tribranch.base.text import printable, read_text
+from tribranch.errors import TribranchError, decides_nothing
 from tribranch.project.task_files import TaskFile
 
 NAME = "generated-tasks.txt"
@@ -38,6 +45,60 @@ class Ledger:
         known.update(marks)
 
 
-def task_files(root: Path) -> dict[Path, TaskFile]:
-    paths = sorted((root / "tasks").rglob("*.toml"))
-    return {path: TaskFile.read(path) for path in paths if "sample-repo" not in path.parts}
+@dataclass(frozen=True)
+class MadeBefore:
+    name: str
+    """What to call the task in a message."""
+    path: Path | None
+    """None if it was deleted."""
+
+
+class KnownTasks:
+    def __init__(self, root: Path, *, restore: bool) -> None:
+        """With `restore`, the tasks that were deleted are unknown, and so may be written again."""
+        self._ledger = Ledger(root)
+        paths = sorted((root / "tasks").rglob("*.toml"))
+        self.files = {path: TaskFile.read(path) for path in paths if "sample-repo" not in path.parts}
+        self._by_mark: dict[str, MadeBefore] = {}
+        if not restore:
+            for task, marks in self._ledger.marks.items():
+                self._by_mark |= dict.fromkeys(marks, MadeBefore(task, None))
+        for path, file in self.files.items():
+            self.note(path, file, self._ledger.marks.get(path.stem, set()))
+
+    def adopt(self, marks_of: Callable[[Path, TaskFile], Set[str]], *, record: bool = True) -> None:
+        """Learn the marks of the tasks that were renamed, or copied in, or written before there was a ledger."""
+        for path, file in self.files.items():
+            if path.stem in self._ledger.marks:
+                continue
+            try:
+                marks = marks_of(path, file)
+            except TribranchError as error:
+                if decides_nothing(error):
+                    raise
+                continue  # That task says what is wrong with it when it is validated.
+            self.note(path, file, marks)
+            # A ref that moves would leave the ledger with the marks of another task.
+            if marks and record and file.source(path).is_pinned:
+                self._ledger.add(path.stem, marks)
+
+    def find(self, marks: Set[str]) -> MadeBefore | None:
+        """A task with any of these marks. One that exists comes before one that was deleted."""
+        found = [self._by_mark[mark] for mark in sorted(marks) if mark in self._by_mark]
+        return min(found, key=lambda task: task.path is None, default=None)
+
+    def check_new(self, marks: Set[str]) -> None:
+        if not (earlier := self.find(marks)):
+            return
+        if earlier.path:
+            raise Dropped(REPEATED, f"That is {earlier.name}.")
+        raise Dropped(DELETED, f"It is the same change as {earlier.name}.")
+
+    def note(self, path: Path, file: TaskFile, marks: Set[str]) -> None:
+        """Nothing is written."""
+        name = file.commit[:10] if file.commit else path.stem
+        self._by_mark |= dict.fromkeys(marks, MadeBefore(name, path))
+
+    def record(self, path: Path, file: TaskFile, marks: Set[str]) -> None:
+        self.note(path, file, marks)
+        self._ledger.add(path.stem, marks)

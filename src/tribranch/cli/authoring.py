@@ -1,29 +1,71 @@
 """Commands that find tasks, and find fault with them."""
 
 from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
 from tribranch.authoring import MAX_SIZE
 from tribranch.cli.app import Choice, Dataset, Ids, Positive, Sandbox, run_async
+from tribranch.task.kinds import INJECTED_KINDS, InjectedKind
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from tribranch.authoring.job import Job
+    from tribranch.authoring.pipeline import Progress
+    from tribranch.authoring.sources import CandidateSource
 
 Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 Amount = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
 Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Repository = Annotated[str | None, Parameter(help="A URL or a path. By default, the project's repository.")]
-Minutes = Annotated[Amount, Parameter(help="Stop after this many minutes, and keep the tasks made so far.")]
-RuntimeName = Annotated[
-    str | None, Parameter(help="The name of a file in runtimes/, or auto, in place of the `runtime` setting.")
-]
-Timeout = Annotated[
-    Amount, Parameter(help="Seconds for one test run. By default, the `test_timeout` setting.")
-]
 Polisher = Annotated[str | None, Parameter(help="A model to polish the prompts. By default none is used.")]
-Restore = Annotated[bool, Parameter(help="Also write the tasks that you have deleted.")]
 AtOnce = Annotated[Limit, Parameter(help="How many to work on at once. By default, one for each processor.")]
+
+
+@dataclass(frozen=True)
+class JobFlags:
+    """The flags of every command that makes tasks from a repository."""
+
+    restore: bool = False
+    """Also write the tasks that you have deleted."""
+    max_minutes: Amount = None
+    """Stop after this many minutes, and keep the tasks made so far."""
+    test_command: str | None = None
+    """The command that runs the tests, such as 'pytest {test_files}'. By default, the usual one for their language."""
+    runtime: str | None = None
+    """The name of a file in runtimes/, or auto, in place of the `runtime` setting."""
+    timeout: Amount = None
+    """Seconds for one test run. By default, the `test_timeout` setting."""
+    model: Polisher = None
+    max_parallel: AtOnce = None
+    sandbox: Sandbox = None
+
+    def job(self, repo: str | None, limit: int | None) -> "Job":
+        from tribranch.agents.providers import Endpoint
+        from tribranch.authoring.job import Job
+        from tribranch.project.loader import load
+
+        env = load(Path(), sandbox=self.sandbox, runtime=self.runtime)
+        endpoint = Endpoint.of(self.model, env.settings) if self.model else None
+        own = env.repositories.unless_own(repo)
+        return Job(env, own, limit, self.test_command, self.timeout, endpoint, self.restore)
+
+    def run(
+        self, job: "Job", source: "CandidateSource[Any, Any]", advance: "Callable[[Progress], None]"
+    ) -> None:
+        from tribranch.authoring.pipeline import make_tasks
+
+        at_once = job.env.sandboxes.at_once(self.max_parallel)
+        seconds = 60 * self.max_minutes if self.max_minutes else None
+        run_async(make_tasks(job, source, at_once, seconds=seconds, advance=advance))
+
+
+Flags = Annotated[JobFlags | None, Parameter(name="*")]
 
 
 def mine(
@@ -35,17 +77,10 @@ def mine(
     commits: Several = None,
     path: list[str] | None = None,
     limit: Limit = None,
-    max_minutes: Minutes = None,
     max_size: Positive = MAX_SIZE,
     dry_run: bool = False,
     why: Several = None,
-    restore: Restore = False,
-    test_command: str | None = None,
-    runtime: RuntimeName = None,
-    timeout: Timeout = None,
-    model: Polisher = None,
-    max_parallel: AtOnce = None,
-    sandbox: Sandbox = None,
+    flags: Flags = None,
 ) -> int:
     """Turn a repository's history into task files, in this project's tasks/.
 
@@ -67,39 +102,37 @@ def mine(
         List the commits that would be tried. Nothing is run or written.
     why
         Say why these commits made no task.
-    test_command
-        The command that runs the tests, such as 'pytest {test_files}'. By default, the usual one for their language.
     """
-    from tribranch.agents.providers import Endpoint
-    from tribranch.authoring.history import Span
-    from tribranch.authoring.mine import Miner
+    from tribranch.authoring.sources.commits import Commits
+    from tribranch.authoring.sources.history import CommitFilter
+    from tribranch.authoring.sources.triage import Triage
     from tribranch.cli.display import Meter
-    from tribranch.cli.task_reports import show_mining, show_preview, show_why
-    from tribranch.project.loader import load
+    from tribranch.cli.job_reports import show_mining, show_preview, show_why
 
-    env = load(Path(), sandbox=sandbox, runtime=runtime)
-    endpoint = Endpoint.of(model, env.settings) if model else None
-    own = env.repositories.unless_own(repo)
-    miner = Miner(env, own, test_command, timeout, limit, endpoint, None if commits else max_size, restore)
+    flags = flags or JobFlags()
+    job = flags.job(repo, limit)
+    largest = None if commits else max_size
+    triage = Triage(job, largest)
     if why:
-        show_why(miner.why(why))
+        show_why(triage.why(why))
         return 0
-    chosen = miner.choose(Span(since, until, path or (), commits or ()))
+    chosen = triage.choose(CommitFilter(since, until, path or (), commits or ()))
     if dry_run:
-        show_preview(miner, miner.preview(chosen))
-        return int(bool(miner.undecided))
+        show_preview(job.tally, triage.preview(chosen))
+        return int(bool(job.tally.undecided))
 
-    def advance(status: str) -> None:
-        meter.advance(status, done=len(miner.written) / limit if limit else 0)
+    def advance(progress: "Progress") -> None:
+        done = len(job.tally.new) / limit if limit else 0
+        meter.advance(f"{progress.candidate.id[:10]}: {progress.text}", done)
 
     try:
         with Meter("Mining", len(chosen)) as meter:
-            run_async(miner.run(chosen, max_parallel, advance, max_minutes and 60 * max_minutes))
+            flags.run(job, Commits(job, chosen, largest), advance)
     except KeyboardInterrupt:
-        show_mining(miner, len(chosen))
+        show_mining(job, len(chosen))
         raise
-    show_mining(miner, len(chosen))
-    return int(bool(miner.undecided))
+    show_mining(job, len(chosen))
+    return int(bool(job.tally.undecided))
 
 
 def mutate(
@@ -109,18 +142,11 @@ def mutate(
     limit: Positive = 100,
     seed: int = 0,
     ref: str = "HEAD",
-    kind: list[Literal["fault", "faults", "function"]] | None = None,
+    kind: list[InjectedKind] | None = None,
     path: list[str] | None = None,
-    restore: Restore = False,
-    max_minutes: Minutes = None,
-    test_command: str | None = None,
-    runtime: RuntimeName = None,
-    timeout: Timeout = None,
-    model: Polisher = None,
-    max_parallel: AtOnce = None,
-    sandbox: Sandbox = None,
+    flags: Flags = None,
 ) -> None:
-    """Make task files by injecting bugs into a Python repository that has tests.
+    """Make task files by injecting bugs into a Python repository that has pytest or unittest tests.
 
     Parameters
     ----------
@@ -134,28 +160,30 @@ def mutate(
         One fault, several faults together, or a function to write. By default, all three.
     path
         Only source under this path.
-    test_command
-        The command that runs the tests, such as 'pytest {test_files}'. It must use pytest or unittest.
     """
-    from tribranch.agents.providers import Endpoint
-    from tribranch.authoring.mutate.mutator import Mutator
+    from tribranch.authoring.sources.injected import InjectedFaults
     from tribranch.cli.display import Meter
-    from tribranch.cli.task_reports import show_mutation
+    from tribranch.cli.job_reports import show_mutation
     from tribranch.errors import SandboxError
-    from tribranch.project.loader import load
 
-    env = load(Path(), sandbox=sandbox, runtime=runtime)
-    endpoint = Endpoint.of(model, env.settings) if model else None
-    own, kinds = env.repositories.unless_own(repo), kind or Mutator.kinds
-    mutator = Mutator(env, own, ref, seed, limit, kinds, path or (), test_command, timeout, endpoint, restore)
+    flags = flags or JobFlags()
+    job = flags.job(repo, limit)
+    source = InjectedFaults(job, ref, seed, kind or INJECTED_KINDS, path or ())
+
+    def advance(progress: "Progress") -> None:
+        if progress.result == "written":
+            meter.advance(progress.candidate.id)
+        elif progress.result == "made before":
+            meter.advance(f"{progress.candidate.id} {progress.text}")
+
     try:
         with Meter("Mutating", limit) as meter:
-            run_async(mutator.run(max_parallel, meter.advance, max_minutes and 60 * max_minutes))
+            flags.run(job, source, advance)
     except (KeyboardInterrupt, SandboxError):
-        if mutator.written or mutator.dropped:
-            show_mutation(mutator)
+        if job.tally.new or job.tally.dropped:
+            show_mutation(job.tally)
         raise
-    show_mutation(mutator)
+    show_mutation(job.tally)
 
 
 def redraft(
@@ -169,7 +197,8 @@ def redraft(
 
     env = load(Path(), sandbox=sandbox)
     work = partial(drafts.redraft, endpoint=Endpoint.of(model, env.settings) if model else None)
-    with Meter("Drafting", len(calls := env.tasks(ids))) as meter:
+    calls = env.tasks(ids)
+    with Meter("Drafting", len(calls)) as meter:
         done = run_async(env.each(work, calls, max_parallel, lambda pair: meter.advance(" ".join(pair))))
     counts = Counter(outcome.partition(":")[0] for _, outcome in done)
     table(("tasks", "of which each"), ((count, outcome) for outcome, count in counts.most_common()))
@@ -248,7 +277,8 @@ def audit(
         tasks = [task for task in tasks if task.scenario in due]
 
     def finished(found: Audit) -> None:
-        meter.advance(f"{found.task}: {', '.join(dict.fromkeys(f.kind for f in found.findings)) or 'clean'}")
+        kinds = dict.fromkeys(finding.kind for finding in found.findings)
+        meter.advance(f"{found.task}: {', '.join(kinds) or 'clean'}")
 
     with Meter("Auditing", len(tasks)) as meter:
         audits = run_async(env.each(partial(audit, repeat=repeat), tasks, max_parallel, finished))

@@ -105,21 +105,16 @@ def import_(
     no_images
         Pass over the images that the rows name, and use the project's runtime.
     """
-    from tribranch.authoring.importing import import_rows
-    from tribranch.base.text import some
-    from tribranch.cli.display import say
+    from tribranch.authoring.job import Job
+    from tribranch.authoring.pipeline import make_tasks
+    from tribranch.authoring.sources.imported import TASK_EXISTS, ImportedRows
+    from tribranch.cli.job_reports import show_import
     from tribranch.project.loader import load
 
     env = load(Path())
-    done = import_rows(env, file, env.repositories.unless_own(repo), ids, test_command, images=not no_images)
-    for reason, names in done.skipped.items():
-        say(f"Skipped, since {reason}: {some(names)}")
-    for name, entries in done.debris.items():
-        say(
-            f"Left out of {name}'s pass-to-pass list, since no test is called that: {some([*map(repr, entries)])}"
-        )
-    say(
-        f"Tasks written to tasks/: {done.written}."
-        + (" Check them with: tribranch validate" if done.written else "")
-    )
-    return int(not done.written and set(done.skipped) != {"the task exists"})
+    job = Job(env, env.repositories.unless_own(repo), test_command=test_command)
+    rows = ImportedRows(job, file, ids, images=not no_images)
+    run_async(make_tasks(job, rows))
+    show_import(job.tally, rows.debris)
+    reasons = {drop.reason for drop in job.tally.dropped.values()}
+    return int(not job.tally.new and reasons != {TASK_EXISTS})

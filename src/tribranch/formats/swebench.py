@@ -56,10 +56,10 @@ def diffs(row: dict[str, Any]) -> dict[str, bytes]:
     return {tree: without_binary_stubs(text.encode(errors="replace")) for tree, text in texts.items()}
 
 
-def to_task_files(
+def to_task_file(
     row: dict[str, Any], name: str, fields: dict[str, Any], patches: dict[str, bytes]
-) -> dict[str, bytes]:
-    """A task file with these fields, and its patches, by file name."""
+) -> tuple[TaskFile, dict[str, bytes]]:
+    """A task file with these fields, and its patches by file name."""
     paths = {tree: f"{name}.{tree}.patch" for tree in patches}
     fields = fields | {f"{tree}_patch": path for tree, path in paths.items()}
     try:
@@ -68,8 +68,7 @@ def to_task_files(
         )
     except ValidationError as error:
         raise UsageError(f"The row {name} makes no task: {explain(error)}") from None
-    files = {paths[tree]: patch for tree, patch in patches.items()}
-    return files | {f"{name}.toml": task.toml().encode(errors="replace")}
+    return task, {paths[tree]: patch for tree, patch in patches.items()}
 
 
 def read_predictions(path: Path) -> tuple[dict[str, str], str | None]:

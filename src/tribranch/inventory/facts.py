@@ -6,7 +6,7 @@ from tribranch.base.record import Record
 from tribranch.base.text import printable
 from tribranch.languages import is_code
 from tribranch.languages.fix import FixedFile, changed_files
-from tribranch.repo.git import git
+from tribranch.repo.log import day_of
 from tribranch.repo.mirror import Mirror
 from tribranch.task.task import Trees
 from tribranch.verify.protection.split import Split
@@ -29,12 +29,11 @@ def source_changes(mirror: Mirror, trees: Trees) -> list[FixedFile]:
 
 
 def facts_of(mirror: Mirror, trees: Trees, fix: list[FixedFile]) -> Facts:
-    date = git(mirror.path, "log", "-1", "--format=%cs", mirror.original(trees.golden)).decode().strip()
     places = [(fixed.path, fixed.place_of(hunk)) for fixed in fix for hunk in fixed.hunks]
     # Nearly every change adds an import, so the top of a file relates tasks only if it is all that they change.
     touched = [place for place in places if place[1]] or places
     return Facts(
-        date=datetime.date.fromisoformat(date),
+        date=day_of(mirror, mirror.original(trees.golden)),
         size=sum(bool(line.strip()) for fixed in fix for line in (*fixed.added, *fixed.removed)),
         touches=tuple(
             dict.fromkeys(printable(f"{path}::{name}".removesuffix("::")) for path, name in touched)

@@ -7,6 +7,7 @@ from tribranch.base.logs import log
 from tribranch.errors import UsageError, suggest
 from tribranch.inventory.listing import Entry, inventory
 from tribranch.project.environment import Environment
+from tribranch.task.kinds import KINDS
 from tribranch.task.selection import Selection
 
 
@@ -16,13 +17,7 @@ async def entries(env: Environment, choice: Selection | None = None) -> list[Ent
     if not 0 < choice.test_share < 1:
         raise UsageError("--test-share must lie between 0 and 1.")
     found = await inventory(env)
-    kinds = {entry.kind for entry in found if entry.kind} | {
-        "fix",
-        "feature",
-        "fault",
-        "faults",
-        "function",
-    }
+    kinds = {entry.kind for entry in found if entry.kind}.union(KINDS)
     if unknown := sorted(_folded(choice.kind or ()) - _folded(kinds)):
         raise UsageError(f"No task is of the kind {unknown[0]!r}.{suggest(unknown[0], kinds)}")
     if choice.split:

@@ -1,28 +1,30 @@
-"""SWE-bench rows as task files. No existing file is replaced."""
+"""Imported rows: each row of SWE-bench or SWE-smith is a task as it stands. No existing file is replaced."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tribranch import languages
+from tribranch.authoring.dropped import Dropped
+from tribranch.authoring.job import Candidate, Job
+from tribranch.authoring.sources import NewTask
 from tribranch.errors import TaskError, UsageError, suggest
 from tribranch.formats import swebench, swesmith
 from tribranch.formats.swebench_tests import Base, RowTests
-from tribranch.project.environment import Environment
 from tribranch.repo.mirror import Mirror
+from tribranch.task.runtime import Runtime
 
 Row = dict[str, Any]
+TASK_EXISTS = "the task exists"
 
 
-@dataclass
-class Imported:
-    written: int = 0
-    skipped: dict[str, list[str]] = field(default_factory=dict)
-    """Instance ids, by the reason."""
-    debris: dict[str, list[str]] = field(default_factory=dict)
-    """The entries that were left out of each row's lists."""
+@dataclass(frozen=True)
+class _ReadRow(Candidate):
+    task: NewTask
+    runtime: Runtime | None
+    debris: list[str]
 
 
 @dataclass(frozen=True)
@@ -32,49 +34,58 @@ class _Converted:
     debris: list[str]
 
 
-def import_rows(
-    env: Environment,
-    file: Path,
-    repo: str | None,
-    ids: list[str] | None,
-    test_command: str | None,
-    *,
-    images: bool = True,
-) -> Imported:
-    """With one bad row, nothing is written."""
-    rows = _chosen(file, ids)
-    mirror = env.workspaces.of(repo).mirror
-    mirror.refresh()
-    folder = env.settings.root / "tasks"
-    done = Imported()
-    files: dict[str, bytes] = {}
-    runtimes = []
-    for name, row in rows.items():
+class ImportedRows:
+    skips_undecided = False
+    stores_drops = False
+
+    def __init__(self, job: Job, file: Path, ids: list[str] | None = None, *, images: bool = True) -> None:
+        self._job = job
+        self._file = file
+        self._ids = ids
+        self._images = images
+        self.debris: dict[str, list[str]] = {}
+        """The entries that were left out of each row's lists."""
+
+    def rounds(self) -> Iterator[list[_ReadRow]]:
+        """Every row is read first, so with one bad row nothing is written."""
+        rows = _chosen(self._file, self._ids)
+        self._job.workspaces.mirror.refresh()
+        found = []
+        for name, row in rows.items():
+            if self._job.crew.stop.is_set():
+                return
+            try:
+                found.append(self._read(name, row))
+            except Dropped as why:
+                self._job.drop(Candidate(name, subject=name), why)
+        yield found
+
+    def screen(self, candidate: _ReadRow) -> _ReadRow:
+        files = [f"{candidate.id}.toml", *candidate.task.patches]
+        if candidate.id in self._job.env.scenarios or any(
+            (self._job.folder / name).exists() for name in files
+        ):
+            raise Dropped(TASK_EXISTS)
+        return candidate
+
+    def complete(self, screened: _ReadRow) -> NewTask:
+        if screened.runtime:
+            self._job.env.workspaces.catalog.save(screened.runtime, "The image that the imported row names.")
+        if screened.debris:
+            self.debris[screened.id] = screened.debris
+        return screened.task
+
+    def _read(self, name: str, row: Row) -> _ReadRow:
+        mirror = self._job.workspaces.mirror
         if not swebench.prompt_of(row).strip():
-            done.skipped.setdefault("the problem statement is empty", []).append(name)
-            continue
+            raise Dropped("the problem statement is empty")
         if (commit := _base_commit(mirror, row)) is None:
-            done.skipped.setdefault(f"the base commit is not in {mirror.name}", []).append(name)
-            continue
-        converted = _convert(mirror, commit, row, name, test_command)
-        runtime = swebench.runtime_of(row, f"image-{name}") if images else None
-        fields = converted.fields | {"repo": repo, "runtime": runtime.name if runtime else None}
-        own_files = swebench.to_task_files(row, name, fields, converted.patches)
-        if name in env.scenarios or any((folder / path).exists() for path in own_files):
-            done.skipped.setdefault("the task exists", []).append(name)
-            continue
-        files |= own_files
-        done.written += 1
-        if runtime:
-            runtimes.append(runtime)
-        if converted.debris:
-            done.debris[name] = converted.debris
-    folder.mkdir(exist_ok=True)
-    for runtime in runtimes:
-        env.workspaces.catalog.save(runtime, "The image that the imported row names.")
-    for path, data in files.items():
-        (folder / path).write_bytes(data)
-    return done
+            raise Dropped(f"the base commit is not in {mirror.name}")
+        converted = _convert(mirror, commit, row, name, self._job.test_command)
+        runtime = swebench.runtime_of(row, f"image-{name}") if self._images else None
+        fields = converted.fields | {"repo": self._job.repo, "runtime": runtime.name if runtime else None}
+        file, patches = swebench.to_task_file(row, name, fields, converted.patches)
+        return _ReadRow(name, name, NewTask(name, file, patches), runtime, converted.debris)
 
 
 def _chosen(file: Path, ids: list[str] | None) -> dict[str, Row]:

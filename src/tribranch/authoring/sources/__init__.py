@@ -1,0 +1,55 @@
+"""What tasks are made from: `commits`, `injected` faults and `imported` rows. The other modules serve those.
+
+A new source is one module with a `CandidateSource`. The limit, the writing and all else are the pipeline's.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from tribranch.authoring.job import Candidate
+from tribranch.authoring.ledger import MadeBefore
+from tribranch.authoring.prompts.brief import Brief
+from tribranch.project.task_files import TaskFile
+
+AnyCandidate = TypeVar("AnyCandidate", bound=Candidate)
+Screened = TypeVar("Screened")
+
+
+@dataclass(frozen=True)
+class NewTask:
+    """A task that is ready to be written."""
+
+    id: str
+    file: TaskFile
+    patches: Mapping[str, bytes] = field(default_factory=dict)
+    """By their paths from the task file's folder."""
+    header: str = ""
+    """The comment that opens the task file."""
+    brief: Brief | None = None
+    """What the prompt has to say, if we wrote it. It is then a draft, which a model may polish."""
+    marks: Set[str] = frozenset()
+    """By which the ledger knows the task. One with no marks is not listed there."""
+    summary: str = ""
+    """A few words for the line of progress."""
+
+
+class CandidateSource(Protocol[AnyCandidate, Screened]):
+    """Its methods block, and run on several threads at once. `screen` and `complete` may raise `Dropped`."""
+
+    skips_undecided: bool
+    """Whether to go on after an outage, a kill or a full disk. It may not if that would change the other tasks."""
+    stores_drops: bool
+    """Whether to keep the reasons for dropping, so that a person can ask for them later."""
+
+    def rounds(self) -> Iterator[Sequence[AnyCandidate]]:
+        """The candidates, best first. A round is asked for once the last is over, so it may build on that."""
+
+    def screen(self, candidate: AnyCandidate) -> Screened | MadeBefore | None:
+        """Drop what can be dropped cheaply. More candidates may be screened than the limit has room for.
+
+        A task that was made before counts towards the limit. None is for a mere step towards later candidates.
+        """
+
+    def complete(self, screened: Screened) -> NewTask:
+        """Do the rest of the work. It is asked only for a candidate that the limit has room for."""

@@ -1,0 +1,158 @@
+"""Finding the commits of a history that change both source and tests, in one pass of `git log`."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import product
+from posixpath import normpath
+
+from tribranch.authoring.dropped import REPEATED
+from tribranch.authoring.job import Candidate
+from tribranch.authoring.prompts.phrases import is_chore
+from tribranch.errors import TaskError, UsageError
+from tribranch.languages import is_code, runnable
+from tribranch.repo.log import EVERY_REF, LoggedCommit, logged_commits
+from tribranch.repo.mirror import Mirror
+from tribranch.verify.protection.split import Split
+
+_DAY = re.compile(r"\d{4}-(0\d|1[012])-([012]\d|3[01])")
+_TIME_AGO = re.compile(r"\d+[ .](second|minute|hour|day|week|month|year)s?([ .]ago)?|yesterday")
+_DATE_OR_REF = "takes a date such as 2024-01-31 or '6 months ago', or a ref"
+
+
+@dataclass(frozen=True)
+class CommitFilter:
+    """Which commits to look at."""
+
+    since: str | None = None
+    until: str | None = None
+    """Each is a date or a ref."""
+    paths: Sequence[str] = ()
+    commits: Sequence[str] = ()
+    """Just these. They are taken although they look like chores, or are large."""
+
+
+def candidates(mirror: Mirror, wanted: CommitFilter) -> tuple[list[Candidate], dict[Candidate, str]]:
+    """Newest first, from every branch and tag, and then the other commits, each with its reason."""
+    if not (commits := logged_commits(mirror, _revisions(mirror, wanted))):
+        return [], {}
+    # The newest tree stands for all. A candidate is split by its own tree when it is tried.
+    is_test = Split(mirror, commits[0].hash).is_test
+    reasons = {commit.hash: _objection(commit, is_test, wanted) for commit in commits}
+    if not wanted.commits:
+        _drop_merges_of_candidates(commits, reasons)
+        _drop_cherry_picks(commits, reasons)
+    found = []
+    others = {}
+    for commit in commits:
+        candidate = Candidate(commit.hash, commit.subject)
+        if reason := reasons[commit.hash]:
+            others[candidate] = reason
+        else:
+            found.append(candidate)
+    return found, others
+
+
+def under(path: str, wanted: str) -> bool:
+    wanted = normpath(wanted)
+    return wanted == "." or f"{path}/".startswith(f"{wanted}/") or fnmatchcase(path, wanted)
+
+
+def _objection(commit: LoggedCommit, is_test: Callable[[str], bool], wanted: CommitFilter) -> str | None:
+    tests = []
+    source = []
+    for path, change in commit.files.items():
+        if is_test(path):
+            if not change.endswith("D"):
+                tests.append(path)
+        elif is_code(path):
+            source.append(path)
+    if not commit.parents or not source or not tests:
+        return "does not change both source and tests"
+    if not runnable(tests):
+        return "changes no test file that can be run"
+    if wanted.paths and not any(under(path, top) for path, top in product(source, wanted.paths)):
+        return "changes no source under --path"
+    if is_chore(commit.subject) and not wanted.commits:
+        return "is a chore, by its subject"
+    return None
+
+
+def _drop_merges_of_candidates(commits: list[LoggedCommit], reasons: dict[str, str | None]) -> None:
+    """A merge stays only if it brings in commits, and none of them makes a task alone."""
+    for merge, merged in _merges(commits):
+        is_repeat = not merged or any(reasons[part] in (None, REPEATED) for part in merged)
+        if is_repeat and not reasons[merge]:
+            reasons[merge] = REPEATED
+
+
+def _drop_cherry_picks(commits: list[LoggedCommit], reasons: dict[str, str | None]) -> None:
+    """The oldest stays."""
+    seen: set[object] = set()
+    for commit in reversed(commits):
+        if reasons[commit.hash]:
+            continue
+        changes = frozenset(commit.files.items())
+        origin = (commit.written, commit.subject, frozenset(commit.files))
+        if changes in seen or origin in seen:
+            reasons[commit.hash] = REPEATED
+        seen |= {changes, origin}
+
+
+def _merges(commits: list[LoggedCommit]) -> Iterator[tuple[str, list[str]]]:
+    """Each merge, with the commits that it is the first to bring in. Inner merges come before those that hold them.
+
+    The walk goes down first parents first, so what it finishes between a merge's first parent and the merge is that.
+    """
+    parents = {commit.hash: commit.parents for commit in commits}
+    finished: list[str] = []
+    began: dict[str, int] = {}
+    seen: set[str] = set()
+    pending = [(commit.hash, 0) for commit in reversed(commits)]
+    while pending:
+        name, parents_done = pending.pop()
+        if parents_done == 0 and (name in seen or name not in parents):
+            continue
+        seen.add(name)
+        if parents_done == 1:
+            began[name] = len(finished)
+        if parents_done < len(parents[name]):
+            pending.append((name, parents_done + 1))
+            pending.append((parents[name][parents_done], 0))
+            continue
+        if parents_done > 1:
+            yield name, finished[began[name] :]
+        finished.append(name)
+
+
+def _revisions(mirror: Mirror, wanted: CommitFilter) -> list[str]:
+    if wanted.commits:
+        return ["--no-walk", *(_resolved(mirror, ref, "--commits takes refs") for ref in wanted.commits)]
+    tips = list(EVERY_REF)
+    limits = []
+    if date := _as_date(wanted.since, "00:00"):
+        limits.append(f"--since={date}")
+    elif wanted.since:
+        limits.append("^" + _resolved(mirror, wanted.since, f"--since {_DATE_OR_REF}"))
+    if date := _as_date(wanted.until, "23:59:59"):
+        limits.append(f"--until={date}")
+    elif wanted.until:
+        tips = [_resolved(mirror, wanted.until, f"--until {_DATE_OR_REF}")]
+    return [*tips, *limits]
+
+
+def _as_date(word: str | None, hour: str) -> str | None:
+    """git reads any word as some date, and a bare day as the present hour of that day, so neither is left to git."""
+    if not word:
+        return None
+    if _DAY.fullmatch(word):
+        return f"{word} {hour}"
+    return word if _DAY.match(word) or _TIME_AGO.fullmatch(word) else None
+
+
+def _resolved(mirror: Mirror, ref: str, usage: str) -> str:
+    try:
+        return mirror.resolve(ref)
+    except TaskError as error:
+        raise UsageError(f"{usage}. {error}") from None

@@ -1,0 +1,254 @@
+"""Injected bugs: a mutant makes a task if tests catch it that can be hidden. It needs no history and no model."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from tribranch import languages
+from tribranch.authoring.dropped import Dropped
+from tribranch.authoring.evidence import Evidence
+from tribranch.authoring.job import Job
+from tribranch.authoring.ledger import MadeBefore
+from tribranch.authoring.mutate.survey import Survey
+from tribranch.authoring.prompts.brief import Brief
+from tribranch.authoring.sources import NewTask, hiding
+from tribranch.authoring.sources.history import under
+from tribranch.authoring.sources.mutants import Mutant, Mutants, mark_of
+from tribranch.inventory.facts import facts_of
+from tribranch.languages.edits import apply
+from tribranch.languages.runner import RunOptions
+from tribranch.project.task_files import TaskFile
+from tribranch.repo import patches
+from tribranch.repo.tree import Changes
+from tribranch.task.kinds import INJECTED_KINDS, InjectedKind
+from tribranch.task.report import Report
+from tribranch.task.runtime import DEFAULT
+from tribranch.task.task import Trees
+from tribranch.task.test_id import TestId
+from tribranch.verify.expectation import Expectation
+from tribranch.verify.trial import Trial
+from tribranch.verify.twins.written import Written
+
+MOST_FAILURES = 30
+_SINGLES_PER_ROUND = 24
+_COMBINED_PER_ROUND = 8
+_MOST_WRECKS = 2
+"""A function is left alone after so many of its faults broke too much: nearly every test relies on it."""
+_QUICK_SUITE_SECONDS = 60
+_HEADER = "# A draft, made by injecting a bug. Golden is the repository as it was.\n"
+
+
+@dataclass(frozen=True)
+class _CaughtMutant:
+    mutant: Mutant
+    report: Report
+    failing: list[str]
+    hidden: Changes
+    """The test files, with the failing tests cut out."""
+
+
+class InjectedFaults:
+    """Rounds have a fixed size and learn only from earlier ones, so neither timing nor the limit changes them."""
+
+    skips_undecided = False
+    stores_drops = False
+
+    def __init__(
+        self,
+        job: Job,
+        ref: str = "HEAD",
+        seed: int = 0,
+        kinds: Sequence[InjectedKind] = INJECTED_KINDS,
+        paths: Sequence[str] = (),
+    ) -> None:
+        self._job = job
+        self._ref = ref
+        self._seed = seed
+        self._kinds = kinds
+        self._paths = paths
+        self._marks: dict[str, str] = {}
+        """By the mutant's id. So are the two sets below."""
+        self._caught: set[str] = set()
+        self._wrecking: set[str] = set()
+        self._wrecks: Counter[tuple[str, tuple[str, ...]]] = Counter()
+        """How many mutants broke too much, by path and functions."""
+
+    def rounds(self) -> Iterator[list[Mutant]]:
+        self._prepare()
+        mutants = Mutants(self._survey, self._commit, self._kinds, self._seed)
+        sources = [
+            self._written.source(path) for path in self._survey.source_files() if self._is_wanted(path)
+        ]
+        singles = filter(self._is_new_bug, filter(self._is_promising, mutants.singles(sources)))
+        caught: list[Mutant] = []
+        while batch := [*islice(singles, _SINGLES_PER_ROUND), *self._combined(mutants, caught)]:
+            yield batch
+            for mutant in batch:
+                if mutant.id in self._wrecking:
+                    self._wrecks[mutant.path, mutant.functions] += 1
+                if mutant.id in self._caught and mutant.kind == "fault":
+                    caught.append(mutant)
+
+    def screen(self, candidate: Mutant) -> _CaughtMutant | MadeBefore | None:
+        """A single fault is tried even if only combined ones are wanted, since those are made of it."""
+        found = self._made_before(candidate) or self._try(candidate)
+        self._caught.add(candidate.id)
+        return found if candidate.kind in self._kinds else None
+
+    def complete(self, screened: _CaughtMutant) -> NewTask:
+        mutant = screened.mutant
+        whole = self._survey.trial
+        mirror = whole.workspaces.mirror
+        trees = self._trees(screened)
+        expected = Expectation(self._survey.report, screened.report, screened.failing, [], [])
+        brief = Brief(Evidence(Trial(whole.workspaces, trees, whole.suite), expected))
+        baseline_patch = f"patches/{mutant.id}.baseline.diff"
+        test_patch = f"patches/{mutant.id}.test.diff"
+        runtime = whole.workspaces.runtime.name
+        task = TaskFile(
+            **facts_of(mirror, trees, brief.evidence.fix).model_dump(exclude={"kind"}),
+            kind=mutant.kind,
+            repo=self._job.repo,
+            baseline=self._commit,
+            baseline_patch=baseline_patch,
+            test_patch=test_patch,
+            golden=self._commit,
+            runtime=None if runtime == DEFAULT else runtime,
+            prompt=brief.of_injected(mutant.kind),
+            test_files=self._test_files(screened),
+            test_command=whole.suite.test_command,
+            timeout=self._job.timeout,
+            ignore_tests=self._survey.aside,
+        )
+        diffs = {
+            baseline_patch: patches.between(mirror, trees.golden, trees.baseline),
+            test_patch: patches.between(mirror, trees.baseline, trees.test),
+        }
+        return NewTask(mutant.id, task, diffs, _HEADER, brief, {self._marks[mutant.id]})
+
+    def _prepare(self) -> None:
+        job = self._job
+        job.workspaces.mirror.refresh()
+        self._commit = job.workspaces.mirror.resolve(self._ref)
+        self._survey = Survey(job.workspaces, self._commit, job.test_command, job.timeout, job.crew.stop)
+        self._written = Written(self._survey.trial, self._survey.report)
+        job.known.adopt(self._marks_of)
+
+    def _marks_of(self, path: Path, file: TaskFile) -> set[str]:
+        workspaces = self._job.workspaces
+        if not (file.baseline_patch and file.touches and file.repo == workspaces.repo):
+            return set()
+        trees = file.source(path).trees(workspaces)
+        changed = file.touches[0].partition("::")[0]
+        sound = languages.parse(changed, workspaces.mirror.content(trees.golden, changed))
+        return {mark_of(file.kind, sound, workspaces.mirror.content(trees.baseline, changed))}
+
+    def _is_wanted(self, path: str) -> bool:
+        return not self._paths or any(under(path, top) for top in self._paths)
+
+    def _is_promising(self, mutant: Mutant) -> bool:
+        return self._wrecks[mutant.path, mutant.functions] < _MOST_WRECKS
+
+    def _is_new_bug(self, mutant: Mutant) -> bool:
+        """Two faults can come to the same change."""
+        broken = self._broken(mutant)[mutant.path]
+        assert broken
+        mark = mark_of(mutant.kind, self._written.source(mutant.path), broken.data)
+        if mark in self._marks.values():
+            return False
+        self._marks[mutant.id] = mark
+        return True
+
+    def _combined(self, mutants: Mutants, caught: list[Mutant]) -> list[Mutant]:
+        """Mutants of several faults, each of which the tests have caught alone."""
+        found: list[Mutant] = []
+        if "faults" not in self._kinds or not caught:
+            return found
+        for _ in range(4 * _COMBINED_PER_ROUND):
+            mutant = mutants.combination(caught)
+            if mutant and len(found) < _COMBINED_PER_ROUND and self._is_new_bug(mutant):
+                found.append(mutant)
+        return found
+
+    def _broken(self, mutant: Mutant) -> Changes:
+        return apply(mutant.edits, self._written.read)
+
+    def _made_before(self, mutant: Mutant) -> MadeBefore | None:
+        path = self._job.folder / f"{mutant.id}.toml"
+        if path.exists():
+            return MadeBefore(mutant.id, path)
+        return self._job.known.find({self._marks[mutant.id]})
+
+    def _try(self, mutant: Mutant) -> _CaughtMutant:
+        report = self._run(mutant)
+        failures = self._failures(mutant, report)
+        if not failures:
+            raise Dropped("is caught by no test")
+        if mutant.kind == "fault" and all(_is_on_the_spot(mutant, detail) for detail in failures.values()):
+            raise Dropped("crashes on its own line, which gives the place away")
+        hidden = hiding.without(self._written, list(failures))
+        if not hidden or not failures.keys() <= report.results.keys():
+            raise Dropped("is caught by a test that cannot be hidden")
+        return _CaughtMutant(mutant, report, list(failures), hidden)
+
+    def _run(self, mutant: Mutant) -> Report:
+        survey = self._survey
+        broken = self._broken(mutant)
+        if not all(file and languages.parse(path, file.data).is_parsed for path, file in broken.items()):
+            raise Dropped("is not valid code")
+        seconds = 3 + 2 * survey.seconds
+        options = RunOptions(only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=seconds)
+        report = survey.trial.run(broken, survey.report, options, control=partial(self._control, mutant))
+        self._control(mutant, report)
+        if report.broken:
+            self._wrecking.add(mutant.id)
+            raise Dropped("hangs or crashes the test run")
+        if len(report.having("failed")) > MOST_FAILURES:
+            self._wrecking.add(mutant.id)
+            raise Dropped(f"fails more than {MOST_FAILURES} tests")
+        return report
+
+    def _control(self, mutant: Mutant, report: Report) -> None:
+        """A mutant may end its own run. If the machine is ending runs, this raises."""
+        if report.disturbance:
+            trial = self._survey.trial
+            trial.run(trial.golden.changes, self._survey.report, RunOptions(only=mutant.tests))
+
+    def _failures(self, mutant: Mutant, report: Report) -> dict[str, str]:
+        """How each sound test fails that reaches the mutant and does not pass."""
+        survey = self._survey
+        reached = set(mutant.tests)
+        failures = {}
+        for test in survey.report.results:
+            if test in survey.sound and survey.trial.runner.family(test) in reached:
+                result = report.result(test, survey.report)
+                if result.status != "passed":
+                    failures[test] = result.detail
+        return failures
+
+    def _trees(self, caught: _CaughtMutant) -> Trees:
+        mirror = self._job.workspaces.mirror
+        golden = self._survey.trial.trees.golden
+        baseline = patches.keep(mirror, golden, self._broken(caught.mutant) | caught.hidden)
+        test = patches.keep(mirror, baseline, {path: self._written.read(path) for path in caught.hidden})
+        return Trees(baseline, test, golden)
+
+    def _test_files(self, caught: _CaughtMutant) -> tuple[str, ...]:
+        """All of them, or in a slow suite only those that reach the bug."""
+        suite = self._survey.trial.suite
+        if self._survey.seconds <= _QUICK_SUITE_SECONDS or "{test_files}" not in suite.test_command:
+            return suite.test_files
+        near = {TestId(test).container for test in caught.mutant.tests}
+        near.update(caught.hidden)
+        return tuple(path for path in suite.test_files if path in near)
+
+
+def _is_on_the_spot(mutant: Mutant, failure: str) -> bool:
+    """Whether a traceback ends in the changed line, with the error of code that could never have run."""
+    if not (place := languages.symptom(failure).broken_line):
+        return False
+    path, line = place
+    return path.endswith(mutant.path) and line in mutant.faults[0].lines

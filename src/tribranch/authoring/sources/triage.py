@@ -1,0 +1,136 @@
+"""What can be told of a commit with nothing run: whether it is too large, and whether it is a task already."""
+
+from functools import cached_property
+from pathlib import Path
+
+from tribranch import languages
+from tribranch.authoring.dropped import DELETED, EXISTS, Drop, Dropped, Drops, broken_tasks_as_drops
+from tribranch.authoring.job import Candidate, Job
+from tribranch.authoring.sources.history import CommitFilter, candidates
+from tribranch.base import cache
+from tribranch.base.text import some
+from tribranch.errors import TaskError
+from tribranch.inventory.facts import facts_of, source_changes
+from tribranch.languages.ecosystem import Commit
+from tribranch.languages.fix import FixedFile, changed_files
+from tribranch.project.task_files import TaskFile
+from tribranch.repo.tree import added_or_changed
+from tribranch.task.task import Trees
+
+SEVERAL_SUITES = "has tests that no one command runs"
+_SHORTEST_HASH = 7
+
+
+class Triage:
+    def __init__(self, job: Job, max_size: int | None = None) -> None:
+        self._job = job
+        self._max_size = max_size
+
+    def choose(self, wanted: CommitFilter | None = None) -> list[Candidate]:
+        """The commits that are worth a look at their diffs. The job drops the others."""
+        mirror = self._job.workspaces.mirror
+        mirror.refresh()
+        found, others = candidates(mirror, wanted or CommitFilter())
+        for candidate in found:
+            if reason := self._why_not_again(candidate.id):
+                others[candidate] = reason
+        for candidate, reason in others.items():
+            self._job.drop(candidate, Dropped(reason))
+        return [candidate for candidate in found if candidate not in others]
+
+    def admit(self, commit: str) -> tuple[TaskFile, set[str]]:
+        """The commit as a task, with its facts and no prompt yet, and its marks."""
+        task, trees, fix = self._read(commit)
+        facts = facts_of(self._job.workspaces.mirror, trees, fix)
+        if self._max_size and (facts.size or 0) > self._max_size:
+            detail = f"It changes {facts.size} lines of source. --max-size is {self._max_size}."
+            raise Dropped("is too large", detail)
+        marks = self._marks(commit, trees, fix)
+        self._job.known.check_new(marks)
+        self._check_one_suite(trees)
+        return task.model_copy(update=dict(facts)), marks
+
+    def marks_of(self, path: Path, file: TaskFile) -> set[str]:
+        if not file.commit or file.repo != self._job.workspaces.repo:
+            return set()
+        _, trees, fix = self._read(file.commit)
+        return self._marks(file.commit, trees, fix)
+
+    def preview(self, chosen: list[Candidate]) -> list[tuple[Candidate, TaskFile]]:
+        """The candidates that would be run, each with its facts. Nothing is written."""
+        job = self._job
+        job.known.adopt(self.marks_of, record=False)
+        found = []
+        for candidate in chosen:
+            try:
+                with broken_tasks_as_drops():
+                    task, marks = self.admit(candidate.id)
+            except Dropped as why:
+                job.drop(candidate, why)
+            except TaskError as error:
+                job.leave_undecided(candidate, error)
+            else:
+                job.known.note(job.folder / "candidate.toml", task, marks)
+                found.append((candidate, task))
+            if len(found) == job.limit:
+                break
+        return found
+
+    def why(self, refs: list[str]) -> dict[str, Drop]:
+        """What became of these commits when they were last looked at, or else what would."""
+        earlier = Drops.of(self._job.env.settings.root).commits
+        untried = self.choose(CommitFilter(commits=refs))
+        found = {}
+        for commit, drop in self._job.tally.dropped.items():
+            found[commit] = drop if self._why_not_again(commit) else earlier.get(commit, drop)
+        for candidate in untried:
+            never = Drop(subject=candidate.subject, reason="has not been tried")
+            found[candidate.id] = earlier.get(candidate.id, never)
+        return found
+
+    def _why_not_again(self, commit: str) -> str | None:
+        """A task file may give its commit in short."""
+        if any(commit[:length] in self._mined for length in range(_SHORTEST_HASH, len(commit) + 1)):
+            return EXISTS
+        earlier = self._job.known.find({commit})
+        return DELETED if earlier and not earlier.path else None
+
+    @cached_property
+    def _mined(self) -> set[str]:
+        return {file.commit for file in self._job.known.files.values() if file.commit}
+
+    def _check_one_suite(self, trees: Trees) -> None:
+        """A mined task states one command and its files, so it would lose the tests of any other suite."""
+        mirror = self._job.workspaces.mirror
+        commit = Commit(mirror, trees.test)
+        hidden = added_or_changed(mirror.tree(trees.baseline), commit.tree)
+        examples: dict[tuple[str, str], str] = {}
+        for language, files in languages.runnable(hidden).items():
+            for path in files:
+                # A command that the user gives runs a language's tests under every root.
+                root = "" if self._job.test_command else language.root_of(commit, path)
+                examples.setdefault((language.name, root), path)
+        if len(examples) > 1:
+            raise Dropped(SEVERAL_SUITES, f"Each of these needs its own: {some(list(examples.values()))}.")
+
+    def _read(self, commit: str) -> tuple[TaskFile, Trees, list[FixedFile]]:
+        workspaces = self._job.workspaces
+        task = TaskFile(repo=workspaces.repo, commit=commit, prompt="-")
+        trees = task.source(self._job.folder / "candidate.toml").trees(workspaces)
+        return task, trees, source_changes(workspaces.mirror, trees)
+
+    def _marks(self, commit: str, trees: Trees, fix: list[FixedFile]) -> set[str]:
+        """A commit with the same fix or the same tests is the same task: a backport, or a squash."""
+        tests_alone = Trees(trees.baseline, trees.test, trees.test)
+        tests = changed_files(self._job.workspaces.mirror, tests_alone, languages.is_code)
+        return {mark for mark in (commit, _mark(fix), _mark(tests)) if mark}
+
+
+def _mark(files: list[FixedFile]) -> str | None:
+    """The same for the same changed lines, wherever in their files they land. None if no code is added."""
+    changes = [(file.path, _squeezed(file.removed), _squeezed(file.added)) for file in files]
+    return cache.key(changes) if any(added for _, _, added in changes) else None
+
+
+def _squeezed(lines: list[str]) -> str:
+    return "".join("".join(lines).split())
