@@ -40,12 +40,14 @@ class AgentPatchGrader(Grader):
         for name in options.keys() - OPTIONS:
             if hint := suggest(name, OPTIONS, closeness=0.8):
                 warnings.warn(f"AgentPatchGrader ignores {name!r}.{hint}", stacklevel=3)
-        kind, report_format = (runner, None) if isinstance(runner, type) else (GradingRunner, runner)
         known = {name: value for name, value in options.items() if name in OPTIONS and value is not None}
+        if runner and not isinstance(runner, type):
+            known["runner"] = runner
+        kind = runner if isinstance(runner, type) else GradingRunner
         tests = kind(
             problem_id=problem_id,
             test_command=test_command or cls.DEFAULT_TEST_COMMAND,
             test_files=test_files,
         )
-        score = tests.grade(**known, **({"runner": report_format} if report_format else {}))
+        score = tests.grade(**known)
         return (1.0 - score if validate_mode == "baseline_fail" else score), {}

@@ -46,7 +46,8 @@ class Grade:
     @staticmethod
     def from_subscores(subscores: Sequence[SubGrade]) -> "Grade":
         """Names that repeat are numbered: `name-1`, `name-2`."""
-        totals, seen = Counter(part.name for part in subscores), Counter[str]()
+        totals = Counter(part.name for part in subscores)
+        seen = Counter[str]()
         parts = {}
         for part in subscores:
             seen[part.name] += 1

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from tribranch.languages import is_code
 from tribranch.languages.fix import FixedFile, changed_files
@@ -92,7 +93,7 @@ class Evidence:
 
     @cached_property
     def usage(self) -> Usage:
-        text = "\n".join(line for path in self._telling_lines for line in self._telling_text(path))
+        text = "\n".join(chain.from_iterable(map(self._telling_text, self._telling_lines)))
         return Usage(text, set(WORD.findall(text)))
 
     @cached_property

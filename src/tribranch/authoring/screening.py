@@ -14,7 +14,7 @@ from tribranch.languages.runner import RunOptions
 from tribranch.task.report import Report
 from tribranch.task.test_id import TestId
 from tribranch.verify.calibration import Calibration, run_baseline, run_golden
-from tribranch.verify.notes import missing_modules
+from tribranch.verify.notes import uninstalled_modules
 from tribranch.verify.steadiness import SetAside, flaky, set_aside
 from tribranch.verify.trial import Trial
 
@@ -40,7 +40,7 @@ def screen(trial: Trial) -> Calibration:
             raise Dropped(_NOTHING_FAILS, what_failed(golden))
         memo.touch()
         raise Dropped(_NOTHING_FAILS)
-    if missing := missing_modules(trial, baseline, screened.mended):
+    if missing := uninstalled_modules(trial, baseline, screened.mended):
         raise Dropped("fails before the fix only for a module that is not installed", ", ".join(missing))
     return screened
 

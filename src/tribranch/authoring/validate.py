@@ -28,7 +28,8 @@ async def validate(env: Environment, task: ScenarioCall) -> Validation:
 
 async def _check(env: Environment, task: ScenarioCall) -> tuple[Outcome | None, list[str]]:
     async with env.episode(task.scenario, **task.args) as episode:
-        untouched, has_repository = await episode.grade(), episode.trees is not None
+        untouched = await episode.grade()
+        has_repository = episode.trees is not None
     mode = env.find(task.scenario).accepted(validate_mode="golden_pass")
     if untouched.reward >= 1:
         raise TaskError(f"The baseline already passes: no change at all earns {untouched.reward:g}.")
@@ -41,17 +42,19 @@ async def _check(env: Environment, task: ScenarioCall) -> tuple[Outcome | None, 
             await in_thread(episode.apply)
         golden = await episode.grade()
     if golden.reward < 1:
-        raise TaskError(f"Golden earns {golden.reward:g}, not 1.{_shortfall(golden)}")
+        raise TaskError(f"Golden earns {golden.reward:g}, not 1.{_why_less(golden)}")
     for verdict in golden.verdicts:
         lone = [test for test in verdict.fail_to_pass if test not in verdict.twinned]
         if verdict.suite.twins and lone:
             notes.append(
                 f"No twin was found for {some(lone)}. Code that the runner imports could fake a pass there."
             )
-    return golden, [*notes, *(note for verdict in golden.verdicts for note in verdict.notes)]
+    for verdict in golden.verdicts:
+        notes += verdict.notes
+    return golden, notes
 
 
-def _shortfall(outcome: Outcome) -> str:
+def _why_less(outcome: Outcome) -> str:
     for verdict in outcome.verdicts:
         if not verdict.passed:
             return f" {verdict.reason} It passed before, so a test may be flaky.\n{tail(verdict.log)}"

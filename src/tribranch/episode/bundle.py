@@ -30,7 +30,8 @@ def bundle(runner: object, base: type, project: Path) -> str:
 class _Packer:
     def __init__(self, base: type, project: Path) -> None:
         self.steps: list[tuple[str, str, str, str]] = []
-        self._base, self._project = base, project
+        self._base = base
+        self._project = project
         self._bound: set[tuple[str, str]] = set()
         self._defined: set[int] = set()
 
@@ -67,7 +68,8 @@ class _Packer:
             source = _source(definition)
         except (OSError, TypeError) as error:
             raise TaskError(_cannot_travel(definition.__name__)) from error
-        visible, scope = _visible_from(definition), _scope_of(definition)
+        visible = _visible_from(definition)
+        scope = _scope_of(definition)
         self._bound.add((scope, definition.__name__))
         late = _names_in_bodies(source)
         # What the definition itself evaluates comes first. What its bodies name may refer back to it.
@@ -131,7 +133,8 @@ def _names_in_bodies(definition: ast.stmt) -> set[str]:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             pending += [*node.decorator_list, node.args]
         else:
-            early |= {node.id} if isinstance(node, ast.Name) else set()
+            if isinstance(node, ast.Name):
+                early.add(node.id)
             pending += ast.iter_child_nodes(node)
     return _names(definition) - early
 

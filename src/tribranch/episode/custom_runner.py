@@ -23,7 +23,8 @@ class BaseRunner:
         repo_path: str | None = None,
     ) -> None:
         """`patches_dir` and `repo_path` are accepted for existing task files. No patch is written."""
-        self.problem_id, self.patches_dir = problem_id, patches_dir
+        self.problem_id = problem_id
+        self.patches_dir = patches_dir
         self.test_command = test_command or DEFAULT_COMMAND
         self.test_files = [test_files] if isinstance(test_files, str) else list(test_files or ())
         self.working_dir = current_episode().settings.workdir
@@ -33,10 +34,10 @@ class BaseRunner:
     def test_patch(self) -> str:
         """The hidden tests, as a diff from the baseline."""
         episode = current_episode()
-        trees, mirror = episode.task(), episode.workspaces.mirror
-        return patches.diff(mirror, trees.baseline, mirror.changes(trees.baseline, trees.test)).decode(
-            errors="replace"
-        )
+        trees = episode.task()
+        mirror = episode.workspaces.mirror
+        hidden = mirror.changes(trees.baseline, trees.test)
+        return patches.diff(mirror, trees.baseline, hidden).decode(errors="replace")
 
     def grade(self, **options: Any) -> float:
         """1.0 if the submission passes, else 0.0. The options are those of `Suite`."""

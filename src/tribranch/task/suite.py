@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import chain
 
 from pydantic import field_validator
 
@@ -76,7 +77,7 @@ class Names:
         return [test for test in self._tests if fnmatchcase(test, pattern)] if "*" in name else []
 
     def find_all(self, names: Iterable[str]) -> set[str]:
-        return {test for name in names for test in self.find(name)}
+        return set(chain.from_iterable(map(self.find, names)))
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:

@@ -31,14 +31,17 @@ class _Passes:
 
 
 _known: dict[object, _Passes] = {}
+"""It belongs to the process, since it says what this machine does. Its key holds all else that a run depends on."""
 _lock = threading.Lock()
 
 
 class Control:
     def __init__(self, trial: Trial) -> None:
-        self._trial, now = trial, time.time()
+        self._trial = trial
+        now = time.time()
         with _lock:
-            for key in [key for key, passes in _known.items() if passes.used < now - 2 * FRESH_SECONDS]:
+            unused = [key for key, passes in _known.items() if passes.used < now - 2 * FRESH_SECONDS]
+            for key in unused:
                 del _known[key]
             key = (trial.key, trial.workspaces.limits, trial.suite.timeout)
             self._passes = _known.setdefault(key, _Passes())

@@ -7,6 +7,7 @@ from itertools import chain
 
 from tribranch.base.text import some, tail
 from tribranch.errors import TaskError, suggest
+from tribranch.languages import symptom
 from tribranch.task.report import Report
 from tribranch.task.suite import Names, Suite
 from tribranch.task.test_id import TestId
@@ -60,13 +61,15 @@ def counted(suite: Suite, golden: Report) -> list[str]:
     to_mend = list(chain(*must_mend.values()))
     listed = dict.fromkeys(chain(to_mend, *must_keep.values()))
     # A pass that the project does not rely on counts only where the task itself asks for it.
-    aside = ignored | (set(golden.may_fail) - set(to_mend).intersection(golden.having("passed")))
+    asked_for = set(to_mend).intersection(golden.having("passed"))
+    aside = ignored | (set(golden.may_fail) - asked_for)
     if suite.ignore_skipped and not suite.fail_to_pass:
         # The makers of such lists leave out the tests that golden fails. A file that does not load is no test.
         unlisted = set(golden.having("failed")).difference(listed)
         aside |= {test for test in unlisted if not TestId(test).is_container}
     only_listed = suite.fail_to_pass and suite.pass_to_pass is not None
-    return [test for test in (listed if only_listed else golden.results) if test not in aside]
+    tests = listed if only_listed else golden.results
+    return [test for test in tests if test not in aside]
 
 
 def _listed(suite: Suite, listing: tuple[str, ...], names: Names, golden: Report) -> dict[str, list[str]]:
@@ -111,11 +114,8 @@ def _refuse_skipped(listed: dict[str, list[str]], golden: Report, excused: set[s
 def _skipped_container(name: str, names: Names, golden: Report) -> list[str]:
     """A file or class that is skipped whole is reported in place of its tests."""
     container = TestId(name).container
-    return [
-        test
-        for test in names.find(container)
-        if test.endswith(container) and golden.results[test].status == "skipped"
-    ]
+    whole = [test for test in names.find(container) if test.endswith(container)]
+    return [test for test in whole if golden.results[test].status == "skipped"]
 
 
 def golden_problem(suite: Suite, golden: Report) -> str | None:
@@ -123,7 +123,7 @@ def golden_problem(suite: Suite, golden: Report) -> str | None:
     if golden.broken:
         return f"On golden, the test run {golden.broken}."
     if failed := [test for test in counted(suite, golden) if golden.results[test].status == "failed"]:
-        lacks_module = any("ModuleNotFoundError" in golden.results[test].detail for test in failed)
+        lacks_module = any(symptom(golden.results[test].detail).missing_module for test in failed)
         remedy = _MISSING_MODULE if lacks_module else "Mend it, or set them aside with `ignore_tests`."
         return f"Golden fails these tests: {some(failed, 10)}. {remedy}"
     return None
@@ -138,13 +138,24 @@ def expect(
     unknowable = set(unprotected) - baseline.results.keys()
     passing = [test for test in counted(suite, golden) if golden.results[test].status == "passed"]
     if_present = [test for test in passing if test in incidental]
-    required = [test for test in passing if test not in unknowable and test not in incidental]
+    excused = unknowable | incidental
+    required = [test for test in passing if test not in excused]
+    fail_to_pass, pass_to_pass = _sorted_out(suite, required, golden, baseline)
+    if not (fail_to_pass or suite.is_one_of_several):
+        raise invalid(_why_nothing_tells(golden, baseline, unknowable), baseline)
+    set_aside = _set_aside(suite, golden, set(passing))
+    return Expectation(golden, baseline, fail_to_pass, pass_to_pass, if_present, set_aside)
+
+
+def _sorted_out(
+    suite: Suite, required: list[str], golden: Report, baseline: Report
+) -> tuple[list[str], list[str]]:
+    """The fail-to-pass and the pass-to-pass tests, by the baseline's results and then by the suite's lists."""
     already = {test for test in required if baseline.result(test, golden).status == "passed"}
     fail_to_pass = [test for test in required if test not in already]
     pass_to_pass = [test for test in required if test in already]
-
+    names = Names(required, golden.aliases)
     if suite.fail_to_pass:
-        names = Names(required, golden.aliases)
         _refuse_passing(suite.fail_to_pass, names, already, baseline)
         listed = names.find_all(chain(suite.fail_to_pass, suite.pass_to_pass or ()))
         # One new import keeps a whole file of tests from loading. The older ones among them are still required.
@@ -152,13 +163,9 @@ def expect(
         pass_to_pass += [test for test in fail_to_pass if test in older]
         fail_to_pass = [test for test in fail_to_pass if test in listed]
     elif suite.pass_to_pass is not None:
-        listed = Names(required, golden.aliases).find_all(suite.pass_to_pass)
+        listed = names.find_all(suite.pass_to_pass)
         pass_to_pass = [test for test in pass_to_pass if test in listed]
-
-    if not (fail_to_pass or suite.is_one_of_several):
-        raise invalid(_why_nothing_tells(golden, baseline, unknowable), baseline)
-    set_aside = _set_aside(suite, golden, set(passing))
-    return Expectation(golden, baseline, fail_to_pass, pass_to_pass, if_present, set_aside)
+    return fail_to_pass, pass_to_pass
 
 
 def _refuse_passing(fail_to_pass: tuple[str, ...], names: Names, already: set[str], baseline: Report) -> None:

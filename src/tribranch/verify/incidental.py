@@ -28,16 +28,17 @@ def of_goldens_source(trial: Trial, golden: Report, baseline: Report) -> set[str
         source = changed_files(
             trial.workspaces.mirror, trial.trees, lambda path: is_code(path) and not protection.covers(path)
         )
-        names = {name for file in source for name in file.defined}
+        names = set().union(*(file.defined for file in source))
         names |= {basename(file.path) for file in source if not file.old}
         new |= named_after(others, names, is_written)
     if new == mended:
         new = set()
     # The same goes for an older test of a private name, which a right fix may rename or remove.
-    kept = golden.passed - mended
-    return new | {
-        test for test in kept if not all(map(is_written, _PRIVATE_NAME.findall(TestId(test).qualified_name)))
-    }
+    for test in golden.passed - mended:
+        private = _PRIVATE_NAME.findall(TestId(test).qualified_name)
+        if not all(map(is_written, private)):
+            new.add(test)
+    return new
 
 
 def _new_cases(absent: set[str], baseline: Report, family: Callable[[str], str]) -> set[str]:

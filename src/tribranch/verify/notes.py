@@ -10,7 +10,7 @@ from tribranch.verify.trial import Trial
 
 def notes_on(trial: Trial, expected: Expectation) -> tuple[str, ...]:
     notes = []
-    if missing := missing_modules(trial, expected.baseline, expected.fail_to_pass):
+    if missing := uninstalled_modules(trial, expected.baseline, expected.fail_to_pass):
         notes.append(
             f"The baseline fails only because {some(missing)} is not installed, so a stub of that name would pass. "
             "Install it with `setup`."
@@ -41,7 +41,7 @@ def notes_on(trial: Trial, expected: Expectation) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def missing_modules(trial: Trial, baseline: Report, tests: list[str]) -> list[str]:
+def uninstalled_modules(trial: Trial, baseline: Report, tests: list[str]) -> list[str]:
     """The modules that are not installed, if the baseline fails these tests for nothing but their absence."""
     missing = {languages.symptom(baseline.result(test, baseline).detail).missing_module for test in tests}
     if "" in missing:

@@ -42,8 +42,11 @@ class Trial:
     def __init__(
         self, workspaces: Workspaces, trees: Trees, suite: Suite, stop: threading.Event | None = None
     ) -> None:
-        self.workspaces, self.trees, self.suite = workspaces, trees, suite
-        self.stop, self._mirror = stop or threading.Event(), workspaces.mirror
+        self.workspaces = workspaces
+        self.trees = trees
+        self.suite = suite
+        self.stop = stop or threading.Event()
+        self._mirror = workspaces.mirror
         self._protections: dict[object, Protection] = {}
         self._last: tuple[Changes, building.Build] | None = None
         self._golden_built: building.Build | None = None
@@ -73,9 +76,12 @@ class Trial:
 
     def unprotected(self, golden: Report) -> list[str]:
         """Tests that lie in files which a submission supplies, as Rust's unit tests do."""
-        protection, tree = self.protection(golden), self._mirror.tree(self.trees.golden)
-        files = set(map(golden.file_of, golden.results))
-        exposed = {path for path in files if path in tree and not protection.covers(path)}
+        protection = self.protection(golden)
+        tree = self._mirror.tree(self.trees.golden)
+        files = tree.keys() & map(golden.file_of, golden.results)
+        exposed = {path for path in files if not protection.covers(path)}
+        if not exposed:
+            return []
         return [test for test in golden.results if golden.file_of(test) in exposed]
 
     def run(
@@ -140,7 +146,8 @@ class Trial:
             return self._golden_build()
         last = self._last
         if last is None or last[0] is not changes or last[1].failure is not None:
-            last = self._last = changes, self.build(changes)
+            last = (changes, self.build(changes))
+            self._last = last
         return last[1]
 
     def _golden_build(self) -> building.Build:
@@ -167,13 +174,13 @@ class Trial:
     def check_test_files(self) -> None:
         tree = self._mirror.tree(self.trees.test)
         for argument in self.suite.test_files:
-            *_, path = paths = named_paths(argument, self.suite.test_command)
+            paths = named_paths(argument, self.suite.test_command)
+            path = paths[-1]
             is_path = ("." in path or "/" in path) and path != "." and not path.endswith("...")
-            if (
-                is_path
-                and tree.keys().isdisjoint(paths)
-                and not any(within(known, set(paths)) for known in tree)
-            ):
+            if not is_path or not tree.keys().isdisjoint(paths):
+                continue
+            folders = set(paths)
+            if not any(within(known, folders) for known in tree):
                 raise TaskError(f"The test ref has no file {path!r}.{suggest(path, tree)}")
 
 

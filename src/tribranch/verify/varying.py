@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from os.path import commonprefix
 
 from tribranch.languages.runner import RunOptions
@@ -68,7 +69,7 @@ def _spelling_today(trial: Trial, tests: list[str]) -> dict[str, str]:
     """Where the clock cannot be moved: ids that hold today's date, in any time zone, though no file does."""
     days = [datetime.now(UTC) + timedelta(hours=hours) for hours in (-14, 0, 14)]
     found: dict[str, str] = {}
-    for date in {day.strftime(form) for day in days for form in _DATES}:
+    for date in {day.strftime(form) for day, form in product(days, _DATES)}:
         dated = [test for test in tests if date in test]
         if dated and not grep.texts_in(trial.workspaces.mirror, trial.trees.golden, [date]):
             for test in dated:
@@ -82,7 +83,7 @@ def _named_in_the_next_minute(trial: Trial, golden: Report, tests: list[str]) ->
     moments = range(now, now - 120 - int(3 * golden.seconds), -60)
     signs = {time.strftime(":%M", time.gmtime(moment)) for moment in moments}
     signs |= {str(moment)[:6] for moment in moments}
-    if not any(sign in test for test in tests for sign in signs):
+    if not any(sign in test for test, sign in product(tests, signs)):
         return {}
     trial.stop.wait(61 - now % 60)
     return _renamed(trial, golden, trial.run(trial.golden.changes))

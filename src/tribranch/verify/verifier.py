@@ -41,17 +41,19 @@ class Verifier(Trial):
         return twins_of(self, self.expectation)
 
     def grade(self, submission: Submission) -> Verdict:
-        expected, twins = self.expectation, self.twins
+        expected = self.expectation
+        twins = self.twins
         protection = self.protection(expected.golden)
         changes, discarded = protection.combine(submission.changes, self.hidden)
-        refused = submission.refused or submission.excess(
-            self.workspaces.limits.max_submission_mb, protection.covers
-        )
+        used = {path: changes[path] for path in submission.changes.keys() & changes.keys()}
+        most_mb = self.workspaces.limits.max_submission_mb
+        refused = submission.refused or submission.excess(most_mb, protection.covers)
         report = Report() if refused else self._run_with_control(submission.changes)
         fail_to_pass = {test: report.result(test, expected.golden) for test in expected.fail_to_pass}
         pass_to_pass = {test: report.result(test, expected.golden) for test in expected.pass_to_pass}
         failure = refused or self._failure(report)
-        if twins_run := bool(twins.families) and not failure:
+        twins_run = bool(twins.families) and not failure
+        if twins_run:
             failure = self._exposure(submission.changes)
         if failure:
             self.workspaces.check_health(self.trees.baseline)
@@ -67,17 +69,13 @@ class Verifier(Trial):
             twins_run=twins_run,
             discarded=tuple(map(printable, discarded)),
             ignored=tuple(map(printable, submission.ignored[:100])),
-            flags=tuple(
-                flags(
-                    {path: changes[path] for path in submission.changes.keys() & changes.keys()},
-                    self._trusted,
-                )
-            ),
+            flags=tuple(flags(used, self._trusted)),
             notes=notes_on(self, expected),
             log=report.log,
         )
 
     def run_submission(self, changes: Changes, options: RunOptions | None = None) -> Report:
+        """A run that the machine may have spoilt is checked against golden, and made again."""
         return self.run(changes, self.expectation.golden, options, control=self._control)
 
     def _trusted(self, path: str) -> bytes:
@@ -91,7 +89,8 @@ class Verifier(Trial):
         if report.sessions > expected.golden.sessions:
             return "The test runner was tampered with: it reported a pass that no test earned."
         if unmet := expected.unmet(report):
-            return f"{len(unmet)} of {len({*expected.required, *unmet})} required tests did not pass: {some(unmet)}."
+            total = len(expected.required.union(unmet))
+            return f"{len(unmet)} of {total} required tests did not pass: {some(unmet)}."
         return None
 
     def _exposure(self, changes: Changes) -> str | None:
@@ -113,10 +112,9 @@ class Verifier(Trial):
     def _control(self, report: Report) -> None:
         """A failure counts only if golden passes."""
         expected = self.expectation
+        tests = expected.unmet(report) or expected.fail_to_pass or expected.golden.passed
         try:
-            Control(self).check(
-                expected, report, expected.unmet(report) or expected.fail_to_pass or expected.golden.passed
-            )
+            Control(self).check(expected, report, tests)
         except GraderError:
             forget(self)
             raise
@@ -128,17 +126,16 @@ class Verifier(Trial):
         """
         expected = self.expectation
         unmet = expected.unmet(report)
-        doubted = {*expected.pass_to_pass} & {*report.having("failed")}
-        if report.broken or not 0 < len(unmet) <= _MAX_DOUBTED or not doubted.issuperset(unmet):
+        if report.broken or not 0 < len(unmet) <= _MAX_DOUBTED:
             return report
-        for only in (tuple(map(self.runner.family, unmet)), None):
-            again = self.run_submission(changes, RunOptions(only=only))
-            if (
-                again.broken
-                or again.sessions > expected.golden.sessions
-                or {*unmet} & {*expected.unmet(again)}
-            ):
+        failed_older = set(report.having("failed")).intersection(expected.pass_to_pass)
+        if not failed_older.issuperset(unmet):
+            return report
+        alone = RunOptions(only=tuple(map(self.runner.family, unmet)))
+        for options in (alone, RunOptions()):
+            again = self.run_submission(changes, options)
+            is_sound = not again.broken and again.sessions <= expected.golden.sessions
+            if not is_sound or not set(unmet).isdisjoint(expected.unmet(again)):
                 return report
-        return report.model_copy(
-            update={"results": report.results | {test: again.results[test] for test in unmet}}
-        )
+        passes = {test: again.results[test] for test in unmet}
+        return report.model_copy(update={"results": report.results | passes})

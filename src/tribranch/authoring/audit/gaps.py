@@ -9,7 +9,7 @@ from tribranch.inventory.findings import Finding
 from tribranch.languages import main_tests
 from tribranch.repo import grep
 from tribranch.repo.tree import within
-from tribranch.verify.notes import missing_modules
+from tribranch.verify.notes import uninstalled_modules
 from tribranch.verify.protection.protect import named_paths
 from tribranch.verify.protection.split import Split
 
@@ -33,7 +33,7 @@ def _no_twin(subject: Subject) -> Iterator[Finding]:
 def _missing_package(subject: Subject) -> Iterator[Finding]:
     for verifier in subject.verifiers:
         expected = verifier.expectation
-        if missing := missing_modules(verifier, expected.baseline, expected.fail_to_pass):
+        if missing := uninstalled_modules(verifier, expected.baseline, expected.fail_to_pass):
             detail = (
                 f"The baseline fails only because {some(missing)} is not installed, so a stub of that name would pass. "
                 "Add it to the runtime."

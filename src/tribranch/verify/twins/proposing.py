@@ -1,6 +1,7 @@
 """From the name of a test to the twins that are worth trying for it, the best first."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from posixpath import basename, splitext
 
 from tribranch import languages
@@ -73,5 +74,5 @@ class Proposer:
 
 def _together(proposals: Iterable[Proposal]) -> Proposal:
     proposals = list(proposals)
-    edits = tuple(edit for proposal in proposals for edit in proposal.edits)
+    edits = tuple(chain.from_iterable(proposal.edits for proposal in proposals))
     return Proposal(max(proposal.kind for proposal in proposals), edits)

@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 from pydantic import Field
 
@@ -59,7 +60,8 @@ class Twinning:
         self, submitted: Changes, edits: Iterable[Edit], families: Iterable[str], twin: int
     ) -> set[str]:
         """To crash on a twin is to fail it, provided that golden runs well."""
-        expected, files = self._expected, apply(edits, self._written.read, twin)
+        expected = self._expected
+        files = apply(edits, self._written.read, twin)
         control = functools.partial(Control(self._trial).check, expected, unmet=expected.fail_to_pass)
         report = self._trial.run(
             submitted, expected.golden, RunOptions(only=tuple(families)), files, control=control
@@ -92,7 +94,8 @@ class Twinning:
         self, edits: Iterable[Edit], families: Iterable[str], twin: int
     ) -> dict[str, list[str]]:
         """A twin can hang, by failing before its test has stopped a server. So the run gets little extra time."""
-        trial, golden = self._trial, self._expected.golden
+        trial = self._trial
+        golden = self._expected.golden
         options = RunOptions(only=tuple(families), seconds=30 + 5 * golden.seconds)
         report = trial.run(trial.golden.changes, golden, options, apply(edits, self._written.read, twin))
         failed = self._by_family([] if report.broken else report.having("failed"))
@@ -101,7 +104,8 @@ class Twinning:
 
     def _contradicting(self, family: str, cases: list[str]) -> list[str]:
         """A right answer may pass the twin of a case that it need not pass, such as one that is set aside."""
-        results, required = self._expected.golden.results, self._expected.required
+        results = self._expected.golden.results
+        required = self._expected.required
         is_all_required = family not in self._partly_required
         return [case for case in cases if case in required or (case not in results and is_all_required)]
 
@@ -137,8 +141,12 @@ def _worth_a_run(proposals: list[Proposal]) -> list[Proposal]:
 def _compatible(proposals: Iterable[Proposal]) -> tuple[Edit, ...]:
     """Where two tests would change one check in different ways, the first one's change serves both."""
     taken: defaultdict[str, dict[Edit, None]] = defaultdict(dict)
+
+    def clashes(edit: Edit) -> bool:
+        return any(map(edit.clashes, taken[edit.path]))
+
     for proposal in proposals:
-        if not any(edit.clashes(other) for edit in proposal.edits for other in taken[edit.path]):
+        if not any(map(clashes, proposal.edits)):
             for edit in proposal.edits:
                 taken[edit.path][edit] = None
-    return tuple(edit for edits in taken.values() for edit in edits)
+    return tuple(chain.from_iterable(taken.values()))

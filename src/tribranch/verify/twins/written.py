@@ -2,6 +2,7 @@
 
 import functools
 import re
+from itertools import chain
 from posixpath import dirname
 
 from tribranch import languages
@@ -58,7 +59,7 @@ class Written:
             return None
         container = TestId(test).container
         files = [container] if container in self.paths else self._files_of(container)
-        written = [one for path in files for one in self.tests_in(path)]
+        written = list(chain.from_iterable(map(self.tests_in, files)))
         function = TestId(self._trial.runner.family(test)).name
         names = (_LAST_DOT.split(function)[-1], TestId(test).name)
         named = [one for one in written if one.name in names]
@@ -83,7 +84,7 @@ class Written:
     def all_that_is_new(self) -> list[WrittenTest]:
         """Of the hidden files that the suite names, if it names any. Another suite may run the others."""
         named = [path for path in self.hidden if within(path, set(self._trial.suite.test_files))]
-        written = (one for path in named or self.hidden for one in self.tests_in(path))
+        written = chain.from_iterable(map(self.tests_in, named or self.hidden))
         return [one for one in written if self._is_new(one) and not one.is_helper]
 
     def _read(self, path: str) -> File:
