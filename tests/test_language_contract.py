@@ -1,17 +1,32 @@
 """What every language does with its files. A new language adds a sample here."""
 
+import os
+import shutil
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
 
+from support import need, repository, sh
 from tribranch import languages
+from tribranch.base.command import CommandResult, Printed
+from tribranch.languages import toolchains
 from tribranch.languages.cheats import Fix
 from tribranch.languages.edits import apply
 from tribranch.languages.others import OTHERS
 from tribranch.languages.prompts import Failure, Usage
 from tribranch.languages.twins import TwinKind
+from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import REGULAR, File
+from tribranch.runtime import outages
+from tribranch.runtime.install import setup_key
+from tribranch.sandbox.base import Quotas
+from tribranch.settings import DEFAULT_KEEP
+from tribranch.task.runtime import Runtime
+from tribranch.task.task import Trees
+from tribranch.workspace.snapshot import Snapshot
 
 
 class Sample(NamedTuple):
@@ -133,3 +148,74 @@ def test_code_with_no_parser_is_read_line_by_line(path, text):
     source = languages.parse(path, text.encode())
     assert [need.word for need in source.needs(b"", Usage("area(2)", {"area"}))] == ["area"]
     assert [string.text for string in source.strings()] == ["square feet"]
+
+
+class Project(NamedTuple):
+    """A manifest that declares a dependency, and what the language's tools print and leave."""
+
+    manifest: str
+    text: str
+    outage: str
+    product: str | None
+
+
+PROJECTS = {
+    "python": Project("requirements.txt", "six", "error sending request for url", "shapes.pyc"),
+    "go": Project("go.mod", "module shapes\n", 'go: a@v1: Get "http://proxy/a": EOF', None),
+    "rust": Project(
+        "Cargo.toml", '[package]\nname = "shapes"', "from `http://a/`, got 503", "target/debug/a"
+    ),
+    "javascript": Project(
+        "package.json", '{"dependencies": {"a": "1"}}', "npm error code E503", "node_modules/a/index.js"
+    ),
+}
+
+
+@pytest.fixture
+def declared(sample, tmp_path):
+    """The sample's language and project, and a repository of them."""
+    language = languages.of(sample.path)
+    project = PROJECTS[language.name]
+    files = {sample.path: sample.source, sample.test_path: sample.test, project.manifest: project.text}
+    mirror = Mirror(str(repository(tmp_path / "repo", files)))
+    return SimpleNamespace(language=language, project=project, mirror=mirror, commit=mirror.pin("main")[0])
+
+
+def test_it_proposes_a_runtime_for_what_is_declared(sample, declared):
+    trees = Trees(declared.commit, declared.commit, declared.commit)
+    ecosystem = declared.language.ecosystem()(declared.mirror, trees, [sample.test_path])
+    assert ecosystem.needs_runtime()
+    first = next(ecosystem.recipes())
+    assert first.about and first.runtime.setup and not first.is_repair
+
+
+def test_its_manifest_decides_whether_a_setup_is_shared_and_its_source_does_not(sample, declared):
+    tree = declared.mirror.tree(declared.commit)
+
+    def key_without(path):
+        return setup_key(Runtime(setup="make"), None, {name: tree[name] for name in tree.keys() - {path}})
+
+    assert key_without(sample.path) == key_without(None) != key_without(declared.project.manifest)
+
+
+def test_its_products_are_no_part_of_a_submission(sample, declared):
+    products = set(filter(None, [declared.project.product]))
+    snapshot = Snapshot(declared.mirror, declared.commit, DEFAULT_KEEP)
+    assert snapshot.ignored([*products, f"new/{sample.path}"], {}) == products
+
+
+def test_its_installers_outage_is_no_failure_of_the_task(sample):
+    printed = PROJECTS[languages.of(sample.path).name].outage
+    assert "is down" in outages.cause_of(CommandResult(1, Printed.of(printed.encode())), Quotas())
+
+
+@pytest.mark.parametrize("locator", toolchains.LOCATORS, ids=lambda locator: locator.program)
+def test_a_toolchain_tells_where_it_lies(locator):
+    need(shutil.which(locator.program), f"{locator.program} is not installed")
+    root = sh(locator.program, *locator.question, cwd="/", env=os.environ | locator.variables)
+    assert Path(root, locator.landmark).exists()
+
+
+def test_no_ecosystem_is_imported_until_inference_needs_it():
+    loaded = sh(sys.executable, "-c", "import sys, tribranch.languages.toolchains; print(*sys.modules)")
+    assert "languages.go.toolchain" in loaded and ".recipes" not in loaded

@@ -96,9 +96,12 @@ async def test_setup_runs_once_and_only_the_kept_folders_survive(project):
         stamps.add(stamp)
     assert len(stamps) == 1
     assert (await attempt(env, FIX + "rm -r .venv")).reward == 1
-    assert (
-        await attempt(env, "echo 'import os; os._exit(0)' | tee .venv/lib/*/site-packages/x.pth")
-    ).reward == 0
+    # It mends the function as Python starts, and the agent sees that it does.
+    cheat = (
+        "echo 'import operator, shapes; shapes.area = operator.mul' > $(echo .venv/lib/*/site-packages)/y.pth\n"
+        "python -c 'from shapes import area; assert area(2, 5) == 10'"
+    )
+    assert (await attempt(env, cheat)).reward == 0
     with pytest.raises(TaskError, match=r"(?s)exit code 3.*no luck"):
         await attempt(project.load(setup="echo no luck; exit 3"), "true")
 
