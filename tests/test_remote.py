@@ -18,7 +18,7 @@ from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.play import Job
 from tribranch.runs.records import EpisodeResult
 from tribranch.runs.store import Run
-from tribranch.runs.worker import Changes, News
+from tribranch.runs.worker import ChangedFiles, News
 
 SECRET, SENT = "stays-on-the-driver", "goes-to-the-nodes"
 # The agent runs on a node, and notes which of the two words that node holds. It has them in hex, or it would find itself.
@@ -119,7 +119,7 @@ async def test_a_worker_that_ran_out_of_memory_is_replaced_and_given_no_more(tmp
 
 def test_a_worker_sends_only_what_changed(tmp_path):
     write_files(tmp_path, {"same": "a", "grows": "a", "goes": "a"})
-    changes = Changes(tmp_path)
+    changes = ChangedFiles(tmp_path)
     write_files(tmp_path, {"grows": "ab", "goes": None, "new": "", ".partial": ""})
     assert changes.take() == {"grows": b"ab", "goes": None, "new": b""}
     assert changes.take() == {}

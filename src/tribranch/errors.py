@@ -61,13 +61,7 @@ def suggest(word: str, known: Iterable[str], closeness: float = 0.5) -> str:
 def origin(error: BaseException, root: Path) -> str:
     """An exception, with the last place that it passed in the user's own code."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame
-        for frame in frames
-        if Path(frame.filename).is_relative_to(root)
-        and "/tribranch/" not in frame.filename.removeprefix(str(root))
-    ]
-    own = [frame for frame in own if "-packages/" not in frame.filename]
+    own = [frame for frame in frames if _is_users_own(frame.filename, root)]
     in_tasks = [frame for frame in own if Path(frame.filename).is_relative_to(root / "tasks")]
     place = "".join(f" ({frame.filename}, line {frame.lineno})" for frame in (in_tasks or own or frames)[-1:])
     return f"{type(error).__name__}: {error}{place}"
@@ -86,3 +80,8 @@ def explain(error: ValidationError, known: Iterable[str] = ()) -> str:
             message = problem["msg"].removeprefix("Value error, ")
             problems.append(f"{field}: {message}." if field else f"{message}.")
     return " ".join(problems)
+
+
+def _is_users_own(file: str, root: Path) -> bool:
+    is_installed = "-packages/" in file or "/tribranch/" in file.removeprefix(str(root))
+    return Path(file).is_relative_to(root) and not is_installed

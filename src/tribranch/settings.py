@@ -189,11 +189,10 @@ class Settings(BaseSettings):
     def _keys(self) -> dict[str, str]:
         """Each with the name of its variable, the longest first, since one may hold another."""
         variables = [*self._given.items(), *self._dotenv.items(), *os.environ.items()]
-        keys = {
-            value.strip(): name
-            for name, value in variables
-            if _SECRET.search(name) and len(value.strip()) >= SHORTEST_KEY
-        }
+        keys = {}
+        for name, value in variables:
+            if _SECRET.search(name) and len(value.strip()) >= SHORTEST_KEY:
+                keys[value.strip()] = name
         return dict(sorted(keys.items(), key=lambda item: -len(item[0])))
 
     @field_validator("folder")

@@ -56,28 +56,23 @@ class CommandAgent:
         if attempt.episode.settings.network and not self._endpoint:
             attempt.spends_unseen()
         async with AsyncExitStack() as stack:
-            gateway = (
-                await stack.enter_async_context(Gateway(attempt, self._endpoint)) if self._endpoint else None
-            )
+            gateway = None
+            if self._endpoint:
+                gateway = await stack.enter_async_context(Gateway(attempt, self._endpoint))
             address = await stack.enter_async_context(serve_gateway(attempt, gateway, tools=True))
             port = await stack.enter_async_context(tunnel(sandbox, address.port))
             done = await self._run(sandbox, self._variables(address, port), attempt.prompt)
             if gateway:
                 await gateway.settle()
-        if sandbox.quotas.is_disk_full:
-            attempt.stop_reason = "disk"
-        elif done.exit_code == Exit.KILLED and await in_thread(sandbox.quotas.ran_out_of_memory):
-            attempt.stop_reason = "memory"
-        elif gateway:
-            gateway.conclude()
-            if gateway.last and _was_ended_by_the_model(done.exit_code, attempt, gateway.last):
-                attempt.stop_reason = "killed"
+        await _note_stop_reason(attempt, sandbox, gateway, done.exit_code)
         was_never_asked = gateway and not attempt.steps
         if was_never_asked or (done.exit_code and attempt.stop_reason == "done"):
             when = "with no reply from the model" if was_never_asked else f"after {attempt.steps} steps"
             said = tail(f"{done.stdout}\n{done.stderr}".strip(), 12)
             raise ModelError(f"The agent's program ended with exit code {done.exit_code}, {when}:\n{said}")
-        return gateway.last.text if gateway and gateway.last else done.stdout.text(30_000).strip() or None
+        if gateway and gateway.last:
+            return gateway.last.text
+        return done.stdout.text(30_000).strip() or None
 
     def _variables(self, address: Address, port: int) -> dict[str, str]:
         url = address.url(port)
@@ -110,6 +105,19 @@ class CommandAgent:
             with anyio.CancelScope(shield=True):
                 await in_thread(sandbox.end_processes)
             raise
+
+
+async def _note_stop_reason(
+    attempt: Attempt, sandbox: Sandbox, gateway: Gateway | None, exit_code: int
+) -> None:
+    if sandbox.quotas.is_disk_full:
+        attempt.stop_reason = "disk"
+    elif exit_code == Exit.KILLED and await in_thread(sandbox.quotas.ran_out_of_memory):
+        attempt.stop_reason = "memory"
+    elif gateway:
+        gateway.conclude()
+        if gateway.last and _was_ended_by_the_model(exit_code, attempt, gateway.last):
+            attempt.stop_reason = "killed"
 
 
 def _was_ended_by_the_model(exit_code: int, attempt: Attempt, last: Reply) -> bool:

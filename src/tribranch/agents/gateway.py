@@ -5,7 +5,7 @@ from what passes, so it is the same for every agent.
 """
 
 import time
-from typing import Self
+from typing import Literal, Self
 
 import anyio
 
@@ -74,12 +74,11 @@ class Gateway:
         attempt = self.attempt
         if problem := wire.lacks(attempt.config, self.endpoint):
             await self._end(Refused(problem))
-        exchange.request = wire.tuned(exchange.request, attempt.config, self.endpoint) | {
-            "model": self.endpoint.model
-        }
+        tuned = wire.tuned(exchange.request, attempt.config, self.endpoint)
+        exchange.request = tuned | {"model": self.endpoint.model}
         opening = [] if attempt.steps else _opening(wire, exchange.request)
         news = _news(wire, exchange.request)
-        tools = [found for tool in wire.tools(exchange.request) for found in wire.offered(tool)]
+        tools = wire.all_offered(wire.tools(exchange.request))
         self._note_results(news)
         await self._admit()
         self._in_flight.add(exchange)
@@ -90,10 +89,7 @@ class Gateway:
             self._in_flight.remove(exchange)
         # A program that hung up may have run a call before it was written down.
         self._note_results(news)
-        said = news if attempt.steps else opening
-        attempt.introduce(
-            [(s.source, s.text) for s in said if s.text and s.source in ("system", "user")], tools
-        )
+        attempt.introduce(_prompts(news if attempt.steps else opening), tools)
         self._record(exchange, reply, metrics)
         if attempt.config.tokens and not Sampled.of(reply.body):
             await self._end(Refused(_NO_TOKENS))
@@ -157,28 +153,32 @@ class Gateway:
                 async with exchange.sending:
                     return await self._once(exchange)
             except RequestFailed as failure:
-                if failure.kind in ("refused", "blocked"):
-                    await self._end(failure.error(self._failures + 1))
-                if exchange.is_dropped:
-                    # The program has had what it wanted of the reply, so that was a step.
-                    if exchange.is_forwarded:
-                        self.attempt.record("")
+                await self._note_failure(exchange, failure)
+                if exchange.is_dropped or failure.kind != "passing":
                     raise
-                self._trouble = failure
-                self._failures += 1
-                if failure.kind != "passing":
-                    raise
-                wait = failure.wait(self._failures, self.attempt.episode.settings.model_retries)
-                if wait is None or self.attempt.is_over_budget:
-                    await self._end(failure.error(self._failures))
-                    raise
-                self.attempt.excuse(anyio.current_time() - began + wait)
-                if exchange.is_forwarded:
-                    raise
-                log.warning(
-                    f"The model request failed. Trying again in {wait:.1f} s.", reason=failure.message[:150]
-                )
-                await anyio.sleep(wait)
+                await self._wait_out(exchange, failure, began)
+
+    async def _note_failure(self, exchange: Exchange, failure: RequestFailed) -> None:
+        if failure.kind in ("refused", "blocked"):
+            await self._end(failure.error(self._failures + 1))
+        if not exchange.is_dropped:
+            self._trouble = failure
+            self._failures += 1
+        elif exchange.is_forwarded:
+            # The program has had what it wanted of the reply, so that was a step.
+            self.attempt.record("")
+
+    async def _wait_out(self, exchange: Exchange, failure: RequestFailed, began: float) -> None:
+        """Returns when it is time to try again. A reply that the program has had a part of cannot be sent anew."""
+        wait = failure.wait(self._failures, self.attempt.episode.settings.model_retries)
+        if wait is None or self.attempt.is_over_budget:
+            await self._end(failure.error(self._failures))
+            raise failure
+        self.attempt.excuse(anyio.current_time() - began + wait)
+        if exchange.is_forwarded:
+            raise failure
+        log.warning(f"The model request failed. Trying again in {wait:.1f} s.", reason=failure.message[:150])
+        await anyio.sleep(wait)
 
     async def _once(self, exchange: Exchange) -> tuple[Reply, Metrics]:
         attempt = self.attempt
@@ -197,17 +197,7 @@ class Gateway:
             raise
         except anyio.get_cancelled_exc_class():
             error = "the call was given up"
-            self._was_cut_short |= exchange.status is not None
-            if (
-                attempt.is_overdue
-                and not exchange.is_dropped
-                and exchange.silence > attempt.config.max_seconds / 2
-            ):
-                attempt.stop(
-                    ModelError(
-                        f"The model sent nothing for {exchange.silence:.0f} s, most of the agent's time."
-                    )
-                )
+            self._note_cancelled(exchange)
             raise
         finally:
             metrics = self._budget.charge(exchange)
@@ -215,6 +205,15 @@ class Gateway:
             outcome = {"status": exchange.status, "error": error, "response": exchange.body}
             attempt.log_call({"api": exchange.wire.name, **timing, "request": exchange.request, **outcome})
         return reply, metrics
+
+    def _note_cancelled(self, exchange: Exchange) -> None:
+        attempt = self.attempt
+        if exchange.status is not None:
+            self._was_cut_short = True
+        was_awaited = attempt.is_overdue and not exchange.is_dropped
+        if was_awaited and exchange.silence > attempt.config.max_seconds / 2:
+            reason = f"The model sent nothing for {exchange.silence:.0f} s, most of the agent's time."
+            attempt.stop(ModelError(reason))
 
     def _record(self, exchange: Exchange, reply: Reply, metrics: Metrics) -> None:
         step = self.attempt.record(reply.text, reply.calls, metrics, reply.reasoning)
@@ -236,6 +235,15 @@ class Gateway:
         """Never returns: the caller is cancelled with the attempt, or when its connection closes."""
         self.attempt.stop(error)
         await anyio.sleep_forever()
+
+
+def _prompts(parts: list[Said]) -> list[tuple[Literal["system", "user"], str]]:
+    """What the system and the user said."""
+    prompts = []
+    for part in parts:
+        if part.text and part.source in ("system", "user"):
+            prompts.append((part.source, part.text))
+    return prompts
 
 
 def _opening(wire: Wire, request: Json) -> list[Said]:

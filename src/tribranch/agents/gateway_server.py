@@ -93,11 +93,9 @@ def _custom_tools(attempt: Attempt) -> Any:
             raise
 
     names = [tool["name"] for tool in episode.tools if tool["name"] not in FILE_TOOLS]
-    return (
-        mcp_app(tool_server("project", map(episode.toolbox.tools.__getitem__, names), call))
-        if names
-        else None
-    )
+    if not names:
+        return None
+    return mcp_app(tool_server("project", [episode.toolbox.tools[name] for name in names], call))
 
 
 class _Call:
@@ -141,9 +139,8 @@ class _Call:
                 return self._turn_down(
                     400, f"The gateway refuses {hosted}: the service would reach the network for you."
                 )
-            wants_usage = self._wire.name != "chat" or (asked.get("stream_options") or {}).get(
-                "include_usage"
-            )
+            options = asked.get("stream_options") or {}
+            wants_usage = self._wire.name != "chat" or options.get("include_usage")
             query = "?beta=true" if "beta" in request.query_params else ""
             exchange = self._exchange = Exchange(self._wire, asked, headers, query, self._forward)
             await self._gateway.call(exchange)

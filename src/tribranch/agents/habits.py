@@ -110,7 +110,7 @@ class CallNumbering:
 
     def _continued(self, part: Json) -> _Streamed | None:
         same_index = [call for call in self._calls if part.get("index") in (None, call.index)]
-        same_id = [call for call in same_index if call.id and call.id == part.get("id")]
+        same_id = [call for call in same_index if call.id == part["id"]] if part.get("id") else []
         if not same_index:
             return None
         call = (same_id or same_index)[-1]

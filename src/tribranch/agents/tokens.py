@@ -18,9 +18,8 @@ class Sampled(NamedTuple):
         completion = choice.get("token_ids") or choice.get("response_token_ids")
         logprobs = [entry.get("logprob") for entry in (choice.get("logprobs") or {}).get("content") or ()]
         # Some servers leave tokens out of a stream while they parse a tool call.
-        if body.get("object") == "chat.completion.chunk" and (body.get("usage") or {}).get(
-            "completion_tokens"
-        ) != len(logprobs):
+        is_streamed = body.get("object") == "chat.completion.chunk"
+        if is_streamed and (body.get("usage") or {}).get("completion_tokens") != len(logprobs):
             return None
         is_whole = prompt and completion and len(logprobs) == len(completion) and None not in logprobs
         return cls(prompt, completion, logprobs) if is_whole else None

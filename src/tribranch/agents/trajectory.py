@@ -96,18 +96,20 @@ class Trajectory(Record):
 
     @property
     def calls(self) -> list[ToolCall]:
-        return [call for step in self.steps for call in step.tool_calls or ()]
+        calls: list[ToolCall] = []
+        for step in self.steps:
+            calls += step.tool_calls or ()
+        return calls
 
     @property
     def answered(self) -> list[ToolCall]:
         """The calls that were run. A step is written down first, and a limit may end the episode before its calls."""
-        return [
-            call
-            for step in self.steps
-            for call in step.tool_calls or ()
-            if step.observation
-            and any(reply.source_call_id == call.tool_call_id for reply in step.observation.results)
-        ]
+        calls = []
+        for step in self.steps:
+            if step.tool_calls and step.observation:
+                replied = {reply.source_call_id for reply in step.observation.results}
+                calls += [call for call in step.tool_calls if call.tool_call_id in replied]
+        return calls
 
     @property
     def usage(self) -> ModelUsage:

@@ -85,41 +85,33 @@ class Upstream:
             _recover_calls(exchange)
             reply = exchange.wire.read(exchange.body)
         except httpx.HTTPError as error:
-            exchange.is_accepted &= exchange.status is not None or isinstance(error, httpx.ReadTimeout)
-            raise RequestFailed(
-                "passing", f"{type(error).__name__} at {httpx.URL(self._endpoint.url).host}: {error}"
-            ) from None
+            if exchange.status is None and not isinstance(error, httpx.ReadTimeout):
+                exchange.is_accepted = False
+            host = httpx.URL(self._endpoint.url).host
+            raise RequestFailed("passing", f"{type(error).__name__} at {host}: {error}") from None
         except MALFORMED as error:
-            sample = (json.dumps(exchange.body) if exchange.body else exchange.rest.decode(errors="replace"))[
-                :200
-            ]
-            raise RequestFailed("passing", f"the reply is malformed ({error!r:.100}): {sample}") from None
-        if reply.ending is None:
-            raise RequestFailed("passing", f"the server broke the reply off, after: {reply.text[-100:]!r}")
-        if reply.ending == "filtered":
-            raise RequestFailed("blocked", f"its content filter cut the reply off: {reply.text[-100:]!r}")
-        is_silent = reply.ending == "done" and not (reply.calls or reply.text.strip())
-        if is_silent and exchange.wire.tools(exchange.request) and habits.holds_a_call(reply.reasoning):
-            raise RequestFailed(
-                "passing",
-                f"the server left a tool call inside the reasoning, so check its parsers: {reply.reasoning[-200:]!r}",
-            )
+            sent = json.dumps(exchange.body) if exchange.body else exchange.rest.decode(errors="replace")
+            raise RequestFailed("passing", f"the reply is malformed ({error!r:.100}): {sent[:200]}") from None
+        _check_finished(exchange, reply)
         return reply
 
-    async def _send(self, exchange: Exchange) -> None:
-        key = self._endpoint.key
+    def _headers(self, exchange: Exchange) -> dict[str, str]:
         headers = {"content-type": "application/json"}
-        headers |= {"anthropic-version": "2023-06-01"} if exchange.wire.name == "messages" else {}
-        access = (
-            {"x-api-key": key}
-            if self._endpoint.provider == "anthropic"
-            else {"authorization": f"Bearer {key}"}
-        )
+        if exchange.wire.name == "messages":
+            headers["anthropic-version"] = "2023-06-01"
+        headers.update(exchange.headers)
+        if self._endpoint.provider == "anthropic":
+            headers["x-api-key"] = self._endpoint.key
+        else:
+            headers["authorization"] = f"Bearer {self._endpoint.key}"
+        return headers
+
+    async def _send(self, exchange: Exchange) -> None:
         async with self._client.stream(
             "POST",
             self._endpoint.url + exchange.wire.route + exchange.query,
             content=to_json(exchange.request),
-            headers={**headers, **exchange.headers, **access},
+            headers=self._headers(exchange),
         ) as response:
             exchange.status = response.status_code
             exchange.content_type = response.headers.get("content-type", "")
@@ -139,8 +131,22 @@ class Upstream:
         exchange.body = mended(json.loads(exchange.rest))
 
 
+def _check_finished(exchange: Exchange, reply: Reply) -> None:
+    if reply.ending is None:
+        raise RequestFailed("passing", f"the server broke the reply off, after: {reply.text[-100:]!r}")
+    if reply.ending == "filtered":
+        raise RequestFailed("blocked", f"its content filter cut the reply off: {reply.text[-100:]!r}")
+    is_silent = reply.ending == "done" and not (reply.calls or reply.text.strip())
+    if is_silent and exchange.wire.tools(exchange.request) and habits.holds_a_call(reply.reasoning):
+        raise RequestFailed(
+            "passing",
+            f"the server left a tool call inside the reasoning, so check its parsers: {reply.reasoning[-200:]!r}",
+        )
+
+
 async def _follow(exchange: Exchange, response: httpx.Response) -> None:
-    is_over = has_begun = False
+    is_over = False
+    has_begun = False
     numbering = habits.CallNumbering()
     async for raw in _events(response):
         data = b"\n".join(_DATA.findall(raw))
@@ -148,22 +154,29 @@ async def _follow(exchange: Exchange, response: httpx.Response) -> None:
             is_over = True
         elif data:
             event = json.loads(data)
-            if error := event.get("error") or (event.get("type") == "error" and event):
-                exchange.is_accepted = False
-                raise _failure(error)
+            _hear(exchange, event)
             if numbering.correct(event):
                 raw = _as_event(event)
-            if event.get("type") not in ("ping", "keepalive"):
-                exchange.heard = anyio.current_time()
             has_begun = True
             is_over = exchange.wire.absorb(exchange.body, event) or is_over
         # A comment that only keeps the line open is not passed on yet, so the request can still be repeated.
         if exchange.forward and (is_over or not has_begun):
             exchange.rest += raw
         elif exchange.forward:
-            exchange.is_forwarded, held, exchange.rest = True, exchange.rest, b""
-            await exchange.forward(held + raw)
+            events = exchange.rest + raw
+            exchange.rest = b""
+            exchange.is_forwarded = True
+            await exchange.forward(events)
     exchange.body = mended(exchange.body)
+
+
+def _hear(exchange: Exchange, event: Json) -> None:
+    """Raises for an event that tells of an error."""
+    if event.get("error") or event.get("type") == "error":
+        exchange.is_accepted = False
+        raise _failure(event.get("error") or event)
+    if event.get("type") not in ("ping", "keepalive"):
+        exchange.heard = anyio.current_time()
 
 
 def _recover_calls(exchange: Exchange) -> None:

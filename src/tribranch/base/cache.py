@@ -206,7 +206,8 @@ def _measure(path: Path) -> tuple[str, int]:
                 stat = item.stat(follow_symlinks=False)
                 lines.append(f"{item.path[start:]} {stat.st_mode} {stat.st_size} {stat.st_mtime_ns}")
                 links[stat.st_ino] += 1
-                size += stat.st_blocks * 512 * (links[stat.st_ino] == stat.st_nlink)
+                if links[stat.st_ino] == stat.st_nlink:
+                    size += stat.st_blocks * 512
     return _SEAL_FORMAT + key(sorted(lines)), size
 
 
@@ -286,11 +287,13 @@ class _Budget:
 
     def __init__(self) -> None:
         self.most: int | None = None
-        self._added = self._unmeasured = 0
+        self._added = 0
+        self._unmeasured = 0
         atexit.register(self._finish)
 
     def grew(self, size: int) -> None:
-        self._added, self._unmeasured = self._added + size, self._unmeasured + size
+        self._added += size
+        self._unmeasured += size
         if self.most and self._unmeasured > self.most // 20:
             self._unmeasured = 0
             shrink(uses(), self.most, _is_recent)

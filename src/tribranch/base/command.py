@@ -2,6 +2,7 @@
 
 import enum
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -70,3 +71,11 @@ def on_host(*argv: str | Path, timeout: float = 900, check: bool = True, **optio
     if check and result.exit_code:
         raise SandboxError(f"`{argv[0]}` failed on this machine: {tail(result.stderr, 2)}")
     return result
+
+
+def each_after(flag: str, values: Iterable[str]) -> list[str]:
+    """The arguments for a flag that is given once for each value."""
+    words = []
+    for value in values:
+        words += [flag, value]
+    return words

@@ -59,9 +59,8 @@ def export(
         if choice and choice != Selection():
             env = load(dataset or source_of(run))
             tasks = run.manifest.tasks
-            names = {
-                name: env.find(task.scenario).name for name, task in tasks.items() if not ids or name in ids
-            }
+            named_tasks = [name for name in tasks if name in ids] if ids else tasks
+            names = {name: env.find(tasks[name].scenario).name for name in named_tasks}
             chosen = run_async(among(env, choice, list(names.values())))
             ids = [name for name in names if names[name] in chosen]
         done = export_run(format, run, output, ids, attempt)

@@ -6,8 +6,9 @@ from tribranch.errors import UsageError
 
 
 def ask(question: str, default: str = "") -> str:
+    shown = f"{question} [{default}]: " if default else f"{question}: "
     try:
-        return input(f"{question}{f' [{default}]' * bool(default)}: ").strip() or default
+        return input(shown).strip() or default
     except EOFError:
         raise UsageError(f"The input ended at the question: {question}") from None
 

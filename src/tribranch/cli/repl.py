@@ -40,8 +40,9 @@ def _read_command() -> str | None:
     lines: list[str] = []
     with contextlib.suppress(EOFError):
         while not lines or _is_unfinished("\n".join(lines)):
+            prompt = "> " if lines else "$ "
             try:
-                lines.append(input(("> " if lines else "$ ") if sys.stdin.isatty() else ""))
+                lines.append(input(prompt if sys.stdin.isatty() else ""))
             except KeyboardInterrupt:
                 print()
                 lines.clear()

@@ -13,7 +13,9 @@ from tribranch.verify.verdict import Verdict
 
 
 def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+    if cost is None:
+        return "unknown"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
 
 
 def estimate(value: float | None, interval: Interval | None) -> str:
@@ -68,10 +70,10 @@ def _validation_row(validation: Validation) -> tuple[object, ...]:
     verdicts = validation.golden.verdicts if validation.golden else ()
     if not verdicts:
         return validation.task, "INVALID" if validation.problem else "valid", "-", "-", "-", "-"
-    counts = (
-        sum(len(getattr(v, kind)) for v in verdicts) for kind in ("fail_to_pass", "twinned", "pass_to_pass")
-    )
-    return validation.task, "valid", *counts, ", ".join(map(_graded_by, verdicts))
+    fail_to_pass = sum(len(verdict.fail_to_pass) for verdict in verdicts)
+    twinned = sum(len(verdict.twinned) for verdict in verdicts)
+    pass_to_pass = sum(len(verdict.pass_to_pass) for verdict in verdicts)
+    return validation.task, "valid", fail_to_pass, twinned, pass_to_pass, ", ".join(map(_graded_by, verdicts))
 
 
 def _graded_by(verdict: Verdict) -> str:

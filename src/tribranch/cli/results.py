@@ -33,14 +33,13 @@ def view(
     from tribranch.viewer.tasks import Tasks
 
     stored = sorted((dataset or Path()).glob("runs/*/run.json"), key=lambda path: path.stat().st_mtime)
+    folders = [path.parent for path in stored]
     shown: Runs | Tasks
     if tasks:
         env = load(dataset or ".")
-        shown = Tasks(
-            env, run_async(inventory(env)), [Run.open(path) for path in runs or (p.parent for p in stored)]
-        )
+        shown = Tasks(env, run_async(inventory(env)), [Run.open(path) for path in runs or folders])
     elif runs or stored:
-        shown = Runs([Run.open(path) for path in runs or (stored[-1].parent,)])
+        shown = Runs([Run.open(path) for path in runs or folders[-1:]])
     else:
         raise UsageError(
             "There is no run under runs/. Name a run directory, or make one with: tribranch eval"

@@ -30,7 +30,7 @@ def agent_config(
         if agent not in ("model", "mini-swe-agent") or not command.strip():
             raise UsageError("Give either --agent, or a command after --agent-command.")
         agent = "command"
-    flags = {name: value for name, value in flags.items() if value is not None and value is not False}
+    flags = {name: value for name, value in flags.items() if _is_given(value)}
     if "price" in flags:
         flags["price"] = Price.parse(flags["price"])
     if agent in ("oracle", "noop"):
@@ -46,9 +46,13 @@ def agent_config(
         raise UsageError(explain(error)) from None
 
 
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False
+
+
 def label(config: AgentConfig) -> str:
     """The agent and its model, as a folder's name."""
-    parts = ([config.name] if config.name != "model" else []) + [config.model or ""]
+    parts = ["" if config.name == "model" else config.name, config.model or ""]
     return re.sub(r"[^\w.-]+", "_", "_".join(parts)).strip("_")
 
 

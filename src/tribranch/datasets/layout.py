@@ -16,9 +16,21 @@ from tribranch.errors import UsageError
 from tribranch.formats.tables import key_of, parse_list, read_csv
 
 COLUMNS = (
-    *("repo", "instance_id", "base_commit", "patch", "test_patch", "problem_statement", "requirements"),
-    *("interface", "repo_language", "fail_to_pass", "pass_to_pass", "issue_specificity", "issue_categories"),
-    *("before_repo_set_cmd", "selected_test_files_to_run"),
+    "repo",
+    "instance_id",
+    "base_commit",
+    "patch",
+    "test_patch",
+    "problem_statement",
+    "requirements",
+    "interface",
+    "repo_language",
+    "fail_to_pass",
+    "pass_to_pass",
+    "issue_specificity",
+    "issue_categories",
+    "before_repo_set_cmd",
+    "selected_test_files_to_run",
 )
 SCRIPTS = ("run_script.sh", "parser.py")
 TASK_FOLDER = re.compile(r"task-\d+")
@@ -84,7 +96,8 @@ class Dataset:
 
     @property
     def task_folders(self) -> list[Path]:
-        folders = (path for path in self.path.iterdir() if path.is_dir() and TASK_FOLDER.fullmatch(path.name))
+        named = (path for path in self.path.iterdir() if TASK_FOLDER.fullmatch(path.name))
+        folders = filter(Path.is_dir, named)
         return sorted(folders, key=lambda path: int(path.name[5:]))
 
     def instances(self) -> list[Instance]:
@@ -152,8 +165,7 @@ class Dataset:
             entries = yaml.load(text, yaml.BaseLoader)  # every value stays text, and nothing is constructed
         except (yaml.YAMLError, RecursionError) as error:
             raise UsageError(f"{path} is not valid YAML: {error}") from None
-        rows = entries if isinstance(entries, list) and all(isinstance(row, dict) for row in entries) else []
-        ids = [{key_of(key): value for key, value in row.items()}.get("instance_id") for row in rows]
+        ids = [_instance_id(entry) for entry in entries] if isinstance(entries, list) else []
         if not ids or not all(isinstance(name, str) for name in ids):
             raise UsageError(
                 f"{path} must be a list of entries that each have an instance_id. Run convert-dataset."
@@ -210,3 +222,10 @@ def _instance(name: str, folder: Path, row: dict[str, str], *lists: tuple[str, .
             f"{folder} has no task_tests.py, and no run_script.sh and parser.py of its own. Restore them."
         )
     return Instance(name, folder, row, fail_to_pass, pass_to_pass, None, scripts)
+
+
+def _instance_id(entry: object) -> object:
+    if not isinstance(entry, dict):
+        return None
+    fields = {key_of(key): value for key, value in entry.items()}
+    return fields.get("instance_id")

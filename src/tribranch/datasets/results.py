@@ -32,7 +32,10 @@ def write_results(run: Run, dataset: str, seconds: float) -> None:
             **chances,
             "solved": successes > 0,
         }
-    columns = {f"pass_at_{k}": [row[f"pass_at_{k}"] for row in per_instance.values()] for k in sizes}
+    aggregate = {}
+    for k in sizes:
+        values = [row[f"pass_at_{k}"] for row in per_instance.values()]
+        aggregate[f"pass_at_{k}"] = None if None in values else fmean(values)
     metadata = {
         "model": manifest.agent.model,
         "dataset": dataset,
@@ -42,7 +45,6 @@ def write_results(run: Run, dataset: str, seconds: float) -> None:
         "total_runs": len(results),
         "duration_seconds": round(seconds, 1),
     }
-    aggregate = {name: None if None in values else fmean(values) for name, values in columns.items()}
     verdicts = {f"{r.task}:attempt_{r.attempt}": r.reward >= 1 for r in results if r.reward is not None}
     summary = {"metadata": metadata, "aggregate": aggregate, "per_instance": per_instance}
     for name, content in zip(FILES, (verdicts, summary), strict=True):

@@ -1,5 +1,7 @@
 """What can be said of a dataset without running it."""
 
+from pathlib import Path
+
 from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.datasets import writing
@@ -23,6 +25,17 @@ def check_structure(dataset: Dataset, *, fix: bool) -> tuple[list[Instance], lis
     except UsageError as error:
         problems.append(str(error))
         notes = []
+    for folder, files in _generated(dataset, instances).items():
+        if missing := {name: data for name, data in files.items() if not (folder / name).exists()}:
+            if fix:
+                writing.write(folder, missing)
+            remedy = "now written" if fix else "not needed for grading here; --fix writes them"
+            notes.append(f"{folder.name}: no {', '.join(missing)} ({remedy}).")
+    return instances, problems, notes
+
+
+def _generated(dataset: Dataset, instances: list[Instance]) -> dict[Path, dict[str, bytes]]:
+    """The files that we would write, by folder."""
     repo = dataset.repository.name
     images = f"{writing.DEFAULT_USER}/{writing.DEFAULT_REPOSITORY}"
     generated = {dataset.path: writing.dataset_files(writing.DEFAULT_BASE_IMAGE)}
@@ -30,13 +43,7 @@ def check_structure(dataset: Dataset, *, fix: bool) -> tuple[list[Instance], lis
         if instance.tests is not None:
             dockerfile = {"Dockerfile": writing.task_dockerfile(images, repo)}
             generated[instance.folder] = dockerfile | writing.scripts(instance, repo)
-    for folder, files in generated.items():
-        if missing := {name: data for name, data in files.items() if not (folder / name).exists()}:
-            if fix:
-                writing.write(folder, missing)
-            remedy = "now written" if fix else "not needed for grading here; --fix writes them"
-            notes.append(f"{folder.name}: no {', '.join(missing)} ({remedy}).")
-    return instances, problems, notes
+    return generated
 
 
 def chosen(dataset: Dataset, instances: list[Instance]) -> list[str]:

@@ -55,7 +55,7 @@ def _requirements(dataset: Dataset) -> list[str]:
     path = dataset.path / "requirements.txt"
     text = read_text(path) if path.exists() else ""
     lines = (line.partition(" #")[0].strip() for line in text.splitlines())
-    return [line for line in lines if line and not line.startswith("#")]
+    return [line for line in filter(None, lines) if not line.startswith("#")]
 
 
 def _setup(dataset: Dataset) -> str | None:
@@ -94,7 +94,8 @@ class InstanceSource(TaskSource):
             ) from None
         fix = _changes(mirror, base, instance, "patch")
         paths = {*mirror.tree(base), *fix}
-        paths |= {folder for path in paths for folder in ancestors(path)}
+        for path in list(paths):
+            paths.update(ancestors(path))
         hidden, suite = _tests(mirror, base, instance, name, paths)
         # Anvil puts the repository at /app, and its guide says /app/<repo>. A link makes both true.
         baseline = patches.keep(mirror, base, {} if name in paths else {name: File(LINK, b".")})

@@ -26,7 +26,9 @@ def rollouts(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
         if result is None or result.reward is None or trajectory is None:
             unscored += 1
             continue
-        messages = [message for step in trajectory.steps for message in _messages(step)]
+        messages = []
+        for step in trajectory.steps:
+            messages += _messages(step)
         rows.append(
             {
                 "group_id": task,
@@ -39,7 +41,9 @@ def rollouts(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
             }
         )
     losses = ["Images are left out. For token ids and log probabilities, see `export tokens`."]
-    return rows, losses + ([f"{unscored} episodes have no reward, and are left out."] if unscored else [])
+    if unscored:
+        losses.append(f"{unscored} episodes have no reward, and are left out.")
+    return rows, losses
 
 
 def _messages(step: Step) -> list[dict[str, Any]]:
@@ -76,7 +80,8 @@ def tokens(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
     losses: list[str] = []
 
     def rows() -> Iterator[dict[str, Any]]:
-        left_out = split = 0
+        left_out = 0
+        split = 0
         for task, attempt, folder in run.attempts():
             if task not in tasks:
                 continue
@@ -87,7 +92,8 @@ def tokens(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
                 continue
             replies = (call["response"] for call in read_calls(path) if not call["error"])
             found = sequences(filter(None, map(Sampled.of, replies)))
-            split += len(found) > 1
+            if len(found) > 1:
+                split += 1
             about = {"reward": result.reward, "group_id": task, "attempt": attempt}
             yield from (vars(one) | about | {"sequence": number} for number, one in enumerate(found, 1))
         if left_out:

@@ -51,13 +51,7 @@ def bake() -> None:
     """REPOSITORY holds pyproject.toml and, when `imagectl` builds, the mirror and the host's settings."""
     given = REPOSITORY / "settings.json"
     settings = Settings.load(REPOSITORY, **(json.loads(given.read_text()) if given.exists() else {}))
-    variables = {
-        k: v for k, v in os.environ.items() if k not in _OF_THE_BUILD and not k.lower().endswith("_proxy")
-    }
-    # A value with an @ may be an address with a password.
-    IMAGE_VARIABLES.write_text(
-        json.dumps({k: v for k, v in variables.items() if "@" not in v or k == "PATH"})
-    )
+    IMAGE_VARIABLES.write_text(json.dumps(_image_variables()))
     python.assemble(Path(TOOLS))
     _add_users()
     os.environ["XDG_CACHE_HOME"] = f"{PRIVATE}/cache"
@@ -88,6 +82,16 @@ def _add_users() -> None:
     for uid, name in ((AGENT_UID, "ubuntu"), (TESTS_UID, "tests")):
         if on_host("getent", "passwd", str(uid), check=False).exit_code:
             on_host("useradd", "-M", "-u", str(uid), "-d", HOME, "-s", "/bin/bash", name)
+
+
+def _image_variables() -> dict[str, str]:
+    variables = {}
+    for name, value in os.environ.items():
+        is_of_the_build = name in _OF_THE_BUILD or name.lower().endswith("_proxy")
+        may_hold_a_password = "@" in value and name != "PATH"
+        if not (is_of_the_build or may_hold_a_password):
+            variables[name] = value
+    return variables
 
 
 def _install_on_head(settings: Settings) -> None:

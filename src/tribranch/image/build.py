@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from tribranch.base import cache
+from tribranch.base.command import each_after
 from tribranch.base.concurrency import in_thread
 from tribranch.base.text import read_text
 from tribranch.errors import UsageError
@@ -72,12 +73,11 @@ class BuildOptions:
         return None
 
     def flags(self) -> list[str]:
-        pairs = [
-            ("--build-arg", f"{name}={value}") for name, value in self.arguments.items() if name != "REPO_URL"
-        ]
-        pairs += [("--secret", secret) for secret in self.secrets]
-        pairs += [("--platform", self.platform)] if self.platform else []
-        return [word for pair in pairs for word in pair]
+        arguments = [f"{name}={value}" for name, value in self.arguments.items() if name != "REPO_URL"]
+        flags = each_after("--build-arg", arguments) + each_after("--secret", self.secrets)
+        if self.platform:
+            flags += ["--platform", self.platform]
+        return flags
 
 
 async def build_project(env: Environment, image: str, options: BuildOptions) -> None:
@@ -133,7 +133,8 @@ def _copy_project(root: Path, context: Path) -> None:
 
     ignore = root / ".dockerignore"
     lines = [line.strip() for line in read_text(ignore).splitlines()] if ignore.exists() else []
-    patterns = [*(line for line in lines if line and not line.startswith("#")), *_NEVER_SENT, ".dockerignore"]
+    ignored = [line for line in filter(None, lines) if not line.startswith("#")]
+    patterns = [*ignored, *_NEVER_SENT, ".dockerignore"]
     for name in sorted(exclude_paths(str(root), patterns, DOCKERFILE)):
         if (root / name).is_symlink() or (root / name).is_file():
             (context / name).parent.mkdir(parents=True, exist_ok=True)

@@ -41,11 +41,13 @@ class Environment:
         root = (root or Path.cwd()).resolve()
         self.settings, self.modules = LOADING.get() or (Settings.load(root), Modules(root))
         self.workspaces = Workspaces(self.settings)
-        self.repositories, self.sandboxes = self.workspaces.repositories, self.workspaces.sandboxes
+        self.repositories = self.workspaces.repositories
+        self.sandboxes = self.workspaces.sandboxes
         self.toolbox = Toolbox()
         self.scenarios: dict[str, Scenario] = {}
         self._hooks: dict[str, Callable[..., Any]] = {}
-        self._users = self._pins = 0
+        self._users = 0
+        self._pins = 0
         self._loaded = False
         self._outside: Episode | None = None
 
@@ -146,7 +148,8 @@ class Environment:
         kept = {
             n: m for n, m in self.modules.loaded.items() if n.partition(".")[0] not in ("tasks", "grading")
         }
-        self.scenarios, self.modules = {}, Modules(self.modules.root, kept)
+        self.modules = Modules(self.modules.root, kept)
+        self.scenarios = {}
         try:
             for source in discover(self.modules):
                 self.add_task(source)

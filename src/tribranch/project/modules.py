@@ -33,7 +33,9 @@ class Modules:
             *(root / name for name in PACKAGES),
             *(path.parent for path in root.glob("*/__init__.py")),
         }
-        code = [*root.glob("*.py"), *(path for package in packages for path in package.rglob("*.py"))]
+        code = list(root.glob("*.py"))
+        for package in packages:
+            code += package.rglob("*.py")
         self._sources = {path: path.read_bytes() for path in code if path.is_file()}
         self._lines: dict[str, Any] = {}
         self._added_path = False

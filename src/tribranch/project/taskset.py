@@ -38,6 +38,10 @@ def read_taskset(path: Path) -> dict[str, ScenarioCall]:
     return tasks
 
 
+def _looks_like_args(key: str) -> bool:
+    return key != "args" and key.startswith(("arg", "param"))
+
+
 def _task(row: dict[str, Any], where: str) -> tuple[str, ScenarioCall]:
     row = {key.strip().lower(): value for key, value in row.items()}
     # HUD 0.6 calls the scenario `id`. In HUD 0.5, that key names the row.
@@ -45,7 +49,7 @@ def _task(row: dict[str, Any], where: str) -> tuple[str, ScenarioCall]:
     arguments = row.get("args") or {}
     if not isinstance(scenario, str) or not isinstance(arguments, dict):
         raise UsageError(f'{where} must have a "scenario" as text, and may have "args" as an object.')
-    if strays := [key for key in row if key != "args" and key.startswith(("arg", "param"))]:
+    if strays := [key for key in row if _looks_like_args(key)]:
         raise UsageError(f'{where} has the key {strays[0]!r}. Arguments go under "args".')
     scenario = scenario.strip()
     name = row.get("slug") or row.get("id") or scenario.rpartition(":")[2]
@@ -57,13 +61,14 @@ def select(
 ) -> dict[str, ScenarioCall]:
     """The tasks that `ids` names, by their own names or their scenarios'."""
     names = {name: {name, task.scenario, task.scenario.rpartition(":")[2]} for name, task in tasks.items()}
-    known = {alias for aliases in names.values() for alias in aliases}
+    known = set[str]().union(*names.values())
     if not tasks:
         raise UsageError(NO_TASKS)
     if unknown := [name for name in ids or () if name not in known]:
         hint = suggest(unknown[0], tasks) or f" The ids are: {some(list(tasks))}."
         raise UsageError(f"Unknown id {unknown[0]!r}.{hint}")
-    return {name: resolve(task) for name, task in tasks.items() if not ids or names[name].intersection(ids)}
+    wanted = set(ids) if ids else known
+    return {name: resolve(task) for name, task in tasks.items() if names[name] & wanted}
 
 
 def write_hud_files(

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.base.command import each_after
 from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.errors import TaskError, suggest
@@ -30,7 +31,7 @@ _HEAD = "refs/source/HEAD"
 _REFSPECS = (*(f"+{prefix}*:{prefix}*" for prefix in _FOLLOWED), f"+HEAD*:{_HEAD}*")
 _HIDDEN = ("refs", *(f"!{prefix}" for prefix in _FOLLOWED))
 _LISTER = shlex.join(
-    ["git", *(w for rule in _HIDDEN for w in ("-c", f"uploadpack.hideRefs={rule}")), "upload-pack"]
+    ["git", *each_after("-c", [f"uploadpack.hideRefs={rule}" for rule in _HIDDEN]), "upload-pack"]
 )
 
 
@@ -65,21 +66,13 @@ class Clone:
                 self._refreshed_in = self.period
                 return
             if not self._shipped:
-                if stamp.exists() and not (self._refs and self._is_sound()):
-                    self._remove_stale_locks()
-                    self._discard_if_damaged()
-                try:
-                    self._follow_server() if remote else self._follow_folder()
-                except GitError as error:
-                    if not (remote and stamp.exists()):
-                        raise type(error)(self._unreadable(error)) from None
-                    log.warning(
-                        "The repository does not answer, so its last known refs are used.", repo=self.name
-                    )
+                self._follow()
             if (listing := stamp.read_bytes()) != self._listing:
                 self._listing = listing
                 self._refs = _parse(listing)
-            self._others, self._asked, self._refreshed_in = None, time.monotonic(), self.period
+            self._others = None
+            self._asked = time.monotonic()
+            self._refreshed_in = self.period
             if not is_pinned:
                 self._resolved.clear()
             if not self._is_sound():
@@ -131,6 +124,22 @@ class Clone:
         listing = git(self.path, "ls-remote", f"--upload-pack={_LISTER}", ".")
         (self.path / STAMP).write_bytes(listing)
 
+    def _follow(self) -> None:
+        stamp = self.path / STAMP
+        remote = is_remote(self._source)
+        if stamp.exists() and not (self._refs and self._is_sound()):
+            self._remove_stale_locks()
+            self._discard_if_damaged()
+        try:
+            if remote:
+                self._follow_server()
+            else:
+                self._follow_folder()
+        except GitError as error:
+            if not (remote and stamp.exists()):
+                raise type(error)(self._unreadable(error)) from None
+            log.warning("The repository does not answer, so its last known refs are used.", repo=self.name)
+
     def _follow_folder(self) -> None:
         stamp = self.path / STAMP
         listing = self._ask_refs(f"--upload-pack={_LISTER}")
@@ -143,10 +152,9 @@ class Clone:
                 _HEAD if ref == "HEAD" else ref: name for ref, name in _parse(listing, peel=False).items()
             }
             partial.copy(self._source, self.path, refs.values(), self._token)
-            old = os.fsdecode(git(self.path, "for-each-ref", "--format=%(refname)", *_FOLLOWED, _HEAD)).split(
-                "\n"
-            )
-            self._update_refs([f"delete {ref}" for ref in old if ref and ref not in refs])
+            listed = git(self.path, "for-each-ref", "--format=%(refname)", *_FOLLOWED, _HEAD)
+            old = filter(None, os.fsdecode(listed).split("\n"))
+            self._update_refs([f"delete {ref}" for ref in old if ref not in refs])
             self._update_refs([f"update {ref} {name}" for ref, name in refs.items()])
         else:
             self._download(*_REFSPECS)
@@ -247,5 +255,9 @@ class Clone:
 
 def _parse(listing: bytes, *, peel: bool = True) -> dict[str, str]:
     """What each ref names in the output of `ls-remote`. With `peel`, a tag names its commit."""
-    rows = (line.split("\t") for line in os.fsdecode(listing).split("\n") if line)
-    return {ref.removesuffix("^{}"): name for name, ref in rows if peel or not ref.endswith("^{}")}
+    refs = {}
+    for line in filter(None, os.fsdecode(listing).split("\n")):
+        name, ref = line.split("\t")
+        if peel or not ref.endswith("^{}"):
+            refs[ref.removesuffix("^{}")] = name
+    return refs

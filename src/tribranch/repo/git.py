@@ -71,8 +71,10 @@ def git(
         raise TaskError("git is not installed. Install it with your system's package manager.") from None
     own = {**({} if as_user else _ISOLATED), "GIT_TERMINAL_PROMPT": "0", **(variables or {})}
     # Inside a git hook, GIT_DIR and its like name the user's repository. GitPython can only add variables.
-    unset = [f"-u{name}" for name in os.environ if _REPOSITORY_VARIABLES.fullmatch(name) and name not in own]
-    command = [*(["env", *unset] if unset else []), "git", "-C", *map(str, (folder, *arguments))]
+    inherited = filter(_REPOSITORY_VARIABLES.fullmatch, os.environ)
+    command = ["git", "-C", *map(str, (folder, *arguments))]
+    if unset := [f"-u{name}" for name in inherited if name not in own]:
+        command = ["env", *unset, *command]
     process = Git().execute(
         command, istream=subprocess.PIPE, as_process=True, env=own, start_new_session=bool(timeout)
     )
@@ -117,7 +119,8 @@ def read_config(folder: Path, *where: str | Path) -> dict[str, str]:
         items = split(git(folder, "config", "--no-includes", "--list", "-z", *where))
     except GitError:
         return {}
-    return {key: value for key, _, value in (item.partition("\n") for item in items)}
+    entries = (item.partition("\n") for item in items)
+    return {key: value for key, _, value in entries}
 
 
 def split(output: bytes) -> list[str]:

@@ -56,7 +56,8 @@ class Mirror(Clone):
         if name not in self._made:
             with cache.locked(self.path):
                 made = objects.commit(self.path, parent, changes, f"refs/made/{name}")
-            self._whole[made], self._originals[made] = made, self.original(parent)
+            self._originals[made] = self.original(parent)
+            self._whole[made] = made
             self.pinned.add(made)
             self._made[name] = made
         return self._made[name]

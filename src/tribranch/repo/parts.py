@@ -8,6 +8,7 @@ import functools
 import re
 import threading
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 from tribranch.base import cache
@@ -74,7 +75,7 @@ class Parts:
         return filled
 
     def _content(self, digest: str, places: list[Place]) -> str | None:
-        folders = (folder for place in places for folder in place.git_folders)
+        folders = chain.from_iterable(place.git_folders for place in places)
         return self._find(f"lfs/{digest}", lambda: lfs.copy(digest, folders, self._repository))
 
     def _fill_submodule(self, tree: Tree, path: str, outer: list[Place], prefix: str) -> dict[str, Entry]:
@@ -83,7 +84,9 @@ class Parts:
         if ".gitmodules" in tree and (written := self._declared(tree[".gitmodules"].blob).get(path)):
             # An old commit may name an address that has since been given up.
             today = None if prefix else self._declared("HEAD:.gitmodules").get(path)
-            places = [place.of_submodule(path, *how) for how in (written, today) if how for place in outer]
+            places = [place.of_submodule(path, *written) for place in outer]
+            if today:
+                places += [place.of_submodule(path, *today) for place in outer]
             places = list(dict.fromkeys(places))
             if root := self._find(f"trees/{pin}", lambda: self._fetcher.tree(pin, places)):
                 inner = self._fill(*self._read(root), places, f"{prefix}{path}/")

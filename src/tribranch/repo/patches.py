@@ -32,11 +32,11 @@ def between(mirror: Mirror, old: str, new: str) -> bytes:
 def plain_text_diff(mirror: Mirror, base: str, changes: Changes) -> str:
     """A patch that survives a CSV cell: a file with a CR, or that is not UTF-8, goes as a binary hunk."""
     tree = mirror.tree(base)
-    versions = [
-        *changes.items(),
-        *mirror.read({path: tree[path] for path in changes if path in tree}).items(),
-    ]
-    fragile = {path for path, file in versions if file and not _is_plain(file.data)}
+    before = mirror.read({path: tree[path] for path in changes if path in tree})
+    fragile = set()
+    for path, file in (*changes.items(), *before.items()):
+        if file and not _is_plain(file.data):
+            fragile.add(path)
     with borrowing(mirror.path, base := mirror.whole(base)) as repository:
         changed = commit(repository, base, changes, "refs/heads/changed")
         with (repository / "info/attributes").open("ab") as attributes:

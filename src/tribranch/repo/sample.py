@@ -35,5 +35,8 @@ def repository(project: Path) -> Path:
 
 
 def _files(folder: Path) -> Changes:
-    paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and "__pycache__" not in path.parts)
-    return {path.relative_to(folder).as_posix(): File(REGULAR, path.read_bytes()) for path in paths}
+    files: Changes = {}
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and "__pycache__" not in path.parts:
+            files[path.relative_to(folder).as_posix()] = File(REGULAR, path.read_bytes())
+    return files

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tribranch.base import cache
+from tribranch.base.command import each_after
 from tribranch.repo.git import GitTimeout, git
 
 TOKEN = "CODING_GITHUB_TOKEN"
@@ -48,8 +49,10 @@ class Token:
         if own := _SERVER.match(self.own):
             scheme, host, port = own.groups("")
             hosts.append(f"{scheme}://{host}{port}" if scheme in ("http", "https") else f"https://{host}")
-        settings = [f"credential.{host}.helper={helper}" for host in hosts for helper in ("", _HELPER)]
-        return [word for setting in settings for word in ("-c", setting)]
+        settings = []
+        for host in hosts:
+            settings += [f"credential.{host}.helper=", f"credential.{host}.helper={_HELPER}"]
+        return each_after("-c", settings)
 
 
 def ask_source(

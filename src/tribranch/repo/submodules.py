@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from tribranch.base import cache
@@ -53,7 +54,8 @@ class Place:
 
     @property
     def git_folders(self) -> list[Path]:
-        return list(dict.fromkeys(found for folder in self.folders for found in local.git_folders(folder)))
+        found = chain.from_iterable(map(local.git_folders, self.folders))
+        return list(dict.fromkeys(found))
 
     def of_submodule(self, path: str, name: str, written: str) -> "Place":
         folders = [folder / "modules" / name for folder in self.git_folders if _stays_inside(name)]
@@ -102,7 +104,7 @@ class Fetcher:
 
     def tree(self, pin: str, places: list[Place]) -> str:
         """The tree of the commit `pin`, from this machine if it is there. Raises with the reason if it is nowhere."""
-        for folder in (folder for place in places for folder in place.git_folders):
+        for folder in chain.from_iterable(place.git_folders for place in places):
             with suppress(GitError):
                 return self._copy(pin, folder)
         reasons = []

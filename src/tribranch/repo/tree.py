@@ -54,10 +54,11 @@ def within(path: str, folders: set[str] | frozenset[str]) -> bool:
 def matching(paths: Iterable[str], globs: Collection[str]) -> list[str]:
     """A glob with no slash matches a file's name in any folder."""
 
-    def matches(path: str, glob: str) -> bool:
-        return fnmatchcase(path if "/" in glob else path.rpartition("/")[2], glob)
+    def matches(path: str) -> bool:
+        name = path.rpartition("/")[2]
+        return any(fnmatchcase(path if "/" in glob else name, glob) for glob in globs)
 
-    return [path for path in paths if any(matches(path, glob) for glob in globs)]
+    return list(filter(matches, paths))
 
 
 def differing(old: Tree, new: Tree) -> list[str]:

@@ -35,18 +35,21 @@ def compare(first: Sequence[ShortResult], second: Sequence[ShortResult]) -> Comp
     pairs = [Flip(task=task, a=fmean(a[task]), b=fmean(b[task])) for task in a if task in b]
     if not pairs:
         return None
-    versions = [
-        {r.task: (r.definition, r.trees) for r in results if r.reward is not None}
-        for results in (first, second)
-    ]
+    versions_a = _versions(first)
+    versions_b = _versions(second)
     differences = [pair.b - pair.a for pair in pairs]
     return Comparison(
         shared=len(pairs),
         unpaired=len(a.keys() ^ b.keys()),
-        changed=tuple(pair.task for pair in pairs if versions[0][pair.task] != versions[1][pair.task]),
+        changed=tuple(pair.task for pair in pairs if versions_a[pair.task] != versions_b[pair.task]),
         mean_a=fmean(pair.a for pair in pairs),
         mean_b=fmean(pair.b for pair in pairs),
         difference=fmean(differences),
         interval=interval(differences, -1, 1),
         flipped=tuple(pair for pair in pairs if bool(passes(a[pair.task])) != bool(passes(b[pair.task]))),
     )
+
+
+def _versions(results: Sequence[ShortResult]) -> dict[str, object]:
+    """What each task was graded on."""
+    return {result.task: (result.definition, result.trees) for result in results if result.reward is not None}

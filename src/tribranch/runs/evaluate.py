@@ -87,20 +87,15 @@ async def join(
     `program` is a digest of the agent, if that is a program.
     """
     stored = run.manifest if (run.path / "run.json").exists() else None
-    if (
-        stored
-        and stored.agent.max_steps == _STEPS_OF_EARLY_RUNS
-        and "max_steps" not in evaluation.agent.model_fields_set
-    ):
-        evaluation = replace(
-            evaluation, agent=evaluation.agent.model_copy(update={"max_steps": _STEPS_OF_EARLY_RUNS})
-        )
+    if stored:
+        evaluation = _with_early_step_limit(evaluation, stored)
+    environment = await in_thread(sameness.describe, env)
+    environment |= sameness.describe_agent(env, evaluation.agent, program)
     wanted = Manifest(
         project=str(env.settings.root),
         environment_name=env.name,
         agent=evaluation.agent,
-        environment=await in_thread(sameness.describe, env)
-        | sameness.describe_agent(env, evaluation.agent, program),
+        environment=environment,
         tasks=with_arguments(evaluation.tasks, env.settings.conceal),
         group=evaluation.group,
     )
@@ -108,25 +103,17 @@ async def join(
     earlier = sameness.Earlier()
     finished = set()
     for name, number, folder in run.attempts() if stored else ():
-        earlier.add(name, folder.work(), result := folder.short_result())
-        if result and not (result.error and name in evaluation.tasks and number <= evaluation.group):
+        result = folder.short_result()
+        earlier.add(name, folder.work(), result)
+        is_wanted = name in evaluation.tasks and number <= evaluation.group
+        if result and not (result.error and is_wanted):
             tally.add(result)
             finished.add((name, number))
-    jobs = [
-        Job(name, task, number, evaluation.agent)
-        for number in range(1, evaluation.group + 1)
-        for name, task in evaluation.tasks.items()
-        if (name, number) not in finished
-    ]
+    jobs = [job for job in _jobs(evaluation) if (job.name, job.attempt) not in finished]
     if stored:
-        if differences := await sameness.differences(
-            env, stored, wanted, earlier, {job.name for job in jobs}
-        ):
-            listed = "".join(f"\n  {line}" for line in differences[:20])
-            raise UsageError(
-                f"The results in {run.path} cannot be mixed with new ones:{listed}\n"
-                f"Use another --output. If only the tests or the graders were mended, run: tribranch regrade {run.path}"
-            )
+        unfinished = {job.name for job in jobs}
+        if differences := await sameness.differences(env, stored, wanted, earlier, unfinished):
+            raise _cannot_mix(run, differences)
         images = sameness.images_to_keep(env, stored, earlier)
         group = max(stored.group, wanted.group)
         wanted = wanted.model_copy(
@@ -134,6 +121,29 @@ async def join(
         )
     write_record(run.path / "run.json", wanted)
     return jobs, tally
+
+
+def _with_early_step_limit(evaluation: Evaluation, stored: Manifest) -> Evaluation:
+    """A run that began when the default was lower goes on with that default."""
+    agent = evaluation.agent
+    if stored.agent.max_steps != _STEPS_OF_EARLY_RUNS or "max_steps" in agent.model_fields_set:
+        return evaluation
+    return replace(evaluation, agent=agent.model_copy(update={"max_steps": _STEPS_OF_EARLY_RUNS}))
+
+
+def _jobs(evaluation: Evaluation) -> Iterator[Job]:
+    """Every task gets its first attempt before any gets its second."""
+    for number in range(1, evaluation.group + 1):
+        for name, task in evaluation.tasks.items():
+            yield Job(name, task, number, evaluation.agent)
+
+
+def _cannot_mix(run: Run, differences: list[str]) -> UsageError:
+    listed = "".join(f"\n  {line}" for line in differences[:20])
+    return UsageError(
+        f"The results in {run.path} cannot be mixed with new ones:{listed}\n"
+        f"Use another --output. If only the tests or the graders were mended, run: tribranch regrade {run.path}"
+    )
 
 
 async def regrade(env: Environment, run: Run, max_parallel: int | None, progress: Progress) -> Summary:

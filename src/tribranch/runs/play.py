@@ -1,11 +1,13 @@
 """One episode of a run, from its start to its result.json. Every error is recorded here."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
 from tribranch.agents import Agent
 from tribranch.agents.config import AgentConfig
 from tribranch.agents.retries import Refused
+from tribranch.agents.trajectory import ToolCall
 from tribranch.base.concurrency import in_thread
 from tribranch.episode.episode import Episode
 from tribranch.episode.outcome import Outcome
@@ -72,8 +74,11 @@ def _can_replay(episode: Episode, work: Work) -> bool:
 
 async def _restore(episode: Episode, work: Work, folder: AttemptFolder) -> None:
     """Bring a new episode to where the saved one ended. What no patch holds is replayed from the transcript."""
-    trajectory = folder.trajectory()
-    for call in work.served if work.served is not None else trajectory.answered if trajectory else ():
+    calls: Sequence[ToolCall] | None = work.served
+    if calls is None:
+        trajectory = folder.trajectory()
+        calls = trajectory.answered if trajectory else ()
+    for call in calls:
         if episode.trees is None or call.function_name not in FILE_TOOLS:
             await episode.call_tool(call.function_name, call.arguments)
     if episode.trees:

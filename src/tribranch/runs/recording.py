@@ -93,7 +93,7 @@ class Recording:
         episode = self._episode
         verdicts = fields.pop("verdicts", ())
         trajectory = folder.trajectory()
-        spent = work.usage if work else trajectory.usage if trajectory else ModelUsage()
+        spent = trajectory.usage if trajectory else ModelUsage()
         steps = sum(step.source == "agent" for step in trajectory.steps) if trajectory else 0
         result = EpisodeResult(
             **self._about | fields,
@@ -104,7 +104,7 @@ class Recording:
             steps=work.steps if work else steps,
             tool_calls=len(trajectory.calls) if trajectory else None,
             seconds=work.seconds if work else self._seconds(),
-            usage=folder.abandoned_usage() + spent,
+            usage=folder.abandoned_usage() + (work.usage if work else spent),
             verdicts=tuple(verdict.model_copy(update={"log": ""}) for verdict in verdicts),
         )
         log = self._redact("\n".join(verdict.log for verdict in verdicts))

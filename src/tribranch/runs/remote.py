@@ -40,9 +40,14 @@ except ImportError:
     raise UsageError("--remote needs Ray. Add it, here and on every node: uv pip install ray") from None
 
 _NOT_SENT = {".git", ".venv", ".tribranch", ".ci", "__pycache__", "node_modules"}
-_MODEL_VARIABLES = [
-    f"{name}_{part}" for name in ("ANTHROPIC", "OPENAI", "OPENROUTER") for part in ("API_KEY", "BASE_URL")
-]
+_MODEL_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_BASE_URL",
+    "OPENAI_API_KEY",
+    "OPENAI_BASE_URL",
+    "OPENROUTER_API_KEY",
+    "OPENROUTER_BASE_URL",
+)
 
 
 class Cluster:
@@ -148,9 +153,8 @@ def connect(
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise SandboxError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:
-        with closing(
-            Cluster(*_pack(env, tasks, pins, load, uses_model), uses_model, env.settings.redact)
-        ) as cluster:
+        shipment, mirrors = _pack(env, tasks, pins, load, uses_model)
+        with closing(Cluster(shipment, mirrors, uses_model, env.settings.redact)) as cluster:
             yield cluster
     finally:
         ray.shutdown()
@@ -161,14 +165,17 @@ def _pack(
 ) -> tuple[Shipment, bytes]:
     settings = env.settings
     name = Path(env.repositories.mirror().name).name if settings.repo else None
+    repositories = {task.repo for task in tasks if task.repo is not None}
     with cache.scratch() as folder:
-        env.repositories.ship({None, *(task.repo for task in tasks)} - (set() if name else {None}), folder)
+        env.repositories.ship({None, *repositories} if name else {*repositories}, folder)
         stamp = cache.key(
             [(path.parent.name, path.read_bytes()) for path in sorted(folder.glob("*/packed-refs"))]
         )
         mirrors = on_host("tar", "-c", ".", cwd=folder).stdout.data
     chosen = settings.model_dump(exclude_defaults=True, exclude={"repo", "toolchains"})
-    keys = {key: value for key in _MODEL_VARIABLES if uses_model and (value := settings.secret(key))}
+    keys = {}
+    if uses_model:
+        keys = {key: value for key in _MODEL_VARIABLES if (value := settings.secret(key))}
     backend = env.sandboxes.backend.name
     _pin_images(env, tasks)
     project = _archive(settings.root)

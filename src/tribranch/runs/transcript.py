@@ -45,7 +45,9 @@ class TranscriptFile:
                 pieces.append(_Piece(record, file.tell()))
             file.write(f'\n], "final_metrics": {json.dumps(trajectory.final_metrics)}}}\n'.encode())
             file.truncate()
-        self._in_spare, self._in_view, earlier = [], pieces, self._in_view
+        earlier = self._in_view
+        self._in_view = pieces
+        self._in_spare = []
         # On a file system without links, the spare is written whole each time.
         with suppress(OSError):
             os.link(self._path, self._aside)
@@ -65,6 +67,8 @@ class TranscriptFile:
         if place == 0:
             head = json.dumps(trajectory.model_dump(include={"schema_version", "session_id"}))
             text = f'{head[:-1]}, "agent": {text}, "steps": ['
+        elif place == 1:
+            text = f"\n{text}"
         else:
-            text = f"{',' * (place > 1)}\n{text}"
+            text = f",\n{text}"
         return text.encode(errors="replace")

@@ -63,7 +63,7 @@ def save(folder: AttemptFolder, files: Mapping[str, bytes | None]) -> None:
             write(path, data)
 
 
-class Changes:
+class ChangedFiles:
     """Tells which files of a folder have changed since it was last asked."""
 
     def __init__(self, folder: Path) -> None:
@@ -102,7 +102,7 @@ class Worker:
         env, agent = await self._load(shipment, mirrors[0], job)
         with cache.scratch() as path:
             save(AttemptFolder(path), earlier)
-            changes = Changes(path)
+            changes = ChangedFiles(path)
             episode = asyncio.create_task(_refusal_of(env, job, agent, AttemptFolder(path)))
             size = 0
             while True:
@@ -127,12 +127,10 @@ class Worker:
             )
         async with self._loading:
             if self._loaded is None:
-                env = await in_thread(
-                    _unpack, shipment, mirrors, self._lifetime.enter_context(cache.scratch())
-                )
-                self._lifetime.enter_context(
-                    env.sandboxes.pinned(Pins(shipment.images, backend=shipment.backend))
-                )
+                root = self._lifetime.enter_context(cache.scratch())
+                env = await in_thread(_unpack, shipment, mirrors, root)
+                pins = Pins(shipment.images, backend=shipment.backend)
+                self._lifetime.enter_context(env.sandboxes.pinned(pins))
                 await self._lifetime.enter_async_context(env.running())
                 self._loaded = env, resolve(job.config, env)
             return self._loaded

@@ -103,14 +103,7 @@ class Process:
             if self._stop.is_set():
                 raise Stopped("The episode was closed.")
             left = deadline - time.monotonic()
-            for descriptor, _ in self._poll.poll(max(0, min(left, TICK)) * 1000):
-                if descriptor == self._stdin:
-                    self._write()
-                elif descriptor == self._status_pipe:
-                    status = os.read(descriptor, 16).strip()
-                    self.status = int(status) if status.isdigit() else Exit.KILLED
-                elif chunk := self._take(descriptor):
-                    yield self._streams[descriptor], chunk
+            yield from self._exchange(max(0, min(left, TICK)))
             if self.status is None and (left <= 0 or (cancel and cancel.is_set())):
                 return
         # A daemon may keep the pipes open for ever, so take what they hold now, and do not wait for them to close.
@@ -131,6 +124,17 @@ class Process:
         while self._unsent and self._stdin is not None:
             await anyio.wait_writable(self._stdin)
             self._write()
+
+    def _exchange(self, seconds: float) -> Iterator[tuple[Stream, bytes]]:
+        """Wait this long at most for any pipe to be ready, and serve those that are."""
+        for descriptor, _ in self._poll.poll(seconds * 1000):
+            if descriptor == self._stdin:
+                self._write()
+            elif descriptor == self._status_pipe:
+                status = os.read(descriptor, 16).strip()
+                self.status = int(status) if status.isdigit() else Exit.KILLED
+            elif chunk := self._take(descriptor):
+                yield self._streams[descriptor], chunk
 
     def _take(self, descriptor: int, size: int = CHUNK) -> bytes:
         try:

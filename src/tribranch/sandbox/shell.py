@@ -89,7 +89,8 @@ class Shell:
         self._folder = sandbox.layout.workdir
         self._ready = False
         self._ended: int | None = None
-        self._pid = self._newest_pid = 0
+        self._pid = 0
+        self._newest_pid = 0
 
     def run(
         self, command: str, timeout: float, limit: int, cancel: threading.Event | None = None
@@ -110,7 +111,8 @@ class Shell:
         """Forget all state, and end every process of the sandbox."""
         self._sandbox.end_processes()
         self.close()
-        self._token, self._folder = secrets.token_hex(8), self._sandbox.layout.workdir
+        self._token = secrets.token_hex(8)
+        self._folder = self._sandbox.layout.workdir
 
     def close(self) -> None:
         if self._keeper:

@@ -72,7 +72,9 @@ def _host_listing(folder: Path, skip: tuple[str, ...], _built_at: int) -> Listin
 
 
 def _find(skip: Sequence[str], first: list[str]) -> list[str]:
-    pruned = [word for path in skip for word in ("-o", "-path", "./" + as_glob(path))]
+    pruned = []
+    for path in skip:
+        pruned += ["-o", "-path", "./" + as_glob(path)]
     too_deep = ["-o", "-type", "d", "-path", "?" * (MAX_PATH + 2) + "*"]
     report = ["(", "-type", "f", "-o", "-type", "l", ")", "-printf", r"%s %i/%T@/%C@ %P\0"]
     gits_own = ["-iname", ".git", "-o", "-iname", ".gitmodules"]

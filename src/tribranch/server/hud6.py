@@ -29,6 +29,7 @@ WRONG_STATE = -32600
 UNKNOWN_METHOD = -32601
 BAD_PARAMS = -32602
 TASK_FAILED = -32000
+_LONG_CALLS = ("tasks.start", "tasks.grade")
 
 
 class Params(BaseModel):
@@ -92,15 +93,10 @@ class Connection:
                 line = await self._reader.readline()
                 frame = Frame.model_validate_json(line) if line else None
             except ValidationError:
-                self._send(
-                    None, error={"code": PARSE_ERROR, "message": "This is no request that can be read."}
-                )
+                self._send_error(None, PARSE_ERROR, "This is no request that can be read.")
                 continue
             except ValueError:
-                self._send(
-                    None,
-                    error={"code": PARSE_ERROR, "message": f"A line is over {MAX_FRAME_BYTES >> 20} MB."},
-                )
+                self._send_error(None, PARSE_ERROR, f"A line is over {MAX_FRAME_BYTES >> 20} MB.")
                 return None
             finally:
                 await self._writer.drain()
@@ -108,9 +104,8 @@ class Connection:
                 return None
             if frame.method == "tunnel.open" and frame.params and frame.params.capability == "tools":
                 return await self._tunnel(frame)
-            if frame.method in ("tasks.start", "tasks.grade") and (
-                self._working is None or self._working.done()
-            ):
+            is_idle = self._working is None or self._working.done()
+            if frame.method in _LONG_CALLS and is_idle:
                 # These run aside, so that a heartbeat or a cancellation is still heard.
                 self._working = asyncio.create_task(self._answer(frame))
                 continue
@@ -122,44 +117,36 @@ class Connection:
         """A dropped connection leaves its episode for a later one, until it expires."""
         self._session.connected = False
         sessions = self._control.sessions
-        for session in [
-            s for s in sessions.values() if not s.connected and s.episode_id not in self._pool.live
-        ]:
-            del sessions[session.id]
+        for session in list(sessions.values()):
+            if not session.connected and session.episode_id not in self._pool.live:
+                del sessions[session.id]
 
     async def _answer(self, frame: Frame) -> None:
         try:
             self._send(frame.id, result=await self._dispatch(frame.method, frame.params or Params()))
         except Refusal as refusal:
-            self._send(frame.id, error=dict(zip(("code", "message"), refusal.args, strict=True)))
+            self._send_error(frame.id, *refusal.args)
         except TribranchError as error:
-            self._send(
-                frame.id,
-                error={
-                    "code": BAD_PARAMS if isinstance(error, UsageError) else TASK_FAILED,
-                    "message": describe(error),
-                },
-            )
+            code = BAD_PARAMS if isinstance(error, UsageError) else TASK_FAILED
+            self._send_error(frame.id, code, describe(error))
 
-    async def _dispatch(self, method: str, params: Params) -> dict[str, Any]:
+    def _admit(self, method: str, params: Params) -> None:
         if method == "hello" and params.session_id:
             self._resume(params.session_id)
         if not self._trusted:
             raise Refusal(
                 WRONG_STATE, "An episode is live. Say hello with its session id, or connect again after it."
             )
-        if method in ("tasks.start", "tasks.grade") and asyncio.current_task() is not self._working:
+        if method in _LONG_CALLS and asyncio.current_task() is not self._working:
             raise Refusal(WRONG_STATE, "Another call is under way.")
+
+    async def _dispatch(self, method: str, params: Params) -> dict[str, Any]:
+        self._admit(method, params)
         match method:
             case "hello":
                 return self._hello()
             case "tasks.list":
-                scenarios = self._pool.env.scenarios.values()
-                return {
-                    "tasks": [
-                        {"id": s.name, "description": s.description, "args": s.schema} for s in scenarios
-                    ]
-                }
+                return self._list()
             case "tasks.start":
                 return await self._start(params)
             case "tasks.grade":
@@ -195,6 +182,13 @@ class Connection:
             "env": {"name": self._pool.env.name, "version": __version__},
             "bindings": [binding],
         }
+
+    def _list(self) -> dict[str, Any]:
+        tasks = [
+            {"id": scenario.name, "description": scenario.description, "args": scenario.schema}
+            for scenario in self._pool.env.scenarios.values()
+        ]
+        return {"tasks": tasks}
 
     async def _start(self, params: Params) -> dict[str, Any]:
         self._pool.check(params.id, params.args or {})
@@ -233,6 +227,9 @@ class Connection:
         reader, writer = await asyncio.open_connection(host, port)
         self._send(frame.id, result={"capability": "tools"})
         await asyncio.gather(_copy(self._reader, writer), _copy(reader, self._writer))
+
+    def _send_error(self, request: int | str | None, code: int, message: str) -> None:
+        self._send(request, error={"code": code, "message": message})
 
     def _send(self, request: int | str | None, **body: Any) -> None:
         self._writer.write(json.dumps({"jsonrpc": "2.0", "id": request, **body}).encode() + b"\n")

@@ -1,6 +1,7 @@
 """What the page shows, as JSON. Every string in it is made printable here."""
 
 import os
+from itertools import chain
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -89,9 +90,9 @@ def episode(run: Run, task: str, number: int) -> dict[str, Any]:
     texts = {}
     for name, file in (("diff", "patch.diff"), ("log", "tests.log")):
         data = (folder.path / file).read_bytes() if (folder.path / file).exists() else b""
-        texts[name] = data[:_MOST_BYTES].decode(errors="replace") + (
-            f"\n[cut short: see {file}]" if len(data) > _MOST_BYTES else ""
-        )
+        texts[name] = data[:_MOST_BYTES].decode(errors="replace")
+        if len(data) > _MOST_BYTES:
+            texts[name] += f"\n[cut short: see {file}]"
     steps = trajectory.steps if trajectory else ()
     return dict(
         safe({"result": result, "why": why(result, work, bool(texts["diff"])), "steps": steps, **texts})
@@ -106,22 +107,16 @@ def why(result: EpisodeResult | None, work: Work | None, changed: bool) -> list[
         return [f"There is no score, because of a {result.error.boundary} error.", result.error.message]
     if (result.reward or 0) >= 1:
         return [result.verdicts[0].reason if result.verdicts else "The scenario's graders gave full reward."]
-    reasons = (
-        ["The agent changed no file."]
-        if result.trees and not changed and not (work and (work.refused or work.omitted))
-        else []
-    )
+    reasons = []
+    has_left_out = work and (work.refused or work.omitted)
+    if result.trees and not changed and not has_left_out:
+        reasons.append("The agent changed no file.")
     reasons += [verdict.reason for verdict in result.verdicts if not verdict.passed]
-    if result.stop_reason in _LIMITS:
-        reasons.append(
-            f"The agent had used up {_LIMITS[result.stop_reason]}, and was graded on what it left."
-        )
-    if result.stop_reason == "killed":
-        reasons.append("The model ended the program that it ran in, and was graded on what it left.")
-    if result.stop_reason == "refusal":
-        reasons.append("The model refused to go on, and was graded on what it left.")
-    if discarded := sorted({path for verdict in result.verdicts for path in verdict.discarded}):
-        reasons.append(f"Its changes to {some(discarded)} were discarded, since those paths are protected.")
+    if stopped := _what_stopped(result.stop_reason):
+        reasons.append(f"{stopped}, and was graded on what it left.")
+    discarded = chain.from_iterable(verdict.discarded for verdict in result.verdicts)
+    if paths := sorted(set(discarded)):
+        reasons.append(f"Its changes to {some(paths)} were discarded, since those paths are protected.")
     if len(result.subscores) > 1 or not reasons:
         reasons += [
             f"{part.name} gave {part.value:g}, at weight {part.weight:g}."
@@ -140,3 +135,13 @@ def safe(value: Any) -> Any:
         return printable(item) if isinstance(item, str) else item
 
     return walk(to_jsonable_python(value, inf_nan_mode="null"))
+
+
+def _what_stopped(stop_reason: str | None) -> str | None:
+    if stop_reason in _LIMITS:
+        return f"The agent had used up {_LIMITS[stop_reason]}"
+    if stop_reason == "killed":
+        return "The model ended the program that it ran in"
+    if stop_reason == "refusal":
+        return "The model refused to go on"
+    return None

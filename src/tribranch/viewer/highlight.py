@@ -41,20 +41,24 @@ def diff_of(file: FixedFile) -> list[Line]:
     """Whole files are read, since a hunk may begin inside a string."""
     if "\0" in "".join(file.new) or len(file.old) + len(file.new) > 20 * _MOST_LINES:
         return [["hunk", ("", "This file is binary, or too large to show.")]]
-    old, new = (lines_of(file.path, printable("".join(side))) for side in (file.old, file.new))
+    old = lines_of(file.path, printable("".join(file.old)))
+    new = lines_of(file.path, printable("".join(file.new)))
     shown: list[Line] = []
     for group in SequenceMatcher(None, file.old, file.new).get_grouped_opcodes(4):
         shown.append(["hunk", ("", f"@@ line {group[0][3] + 1}")])
-        for change, a, b, c, d in group:
-            sides = (
-                [("", "  ", new[c:d])]
-                if change == "equal"
-                else [("removed", "- ", old[a:b]), ("added", "+ ", new[c:d])]
-            )
-            shown += [[kind, ("comment", mark), *line[1:]] for kind, mark, lines in sides for line in lines]
-    return shown[:_MOST_LINES] + (
-        [["hunk", ("", "The rest is left out.")]] if len(shown) > _MOST_LINES else []
-    )
+        for change, old_start, old_end, new_start, new_end in group:
+            if change == "equal":
+                shown += _marked("", "  ", new[new_start:new_end])
+            else:
+                shown += _marked("removed", "- ", old[old_start:old_end])
+                shown += _marked("added", "+ ", new[new_start:new_end])
+    if len(shown) > _MOST_LINES:
+        return [*shown[:_MOST_LINES], ["hunk", ("", "The rest is left out.")]]
+    return shown
+
+
+def _marked(kind: str, mark: str, lines: list[Line]) -> list[Line]:
+    return [[kind, ("comment", mark), *line[1:]] for line in lines]
 
 
 def _lexer(path: str, text: str) -> Lexer:

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import defaultdict
+from itertools import chain
 from typing import Any
 
 from tribranch.base.text import printable
 from tribranch.errors import TribranchError, UsageError
 from tribranch.inventory.listing import Entry, locate
-from tribranch.languages.fix import changed_files
+from tribranch.languages.fix import FixedFile, changed_files
 from tribranch.project.environment import Environment
 from tribranch.runs.store import Run
 from tribranch.task.task import Trees
@@ -23,7 +24,9 @@ class Tasks:
         self._env = env
         self._entries = {printable(entry.id): entry for entry in entries}
         self._passed: defaultdict[str, defaultdict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
-        for run in (run for run in runs if run.manifest.agent.name not in ("oracle", "noop")):
+        for run in runs:
+            if run.manifest.agent.name in ("oracle", "noop"):
+                continue
             for result in run.short_results():
                 scenario = env.scenarios.get(run.manifest.tasks[result.task].scenario)
                 if scenario and result.reward is not None and result.definition == scenario.digest:
@@ -32,9 +35,9 @@ class Tasks:
     def listing(self) -> dict[str, Any]:
         tasks = []
         for entry in self._entries.values():
-            passed = [one for attempts in self._passed[entry.id].values() for one in attempts]
+            passed = list(chain.from_iterable(self._passed[entry.id].values()))
             tasks.append({**entry.model_dump(mode="json"), "passes": sum(passed), "attempts": len(passed)})
-        runs = sorted({name for by_run in self._passed.values() for name in by_run})
+        runs = sorted(set(chain.from_iterable(self._passed.values())))
         return dict(safe({"name": self._env.settings.root.name, "tasks": tasks, "runs": runs}))
 
     def details(self) -> dict[str, Any]:
@@ -70,7 +73,8 @@ class Tasks:
         mirror, trees = found
         tests = changed_files(mirror, Trees(trees.baseline, trees.test, trees.test), bool)
         golden = changed_files(mirror, trees, lambda path: all(path != file.path for file in tests))
-        return {
-            side: [{"path": file.path, "lines": highlight.diff_of(file)} for file in files[:_MOST_FILES]]
-            for side, files in (("golden", golden), ("tests", tests))
-        }
+        return {"golden": _highlighted(golden), "tests": _highlighted(tests)}
+
+
+def _highlighted(files: list[FixedFile]) -> list[dict[str, Any]]:
+    return [{"path": file.path, "lines": highlight.diff_of(file)} for file in files[:_MOST_FILES]]

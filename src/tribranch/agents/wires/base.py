@@ -81,6 +81,12 @@ class Wire(ABC):
     def offered(self, tool: Json) -> list[Json]:
         """One entry of `tools`, as the `name`, `description` and `parameters` of each tool in it."""
 
+    def all_offered(self, tools: list[Json]) -> list[Json]:
+        found = []
+        for tool in tools:
+            found += self.offered(tool)
+        return found
+
     @abstractmethod
     def is_local(self, tool: Json) -> bool:
         """Whether a tool reaches nothing but the agent itself."""
@@ -91,16 +97,9 @@ class Wire(ABC):
         yield from (str(tool.get("type")) for tool in self.tools(request) if not self.is_local(tool))
         parts = [request, *self.conversation(request)]
         for part in parts:
-            links = (value for key, value in part.items() if key.endswith("url") or key == "file_data")
-            if any(
-                isinstance(link, str) and not link.startswith("data:") and "://" in link for link in links
-            ):
+            if any(_is_link(key, value) for key, value in part.items()):
                 yield "a file given by its URL"
-            for key, inner in part.items():
-                if key in ("content", "output", "source", "file") or key.endswith("_url"):
-                    parts += (
-                        inner if isinstance(inner, list) else ([inner] if isinstance(inner, dict) else [])
-                    )
+            parts += _inner_parts(part)
 
     def lacks(self, config: AgentConfig, endpoint: Endpoint) -> str | None:
         """Why one of the run's flags cannot take effect over this API, if that is so."""
@@ -135,6 +134,23 @@ class Wire(ABC):
     @abstractmethod
     def continuation(self, reply: Reply, outputs: Sequence[ToolOutput]) -> list[Json]:
         """What the conversation grows by. The reply goes back as it came, signatures and all."""
+
+
+def _is_link(key: str, value: object) -> bool:
+    if not (key.endswith("url") or key == "file_data"):
+        return False
+    return isinstance(value, str) and "://" in value and not value.startswith("data:")
+
+
+def _inner_parts(part: Json) -> list[Json]:
+    found = []
+    for key, inner in part.items():
+        if key in ("content", "output", "source", "file") or key.endswith("_url"):
+            if isinstance(inner, list):
+                found += inner
+            elif isinstance(inner, dict):
+                found.append(inner)
+    return found
 
 
 def text_of(content: Any) -> str:

@@ -86,10 +86,7 @@ class Chat(Wire):
         if request.get("stream"):
             request["stream_options"] = (request.get("stream_options") or {}) | {"include_usage": True}
         if config.system_prompt:
-            # Many chat templates take one system message, and only at the start.
-            first, *rest = messages = request["messages"]
-            own, rest = (first["content"], rest) if first["role"] == "system" else ("", messages)
-            request["messages"] = [{"role": "system", "content": after(own, config.system_prompt)}, *rest]
+            request["messages"] = _with_system_prompt(request["messages"], config.system_prompt)
         return request | _FOR_TOKENS if config.tokens else request
 
     def absorb(self, body: Json, event: Json) -> bool:
@@ -146,12 +143,20 @@ class Chat(Wire):
             for call, output in zip(reply.calls, outputs, strict=True)
         ]
         # Only a user's message can hold a picture here.
-        pictures = [
-            {"type": "image_url", "image_url": {"url": data_url(image)}}
-            for out in outputs
-            for image in images(out)
-        ]
-        return [own, *results, *([{"role": "user", "content": pictures}] if pictures else [])]
+        pictures = []
+        for output in outputs:
+            pictures += [{"type": "image_url", "image_url": {"url": data_url(one)}} for one in images(output)]
+        if pictures:
+            return [own, *results, {"role": "user", "content": pictures}]
+        return [own, *results]
+
+
+def _with_system_prompt(messages: list[Json], system_prompt: str) -> list[Json]:
+    """Many chat templates take one system message, and only at the start."""
+    first, *rest = messages
+    if first["role"] == "system":
+        return [{"role": "system", "content": after(first["content"], system_prompt)}, *rest]
+    return [{"role": "system", "content": system_prompt}, *messages]
 
 
 def _calls(sent: Sequence[Json]) -> list[ToolCall]:
@@ -183,15 +188,20 @@ def _merge(whole: Json, part: Json) -> None:
         if isinstance(old, dict) and isinstance(new, dict):
             _merge(old, new)
         elif isinstance(old, list) and isinstance(new, list):
-            for item in new:
-                if (earlier := _continued(old, item)) is None:
-                    old.append(item)
-                else:
-                    _merge(earlier, item)
+            _extend(old, new)
         elif key in _GROWING and isinstance(old, str) and isinstance(new, str):
             whole[key] = old + new
         elif new or old is None:
             whole[key] = new
+
+
+def _extend(items: list[Json], more: list[Json]) -> None:
+    for item in more:
+        earlier = _continued(items, item)
+        if earlier is None:
+            items.append(item)
+        else:
+            _merge(earlier, item)
 
 
 def _continued(items: list[Json], item: object) -> Json | None:

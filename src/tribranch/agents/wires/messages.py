@@ -113,10 +113,7 @@ class Messages(Wire):
                 for key in event["delta"].keys() & _GROWING:
                     block[key] = (block.get(key) or "") + (event["delta"][key] or "")
             case "message_delta":
-                body |= event["delta"] | {"usage": body.get("usage", {}) | given(**event.get("usage", {}))}
-                for block in body["content"]:
-                    if written := block.pop("partial_json", None):
-                        block["input"] = ToolCall.from_json("", "", written).arguments
+                _finish(body, event)
                 return True
         return False
 
@@ -171,20 +168,33 @@ class Messages(Wire):
             for call, output in zip(reply.calls, outputs, strict=True)
         ]
         # The API sends empty blocks of text, and refuses them when they come back.
-        blocks = [
-            block for block in reply.body["content"] if block["type"] != "text" or block["text"].strip()
-        ]
+        blocks = [block for block in reply.body["content"] if not _is_blank(block)]
         turns = {"assistant": blocks, "user": results}
         return [{"role": role, "content": content} for role, content in turns.items() if content]
+
+
+def _finish(body: Json, event: Json) -> None:
+    usage = body.get("usage", {}) | given(**event.get("usage", {}))
+    body |= event["delta"]
+    body["usage"] = usage
+    for block in body["content"]:
+        if written := block.pop("partial_json", None):
+            block["input"] = ToolCall.from_json("", "", written).arguments
+
+
+def _is_blank(block: Json) -> bool:
+    return block["type"] == "text" and not block["text"].strip()
+
+
+def _says_anything(message: Json) -> bool:
+    return bool(message.get("content")) or "output_config" in message
 
 
 def _with_effort(request: Json, effort: Effort, model: str) -> Json:
     """A system message may set an effort too, which would outrank the request's."""
     messages = [_without_effort(message) for message in request["messages"]]
     request = _without_effort(request)
-    request["messages"] = [
-        message for message in messages if message.get("content") or "output_config" in message
-    ]
+    request["messages"] = list(filter(_says_anything, messages))
     if effort != "none":
         request["output_config"] = request.get("output_config", {}) | {"effort": effort}
         if (request.get("thinking") or {}).get("type") != "adaptive":

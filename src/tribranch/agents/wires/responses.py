@@ -61,7 +61,7 @@ class Responses(Wire):
 
     def offered(self, tool: Json) -> list[Json]:
         if tool["type"] == "namespace":
-            return [found for inner in tool["tools"] for found in self.offered(inner)]
+            return self.all_offered(tool["tools"])
         name = tool.get("name", tool["type"])
         return [given(name=name, description=tool.get("description"), parameters=tool.get("parameters"))]
 
@@ -91,21 +91,20 @@ class Responses(Wire):
         return False
 
     def read(self, body: Json) -> Reply:
-        items = body["output"]
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-        thoughts = (
-            item.get("content") or item.get("summary") for item in items if item["type"] == "reasoning"
-        )
+        parts = []
+        thoughts = []
+        calls = []
+        for item in body["output"]:
+            if item["type"] == "message":
+                parts += item["content"]
+            elif item["type"] == "reasoning":
+                thoughts.append(text_of(item.get("content") or item.get("summary")))
+            elif item["type"].endswith("_call") and item.get("call_id"):
+                calls.append(_call(item))
         ending = _CUT_SHORT.get((body.get("incomplete_details") or {}).get("reason"))
         if body.get("status") == "completed":
             ending = "refusal" if any(part["type"] == "refusal" for part in parts) else "done"
-        return Reply(
-            body,
-            text_of(parts),
-            "\n".join(map(text_of, thoughts)),
-            [_call(item) for item in items if item["type"].endswith("_call") and item.get("call_id")],
-            ending,
-        )
+        return Reply(body, text_of(parts), "\n".join(thoughts), calls, ending)
 
     def bill(self, body: Json) -> Bill:
         usage = body.get("usage") or {}

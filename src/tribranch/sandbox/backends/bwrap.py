@@ -72,7 +72,8 @@ class Bubblewrap:
         self._program = self.check_installed()
         self._root = os.geteuid() == 0
         self._view = ImageView(image) if image else HostView(settings)
-        self.identity, self.abilities = self._view.identity, self._view.abilities
+        self.identity = self._view.identity
+        self.abilities = self._view.abilities
         self.pin = image.pin if image else None
 
     @staticmethod

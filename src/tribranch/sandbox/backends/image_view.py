@@ -40,16 +40,14 @@ class ImageView:
         """bubblewrap's arguments that go before the writable folders."""
         root = self._image.unpacked() / "rootfs"
         files = [path for path in network_files(layout) if not _is_plain_file(root, path)]
-        links = {
-            path: f"{layout.workdir}/{to}"
-            for path, to in layout.copies.items()
-            if to and path.count("/") == 1
-        }
-        holes = {*_OURS, layout.workdir, *layout.shown, *files, *links}
-        return [
-            *all_but(root, "", holes),
-            *(word for path, to in links.items() for word in ("--symlink", to, path)),
-        ]
+        links = {}
+        for path, target in layout.copies.items():
+            if target and path.count("/") == 1:
+                links[path] = f"{layout.workdir}/{target}"
+        arguments = list(all_but(root, "", {*_OURS, layout.workdir, *layout.shown, *files, *links}))
+        for path, target in links.items():
+            arguments += ["--symlink", target, path]
+        return arguments
 
     def above(self, layout: Layout, workspace: Path) -> list[str]:
         arguments = show(_helpers(), _HELPERS)

@@ -120,9 +120,10 @@ class Modal:
         """Modal takes `memory` and `cpu` as (reserved, limit), and counts cores of two processors each."""
         limits = layout.limits
         over = threading.Event()
+        while_heard = (*_BARE, "/bin/bash", "-c", f"while read -rt {6 * HEARTBEAT_SECONDS}; do :; done")
         with _talking("start a sandbox"):
             box = modal.Sandbox.create(
-                *(*_BARE, "/bin/bash", "-c", f"while read -rt {6 * HEARTBEAT_SECONDS}; do :; done"),
+                *while_heard,
                 app=self._app,
                 image=image,
                 block_network=not layout.has_network,

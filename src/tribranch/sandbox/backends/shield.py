@@ -40,4 +40,7 @@ def seccomp_filter() -> bytes:
 def covers(empty_folder: Path) -> list[str]:
     """bubblewrap's arguments that hide the files through which process 1 could be rewritten."""
     files = {"mem": "/dev/null", "oom_score_adj": "/dev/null", "oom_adj": "/dev/null", "task": empty_folder}
-    return [word for name, cover in files.items() for word in ("--ro-bind", str(cover), f"/proc/1/{name}")]
+    arguments = []
+    for name, cover in files.items():
+        arguments += ["--ro-bind", str(cover), f"/proc/1/{name}"]
+    return arguments

@@ -88,9 +88,8 @@ def parents() -> dict[str, Path]:
                 found |= {name: MOUNT / name / path[1:] for name in controllers.split(",")}
             elif (MOUNT / "cgroup.controllers").exists():
                 found |= _unified(MOUNT / path[1:])
-    found = {
-        name: path for name, path in found.items() if name in ("memory", "cpu") and os.access(path, os.W_OK)
-    }
+    found = {name: path for name, path in found.items() if name in ("memory", "cpu")}
+    found = {name: path for name, path in found.items() if os.access(path, os.W_OK)}
     for parent in found.values():
         for leftover in parent.glob(f"tribranch-{_namespace()}-*"):
             if not Path("/proc", leftover.name.split("-")[2]).exists():

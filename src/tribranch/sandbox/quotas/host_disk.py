@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from tribranch.base import cache
@@ -58,7 +59,7 @@ class HostDisk(Disk):
 
 def _end_excess(disks: list[HostDisk]) -> None:
     folders = {disk: disk.folders() for disk in disks}
-    sizes = _sizes([folder for own in folders.values() for folder in own])
+    sizes = _sizes(list(chain.from_iterable(folders.values())))
     children, _ = memory.process_table()
     for disk, own in folders.items():
         named = sum(sizes.get(folder, 0) for folder in own) - disk.at_start
