@@ -29,13 +29,13 @@ def source_changes(mirror: Mirror, trees: Trees) -> list[FixedFile]:
 
 
 def facts_of(mirror: Mirror, trees: Trees, fix: list[FixedFile]) -> Facts:
-    places = [(fixed.path, fixed.place_of(hunk)) for fixed in fix for hunk in fixed.hunks]
+    places = []
+    size = 0
+    for fixed in fix:
+        places += [(fixed.path, fixed.place_of(hunk)) for hunk in fixed.hunks]
+        size += len([line for line in (*fixed.added, *fixed.removed) if line.strip()])
     # Nearly every change adds an import, so the top of a file relates tasks only if it is all that they change.
-    touched = [place for place in places if place[1]] or places
-    return Facts(
-        date=day_of(mirror, mirror.original(trees.golden)),
-        size=sum(bool(line.strip()) for fixed in fix for line in (*fixed.added, *fixed.removed)),
-        touches=tuple(
-            dict.fromkeys(printable(f"{path}::{name}".removesuffix("::")) for path, name in touched)
-        ),
-    )
+    functions = [f"{path}::{name}" for path, name in places if name]
+    touched = functions or [path for path, _ in places]
+    date = day_of(mirror, mirror.original(trees.golden))
+    return Facts(date=date, size=size, touches=tuple(dict.fromkeys(map(printable, touched))))

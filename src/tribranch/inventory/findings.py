@@ -14,7 +14,7 @@ from tribranch.errors import TribranchError, UsageError, explain
 from tribranch.project.environment import Environment
 from tribranch.task.task import Trees
 
-Kind = Literal[
+FindingKind = Literal[
     "invalid", "undecided", "flaky", "cheat", "text_only", "leak", "empty_prompt", "missing_package",
     "unstated_name", "unstated_keyword", "unstated_text", "unstated_path",
     "private_part", "untested_hunk", "left_out", "no_twin",
@@ -22,7 +22,7 @@ Kind = Literal[
 
 
 class Finding(Record):
-    kind: Kind
+    kind: FindingKind
     severity: Literal["error", "warning"] = "error"
     detail: str
 
@@ -35,7 +35,7 @@ class Audit(Record):
 
     @property
     def errors(self) -> int:
-        return sum(finding.severity == "error" for finding in self.findings)
+        return len([finding for finding in self.findings if finding.severity == "error"])
 
 
 class StoredAudit(Audit):
@@ -47,12 +47,13 @@ class StoredAudit(Audit):
 
     def is_of(self, env: Environment) -> bool:
         """Whether the task is still written as it was. Its refs may have moved all the same."""
-        now = env.find(self.task).digest, _digest(env, self.runtime)
-        return now == (self.definition, self.runtime_digest)
+        is_same_task = env.find(self.task).digest == self.definition
+        return is_same_task and _digest(env, self.runtime) == self.runtime_digest
 
 
 def store(env: Environment, audit: Audit, trees: Trees | None, runtime: str) -> None:
-    definition, digest = env.find(audit.task).digest, _digest(env, runtime)
+    definition = env.find(audit.task).digest
+    digest = _digest(env, runtime)
     stored = StoredAudit(
         **dict(audit), definition=definition, trees=trees, runtime=runtime, runtime_digest=digest
     )
@@ -64,11 +65,10 @@ def stored(env: Environment, task: str) -> StoredAudit | None:
     if not (path := _path(env, task)).exists():
         return None
     try:
-        return StoredAudit.model_validate_json(read_text(path), extra="ignore").model_copy(
-            update={"task": task}
-        )
+        audit = StoredAudit.model_validate_json(read_text(path), extra="ignore")
     except ValidationError as error:
         raise UsageError(f"{path} cannot be read: {explain(error)} Delete it, and audit again.") from None
+    return audit.model_copy(update={"task": task})
 
 
 def _path(env: Environment, task: str) -> Path:

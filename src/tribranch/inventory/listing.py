@@ -7,7 +7,7 @@ from tribranch.base.concurrency import each, in_thread
 from tribranch.errors import TribranchError
 from tribranch.inventory import findings
 from tribranch.inventory.facts import Facts, facts_of, source_changes
-from tribranch.inventory.findings import Finding
+from tribranch.inventory.findings import Audit, Finding
 from tribranch.project.environment import Environment
 from tribranch.project.learning import tasks_of
 from tribranch.project.task_files import FileSource
@@ -42,8 +42,10 @@ async def locate(env: Environment, name: str) -> tuple[Mirror, Trees] | None:
 
 async def _entry(env: Environment, name: str) -> Entry:
     """A mined or injected task states its facts and pins its commits, so listing it asks nothing of git."""
-    scenario, audit = env.find(name), findings.stored(env, name)
-    source, facts = scenario.source, Facts()
+    scenario = env.find(name)
+    source = scenario.source
+    audit = findings.stored(env, name)
+    facts = Facts()
     if isinstance(source, FileSource):
         facts = Facts(**source.file.model_dump(include=set(Facts.model_fields)))
     is_fresh = bool(audit and audit.is_of(env))
@@ -54,14 +56,21 @@ async def _entry(env: Environment, name: str) -> Entry:
         if found and facts.size is None:
             measured = await in_thread(lambda: facts_of(*found, source_changes(*found)))
             facts = measured.model_copy(update=facts.model_dump(exclude_defaults=True))
-    state: AuditState = "stale" if audit else "none"
-    if audit and is_fresh:
-        state = "errors" if audit.errors else "warnings" if audit.findings else "clean"
     return Entry(
         **dict(facts),
         id=name,
         title=scenario.description.partition("\n")[0],
         draft=bool(source and source.draft),
-        audit=state,
+        audit=_state(audit, is_fresh=is_fresh),
         findings=audit.findings if audit else (),
     )
+
+
+def _state(audit: Audit | None, *, is_fresh: bool) -> AuditState:
+    if not audit:
+        return "none"
+    if not is_fresh:
+        return "stale"
+    if audit.errors:
+        return "errors"
+    return "warnings" if audit.findings else "clean"

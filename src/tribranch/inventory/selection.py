@@ -23,8 +23,11 @@ async def entries(env: Environment, choice: Selection | None = None) -> list[Ent
     if choice.split:
         test = held_out(found, choice.test_share)
         found = [entry for entry in found if (entry.id in test) == (choice.split == "test")]
-    if choice.clean and (unaudited := sum(entry.audit in ("none", "stale") for entry in found)):
-        log.warning(f"Tasks with no current audit are left out: {unaudited}. Run: tribranch audit --stale")
+    unaudited = [entry for entry in found if entry.audit in ("none", "stale")]
+    if choice.clean and unaudited:
+        log.warning(
+            f"Tasks with no current audit are left out: {len(unaudited)}. Run: tribranch audit --stale"
+        )
     return [entry for entry in found if _admits(choice, entry)]
 
 
@@ -35,7 +38,8 @@ async def among(env: Environment, choice: Selection | None, names: list[str]) ->
         chosen &= {entry.id for entry in await entries(env, choice)}
         if not chosen:
             raise UsageError("No task fits that choice. To see them all, run: tribranch tasks")
-    if drafts := sum(source.draft for name in chosen if (source := env.find(name).source)):
+    sources = filter(None, (env.find(name).source for name in chosen))
+    if drafts := len([source for source in sources if source.draft]):
         log.warning(f"Prompts that are still drafts, which no person has read: {drafts} of {len(chosen)}.")
     return chosen
 
@@ -45,7 +49,8 @@ def _folded(kinds: Iterable[str]) -> set[str]:
 
 
 def _admits(choice: Selection, entry: Entry) -> bool:
-    size, date = entry.size, entry.date
+    size = entry.size
+    date = entry.date
     return (
         (not choice.kind or _folded([entry.kind or ""]) <= _folded(choice.kind))
         and (not choice.clean or entry.audit in ("clean", "warnings"))
@@ -58,7 +63,8 @@ def _admits(choice: Selection, entry: Entry) -> bool:
 
 def held_out(entries: list[Entry], share: float) -> set[str]:
     """Whole groups, in an order that depends only on their ids, each taken if it brings the share nearer."""
-    wanted, taken = max(1, round(share * len(entries))), set[str]()
+    wanted = max(1, round(share * len(entries)))
+    taken: set[str] = set()
     for group in sorted(_related(entries), key=lambda group: cache.key(min(group))):
         if len(taken) + len(group) / 2 < wanted and len(taken) + len(group) < len(entries):
             taken |= group
@@ -72,7 +78,8 @@ def _related(entries: list[Entry]) -> list[set[str]]:
     for entry in entries:
         groups[entry.id] = {entry.id}
         for place in entry.touches:
-            small, large = sorted((groups[entry.id], groups[first.setdefault(place, entry.id)]), key=len)
+            relative = first.setdefault(place, entry.id)
+            small, large = sorted((groups[entry.id], groups[relative]), key=len)
             if small is not large:
                 large |= small
                 groups |= dict.fromkeys(small, large)

@@ -6,7 +6,7 @@ from typing import cast
 
 from tribranch.authoring.audit.subject import Subject
 from tribranch.base.concurrency import in_thread
-from tribranch.inventory.findings import Finding, Kind
+from tribranch.inventory.findings import Finding, FindingKind
 from tribranch.languages.prompts import Need
 from tribranch.repo.tree import Changes
 
@@ -25,7 +25,7 @@ async def findings(subject: Subject) -> AsyncIterator[Finding]:
                 f"The hidden tests need the {need.kind} `{need.word}`, which golden introduces in "
                 f"{need.path}, and which the prompt does not give. Add this to the prompt:\n{need.statement}"
             )
-            yield Finding(kind=cast(Kind, f"unstated_{need.kind}"), detail=detail)
+            yield Finding(kind=cast(FindingKind, f"unstated_{need.kind}"), detail=detail)
         if need.is_private:
             private.append(need.word)
     for word in private:
