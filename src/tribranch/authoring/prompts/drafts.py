@@ -1,8 +1,9 @@
 """Drafts: having a model polish one, and writing again those that no person has edited."""
 
-import re
+import codecs
 import tomllib
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tribranch.authoring.evidence import Evidence
@@ -12,7 +13,8 @@ from tribranch.base import cache
 from tribranch.base.concurrency import in_thread
 from tribranch.base.logs import log
 from tribranch.base.output import write
-from tribranch.base.text import read_text
+from tribranch.base.text import read_bytes, read_text
+from tribranch.episode.scenario import TaskSource
 from tribranch.errors import ModelError, TribranchError
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import FileSource, TaskFile
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from tribranch.agents.providers import Endpoint
 
 MAX_TRIES = 3
+_EDITED = "was edited, and stays as it is"
 _INSTRUCTIONS = """\
 Below is a draft of a bug report or feature request, and the tests that will judge the work. Rewrite the draft as a
 user of the code would have filed it. Say what happens now and what should. Keep every name, signature, path and
@@ -59,9 +62,8 @@ async def _polished(endpoint: "Endpoint | None", brief: Brief, draft: str) -> st
         prompt = (await complete(endpoint, request)).strip() + "\n"
         if not (faults := await in_thread(brief.faults, prompt)):
             return prompt
-        request += f"\n\nYou wrote:\n{prompt}\nMend this, and reply with the whole report:\n" + "\n".join(
-            faults
-        )
+        request += f"\n\nYou wrote:\n{prompt}\nMend this, and reply with the whole report:\n"
+        request += "\n".join(faults)
     log.warning(f"The draft stands, since the model's last try would not do. {' '.join(faults)}")
     return draft
 
@@ -70,30 +72,31 @@ async def redraft(
     env: Environment, task: ScenarioCall, endpoint: "Endpoint | None" = None
 ) -> tuple[str, str]:
     """The task's id, and what became of it. Nothing else in its file changes."""
-    source = env.find(task.scenario).source
     try:
-        if (
-            not isinstance(source, FileSource)
-            or not source.draft
-            or not (source.file.commit or source.file.drafted)
-        ):
-            return task.scenario, "is no draft of ours"
-        if not await in_thread(_is_untouched, env, source):
-            return task.scenario, "was edited, and stays as it is"
-        brief, draft = await in_thread(_drafted, env, source)
-        prompt = await _polished(endpoint, brief, draft)
+        outcome = await _redraft(env, env.find(task.scenario).source, endpoint)
     except TribranchError as error:
-        return task.scenario, f"failed: {env.settings.redact(str(error))}"
+        outcome = f"failed: {env.settings.redact(str(error))}"
+    return task.scenario, outcome
+
+
+async def _redraft(env: Environment, source: TaskSource | None, endpoint: "Endpoint | None") -> str:
+    if not (isinstance(source, FileSource) and source.draft and (source.file.commit or source.file.drafted)):
+        return "is no draft of ours"
+    if not await in_thread(_is_untouched, env, source):
+        return _EDITED
+    brief, draft = await in_thread(_drafted, env, source)
+    prompt = await _polished(endpoint, brief, draft)
     if prompt == source.prompt:
-        return task.scenario, "is up to date"
-    return task.scenario, "was redrafted" if _replace(source, prompt) else "was edited, and stays as it is"
+        return "is up to date"
+    return "was redrafted" if replace_prompt(source.path, source.prompt, prompt) else _EDITED
 
 
 def _is_untouched(env: Environment, source: FileSource) -> bool:
     """A draft of the first release has no digest. It was the commit's message."""
     if source.file.drafted:
         return source.file.drafted == _digest(source.prompt)
-    golden, mirror = source.trees(env.workspaces).golden, env.workspaces.of(source.file.repo).mirror
+    golden = source.trees(env.workspaces).golden
+    mirror = env.workspaces.of(source.file.repo).mirror
     return source.prompt == messages.of_commit(mirror, mirror.original(golden))
 
 
@@ -105,27 +108,26 @@ def _drafted(env: Environment, source: FileSource) -> tuple[Brief, str]:
     return brief, brief.of_injected(source.file.kind)
 
 
-def _replace(source: FileSource, prompt: str) -> bool:
-    """The file is read again, since a person may have been at it in the meantime."""
-    text = read_text(source.path)
-    ending, text = "\r\n" if "\r\n" in text else "\n", text.replace("\r\n", "\n")
-    start = next((found.start() for found in re.finditer(r"(?m)^prompt *=", text)), len(text))
-    ends = (found.end() for found in re.compile(r"""["'][ \t]*(#.*)?(\n|\Z)""").finditer(text, start))
-    if (
-        end := next((end for end in ends if _parsed(text[start:end]) == {"prompt": source.prompt}), None)
-    ) is None:
-        return False
-    before, after = (re.sub(r"(?m)^drafted *=.*\n?", "", part) for part in (text[:start], text[end:]))
-    text = before + TaskFile.line("prompt", prompt) + TaskFile.line("drafted", _digest(prompt)) + after
-    write(source.path, text.replace("\n", ending).encode())
-    return True
+def replace_prompt(path: Path, old: str, new: str) -> bool:
+    """Only the prompt and its digest change. False if a person has changed the prompt in the meantime."""
+    import tomlkit
 
-
-def _parsed(text: str) -> dict[str, object]:
+    text = read_text(path)
     try:
-        return tomllib.loads(text)
+        values = tomllib.loads(text)
     except tomllib.TOMLDecodeError:
-        return {}
+        return False
+    if values.get("prompt") != old:
+        return False
+    ending = "\r\n" if "\r\n" in text else "\n"
+    if "drafted" not in values and not text.endswith("\n"):
+        text += ending
+    lines = TaskFile.line("prompt", new) + TaskFile.line("drafted", _digest(new))
+    document = tomlkit.parse(text)
+    document.update(tomlkit.parse(lines.replace("\n", ending)))
+    encoding = "utf-8-sig" if read_bytes(path).startswith(codecs.BOM_UTF8) else "utf-8"
+    write(path, document.as_string().encode(encoding))
+    return True
 
 
 def _digest(prompt: str) -> str:
