@@ -7,7 +7,7 @@ import pytest
 from making import mine
 from support import MENDED, NEW_TESTS, START, attempt, commit, repository
 from tribranch import TaskError
-from tribranch.authoring.mutate.survey import Survey
+from tribranch.authoring.sources.survey import Survey
 from tribranch.languages.python.runners.pytest import Pytest
 from tribranch.project.task_files import TaskFile
 from tribranch.task.suite import Suite

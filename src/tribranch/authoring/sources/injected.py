@@ -12,11 +12,11 @@ from tribranch.authoring.dropped import Dropped
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.job import Job
 from tribranch.authoring.ledger import MadeBefore
-from tribranch.authoring.mutate.survey import Survey
 from tribranch.authoring.prompts.brief import Brief
 from tribranch.authoring.sources import NewTask, hiding
 from tribranch.authoring.sources.history import under
 from tribranch.authoring.sources.mutants import Mutant, Mutants, mark_of
+from tribranch.authoring.sources.survey import Survey
 from tribranch.inventory.facts import facts_of
 from tribranch.languages.edits import apply
 from tribranch.languages.runner import RunOptions

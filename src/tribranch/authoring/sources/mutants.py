@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 from random import Random
 
 from tribranch.authoring.job import Candidate
-from tribranch.authoring.mutate.survey import Survey
+from tribranch.authoring.sources.survey import Survey
 from tribranch.base import cache
 from tribranch.languages.edits import Edit
 from tribranch.languages.source import Definition, Fault, Source

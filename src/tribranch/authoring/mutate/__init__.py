@@ -1,1 +1,0 @@
-"""Tasks from injected bugs. They need a Python repository with tests, and no history or model."""
