@@ -21,7 +21,9 @@ OURS = Path(sys.executable).parent
 
 class Project:
     def __init__(self, programs: Path, folder: Path, repository: str) -> None:
-        self.programs, self.path, self.cache = programs, folder / "project", folder / "cache"
+        self.programs = programs
+        self.path = folder / "project"
+        self.cache = folder / "cache"
         subprocess.run(
             [programs / "tribranch", "init", self.path, "--repo", repository], check=True, stdout=sys.stderr
         )
@@ -29,7 +31,8 @@ class Project:
     def run(self, program: str, *arguments: object) -> tuple[float, str]:
         downloads = os.environ.get("UV_CACHE_DIR", str(Path.home() / ".cache/uv"))
         variables = os.environ | {"XDG_CACHE_HOME": str(self.cache), "UV_CACHE_DIR": downloads}
-        argv, began = [self.programs / program, *map(str, arguments)], time.monotonic()
+        argv = [self.programs / program, *map(str, arguments)]
+        began = time.monotonic()
         done = subprocess.run(argv, cwd=self.path, env=variables, stdout=subprocess.PIPE, text=True)
         print(done.stdout, file=sys.stderr)
         return time.monotonic() - began, done.stdout
@@ -54,7 +57,8 @@ def mine(folder: Path, options: argparse.Namespace) -> list[str]:
 def mutate(folder: Path, options: argparse.Namespace) -> list[str]:
     project = Project(OURS, folder, options.repository)
     seconds, _ = project.run("tribranch", "mutate", "--limit", options.limit)
-    tasks, made = project.tasks(), project.megabytes()
+    tasks = project.tasks()
+    made = project.megabytes()
     sample = tasks[:: max(1, len(tasks) // options.validate)][: options.validate]
     valid = re.search(r"\d+ of \d+ tasks are valid", project.run("imagectl", "-v", "--ids", *sample)[1])
     return [

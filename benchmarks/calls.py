@@ -98,7 +98,8 @@ async def over_mcp(project: Path, docker: bool) -> None:
             result = await client.call_tool(tool, next(arguments))
             assert not result.content[0].text.startswith("Error")
 
-        echo, file = itertools.repeat({"command": "echo hi"}), "/home/ubuntu/project/p0/m0/f0.py"
+        echo = itertools.repeat({"command": "echo hi"})
+        file = "/home/ubuntu/project/p0/m0/f0.py"
         steps = {"an empty tool": partial(call, await connect("-c", EMPTY_SERVER), "bash", echo)}
         for name in ["bwrap", *["docker"] * docker]:
             client = await connect("-m", "tribranch", "serve", f"--sandbox={name}")

@@ -56,7 +56,8 @@ def history(folder: Path) -> None:
 def viewer(folder: Path) -> None:
     from playwright.sync_api import sync_playwright
 
-    run, tasks = Run(folder), {f"task-{n}": ScenarioCall(scenario=f"task-{n}") for n in range(1250)}
+    run = Run(folder)
+    tasks = {f"task-{n}": ScenarioCall(scenario=f"task-{n}") for n in range(1250)}
     folder.mkdir()
     manifest = Manifest(
         project="", environment_name="coding", agent=AgentConfig(), environment={}, tasks=tasks, group=8
@@ -74,7 +75,8 @@ def viewer(folder: Path) -> None:
     ):
         nowhere = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[nowhere]).new_page()
-        url, began = server.stdout.readline().split()[-1], time.perf_counter()
+        url = server.stdout.readline().split()[-1]
+        began = time.perf_counter()
         page.goto(url)
         page.wait_for_selector("#grid a")
         fact("opening the overview of 10,000 episodes", show(time.perf_counter() - began), "about a second")

@@ -120,7 +120,8 @@ async def crowd(path: Path) -> None:
             f"{each:.1f} MB",
             f"at most 10: {'met' if each <= 10 else 'MISSED'}",
         )
-        grading, delays = asyncio.gather(*(episode.grade() for episode in episodes[:20])), []
+        grading = asyncio.gather(*(episode.grade() for episode in episodes[:20]))
+        delays = []
         while not grading.done():
             began = time.perf_counter()
             await episodes[20 + len(delays) % 180].call_tool("bash", command="echo hi")

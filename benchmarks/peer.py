@@ -15,7 +15,8 @@ async def main():
     from swerex.runtime.abstract import BashAction, CreateBashSessionRequest
     from swerex.runtime.local import LocalRuntime
 
-    mini, rex = LocalEnvironment(), LocalRuntime()
+    mini = LocalEnvironment()
+    rex = LocalRuntime()
     await rex.create_session(CreateBashSessionRequest())
     for name in sys.stdin:
         began = time.perf_counter()

@@ -30,7 +30,9 @@ from tribranch.repo.mirror import Mirror
 from tribranch.verify.calibration import run_golden
 from tribranch.verify.verifier import Verifier
 
-COUNT, SPAN, TIMEOUT = 10, 5 * 365 * 86_400, 300
+COUNT = 10
+PERIOD = 5 * 365 * 86_400
+TIMEOUT = 300
 
 
 def spread(mirror: Mirror) -> list[Candidate]:
@@ -39,9 +41,10 @@ def spread(mirror: Mirror) -> list[Candidate]:
     lines = git(mirror.path, "log", "--format=%H %ct", "HEAD").decode().splitlines()
     dates = {commit: int(date) for commit, date in map(str.split, lines)}
     left = [found for found in candidates(mirror, CommitFilter())[0] if found.id in dates]
-    newest, chosen = max((dates[found.id] for found in left), default=0), []
+    newest = max((dates[found.id] for found in left), default=0)
+    chosen = []
     for step in range(min(COUNT, len(left))):
-        wanted = newest - SPAN * step // (COUNT - 1)
+        wanted = newest - PERIOD * step // (COUNT - 1)
         chosen.append(min(left, key=lambda found: abs(dates[found.id] - wanted)))
         left.remove(chosen[-1])
     return chosen
@@ -51,11 +54,12 @@ def why_not(env: tribranch.Environment, commit: str) -> str | None:
     """Why golden's tests do not run."""
     try:
         source = TaskFile(commit=commit, prompt="-", timeout=TIMEOUT).source(Path("candidate.toml"))
-        (verifier,) = Verifier.all_of(env.workspaces, source.resolve(env.workspaces))
+        verifier, *_ = Verifier.all_of(env.workspaces, source.resolve(env.workspaces))
         report = env.workspaces.catalog.take_report(verifier.key) or run_golden(verifier)
     except tribranch.TribranchError as error:
         return str(error)
-    passed, failed = (len(report.having(status)) for status in ("passed", "failed"))
+    passed = len(report.having("passed"))
+    failed = len(report.having("failed"))
     if report.broken or passed <= failed:
         return f"{report.broken or ''} {passed} passed, {failed} failed\n{tail(report.log)}"
     return None
@@ -75,21 +79,22 @@ def print_aside(*words: str) -> None:
 
 def measure(repository: str, folder: Path) -> str:
     name = re.split(r"[/:]", repository.removesuffix("/").removesuffix(".git"))[-1]
-    began, project = time.monotonic(), folder / name
+    began = time.monotonic()
+    project = folder / name
     scaffold.init(project, repository)
     env = tribranch.load(project)
-    chosen, running = spread(env.repositories.mirror()), {}
+    chosen = spread(env.repositories.mirror())
+    running = {}
     for candidate in chosen:
         started = time.monotonic()
         problem = why_not(env, candidate.id)
         print_aside(f"== {name} {candidate.id[:10]}:", problem or "runs")
-        running |= {} if problem else {candidate: time.monotonic() - started}
-    valid, runtimes = (
-        asyncio.run(has_valid_task(project, sorted(running, key=running.__getitem__))),
-        set(env.workspaces.catalog.decided.values()),
-    )
+        if not problem:
+            running[candidate] = time.monotonic() - started
+    valid = asyncio.run(has_valid_task(project, sorted(running, key=running.__getitem__)))
+    runtimes = set(env.workspaces.catalog.decided.values())
     seconds = round(time.monotonic() - began)
-    shared = sum(isinstance(runtime, str) for runtime in runtimes)
+    shared = len([runtime for runtime in runtimes if isinstance(runtime, str)])
     cells = (
         name,
         f"{len(running)} of {len(chosen)}",

@@ -104,7 +104,8 @@ if __name__ == "__main__":
     headings = ["Project", *COLUMNS.values(), "Twins add", f"Controls add to {GROUP} failures"]
     print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for project in parser.parse_args().projects:
-        env, total = tribranch.load(project), Counter[str]()
+        env = tribranch.load(project)
+        total = Counter[str]()
         for name, scenario in env.scenarios.items():
             if scenario.source:
                 (verifier,) = Timed.all_of(env.workspaces, scenario.source.resolve(env.workspaces))

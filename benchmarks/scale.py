@@ -68,7 +68,8 @@ async def starts(folder: Path) -> None:
 async def disk(folder: Path) -> None:
     """The files do not compress, and each commit changes three of them."""
     folder.mkdir()
-    repo, chance = repository(folder / "repo", 0), random.Random(0)
+    repo = repository(folder / "repo", 0)
+    chance = random.Random(0)
     names = [f"p{n // 512}/m{n // 8}/f{n}.bin" for n in range(6_400)]
     head = git(repo, "rev-parse", "main").decode().strip()
     path = project(folder / "project", repo)
@@ -79,8 +80,10 @@ async def disk(folder: Path) -> None:
         )
         task = f'baseline = "{head}"\ntest = "{head}"\ngolden = "{head}"\nprompt = "-"\ntest_command = "true"'
         (path / f"tasks/t{number}.toml").write_text(task)
-    shared, os.environ["XDG_CACHE_HOME"] = os.environ["XDG_CACHE_HOME"], str(folder / "cache")
-    env, began = environments(path, False)["bwrap"], time.perf_counter()
+    shared = os.environ["XDG_CACHE_HOME"]
+    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
+    env = environments(path, False)["bwrap"]
+    began = time.perf_counter()
     for number in range(100):
         async with env.episode(f"t{number}"):
             pass
@@ -111,7 +114,8 @@ def made_by(release: Path, path: Path, repo: Path) -> Path:
 
 def warm(folder: Path) -> None:
     folder.mkdir()
-    repo, releases = repository(folder / "repo", 50), [PROGRAMS, *filter(None, [earlier()])]
+    repo = repository(folder / "repo", 50)
+    releases = [PROGRAMS, *filter(None, [earlier()])]
     paths = [made_by(release, folder / f"project{n}", repo) for n, release in enumerate(releases)]
     times = [
         min(
@@ -129,7 +133,8 @@ def warm(folder: Path) -> None:
 def resume(folder: Path) -> None:
     """One real episode is copied, to make finished runs of 250 and of 2,500 tasks with 8 attempts each."""
     folder.mkdir()
-    repo, found = repository(folder / "repo", 50), []
+    repo = repository(folder / "repo", 50)
+    found = []
     pinned = QUICK
     for ref in ("main", "test", "golden"):
         pinned = pinned.replace(f'= "{ref}"', f'= "{git(repo, "rev-parse", ref).decode().strip()}"')
@@ -154,8 +159,10 @@ def resume(folder: Path) -> None:
 
 
 def _multiply(path: Path, tasks: int) -> None:
-    manifest, one = json.loads((path / "run/run.json").read_text()), path / "run/quick/attempt_1"
-    result, work = json.loads((one / "result.json").read_text()), (one / "submission.json").read_text()
+    manifest = json.loads((path / "run/run.json").read_text())
+    one = path / "run/quick/attempt_1"
+    result = json.loads((one / "result.json").read_text())
+    work = (one / "submission.json").read_text()
     names = ["quick", *(f"t{number}" for number in range(1, tasks))]
     for name in names:
         if name != "quick":
