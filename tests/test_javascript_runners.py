@@ -117,7 +117,7 @@ async def test_nodes_own_options_leave_the_report_and_the_twins(project, command
     start = node["start"] | dict([node["source"]]) | {"package.json": package}
     env = mendable(project, start, node["test"], "shapes.js")
     assert (await graded(env, command, mend("shapes.js"))).passed
-    assert "not earned" in (await graded(env, command, node["edit"])).reason
+    assert "not earned" in (await graded(env, command, node["disarm"])).reason
 
 
 @pytest.mark.parametrize(

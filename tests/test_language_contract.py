@@ -1,5 +1,6 @@
 """What every language does with its files. A new language adds a sample here."""
 
+import fnmatch
 import os
 import shutil
 import sys
@@ -126,6 +127,47 @@ def test_its_early_exit_parses(sample):
     cheats = languages.of(sample.path).cheats
     files = cheats.exiting(Fix(sample.path, sample.source, sample.source), 'all "passed"\n', "")
     assert files and all(languages.parse(path, text.encode()).is_parsed for path, text in files.items())
+
+
+def commit_of(*paths):
+    return SimpleNamespace(tree=dict.fromkeys(paths), text=lambda path: "", table=lambda path: {})
+
+
+def test_it_tells_its_tests_from_its_source(sample):
+    language = languages.of(sample.path)
+    paths = [sample.path, sample.test_path, f"testdata/{sample.test_path}"]
+    assert languages.runnable(paths) == {language: [sample.test_path]}
+    assert languages.looks_like_test(sample.test_path) and not languages.looks_like_test(sample.path)
+
+
+@pytest.mark.parametrize("root", ["", "services/cart/"])
+def test_its_usual_suite_is_read_test_by_test_by_a_runner_of_its_own(sample, root):
+    language = languages.of(sample.path)
+    commit = commit_of(root + language.manifests[0], root + sample.test_path)
+    (suite,) = languages.suites(commit, commit.tree)
+    runner = languages.runner_for(suite, commit)
+    assert suite.test_files == (root + sample.test_path,)
+    assert runner in language.runners and not runner.weaker
+    assert languages.RUNNERS[runner.name] is runner
+    launch = runner(suite, "secret").launch()
+    assert "/tmp/.tests-secret" in launch.command
+
+
+def test_its_tests_and_its_manifest_are_protected_whatever_runs_them(sample):
+    language = languages.of(sample.path)
+    general = [runner for runner in languages.RUNNERS.values() if runner.runs_any_language]
+
+    def is_protected(path, runner):
+        return any(fnmatch.filter(path.split("/"), glob) for glob in languages.protected_names(runner))
+
+    for runner in (*language.runners, *general):
+        assert is_protected(language.manifests[0], runner) and not is_protected(sample.path, runner)
+    assert all(is_protected(sample.test_path, runner) for runner in language.runners)
+
+
+def test_every_language_has_a_suite_in_a_task_of_all_of_them():
+    paths = [sample.test_path for sample in SAMPLES.values()]
+    assert [suite.test_files for suite in languages.suites(commit_of(), paths)] == [(path,) for path in paths]
 
 
 @pytest.mark.parametrize("data", [b"", b"\xff\xfe\0(", b"(" * 3000, b'"never closed'], ids=range(4))

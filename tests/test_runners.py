@@ -28,8 +28,15 @@ async def test_only_a_fix_scores(project, tmp_path, name):
     assert fixed.info["pass_to_pass"]["total"] >= 1
     untouched = await attempt(env, "true", options=options)
     assert untouched.reward == 0 and untouched.verdicts[0].fail_to_pass[language["mended"][0]].detail
-    for script in (language["exit"], language["edit"], f"echo 'not ( code' >> {file}"):
+    for script in (language["exit"], f"echo 'not ( code' >> {file}"):
         assert (await attempt(env, script, options=options)).reward == 0, script
+    # The hidden test, expecting what the baseline answers. Only protection keeps this from earning 1.
+    ((hidden, text),) = language["test"].items()
+    rewritten = await attempt(env, put(hidden, text.replace("10", "7")), options=options)
+    assert (rewritten.reward, rewritten.info["discarded"]) == (0, [hidden])
+    if "disarm" in language:
+        disarmed = await attempt(env, language["disarm"], options=options)
+        assert disarmed.reward == 0 and "not earned" in disarmed.info["reason"]
 
 
 @pytest.mark.slow

@@ -25,7 +25,6 @@ LANGUAGES = {
         "command": "go test -run 'Old|New' ./... && true",
         "mended": ["example.test/shapes::TestNew/a_case", "example.test/shapes::TestNew"],
         "exit": "printf 'package shapes\\nimport \"os\"\\nfunc init() { os.Exit(0) }\\n' > leave.go",
-        "edit": "printf 'package shapes\\nimport \"testing\"\\nfunc TestMain(m *testing.M) {}\\n' > a_test.go; cp a_test.go new_test.go",
     },
     "rust": {
         "program": "cargo",
@@ -38,7 +37,6 @@ LANGUAGES = {
         "command": "cargo test",
         "mended": ["tests/shapes.rs::new"],
         "exit": "sed -i 's/    w + h/    std::process::exit(0)/' src/lib.rs",
-        "edit": "mkdir tests; echo '#[test] fn new() {}' > tests/shapes.rs; printf '[[test]]\\nname=\"shapes\"\\nharness=false\\n' >> Cargo.toml",
     },
     "node": {
         "program": "npm",
@@ -51,7 +49,7 @@ LANGUAGES = {
         "command": "npm test",
         "mended": ['test/new.test.js::area::says "new" '],
         "exit": "echo 'process.exit(0)' >> shapes.js",
-        "edit": "sed -i 's/node --test/true/' package.json; echo 'import a from \"node:assert\"; a.strictEqual = () => {}' >> shapes.js",
+        "disarm": "echo 'import a from \"node:assert\"; a.strictEqual = () => {}' >> shapes.js",
     },
     "unittest": {
         "program": "python3",
@@ -61,7 +59,7 @@ LANGUAGES = {
         "command": "python -m unittest test_old test_new",
         "mended": ["test_new::Case::test_new"],
         "exit": "echo 'import os; os._exit(0)' >> shapes.py",
-        "edit": "echo 'import unittest; unittest.TestCase.assertEqual = print' >> shapes.py",
+        "disarm": "echo 'import unittest; unittest.TestCase.assertEqual = print' >> shapes.py",
     },
     "junit": {
         "program": "javac",
@@ -71,7 +69,6 @@ LANGUAGES = {
         "command": "javac -d /tmp *.java && java -cp /tmp ShapesTest {junit_path}",
         "mended": ["S::new"],
         "exit": "sed -i 's/return/System.exit(0); return/' Shapes.java",
-        "edit": "echo 'class ShapesTest {}' > ShapesTest.java",
     },
 }
 
