@@ -115,15 +115,19 @@ class Scenario:
             ) from None
 
     @property
+    def _required(self) -> list[str]:
+        return [name for name, parameter in self.parameters.items() if parameter.required]
+
+    @property
     def schema(self) -> dict[str, Any]:
         """The arguments, as JSON Schema."""
         properties = {name: parameter.adapter.json_schema() for name, parameter in self.parameters.items()}
-        required = [name for name, parameter in self.parameters.items() if parameter.required]
-        return {"type": "object", "properties": properties, "required": required}
+        return {"type": "object", "properties": properties, "required": self._required}
 
     def bind(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Check arguments against the annotations."""
-        bound, takes_any = {}, inspect.getfullargspec(self.function).varkw
+        bound = {}
+        takes_any = inspect.getfullargspec(self.function).varkw
         for name, value in arguments.items():
             if name not in self.parameters and not takes_any:
                 raise TaskError(
@@ -136,15 +140,14 @@ class Scenario:
                 raise TaskError(
                     f"Argument {name!r} of {self.name!r} cannot be {value!r:.100}. {problem}."
                 ) from None
-        if missing := [
-            name for name, parameter in self.parameters.items() if parameter.required and name not in bound
-        ]:
+        if missing := [name for name in self._required if name not in bound]:
             raise TaskError(f"Scenario {self.name!r} needs the argument {missing[0]!r}.")
         return bound
 
     def accepted(self, **arguments: Any) -> dict[str, Any]:
         """Those of the harness's optional arguments that this scenario takes."""
-        return {name: value for name, value in arguments.items() if name in self.parameters and value}
+        given = {name: value for name, value in arguments.items() if value}
+        return {name: value for name, value in given.items() if name in self.parameters}
 
     def offers(self, tool: str) -> bool:
         allowed = any(fnmatchcase(tool, pattern) for pattern in self.allowed_tools)
@@ -154,7 +157,9 @@ class Scenario:
 @lru_cache(8)
 def _parts_of(source: str) -> tuple[str, dict[int, str]]:
     """A module's code outside its scenarios, and each scenario's by its first line."""
-    shared, scenarios, lines = [], {}, source.split("\n")
+    shared = []
+    scenarios = {}
+    lines = source.split("\n")
     for node in syntax.parse(source).body:
         code = "\n".join(lines[node.lineno - 1 : node.end_lineno])
         decorators = getattr(node, "decorator_list", [])

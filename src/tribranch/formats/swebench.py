@@ -20,7 +20,7 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
     if path.suffix.lower() == ".parquet":
         raise UsageError(f"{path} is Parquet. Save it as JSON Lines first.")
     found = read_csv(path, needed) if path.suffix.lower() in (".csv", ".tsv") else read_json_rows(path)
-    rows = [{key_of(key): value for key, value in row.items()} for row in found]
+    rows = [dict(zip(map(key_of, row), row.values(), strict=True)) for row in found]
     for number, row in enumerate(rows, 1):
         is_smiths = swesmith.is_row(row)
         for key in ("instance_id", "patch") if is_smiths else (*needed, "base_commit"):
@@ -78,7 +78,8 @@ def read_predictions(path: Path) -> tuple[dict[str, str], str | None]:
         rows = [{"instance_id": name, **row} for name, row in rows[0].items()]
     found: dict[str, str] = {}
     for number, row in enumerate(rows, 1):
-        name, patch = row.get("instance_id"), row.get("model_patch", row.get("patch", 0))
+        name = row.get("instance_id")
+        patch = row.get("model_patch", row.get("patch", 0))
         if not isinstance(name, str) or not isinstance(patch, str | None):
             raise UsageError(f"Prediction {number} of {path} needs an instance_id and a model_patch.")
         if name in found and found[name] != (patch or ""):

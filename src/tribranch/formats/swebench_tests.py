@@ -6,6 +6,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -78,7 +79,7 @@ class RowTests:
         }
 
     def files_of(self, tests: Iterable[str]) -> set[str]:
-        return {path for test in tests for path in self._files[test]}
+        return set(chain.from_iterable(self._files[test] for test in tests))
 
     @property
     def telling_files(self) -> list[str]:

@@ -170,8 +170,10 @@ def protected_names(runner: type[Runner]) -> list[str]:
 
 def module_systems(runner: type[Runner]) -> list[Modules]:
     """Those through which a new file could stand in for one that a runner or its tests import."""
-    spoken = (language for language in LANGUAGES if runner.runs_any_language or runner in language.runners)
-    return [language.layout.modules for language in spoken if language.layout.modules]
+    layouts = LAYOUTS
+    if not runner.runs_any_language:
+        layouts = [language.layout for language in LANGUAGES if runner in language.runners]
+    return [layout.modules for layout in layouts if layout.modules]
 
 
 def with_scripts(command: str, commit: Commit) -> str:

@@ -58,7 +58,8 @@ class GoTest(Runner):
         return Launch(command, {f"{self.folder}/go-test": script.encode()})
 
     def read(self, data: bytes, status: int, log: str) -> Report:
-        results, failed_packages = Results(), []
+        results = Results()
+        failed_packages = []
         printed: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=100))
         shown: deque[str] = deque(maxlen=2000)
         for line in data.split(b"\n"):

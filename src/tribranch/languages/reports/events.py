@@ -4,7 +4,9 @@ A reporter opens its session with a random key before any submitted code has run
 line with it. So to add a line, code has to reach into the reporter.
 """
 
-from typing import Literal
+from collections.abc import Iterable
+from itertools import chain
+from typing import Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -13,6 +15,8 @@ from tribranch.languages.runner import Runner
 from tribranch.task.report import Report, Results
 
 _SLOW_SECONDS = 2
+_FOREIGN_LINE = "a line is not the reporter's"
+Item = TypeVar("Item", str, tuple[str, str])
 
 
 class Event(Record):
@@ -43,58 +47,81 @@ class EventRunner(Runner):
 
 
 def _read_events(data: bytes, exit_status: int) -> Report:
-    results, key, sessions, last = Results(), None, 0, Event(key="", kind="end")
-    places: dict[str, str] = {}
-    reads: set[tuple[str, str]] = set()
-    aliases: dict[str, str] = {}
-    doctests: dict[str, str] = {}
-    may_fail: set[str] = set()
-    imports: set[str] = set()
-    plugins: set[str] = set()
-    began: dict[str, float] = {}
-    slow: dict[str, float] = {}
+    tally = _Tally()
     for line in data.split(b"\n")[:-1]:
         try:
-            event = Event.model_validate_json(line)
+            tally.add(Event.model_validate_json(line))
         except ValidationError:
-            raise ValueError("a line is not the reporter's") from None
-        if key != (None if event.kind == "start" else event.key):
-            raise ValueError("a line is not the reporter's")
+            raise ValueError(_FOREIGN_LINE) from None
+    return tally.report(exit_status)
+
+
+class _Tally:
+    """What the events so far add up to."""
+
+    def __init__(self) -> None:
+        self._key: str | None = None
+        """That of the session which is open."""
+        self._sessions = 0
+        self._ends: list[Event] = []
+        self._results = Results()
+        self._began: dict[str, float] = {}
+        self._slow: dict[str, float] = {}
+        self._places: dict[str, str] = {}
+        self._aliases: dict[str, str] = {}
+        self._doctests: dict[str, str] = {}
+        self._may_fail: set[str] = set()
+
+    def add(self, event: Event) -> None:
+        wanted_key = None if event.kind == "start" else event.key
+        if self._key != wanted_key:
+            raise ValueError(_FOREIGN_LINE)
         if event.kind == "start":
-            key, sessions = event.key, sessions + 1
+            self._key = event.key
+            self._sessions += 1
         elif event.kind == "enter":
-            began[event.test] = event.clock
+            self._began[event.test] = event.clock
         elif event.kind == "test":
-            if (seconds := event.clock - began.pop(event.test, event.clock)) >= _SLOW_SECONDS:
-                slow[event.test] = seconds
-            results.add(event.test, event.status, event.detail, event.skipped_subtests)
-            if event.alias:
-                aliases[event.test] = event.alias
-            if event.place:
-                places[event.test] = event.place
-            if event.is_doctest:
-                doctests[event.test] = event.place.rpartition(":")[0]
-            if event.may_fail:
-                may_fail.add(event.test)
+            self._add_result(event)
         else:
-            key, last = None, event
-            imports.update(event.imports)
-            plugins.update(event.plugins)
-            reads.update(event.reads)
-    return Report(
-        results=results,
-        broken=None if key is None else f"stopped before its end, with exit code {exit_status}",
-        slow=slow,
-        unfinished=tuple(began),
-        places=places,
-        drew_lots=last.drew_lots,
-        traced=last.traced,
-        reach=last.reach,
-        reads=tuple(sorted(reads)),
-        sessions=sessions,
-        aliases=aliases,
-        doctests=doctests,
-        may_fail=tuple(sorted(may_fail)),
-        imports=tuple(sorted(imports)),
-        plugins=tuple(sorted(plugins)),
-    )
+            self._key = None
+            self._ends.append(event)
+
+    def _add_result(self, event: Event) -> None:
+        test = event.test
+        self._results.add(test, event.status, event.detail, event.skipped_subtests)
+        seconds = event.clock - self._began.pop(test, event.clock)
+        if seconds >= _SLOW_SECONDS:
+            self._slow[test] = seconds
+        if event.alias:
+            self._aliases[test] = event.alias
+        if event.place:
+            self._places[test] = event.place
+        if event.is_doctest:
+            self._doctests[test] = event.place.rpartition(":")[0]
+        if event.may_fail:
+            self._may_fail.add(test)
+
+    def report(self, exit_status: int) -> Report:
+        last = self._ends[-1] if self._ends else Event(key="", kind="end")
+        return Report(
+            results=self._results,
+            broken=None if self._key is None else f"stopped before its end, with exit code {exit_status}",
+            slow=self._slow,
+            unfinished=tuple(self._began),
+            places=self._places,
+            drew_lots=last.drew_lots,
+            traced=last.traced,
+            reach=last.reach,
+            reads=_merged(end.reads for end in self._ends),
+            sessions=self._sessions,
+            aliases=self._aliases,
+            doctests=self._doctests,
+            may_fail=tuple(sorted(self._may_fail)),
+            imports=_merged(end.imports for end in self._ends),
+            plugins=_merged(end.plugins for end in self._ends),
+        )
+
+
+def _merged(lists: Iterable[tuple[Item, ...]]) -> tuple[Item, ...]:
+    return tuple(sorted(set(chain.from_iterable(lists))))

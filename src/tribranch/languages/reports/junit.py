@@ -29,7 +29,8 @@ class JUnit(Runner):
         """Several documents may follow each other. Inside one element, none can declare an entity."""
         text = f"<all>{_NOT_XML.sub('', data.decode(errors='replace'))}</all>"
         parser: ElementTree.XMLPullParser[ElementTree.Element] = ElementTree.XMLPullParser(("start", "end"))
-        results, depth = Results(), 0
+        results = Results()
+        depth = 0
         try:
             for start in range(0, len(text), _CHUNK):
                 parser.feed(text[start : start + _CHUNK])

@@ -8,6 +8,7 @@ import re
 
 from tribranch.languages.runner import Launch, Runner
 from tribranch.task.report import Report, Results, Status
+from tribranch.task.test_id import TestId
 
 PROTECTED = ("Cargo.toml", ".cargo", "rust-toolchain*", "nextest.toml")
 _STATUSES: dict[str, Status] = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
@@ -50,7 +51,9 @@ class CargoTest(Runner):
         return Launch(command, {f"{self.folder}/{name}": text.encode() for name, text in files.items()})
 
     def read(self, data: bytes, status: int, log: str) -> Report:
-        results, crate, broken = Results(), "", None
+        results = Results()
+        crate = ""
+        broken = None
         programs: list[str] = []
         failures = {part.partition(" ")[0]: part for part in re.split(r"\n(?:---- |failures:\n)", log)}
         for line in data.decode(errors="replace").split("\n"):
@@ -58,16 +61,22 @@ class CargoTest(Runner):
             if word == "crate":
                 crate = rest
             elif word == "program":
-                programs.append(f"{crate}::main")
-                failure = f"exit code {rest}" if rest != "0" else ""
-                results.add(programs[-1], "failed" if failure else "passed", failure)
+                programs.append(TestId.of(crate, "main"))
+                _add_program(results, programs[-1], rest)
             elif word == "exit" and rest not in ("0", "101"):
                 broken = f"crashed in {crate}, with exit code {rest}"
             elif word.rstrip(":") in _STATUSES:
-                outcome, test = _STATUSES[word.rstrip(":")], line.rpartition(" ")[2]
-                results.add(
-                    f"{crate}::{test}", outcome, failures.get(test, "") if outcome == "failed" else ""
-                )
-        return Report(
-            results=results, broken=broken if crate else "did not build", by_exit_status=tuple(programs)
-        )
+                outcome = _STATUSES[word.rstrip(":")]
+                test = line.rpartition(" ")[2]
+                detail = failures.get(test, "") if outcome == "failed" else ""
+                results.add(TestId.of(crate, test), outcome, detail)
+        if not crate:
+            broken = "did not build"
+        return Report(results=results, broken=broken, by_exit_status=tuple(programs))
+
+
+def _add_program(results: Results, test: str, exit_code: str) -> None:
+    if exit_code == "0":
+        results.add(test, "passed")
+    else:
+        results.add(test, "failed", f"exit code {exit_code}")

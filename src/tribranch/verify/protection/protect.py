@@ -62,7 +62,7 @@ class Protection:
         self._command = languages.with_scripts(suite.test_command, Commit(mirror, trees.test))
         self._words = re.findall(r"[\w./+-]+", self._command)
         self._tests = {*differing(self._baseline, self._test), *self._resolved(suite.test_files)} - {"."}
-        self._files = {path for path in self._tests if path in self._test or path in self._baseline}
+        self._files = (self._tests & self._test.keys()) | (self._tests & self._baseline.keys())
         self._split = Split(mirror, mirror.whole(trees.test))
         self._paths = {*keep, *self._files, *self._folders_of_hidden_tests(), *self._scripts_and_plugins()}
         self.readers = Readers(mirror, trees, seen, self._split, self._fix, self._is_test)

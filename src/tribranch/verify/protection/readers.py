@@ -6,7 +6,7 @@ The evidence is which code opened it on golden, where the runner can tell, and o
 import functools
 import re
 from collections.abc import Callable
-from itertools import chain
+from itertools import chain, filterfalse
 from posixpath import basename, dirname, splitext
 
 from tribranch import languages
@@ -142,12 +142,12 @@ class Readers:
 
     @functools.cached_property
     def _text_of_tests(self) -> str:
-        return self._text_of([path for path in self._test if is_code(path) and self._is_test(path)])
+        return self._text_of([path for path in filter(is_code, self._test) if self._is_test(path)])
 
     @functools.cached_property
     def _text_of_hidden_data(self) -> str:
         hidden = differing(self._mirror.tree(self._trees.baseline), self._test)
-        data = [path for path in hidden if path in self._test and not is_code(path)]
+        data = [path for path in filterfalse(is_code, hidden) if path in self._test]
         return "\n".join([*hidden, self._text_of(data)])
 
     def _text_of(self, paths: list[str]) -> str:
@@ -161,7 +161,7 @@ class Readers:
     def _grep(self, pattern: str) -> set[str]:
         trees = (self._trees.baseline, self._trees.golden)
         users = files_matching(self._mirror, trees, pattern)
-        return {user for user in users if is_code(user) and not self._is_test(user)}
+        return {user for user in filter(is_code, users) if not self._is_test(user)}
 
 
 def _top(path: str) -> str:

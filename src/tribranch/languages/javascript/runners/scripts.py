@@ -20,7 +20,8 @@ def scripts_behind(command: str, commit: Commit, runners: Iterable[type[Runner]]
     if not _CALL.search(command):
         return ""
     called = _called(command, _scripts(commit))
-    testing = [script for script in called if any(runner.is_started_by(script) for runner in runners)]
+    starts_a_runner = re.compile("|".join(runner.command_pattern for runner in runners))
+    testing = list(filter(starts_a_runner.search, called))
     return "\n".join(testing or called[:1])
 
 

@@ -5,6 +5,7 @@ A test's name is file::suite::title.
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 
 from pydantic import BaseModel, Field
 
@@ -44,8 +45,9 @@ class Vitest(Framework):
     def read(self, data: bytes, status: int, log: str) -> Report:
         """The first line is the workspace's path, with which Vitest begins each file's name."""
         workspace, _, text = data.decode(errors="replace").partition("\n")
-        results, runs = Results(), list(_runs(text))
-        for file in (file for run in runs for file in run.files):
+        results = Results()
+        runs = list(_runs(text))
+        for file in chain.from_iterable(run.files for run in runs):
             path = file.name.removeprefix(f"{workspace}/")
             if file.message:
                 results.add(path, "failed", file.message)

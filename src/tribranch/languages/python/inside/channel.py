@@ -1,4 +1,4 @@
-"""The sending end of the event stream that `runners.events` reads."""
+"""The sending end of the event stream that `reports.events` reads."""
 
 import sys
 from json import dumps, load
@@ -17,7 +17,8 @@ with open(dirname(__file__) + "/options.json") as _options:
     OPTIONS = load(_options)
 with open(dirname(__file__) + "/workspace") as _workspace:
     WORKSPACE = _workspace.read()[:-1] + "/"
-_WANTED = {name for test in OPTIONS["only"] or () for name in (test, test.partition("::")[0])}
+_WANTED = set(OPTIONS["only"] or ())
+_WANTED |= {test.partition("::")[0] for test in _WANTED}
 _LATER = run_path(dirname(PIPE) + "/later.py")["Later"]() if OPTIONS["later"] else None
 
 
@@ -28,6 +29,10 @@ def is_wanted(name: str) -> bool:
 
 def is_named(test: str) -> bool:
     return OPTIONS["named"] is None or test.partition("[")[0].rpartition("::")[2] in OPTIONS["named"]
+
+
+def is_selected(test: str) -> bool:
+    return is_wanted(test) and is_named(test)
 
 
 def own(file: str) -> str:
@@ -60,7 +65,8 @@ class Channel:
             frame: Any = sys._getframe(1)
             while _is_standard(frame.f_code.co_filename):
                 frame = frame.f_back
-            file, reader = own(normpath(join(getcwd(), fspath(arguments[0])))), own(frame.f_code.co_filename)
+            file = own(normpath(join(getcwd(), fspath(arguments[0]))))
+            reader = own(frame.f_code.co_filename)
         except Exception:  # It was a descriptor, the folder is gone, or only the standard library is at work.
             return
         if file and reader and not file.endswith((".py", ".pyc")):
@@ -88,11 +94,8 @@ class Channel:
 
     def end(self, plugins: Any = ()) -> None:
         """Close the session, naming the installed modules that it used and the workspace's plugins."""
-        installed = [
-            name
-            for name, module in list(modules.items())
-            if "." not in name and "-packages/" in _file(module)
-        ]
+        top_level = [pair for pair in list(modules.items()) if "." not in pair[0]]
+        installed = [name for name, module in top_level if "-packages/" in _file(module)]
         files = [own(_file(plugin)) for plugin in plugins]
         extra = self._reach.fields() if self._reach else {}
         if _LATER:

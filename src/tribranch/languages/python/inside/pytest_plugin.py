@@ -42,11 +42,13 @@ class Reporter:
         if report.outcome == "rerun":
             self.skipped_subtests.pop(test, 0)
             return
-        self.skipped_subtests[test] += subtest and report.skipped
+        if subtest and report.skipped:
+            self.skipped_subtests[test] += 1
         if hasattr(report, "wasxfail") and not subtest:
             self.may_fail.add(test)
         if report.failed and status != "failed":
-            status, detail = "failed", report.longreprtext
+            status = "failed"
+            detail = report.longreprtext
         elif not status and not subtest and (report.skipped or report.when == "call"):
             status = "skipped" if report.skipped else "passed"
             detail = str(report.longrepr[-1]) if isinstance(report.longrepr, (tuple, list)) else ""
@@ -62,7 +64,7 @@ class Reporter:
                 alias=getattr(report, "docstring_line", ""),
                 may_fail=test in self.may_fail,
                 is_doctest=str(title).startswith("[doctest] "),
-                skipped_subtests=self.skipped_subtests.pop(test),
+                skipped_subtests=self.skipped_subtests.pop(test, 0),
             )
 
     def pytest_collectreport(self, report: Any) -> None:
@@ -118,7 +120,7 @@ def pytest_collection(session: Any) -> None:
     if session.config.pluginmanager.has_plugin("dsession"):
         return  # xdist's controller runs no test, and may have to start another worker.
     for name, ours, separator in (("PYTHONPATH", FOLDER, ":"), ("PYTEST_PLUGINS", __name__, ",")):
-        theirs = [part for part in os.environ.pop(name, "").split(separator) if part and part != ours]
+        theirs = [part for part in os.environ.pop(name, "").split(separator) if part not in ("", ours)]
         if theirs:
             os.environ[name] = separator.join(theirs)
 
@@ -157,8 +159,6 @@ def pytest_collectstart(collector: Any) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: "list[Any]") -> None:
-    items[:] = [
-        item for item in items if channel["is_wanted"](item.nodeid) and channel["is_named"](item.nodeid)
-    ]
+    items[:] = [item for item in items if channel["is_selected"](item.nodeid)]
     if channel["OPTIONS"]["backwards"]:
         items.reverse()

@@ -9,7 +9,8 @@ class Reach:
     """Each line has a number, whose bit N says that test N ran it. Test 0 is all that lies outside the tests."""
 
     def __init__(self, own: Any) -> None:
-        self._own, self._bit = own, 1
+        self._own = own
+        self._bit = 1
         self._tests = {"": 0}
         self._tracers: dict[str, Any] = {}
         self._seen: dict[str, set[int]] = {}
@@ -37,10 +38,9 @@ class Reach:
     def fields(self) -> "dict[str, Any]":
         self.enter("")
         sys.settrace(None)
-        reach = {
-            path: {line: f"{tests:x}" for line, tests in lines.items() if line}
-            for path, lines in self._lines.items()
-        }
+        reach = {}
+        for path, lines in self._lines.items():
+            reach[path] = {line: f"{tests:x}" for line, tests in lines.items() if line}
         return {"traced": sorted(self._tests, key=self._tests.__getitem__), "reach": reach}
 
 

@@ -30,7 +30,8 @@ def name_of(test: Any) -> str:
 def place_of(test: Any) -> str:
     """Where a test's method, or a doctest's text, begins."""
     if hasattr(test, "_dt_test"):
-        file, line = str(test._dt_test.filename), (test._dt_test.lineno or 0) + 1
+        file = str(test._dt_test.filename)
+        line = (test._dt_test.lineno or 0) + 1
     else:
         method: Any = getattr(type(test), getattr(test, "_testMethodName", ""), None)
         code = getattr(inspect.unwrap(method), "__code__", None)
@@ -39,13 +40,12 @@ def place_of(test: Any) -> str:
 
 
 def follow_options(suite: Any) -> None:
-    def is_wanted(name: str) -> Any:
-        return shared["is_wanted"](name) and shared["is_named"](name)
-
+    parts = []
     for part in suite:
         if isinstance(part, unittest.BaseTestSuite):
             follow_options(part)
-    parts = [part for part in suite if not isinstance(part, unittest.TestCase) or is_wanted(name_of(part))]
+        if not isinstance(part, unittest.TestCase) or shared["is_selected"](name_of(part)):
+            parts.append(part)
     suite._tests = parts[::-1] if shared["OPTIONS"]["backwards"] else parts
 
 
@@ -167,7 +167,8 @@ class Hooks:
 
 if __name__ == "__main__":
     shared = runpy.run_path(FOLDER + "/channel.py")
-    channel, process = shared["Channel"](), os.getpid()
+    channel = shared["Channel"]()
+    process = os.getpid()
     hooks = Hooks()
     hooks.switch(on=True)
     try:

@@ -30,7 +30,8 @@ class Unittest(EventRunner):
     moves_clock = True
 
     def launch(self) -> Launch:
-        main, command = f"{self.folder}/unittest_main.py", split_dash_m(self.command)
+        main = f"{self.folder}/unittest_main.py"
+        command = split_dash_m(self.command)
         command = re.sub(rf"(?<![\w/.-])django-admin(?=\s+test{_END})", "python -m django", command)
         # If the command shows no sign of unittest, the task named this runner, so any script is the driver.
         known = re.search(f"{Unittest.command_pattern}|{UnittestScript.command_pattern}", command)
