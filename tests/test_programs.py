@@ -12,7 +12,7 @@ import pytest
 
 from endings import FIX_AS_TEXT
 from fake_model import KEY, bash, fails, has_replied
-from support import FIX, need, play_one, read_json, sh
+from support import FIX, MENDED, NEW_TESTS, START, need, play_one, read_json, repository, sh
 from tribranch import UsageError
 from tribranch.agents.providers import DEFAULT_MODEL
 from tribranch.agents.retries import Refused
@@ -283,6 +283,34 @@ for _ in range(600):
 """
     assert (await run_script(project, script)).steps == 1
     assert "killed" in (project.path / "run/shapes/attempt_1/patch.diff").read_text()
+
+
+@pytest.mark.parametrize(
+    ("installed", "is_a_release"),
+    [
+        ("lib/python3.11/site-packages/shapes/{__init__,plane}.py", True),
+        ("lib/python3.11/site-packages/shapes/{__init__,cubes}.py", False),
+        ("lib/python3.11/site-packages/solo.py", True),
+        ("node_modules/@geo/shapes/index.js", True),
+    ],
+)
+async def test_an_agent_that_could_read_a_release_of_the_repository_is_not_played(
+    project, tmp_path, installed, is_a_release
+):
+    start = START | {"solo.py": "", "package.json": '{"name": "@geo/shapes"}'}
+    repo = repository(
+        tmp_path / "repo", start, test={"tests/test_new.py": NEW_TESTS}, golden={"shapes/plane.py": MENDED}
+    )
+    sh(
+        "bash",
+        "-c",
+        f"mkdir -p own/{installed.rpartition('/')[0]}; touch own/pyvenv.cfg own/{installed}",
+        cwd=tmp_path,
+    )
+    project.write({"agents/idle.toml": f'command = "true"\nmounts = ["{tmp_path}/own"]'})
+    result = await play_one(project, settings={"repo": str(repo)}, name="idle")
+    assert result.reward == (None if is_a_release else 0)
+    assert not is_a_release or "could read the fix" in result.error.message
 
 
 @pytest.mark.slow

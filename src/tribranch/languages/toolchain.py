@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+from tribranch.languages.ecosystem import Commit
 from tribranch.languages.registries import RegistrySettings
 from tribranch.repo.tree import Tree
 from tribranch.task.runtime import Runtime
@@ -57,6 +58,10 @@ class Toolchain:
 
     def packages_to_hide(self, shown: Path) -> list[Path]:
         """What in a folder of the host may hold a later release of the package under test."""
+        return []
+
+    def releases_in(self, shown: Path, commit: Commit) -> list[Path]:
+        """The installed copies of the repository's own packages, in the environment of an agent's program."""
         return []
 
     # In a sandbox.

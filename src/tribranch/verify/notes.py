@@ -24,11 +24,11 @@ def notes_on(trial: Trial, expected: Expectation) -> tuple[str, ...]:
         notes.append(
             f"{some(expected.set_aside, 10)} did not pass on golden, or may fail, and so will not count."
         )
-    if expected.if_present:
-        notes.append(
-            f"{some(expected.if_present, 10)} came from golden's own source, so a submission need not have them."
-        )
     exposed = set(trial.unprotected(expected.golden)) - expected.golden.doctests.keys()
+    if incidental := [test for test in expected.if_present if test not in exposed]:
+        notes.append(
+            f"{some(incidental, 10)} came from golden's own source, so a submission need not have them."
+        )
     if files := sorted(set(map(expected.golden.file_of, exposed))):
         notes.append(
             f"The tests in {some(files)} are unprotected: they share files with the source. "

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Self
 
 from tribranch.base import cache
+from tribranch.errors import TaskError
 from tribranch.languages import toolchains
+from tribranch.languages.ecosystem import Commit
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.repositories import Repositories
 from tribranch.repo.tree import Tree
@@ -95,6 +97,8 @@ class Workspaces:
         """A new workspace that holds the baseline, or nothing."""
         snapshot = self.snapshot(baseline) if baseline else None
         is_agents = role == "agent"
+        if is_agents and baseline and self._mounts:
+            self._check_mounts(baseline)
         layout = replace(self.layout(baseline, stop), role=role, mounts=self._mounts if is_agents else {})
         with ExitStack() as stack:
             held = [stack.enter_context(closing(cache.Held(layer))) for layer in layout.layers]
@@ -107,6 +111,17 @@ class Workspaces:
             workspace = Workspace(stack.enter_context(self.backend.open(layout)), snapshot, held, machine)
             stack.callback(workspace.close)
             yield workspace.watched() if is_agents else workspace
+
+    def _check_mounts(self, baseline: str) -> None:
+        """The agent's program needs its packages, so a release of the repository among them cannot be hidden."""
+        commit = Commit(self.mirror, baseline)
+        for toolchain in toolchains.TOOLCHAINS:
+            for shown in self._mounts.values():
+                if releases := toolchain.releases_in(shown, commit):
+                    raise TaskError(
+                        f"The agent's program comes with {releases[0]}, a release of the package that this task "
+                        "is about. The agent could read the fix there. Use another agent for this repository."
+                    )
 
     def check_health(self, baseline: str) -> None:
         """Raise if the machine is in a state that makes right work fail."""

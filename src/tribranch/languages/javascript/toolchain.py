@@ -8,6 +8,7 @@ from typing import ClassVar
 from urllib.parse import urlsplit
 
 from tribranch.base.text import read_text
+from tribranch.languages.ecosystem import Commit, dig
 from tribranch.languages.registries import FOLDER, RegistrySettings, tokens_in, variables_named
 from tribranch.languages.toolchain import Locator, OutageSigns, Toolchain
 from tribranch.task.runtime import Runtime
@@ -38,6 +39,11 @@ class NodeToolchain(Toolchain):
     )
     signs_of_lack = ("Cannot find (module|package)",)
     common_files = ("index.js",)
+
+    def releases_in(self, shown: Path, commit: Commit) -> list[Path]:
+        name = dig(commit.table("package.json"), "name", kind=str)
+        release = shown / "node_modules" / name.strip("/")
+        return [release] if name and release.is_dir() else []
 
     def registry_settings(self) -> RegistrySettings:
         variables = variables_named(_VARIABLES, os.environ)

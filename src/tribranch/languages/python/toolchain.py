@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import basename, dirname
 from typing import ClassVar
 
+from tribranch.languages.ecosystem import Commit
 from tribranch.languages.python import interpreters
 from tribranch.languages.registries import RegistrySettings
 from tribranch.languages.toolchain import OutageSigns, Toolchain
@@ -58,6 +59,23 @@ class PythonToolchain(Toolchain):
         if (shown / "pyvenv.cfg").exists():  # An agent's own virtual environment, which needs its packages.
             return []
         return sorted({path.resolve() for path in shown.glob("lib/python3*/site-packages")})
+
+    def releases_in(self, shown: Path, commit: Commit) -> list[Path]:
+        """A package is a release if it has most of the repository's modules of that name."""
+        tops = ("", "src", "lib")
+        lone_modules = [path for path in matching(commit.tree, ["*.py"]) if dirname(path) in tops]
+        found = []
+        for installed in shown.glob("lib/python3*/site-packages") if (shown / "pyvenv.cfg").exists() else ():
+            found += [
+                installed / basename(path) for path in lone_modules if (installed / basename(path)).exists()
+            ]
+            for package in self.packages(commit.tree):
+                release = installed / basename(package)
+                modules = matching(commit.tree, [f"{package}/*.py"]) if release.is_dir() else []
+                shared = [path for path in modules if (release / path.removeprefix(f"{package}/")).exists()]
+                if 2 * len(shared) > len(modules):
+                    found.append(release)
+        return found
 
     def bare_variables(self, tree: Tree, workdir: str) -> dict[str, str]:
         if has_src_layout(tree) and not _src_hides_standard_library(tree):
