@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from support import sh
-from tribranch.sandbox.backends import container, engine
+from tribranch.sandbox.backends import attaching, container, engine
 from tribranch.sandbox.backends.attaching import as_socket
 from tribranch.sandbox.base import Layout
 from tribranch.settings import Settings
@@ -51,12 +51,12 @@ def test_a_process_is_reached_through_tls_both_ways_and_past_the_end_of_its_inpu
 
 @pytest.mark.parametrize(("sent", "status"), [(b"whole", b"0"), (b"cut", b"")])
 def test_output_that_breaks_off_has_no_status(monkeypatch, sent, status):
-    monkeypatch.setattr(container, "_exit_status", lambda _: 0)
+    monkeypatch.setattr(attaching, "_exit_status", lambda _: 0)
     near, far = socket.socketpair()
     with far:
         far.sendall(struct.pack(">BxxxI", 1, 5) + sent)
     reading, writing = os.pipe()
-    container._receive(near, None, *(os.open(os.devnull, os.O_WRONLY) for _ in range(2)), writing)
+    attaching._receive(near, None, *(os.open(os.devnull, os.O_WRONLY) for _ in range(2)), writing)
     with open(reading, "rb") as pipe:
         assert pipe.read() == status
 

@@ -21,8 +21,11 @@ class ToolResult:
     def __add__(self, other: "ToolResult") -> "ToolResult":
         if self.base64_image and other.base64_image:
             raise ValueError("A result holds one image at most.")
-        pairs = {name: (value, getattr(other, name)) for name, value in vars(self).items()}
-        return ToolResult(**{name: a + b if a and b else a or b for name, (a, b) in pairs.items()})
+        joined = {}
+        for name, ours in vars(self).items():
+            theirs = getattr(other, name)
+            joined[name] = ours + theirs if ours and theirs else ours or theirs
+        return ToolResult(**joined)
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

@@ -36,8 +36,9 @@ DEFAULT_KEEP = (".venv", "node_modules")
 
 def _inside_workspace(keep: tuple[str, ...]) -> tuple[str, ...]:
     paths = [PurePosixPath(path) for path in keep]
-    if any(path.is_absolute() or not path.parts or {"..", ".git"} & set(path.parts) for path in paths):
-        raise ValueError("each entry must be a path inside the workspace")
+    for path in paths:
+        if path.is_absolute() or not path.parts or {"..", ".git"} & set(path.parts):
+            raise ValueError("each entry must be a path inside the workspace")
     return tuple(map(str, paths))
 
 

@@ -16,7 +16,8 @@ class Sampled(NamedTuple):
         choice = (body.get("choices") or [{}])[0]
         prompt = body.get("prompt_token_ids") or choice.get("prompt_token_ids")
         completion = choice.get("token_ids") or choice.get("response_token_ids")
-        logprobs = [entry.get("logprob") for entry in (choice.get("logprobs") or {}).get("content") or ()]
+        entries = (choice.get("logprobs") or {}).get("content") or ()
+        logprobs = [entry.get("logprob") for entry in entries]
         # Some servers leave tokens out of a stream while they parse a tool call.
         is_streamed = body.get("object") == "chat.completion.chunk"
         if is_streamed and (body.get("usage") or {}).get("completion_tokens") != len(logprobs):

@@ -74,11 +74,8 @@ def eval(
     config = agent_config(
         agent, model, tuning, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost
     )
-    default = (
-        (dataset or beside)
-        / "runs"
-        / f"{taskset.stem if taskset else (choice and choice.split) or 'all'}-{label(config)}"
-    )
+    which = taskset.stem if taskset else choice and choice.split
+    default = (dataset or beside) / "runs" / f"{which or 'all'}-{label(config)}"
     return run_evaluation(
         env,
         Evaluation(tasks, config, group, max_parallel, load if remote else None),
@@ -163,9 +160,8 @@ def grade(
     evaluation = Evaluation(
         {name: env(name) for name in patches}, config, max_parallel=env.sandboxes.at_once(max_parallel)
     )
-    return run_evaluation(
-        env, evaluation, Predictions(patches), output or (dataset or Path()) / "runs" / predictions.stem
-    )
+    default = (dataset or Path()) / "runs" / predictions.stem
+    return run_evaluation(env, evaluation, Predictions(patches), output or default)
 
 
 def shell(id: str, /, *, hints: bool = False, dataset: Dataset = None, sandbox: Sandbox = None) -> None:

@@ -60,9 +60,11 @@ def show_validation(env: Environment, tasks: list[ScenarioCall]) -> list[Validat
     for validation in validations:
         for text in filter(None, (validation.problem, *dict.fromkeys(validation.notes))):
             problem(validation.task, text)
-    if drafts := sum(source.draft for task in tasks if (source := env.find(task.scenario).source)):
-        say(f"\nPrompts that are still drafts: {drafts}.")
-    say(f"\n{sum(not validation.problem for validation in validations)} of {len(tasks)} tasks are valid.")
+    sources = filter(None, (env.find(task.scenario).source for task in tasks))
+    if drafts := [source for source in sources if source.draft]:
+        say(f"\nPrompts that are still drafts: {len(drafts)}.")
+    valid = [validation for validation in validations if not validation.problem]
+    say(f"\n{len(valid)} of {len(tasks)} tasks are valid.")
     return validations
 
 

@@ -30,11 +30,11 @@ def write_context(dataset: Dataset, folder: Path) -> None:
 
 
 def _own_files(dataset: Dataset) -> dict[str, bytes]:
-    defaults = writing.dataset_files(writing.DEFAULT_BASE_IMAGE)
-    return {
-        name: read_bytes(path) if (path := dataset.path / name).exists() else defaults[name]
-        for name in defaults
-    }
+    files = writing.dataset_files(writing.DEFAULT_BASE_IMAGE)
+    for name in files:
+        if (dataset.path / name).exists():
+            files[name] = read_bytes(dataset.path / name)
+    return files
 
 
 def local_image(dataset: Dataset) -> str:

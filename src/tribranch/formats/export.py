@@ -31,9 +31,10 @@ def export_run(format: str, run: Run, output: Path, ids: list[str] | None = None
     if attempt > run.manifest.group:
         raise UsageError(f"--attempt is at most {run.manifest.group} for this run.")
     makers = {"rollouts": from_run.rollouts, "tokens": from_run.tokens, "taskset": from_run.mixed_tasks}
-    rows, losses = (
-        makers[format](run, tasks) if format in makers else from_run.predictions(run, tasks, attempt)
-    )
+    if format in makers:
+        rows, losses = makers[format](run, tasks)
+    else:
+        rows, losses = from_run.predictions(run, tasks, attempt)
     return Export(_write_rows(output, rows, lines=format in ("rollouts", "tokens")), losses)
 
 

@@ -15,9 +15,8 @@ _INSTANCE_ID = re.compile(r".+__.+\.([0-9a-f]{8})\.\w.*")
 def is_row(row: dict[str, Any]) -> bool:
     """A row that has a patch of tests has been turned into SWE-bench's shape already."""
     is_named = any("swesmith" in str(row.get(key)) for key in ("repo", "image_name"))
-    return (is_named or bool(_INSTANCE_ID.fullmatch(str(row.get("instance_id"))))) and not row.get(
-        "test_patch"
-    )
+    has_its_id = bool(_INSTANCE_ID.fullmatch(str(row.get("instance_id"))))
+    return (is_named or has_its_id) and not row.get("test_patch")
 
 
 def sound_commit(mirror: Mirror, row: dict[str, Any]) -> str | None:
@@ -43,7 +42,8 @@ def _candidates(row: dict[str, Any]) -> list[str]:
     name = row["instance_id"].strip()
     given = str(row.get("base_commit") or "").strip()
     upstream = re.findall(r"\.([0-9a-f]{8})\b", f"{name} {row.get('repo')}")
-    return [*([given, f"{given}~1"] if given else []), *upstream[:1], f"{name}~1", f"{name}~2", "HEAD"]
+    refs = [given, f"{given}~1"] if given else []
+    return [*refs, *upstream[:1], f"{name}~1", f"{name}~2", "HEAD"]
 
 
 def _bug(mirror: Mirror, commit: str, row: dict[str, Any]) -> Changes:

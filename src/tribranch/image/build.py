@@ -64,12 +64,9 @@ class BuildOptions:
         for secret in self.secrets:
             fields = dict(field.partition("=")[::2] for field in secret.split(","))
             if fields.get("id") == TOKEN:
-                file = fields.get("src") or fields.get("source")
-                return (
-                    read_text(Path(file).expanduser()).strip()
-                    if file
-                    else os.environ.get(fields.get("env", TOKEN))
-                )
+                if file := fields.get("src") or fields.get("source"):
+                    return read_text(Path(file).expanduser()).strip()
+                return os.environ.get(fields.get("env", TOKEN))
         return None
 
     def flags(self) -> list[str]:
@@ -85,10 +82,8 @@ async def build_project(env: Environment, image: str, options: BuildOptions) -> 
     await in_thread(_build_with, env, [], image, options)
     env.sandboxes.forget()
     tasks = await tasks_of(env, env.tasks())
-    if (
-        any(task.repo or toolchains.setup_command(task.runtime) for task in tasks)
-        or env.workspaces.catalog.names()
-    ):
+    tasks_need_more = any(task.repo or toolchains.setup_command(task.runtime) for task in tasks)
+    if tasks_need_more or env.workspaces.catalog.names():
         await in_thread(_build_with, env, tasks, image, options)
         env.sandboxes.forget()
 

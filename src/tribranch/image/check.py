@@ -75,8 +75,8 @@ async def _compare(
     counts = ("fail_to_pass", "pass_to_pass")
     if untouched["reward"] >= 1:
         check.disagreements.append((task.scenario, "No change earns full reward."))
-    elif solved and (
-        solved["reward"] != golden.reward or any(solved["info"].get(c) != golden.info.get(c) for c in counts)
-    ):
-        found = ", ".join(f"{count} {solved['info'].get(count)}" for count in counts)
-        check.disagreements.append((task.scenario, f"Golden earns {solved['reward']:g}, with {found}."))
+    elif solved:
+        has_same_counts = all(solved["info"].get(count) == golden.info.get(count) for count in counts)
+        if solved["reward"] != golden.reward or not has_same_counts:
+            found = ", ".join(f"{count} {solved['info'].get(count)}" for count in counts)
+            check.disagreements.append((task.scenario, f"Golden earns {solved['reward']:g}, with {found}."))

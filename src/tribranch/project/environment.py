@@ -160,16 +160,13 @@ class Environment:
     def find(self, name: str) -> Scenario:
         """A scenario, by its name with or without the environment's in front. A dataset's may be just `task-1`."""
         bare = name.removeprefix(f"{self.name}:")
-        if (
-            bare not in self.scenarios
-            and len(ends := [n for n in self.scenarios if n.endswith(f".{bare}")]) == 1
-        ):
-            bare = ends[0]
         if bare not in self.scenarios:
-            hint = (
-                suggest(bare, self.scenarios) or f" The ids are: {some(list(self.scenarios), 10) or 'none'}."
-            )
-            raise UsageError(f"Unknown scenario id {name!r}.{hint}")
+            ending_so = [known for known in self.scenarios if known.endswith(f".{bare}")]
+            if len(ending_so) != 1:
+                ids = some(list(self.scenarios), 10) or "none"
+                hint = suggest(bare, self.scenarios) or f" The ids are: {ids}."
+                raise UsageError(f"Unknown scenario id {name!r}.{hint}")
+            bare = ending_so[0]
         return self.scenarios[bare]
 
     def __call__(self, scenario: str, /, **arguments: Any) -> ScenarioCall:

@@ -76,14 +76,16 @@ def write_hud_files(
 ) -> list[Path]:
     """The hosted environment is named as the image is, less its registry and tag."""
     hosted = {"name": image.partition("@")[0].rpartition("/")[2].partition(":")[0]}
-    written = []
-    for name, extra in (("problem-metadata.json", {"image": image}), ("remote_tasks.json", {})):
-        rows: list[dict[str, Any]] = [
-            {"env": environment, "id": task.scenario, "args": task.args}
-            if protocol == "hud-0.6" and not extra
-            else {"env": hosted, "scenario": f"{environment}:{task.scenario}", **extra, "args": task.args}
-            for task in tasks
-        ]
-        (folder / name).write_text(json.dumps(rows, indent=2) + "\n")
-        written.append(folder / name)
-    return written
+    metadata = []
+    remote: list[dict[str, Any]] = []
+    for task in tasks:
+        row = {"env": hosted, "scenario": f"{environment}:{task.scenario}"}
+        metadata.append({**row, "image": image, "args": task.args})
+        if protocol == "hud-0.6":
+            remote.append({"env": environment, "id": task.scenario, "args": task.args})
+        else:
+            remote.append({**row, "args": task.args})
+    files = {folder / "problem-metadata.json": metadata, folder / "remote_tasks.json": remote}
+    for path, rows in files.items():
+        path.write_text(json.dumps(rows, indent=2) + "\n")
+    return list(files)

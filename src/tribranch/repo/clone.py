@@ -199,10 +199,11 @@ class Clone:
         for prefix in ("", *_FOLLOWED, "refs/remotes/origin/"):
             if commit := self._refs.get(prefix + ref):
                 return commit
-        unfollowed = ref.startswith("refs/") and not ref.startswith(_FOLLOWED)
-        if commit := self._refs.get(f"refs/heads/{ref.removeprefix('origin/')}") or (
-            self._other_ref(ref) if unfollowed else self._commit(ref, fetch=True)
-        ):
+        if commit := self._refs.get(f"refs/heads/{ref.removeprefix('origin/')}"):
+            return commit
+        is_unfollowed = ref.startswith("refs/") and not ref.startswith(_FOLLOWED)
+        commit = self._other_ref(ref) if is_unfollowed else self._commit(ref, fetch=True)
+        if commit:
             return commit
         short = (
             re.sub(r"refs/(heads|tags|remotes/origin|remotes)/", "", name) for name in sorted(self._refs)

@@ -129,9 +129,9 @@ class Parts:
             return output.decode(errors="replace")
 
         with self._lock:
-            has_lfs = any(name.startswith("lfs/") for name in self._kept) or any(
-                (folder / "lfs/objects").is_dir() for folder in self._place.git_folders
-            )
+            has_kept_lfs = any(name.startswith("lfs/") for name in self._kept)
+            stores = (folder / "lfs/objects" for folder in self._place.git_folders)
+            has_lfs = has_kept_lfs or any(map(Path.is_dir, stores))
             if has_lfs or history("-1", "--format=%H", "--full-history", "--", ".gitmodules"):
                 changes = history("--format=%x00%H", "--raw", "--no-abbrev", "--no-renames", "-m", "--root")
                 for change in changes.split("\0"):

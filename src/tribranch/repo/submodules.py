@@ -61,7 +61,9 @@ class Place:
         folders = [folder / "modules" / name for folder in self.git_folders if _stays_inside(name)]
         folders += [folder / path for folder in self.folders if _stays_inside(path)]
         url = self._resolve(written)
-        return Place(url, tuple(filter(None, (*folders, local.folder_of(url) if url else None))))
+        if url and (source := local.folder_of(url)):
+            folders.append(source)
+        return Place(url, tuple(folders))
 
     def _resolve(self, written: str) -> str | None:
         """Only a repository that is itself from this machine may name a path on it."""

@@ -79,12 +79,9 @@ class Tally:
         means = [task.mean_reward for task in tasks.values() if task.mean_reward is not None]
         chances: dict[int, list[float]] = {}
         for k in range(1, manifest.group + 1):
-            each = [
-                chance
-                for task in tasks.values()
-                if (chance := pass_at_k(task.graded, task.passed, k)) is not None
-            ]
-            chances[k] = each if len(each) == len(tasks) else []
+            each = [pass_at_k(task.graded, task.passed, k) for task in tasks.values()]
+            known = [chance for chance in each if chance is not None]
+            chances[k] = known if len(known) == len(tasks) else []
         graded = sum(task.graded for task in tasks.values())
         errored = self._errors.total()
         return Summary(

@@ -112,7 +112,8 @@ class Sandboxes:
 
 
 def processors() -> int:
-    return max(2, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
+    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return max(2, count or 1)
 
 
 def choose(

@@ -203,9 +203,8 @@ class Connection:
     async def _grade(self, answer: JsonValue) -> dict[str, Any]:
         live = self._pool.live.get(self._session.episode_id) or self._only_parked()
         try:
-            grade = grade_json(
-                await live.grade(answer if isinstance(answer, str | None) else json.dumps(answer))
-            )
+            text = answer if isinstance(answer, str | None) else json.dumps(answer)
+            grade = grade_json(await live.grade(text))
         finally:
             await self._pool.close(live)
         return {"score": grade.pop("reward"), **grade}

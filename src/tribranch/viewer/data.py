@@ -72,11 +72,8 @@ class Runs:
 
     def episode(self, index: int, task: str, number: int) -> dict[str, Any]:
         """`task` may be as the page got it, with its control characters spelt out."""
-        names = (
-            {printable(name): name for name in self.runs[index].manifest.tasks}
-            if index < len(self.runs)
-            else {}
-        )
+        tasks = self.runs[index].manifest.tasks if index < len(self.runs) else {}
+        names = {printable(name): name for name in tasks}
         if task not in names:
             raise UsageError("There is no such episode.")
         return episode(self.runs[index], names[task], number)

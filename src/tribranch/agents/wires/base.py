@@ -156,7 +156,8 @@ def _inner_parts(part: Json) -> list[Json]:
 def text_of(content: Any) -> str:
     """A message's content is text, or a list of parts of which some are."""
     if isinstance(content, list):
-        return "\n".join(text for part in content if (text := part.get("text") or part.get("refusal")))
+        texts = (part.get("text") or part.get("refusal") for part in content)
+        return "\n".join(filter(None, texts))
     return content or ""
 
 

@@ -119,18 +119,16 @@ class Messages(Wire):
 
     def read(self, body: Json) -> Reply:
         blocks = body["content"]
-        is_call_lost = body.get("stop_reason") == "tool_use" and all(b["type"] != "tool_use" for b in blocks)
-        return Reply(
-            body,
-            text_of(blocks) or (body.get("stop_details") or {}).get("explanation") or "",
-            "".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
-            [
-                ToolCall(tool_call_id=block["id"], function_name=block["name"], arguments=block["input"])
-                for block in blocks
-                if block["type"] == "tool_use"
-            ],
-            None if is_call_lost else _ENDINGS.get(body.get("stop_reason")),
-        )
+        text = text_of(blocks) or (body.get("stop_details") or {}).get("explanation") or ""
+        reasoning = "".join(block["thinking"] for block in blocks if block["type"] == "thinking")
+        calls = [
+            ToolCall(tool_call_id=block["id"], function_name=block["name"], arguments=block["input"])
+            for block in blocks
+            if block["type"] == "tool_use"
+        ]
+        is_call_lost = body.get("stop_reason") == "tool_use" and not calls
+        ending = None if is_call_lost else _ENDINGS.get(body.get("stop_reason"))
+        return Reply(body, text, reasoning, calls, ending)
 
     def bill(self, body: Json) -> Bill:
         usage = body.get("usage") or {}

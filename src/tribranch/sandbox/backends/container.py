@@ -6,11 +6,7 @@ the image has in the workspace.
 
 import os
 import shutil
-import socket
-import struct
 import sys
-import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -18,12 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from tribranch.base import cache
-from tribranch.base.command import Exit
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
 from tribranch.languages import toolchains
 from tribranch.sandbox.backends.archives import archives, open_folder
-from tribranch.sandbox.backends.attaching import as_socket
+from tribranch.sandbox.backends.attaching import as_process, as_socket
 from tribranch.sandbox.backends.engine import (
     FOLDER_LABEL,
     OWNER_LABEL,
@@ -49,7 +44,7 @@ from tribranch.sandbox.base import (
     variables,
 )
 from tribranch.sandbox.pins import Pin
-from tribranch.sandbox.process import CHUNK, Process, housekeep, run
+from tribranch.sandbox.process import Process, housekeep, run
 from tribranch.sandbox.quotas.memory import Children
 from tribranch.sandbox.quotas.remote_disk import RemoteDisk
 from tribranch.settings import HOME, Settings
@@ -206,12 +201,7 @@ class Container(Supervised):
             )
             stream = as_socket(engine.exec_start(execution["Id"], socket=True))
             stream.sendall(b"\n")
-        stdin, stdout, stderr, status = (os.pipe() for _ in range(4))
-        threading.Thread(target=_send, args=(stdin[0], stream.dup()), daemon=True).start()
-        threading.Thread(
-            target=_receive, args=(stream, execution, stdout[1], stderr[1], status[1]), daemon=True
-        ).start()
-        return Process(stdin[1], stdout[0], stderr[0], status[0], self.layout.stop)
+        return as_process(stream, execution, self.layout.stop)
 
 
 def _leads_through_root(layout: Layout) -> bool:
@@ -256,39 +246,3 @@ def _processes_of(container: str, children: Children) -> Iterator[int]:
             with suppress(OSError):
                 if container.encode() in Path(f"/proc/{pid}/cgroup").read_bytes():
                     yield pid
-
-
-def _send(pipe: int, stream: socket.socket) -> None:
-    with open(pipe, "rb", buffering=0) as source, stream, suppress(OSError):
-        while chunk := source.read(CHUNK):
-            stream.sendall(chunk)
-        stream.shutdown(socket.SHUT_WR)
-
-
-def _receive(stream: socket.socket, execution: Any, stdout: int, stderr: int, status: int) -> None:
-    """Docker sends both streams on one socket, each piece under a header of its stream and length.
-
-    Output that breaks off gets no status.
-    """
-    with (
-        open(stdout, "wb", 0) as out,
-        open(stderr, "wb", 0) as err,
-        open(status, "wb", 0) as done,
-        suppress(OSError),
-    ):
-        with stream, stream.makefile("rb", CHUNK) as frames:
-            while len(header := frames.read(8)) == 8:
-                number, size = struct.unpack(">BxxxI", header)
-                if len(piece := frames.read(size)) < size:
-                    return
-                (err if number == 2 else out).write(piece)
-        done.write(b"%d" % _exit_status(execution))
-
-
-def _exit_status(execution: Any) -> int:
-    with suppress(SandboxError), talking("read an exit status") as engine:
-        for _ in range(200):
-            if (state := engine.exec_inspect(execution))["ExitCode"] is not None and not state["Running"]:
-                return int(state["ExitCode"])
-            time.sleep(0.01)
-    return Exit.KILLED

@@ -30,7 +30,8 @@ class ImageView:
 
     def home(self) -> Path | None:
         """What the image has in the agent's HOME."""
-        return home if (home := self._image.unpacked() / "home").exists() else None
+        home = self._image.unpacked() / "home"
+        return home if home.exists() else None
 
     def program(self, name: str) -> list[str]:
         """Old images lack the programs that start a sandbox. So the host's run, on the host's own libraries."""
@@ -74,7 +75,8 @@ def _helpers() -> Path:
         for file in programs:
             shutil.copy(file, folder)
         for is_named, file in libraries:
-            shutil.copy(file, folder / (Path(file).name if is_named and "/ld-" not in file else "ld.so"))
+            is_loader = not is_named or "/ld-" in file
+            shutil.copy(file, folder / ("ld.so" if is_loader else Path(file).name))
         folder.chmod(0o755)
 
     return cache.entry("helpers", cache.key([(file, file.stat().st_mtime_ns) for file in programs]), copy)

@@ -26,10 +26,11 @@ class Group:
     @property
     def joining(self) -> list[str]:
         """Shell commands with which a process enters. Moving one thread spares the kernel a wait of 10 ms."""
-        files = (
-            f / ("tasks" if (f / "tasks").exists() else "cgroup.procs") for f in set(self.folders.values())
-        )
-        return [f"echo 0 >{shlex.quote(str(file))}" for file in files]
+        commands = []
+        for folder in set(self.folders.values()):
+            name = "tasks" if (folder / "tasks").exists() else "cgroup.procs"
+            commands.append(f"echo 0 >{shlex.quote(str(folder / name))}")
+        return commands
 
     def ran_out_of_memory(self) -> bool:
         """A kill also counts when the whole machine ran short, so the cgroup must have reached its own limit."""

@@ -43,7 +43,8 @@ class Watcher(Generic[T]):
             while items := list(self._watched):
                 began = time.monotonic()
                 with suppress(OSError, SandboxError):
-                    if abs((now := self._reading()) - last) > self._step or began - looked > self._patience:
+                    now = self._reading()
+                    if abs(now - last) > self._step or began - looked > self._patience:
                         last = now
                         looked = began
                         self._look(items)
