@@ -11,6 +11,7 @@ import argparse
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import tribranch
@@ -47,9 +48,11 @@ class Timed(Verifier):
         seen: Report | None = None,
         options: RunOptions | None = None,
         twins: Changes | None = None,
+        *,
+        control: Callable[[Report], object] | None = None,
     ) -> Report:
         began = time.monotonic()
-        report = super().run(submitted, seen, options, twins)
+        report = super().run(submitted, seen, options, twins, control=control)
         kind = "twins" if twins else "control" if submitted is self.golden.changes else "tests"
         self.spent[kind] += time.monotonic() - began
         return report

@@ -108,9 +108,9 @@ def runs(monkeypatch):
     """The tests that each run was limited to, or None for a whole run."""
     seen, run = [], Trial.run
 
-    def counted(self, submitted, golden=None, options=None, twins=None):
+    def counted(self, submitted, golden=None, options=None, twins=None, **others):
         seen.append(options and options.only)
-        return run(self, submitted, golden, options, twins)
+        return run(self, submitted, golden, options, twins, **others)
 
     monkeypatch.setattr(Trial, "run", counted)
     return seen
