@@ -19,7 +19,9 @@ Lines = dict[str, set[str]]
 def telling_lines(trial: Trial) -> Lines:
     """For each file, the lines that golden adds and that say something of the fix. A moved line does not."""
     fix = fixed_files(trial)
-    old = {line.strip() for fixed in fix for line in fixed.old}
+    old: set[str] = set()
+    for fixed in fix:
+        old.update(line.strip() for line in fixed.old)
     lines = {}
     for fixed in fix:
         numbers = sorted(fixed.added_at - fixed.after.declaring_lines())

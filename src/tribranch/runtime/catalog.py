@@ -89,10 +89,11 @@ class Catalog:
         lock = (
             read_text(found).replace("\r\n", "\n") if (found := path.with_suffix(".lock")).exists() else None
         )
-        scripts = {
-            key: text.replace("\r\n", "\n") for key, text in file if key in ("setup", "build") and text
-        }
-        return self.completed(Runtime(**dict(file) | scripts, name=path.stem, lock=lock))
+        values = dict(file)
+        for key in ("setup", "build"):
+            if script := values[key]:
+                values[key] = script.replace("\r\n", "\n")
+        return self.completed(Runtime(**values, name=path.stem, lock=lock))
 
     def completed(self, runtime: Runtime) -> Runtime:
         return runtime.model_copy(update={"variables": self._settings.variables | runtime.variables})

@@ -45,7 +45,10 @@ def restore(sandbox: Sandbox, since: float, pristine: Callable[[], AbstractConte
     ]
     # What lies on PATH stays readable. A link there, or in the place of such a folder, is no file of its own.
     planted = [path for path in in_home if within(path, on_path)]
-    doomed = [*in_runtime, *(path for path in in_home if within(path, runtime) or path in above)]
+    doomed = list(in_runtime)
+    for path in in_home:
+        if within(path, runtime) or path in above:
+            doomed.append(path)
     disarm = 'for file; do if [[ -L $file ]]; then rm -f "$file"; else chmod a-x "$file"; fi; done'
     for paths, script in ((planted, disarm), (doomed, 'rm -f -- "$@"')):
         if paths:

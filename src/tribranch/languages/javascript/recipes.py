@@ -14,8 +14,14 @@ from tribranch.languages.registries import without_logins
 from tribranch.task.runtime import Runtime
 
 _INPUTS = (
-    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-*.yaml", "yarn.lock"),
-    *(".npmrc", ".yarnrc", ".yarnrc.yml"),
+    "package.json",
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "pnpm-*.yaml",
+    "yarn.lock",
+    ".npmrc",
+    ".yarnrc",
+    ".yarnrc.yml",
 )
 _QUIET = "--no-audit --no-fund"
 _PNPM_OF_LOCK = {"5.3": "6", "5.4": "7", "6.0": "8", "6.1": "8", "9.0": "9"}

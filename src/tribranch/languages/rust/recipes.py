@@ -67,8 +67,8 @@ class RustEcosystem(Ecosystem):
         if runtime.lock is None:
             return "Cargo.lock" in self.baseline.tree
         manifest = self.golden.table("Cargo.toml")
-        tables = [dig(manifest, f"{kind}dependencies", kind=dict) for kind in ("", "dev-", "build-")]
-        crates = {
-            dig(entry, "package", kind=str) or name for table in tables for name, entry in table.items()
-        }
+        crates = set()
+        for key in ("dependencies", "dev-dependencies", "build-dependencies"):
+            for name, entry in dig(manifest, key, kind=dict).items():
+                crates.add(dig(entry, "package", kind=str) or name)
         return all(f'name = "{crate}"' in runtime.lock for crate in crates)

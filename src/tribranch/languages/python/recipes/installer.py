@@ -61,7 +61,8 @@ class _Part:
         lines = [f'mkdir -p {folder}; ln -sfn "$PWD" {folder}/workspace']
         if self.pinned or self.flat:
             lines.append(written(f"{folder}/pyproject.toml", self._project().splitlines()))
-            arguments += f" {'-r ' * arguments.startswith('install')}{folder}/pyproject.toml"
+            option = "-r " if arguments.startswith("install") else ""
+            arguments += f" {option}{folder}/pyproject.toml"
         return [*lines, f"{variables}uv pip {arguments} --project {folder}"]
 
     def _project(self) -> str:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from posixpath import join, normpath
 from typing import Any
 
@@ -66,7 +67,7 @@ class Declared:
 
     def extra(self, name: str) -> list[str]:
         spellings = [key for key in self.extras if canonicalize_name(key) == canonicalize_name(name)]
-        return [line for key in spellings for line in self.extras[key]]
+        return list(chain.from_iterable(self.extras[key] for key in spellings))
 
     @cached_property
     def source(self) -> str:
@@ -121,13 +122,14 @@ class Declared:
                 self.commit.table(join(self.folder, "Pipfile.lock")), section, kind=dict
             ).items():
                 versions[name].add(dig(entry, "version", kind=str).lstrip("="))
-        return {
-            name: min(found) for name, found in versions.items() if len(found) == 1 and name and min(found)
-        }
+        versions.pop("", None)
+        single = {name: min(found) for name, found in versions.items() if len(found) == 1}
+        return {name: version for name, version in single.items() if version}
 
     def _read_pyproject(self, table: dict[str, Any]) -> None:
         project = dig(table, "project", kind=dict)
-        self.name, self.python = dig(project, "name", kind=str), dig(project, "requires-python", kind=str)
+        self.name = dig(project, "name", kind=str)
+        self.python = dig(project, "requires-python", kind=str)
         self.needs += _lines(project.get("dependencies"))
         self.build += _lines(dig(table, "build-system", "requires", kind=list))
         _add_all(self.extras, dig(project, "optional-dependencies", kind=dict))
@@ -163,10 +165,11 @@ class Declared:
 
     def _add_environment(self, name: str, env: dict[str, Any]) -> None:
         """One of tox's or Hatch's."""
-        lines = [
-            line for key in ("deps", "dependencies", "extra-dependencies") for line in _lines(env.get(key))
-        ]
-        lines += (f".[{extra}]" for key in ("extras", "features") for extra in _lines(env.get(key)))
+        lines = []
+        for key in ("deps", "dependencies", "extra-dependencies"):
+            lines += _lines(env.get(key))
+        for key in ("extras", "features"):
+            lines += [f".[{extra}]" for extra in _lines(env.get(key))]
         self._groups[name] += [
             *lines,
             *(f"--group {group}" for group in _lines(env.get("dependency_groups"))),

@@ -33,7 +33,14 @@ _COMPILED = (
 )
 _BUILD_FILES = ("Cargo.toml", "meson.build", "CMakeLists.txt", "*_build.py", "build.py")
 _BUILD_TOOLS = (
-    *("setuptools", "wheel", "editables", "flit-core", "poetry-core", "hatchling", "hatch-vcs", "pdm-pep517"),
+    "setuptools",
+    "wheel",
+    "editables",
+    "flit-core",
+    "poetry-core",
+    "hatchling",
+    "hatch-vcs",
+    "pdm-pep517",
     "atomicwrites",  # its old files were uploaded again in 2022. Without them, an old date gives a far older pytest
 )
 _EDITABLE_SINCE = datetime(2022, 12, 1, tzinfo=UTC)

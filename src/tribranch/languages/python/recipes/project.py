@@ -67,7 +67,7 @@ class Project(Ecosystem):
     def own_modules(self) -> set[str]:
         """Any name under which a file of the repository might be imported."""
         code = (path for path in self.golden.tree if path.endswith((".py", ".pyx", ".c")))
-        return {part for path in code for part in PurePosixPath(path).with_suffix("").parts}
+        return set(chain.from_iterable(PurePosixPath(path).with_suffix("").parts for path in code))
 
     def needs_runtime(self) -> bool:
         """A folder of scripts needs none, if they import only each other, the standard library and pytest."""
@@ -79,9 +79,7 @@ class Project(Ecosystem):
             *(file.data for file in files),
             *(self.mirror.content(self.trees.test, path) for path in self.test_files),
         ]
-        imported = {
-            name.decode() for text in texts for name in re.findall(rb"(?m)^(?:from|import) (\w+)", text)
-        }
+        imported = {name.decode() for name in re.findall(rb"(?m)^(?:from|import) (\w+)", b"\n".join(texts))}
         return bool(imported - self.own_modules - sys.stdlib_module_names - {"pytest", "_pytest"})
 
     @cached_property
@@ -163,11 +161,8 @@ class Project(Ecosystem):
     @cached_property
     def siblings(self) -> dict[str, str]:
         """The other packages that the repository builds."""
-        return {
-            name: folder
-            for name, folder in self.built.items()
-            if folder != self.folder and not _SAMPLES.search(f"{folder}/")
-        }
+        others = {name: folder for name, folder in self.built.items() if folder != self.folder}
+        return {name: folder for name, folder in others.items() if not _SAMPLES.search(f"{folder}/")}
 
     @cached_property
     def _lists(self) -> list[tuple[str, list[Dependency]]]:
@@ -185,11 +180,10 @@ class Project(Ecosystem):
 
     def _useful(self, dependencies: Iterable[Dependency]) -> list[Dependency]:
         """Without linters, builders of docs and the project itself."""
-        return [
-            dependency
-            for dependency in dependencies
-            if not _NOT_FOR_TESTS.fullmatch(dependency.name) and not self.declared.is_itself(dependency)
+        for_tests = [
+            dependency for dependency in dependencies if not _NOT_FOR_TESTS.fullmatch(dependency.name)
         ]
+        return [dependency for dependency in for_tests if not self.declared.is_itself(dependency)]
 
     @cached_property
     def pythons(self) -> list[str]:

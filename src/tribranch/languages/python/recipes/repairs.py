@@ -77,7 +77,9 @@ _UNKNOWN = re.compile(
 
 def lacking(output: str, declared: Collection[str]) -> list[str]:
     """Requirements that would supply what the output misses. `declared` has the names in any list of the project's."""
-    found = [name for module in missing_modules(output) for name in _distributions(module, declared)]
+    found = []
+    for module in missing_modules(output):
+        found += _distributions(module, declared)
     for complaint in set(_UNKNOWN.findall(output)):
         known = [plugin for plugin, sign in _PLUGINS.items() if re.search(sign, complaint)]
         words = re.findall(r"(?:\s--|option: |fixture '|mark\.)([a-z]+)", complaint)
@@ -92,7 +94,7 @@ def lacking(output: str, declared: Collection[str]) -> list[str]:
 
 def missing_modules(output: str) -> set[str]:
     modules = set(_MISSING_MODULE.findall(output))
-    return {module for module in modules if module in _TEST_TOOLS or module not in sys.stdlib_module_names}
+    return modules - sys.stdlib_module_names.difference(_TEST_TOOLS)
 
 
 def _distributions(module: str, declared: Collection[str]) -> list[str]:
@@ -105,7 +107,7 @@ def _distributions(module: str, declared: Collection[str]) -> list[str]:
         f"{name}-py",
         f"django-{name}",
     ]
-    if found := [spelling for spelling in spellings if spelling and spelling in declared]:
+    if found := [spelling for spelling in filter(None, spellings) if spelling in declared]:
         return found[:1]
     if module in _TEST_TOOLS:
         return [_TEST_TOOLS[module]]

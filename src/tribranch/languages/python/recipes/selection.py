@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 
 from packaging.utils import canonicalize_name
 
@@ -49,7 +50,8 @@ class Selection:
     def wanted(self) -> list[Dependency]:
         """A member that was added later may have said where a package comes from."""
         placed = map(self._placed, self._wanted)
-        return [found for found in placed if not found.problem and self._folder_of(found) is None]
+        sound = [found for found in placed if not found.problem]
+        return [found for found in sound if self._folder_of(found) is None]
 
     @property
     def excluded(self) -> list[str]:
@@ -57,7 +59,7 @@ class Selection:
         project = self._project
         packages = [project.declared, *self.members.values()]
         own = {canonicalize_name(package.name) for package in packages if package.name}
-        placed = {name for name, found in self._places.items() if any(other.is_placed for other in found)}
+        placed = {name for name, found in self._places.items() if _is_any_placed(found)}
         wanted = {dependency.name for dependency in self.wanted}
         built = set(project.siblings)
         if project.declared.is_package and not project.declared.name:  # Its setup.py computes the name.
@@ -77,7 +79,7 @@ class Selection:
         member = self.members.setdefault(folder, Declared(self._project.golden, folder))
         for name, placed in member.sources.placed.items():
             self._places.setdefault(name, []).append(placed)
-        extras = [line for name in dependency.extras for line in member.extra(name)]
+        extras = chain.from_iterable(map(member.extra, dependency.extras))
         needs = listing.read(member, [*member.needs, *extras])
         self.add(replace(need, indexes=need.indexes | dependency.indexes) for need in needs)
 
@@ -93,3 +95,7 @@ def _build_tools(package: Declared) -> list[Dependency]:
     if re.search("hatch|pdm", declared):
         usual.append("editables")
     return [*listing.read(package, lines), *map(Dependency, usual)]
+
+
+def _is_any_placed(dependencies: list[Dependency]) -> bool:
+    return any(dependency.is_placed for dependency in dependencies)

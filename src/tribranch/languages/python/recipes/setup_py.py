@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 from tribranch.base import syntax
@@ -69,7 +70,7 @@ def _value(node: ast.expr, names: dict[str, Any]) -> Any:
         case ast.Name(id=name):
             return names.get(name, COMPUTED)
         case ast.List(elts=items) | ast.Tuple(elts=items):
-            return [line for item in items for line in _as_list(_value(item, names))]
+            return _flattened([_value(item, names) for item in items])
         case ast.Starred(value=inner) | ast.FormattedValue(value=inner, conversion=-1, format_spec=None):
             return _value(inner, names)
         case ast.JoinedStr(values=parts):
@@ -90,9 +91,13 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def _flattened(parts: list[Any]) -> list[Any]:
+    return list(chain.from_iterable(map(_as_list, parts)))
+
+
 def _sum(parts: list[Any]) -> Any:
     if any(isinstance(part, list) for part in parts):
-        return [item for part in parts for item in _as_list(part)]
+        return _flattened(parts)
     return "".join(parts) if all(isinstance(part, str) and part != COMPUTED for part in parts) else COMPUTED
 
 
@@ -100,4 +105,4 @@ def _filled(pieces: list[str], values: list[Any]) -> Any:
     """The pieces of a format, with a value between each two."""
     if len(pieces) != len(values) + 1 or not all(isinstance(value, str) for value in values):
         return COMPUTED
-    return _sum([part for pair in zip(pieces, [*values, ""], strict=True) for part in pair])
+    return _sum(list(chain.from_iterable(zip(pieces, [*values, ""], strict=True))))
