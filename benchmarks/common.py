@@ -9,7 +9,7 @@ from pathlib import Path
 import tribranch
 from tribranch.project import scaffold
 from tribranch.repo.git import git, init
-from tribranch.repo.patches import commit
+from tribranch.repo.objects import commit
 from tribranch.repo.tree import REGULAR, File
 
 Step = Callable[[], Awaitable[float | None]]

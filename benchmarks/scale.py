@@ -17,7 +17,7 @@ from common import IMAGE, TASK, environments, fact, interleaved, project, reposi
 from episodes import start
 from tribranch.base import cache
 from tribranch.repo.git import git
-from tribranch.repo.patches import commit
+from tribranch.repo.objects import commit
 from tribranch.repo.tree import REGULAR, File
 
 # Prints the processor time of a warm episode, its children's included. It runs on either release.
