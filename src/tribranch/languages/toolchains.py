@@ -29,7 +29,12 @@ def first(ask: Callable[[Toolchain], T | None]) -> T | None:
     return next(filter(None, map(ask, TOOLCHAINS)), None)
 
 
-LOCATORS = tuple(toolchain.locator for toolchain in TOOLCHAINS if toolchain.locator)
+_FIRST_ON_PATH = {"rustc": 0, "go": 1, "node": 2}
+"""Stored runs hold a digest of a sandbox's toolchains in this order. Any other follows them."""
+LOCATORS = sorted(
+    (toolchain.locator for toolchain in TOOLCHAINS if toolchain.locator),
+    key=lambda locator: _FIRST_ON_PATH.get(locator.program, len(_FIRST_ON_PATH)),
+)
 KEPT = dict(gathered(lambda toolchain: toolchain.kept.items()))
 CACHES = gathered(lambda toolchain: toolchain.caches)
 _SETUP_INPUTS = ("*.lock", *gathered(lambda toolchain: toolchain.setup_inputs))
