@@ -21,7 +21,7 @@ IN_BACKEND = {
 READS = "from app.plane import area\ndef test_it(): assert str(area(2, 5)) in open('app/fixtures/a').read() + open('want.txt').read()\n"
 
 # Each: the baseline, the hidden test, golden's file, the command, and submissions with their rewards.
-LAYOUTS = {
+CONVENTIONS = {
     "after cd": (
         IN_BACKEND,
         {"backend/test_it.py": CHECK},
@@ -76,9 +76,9 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("name", CONVENTIONS)
 async def test_layouts(project, tmp_path, name):
-    start, hidden, fixed, command, rewards = LAYOUTS[name]
+    start, hidden, fixed, command, rewards = CONVENTIONS[name]
     env = project.load(repo=str(repository(tmp_path / "repo", start, test=hidden, golden={fixed: MENDED})))
     options = {"test_files": [], "test_command": command}
     assert {script: (await attempt(env, script, options=options)).reward for script in rewards} == rewards

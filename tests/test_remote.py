@@ -15,7 +15,7 @@ import pytest
 from support import FIX, MENDED, NEW_TESTS, OFFLINE, ROOT, START, need, read_json, repository, sh, write_files
 from tribranch.agents.config import AgentConfig
 from tribranch.project.taskset import ScenarioCall
-from tribranch.runs.play import Job
+from tribranch.runs.play import EpisodeJob
 from tribranch.runs.records import EpisodeResult
 from tribranch.runs.store import Run
 from tribranch.runs.worker import ChangedFiles, News
@@ -109,7 +109,9 @@ async def test_a_worker_that_ran_out_of_memory_is_replaced_and_given_no_more(tmp
     monkeypatch.setattr(ray, "kill", killed.append)
     monkeypatch.setattr(ray, "remote", lambda **_: lambda _: SimpleNamespace(remote=Actor))
     cluster = Cluster(None, b"", False, str)
-    jobs = [Job("a", ScenarioCall(scenario="a"), number, AgentConfig(name="noop")) for number in range(6)]
+    jobs = [
+        EpisodeJob("a", ScenarioCall(scenario="a"), number, AgentConfig(name="noop")) for number in range(6)
+    ]
     results = await asyncio.gather(
         *(cluster.play(job, Run(tmp_path).attempt("a", job.attempt)) for job in jobs)
     )

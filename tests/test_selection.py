@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import MENDED, NEW_TESTS, START, commit, git, read_json, repository
 from tribranch import UsageError
 from tribranch.inventory import findings
-from tribranch.inventory.listing import Entry, locate
+from tribranch.inventory.listing import ListedTask, locate
 from tribranch.inventory.selection import entries, held_out
 from tribranch.task.selection import Selection
 
@@ -62,7 +62,7 @@ async def test_an_audit_goes_stale_when_the_file_or_a_ref_changes(project, tmp_p
 @given(st.lists(st.sets(st.integers(0, 40), max_size=3), max_size=40), st.floats(0.05, 0.95))
 def test_a_split_never_parts_related_tasks(places, share):
     tasks = [
-        Entry(id=str(n), touches=tuple(map(str, own)), title="", draft=False, audit="none", findings=())
+        ListedTask(id=str(n), touches=tuple(map(str, own)), title="", draft=False, audit="none", findings=())
         for n, own in enumerate(places)
     ]
     test = held_out(tasks, share)

@@ -26,7 +26,7 @@ class Candidate:
 
 
 @dataclass
-class Tally:
+class Harvest:
     """It is up to date at every moment, so it can be shown after Ctrl-C too."""
 
     tried: int = 0
@@ -58,7 +58,7 @@ class Job:
     """The model that polishes the prompts."""
     restore: bool = False
     """Whether to write tasks again that were deleted."""
-    tally: Tally = field(default_factory=Tally, init=False)
+    tally: Harvest = field(default_factory=Harvest, init=False)
     crew: Crew = field(default_factory=Crew, init=False)
     """The threads on which a source works. Whatever it runs must watch `crew.stop`."""
 

@@ -27,7 +27,7 @@ _MOST_FAULTS = 5
 
 
 @dataclass(frozen=True)
-class Progress:
+class Decision:
     """What became of one candidate."""
 
     candidate: Candidate
@@ -74,7 +74,7 @@ async def make_tasks(
     at_once: int = 1,
     *,
     seconds: float | None = None,
-    advance: Callable[[Progress], object] = lambda progress: None,
+    advance: Callable[[Decision], object] = lambda progress: None,
 ) -> None:
     """Go on until the candidates, the limit or the seconds run out. What came of it is in `job.tally`."""
     try:
@@ -90,7 +90,7 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
         self,
         job: Job,
         source: CandidateSource[AnyCandidate, Screened],
-        advance: Callable[[Progress], object],
+        advance: Callable[[Decision], object],
         scope: anyio.CancelScope,
     ) -> None:
         self._job = job
@@ -124,13 +124,13 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
         if self._room.is_full or self._faults_in_a_row >= _MOST_FAULTS:
             self._scope.cancel()
 
-    async def _decide(self, candidate: AnyCandidate, position: int) -> Progress:
+    async def _decide(self, candidate: AnyCandidate, position: int) -> Decision:
         try:
             with broken_tasks_as_drops():
                 return await self._make(candidate, position)
         except Dropped as why:
             self._job.drop(candidate, why)
-            return Progress(candidate, "dropped", why.reason)
+            return Decision(candidate, "dropped", why.reason)
         except (TribranchError, OSError) as error:
             if not (decides_nothing(error) and self._source.skips_undecided):
                 raise
@@ -138,20 +138,20 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
             # A candidate whose own files are out of reach says nothing of the next one.
             if not isinstance(error, TaskError):
                 self._faults_in_a_row += 1
-            return Progress(candidate, "undecided", "is undecided")
+            return Decision(candidate, "undecided", "is undecided")
 
-    async def _make(self, candidate: AnyCandidate, position: int) -> Progress:
+    async def _make(self, candidate: AnyCandidate, position: int) -> Decision:
         screened = await self._job.crew.run(self._source.screen, candidate)
         if screened is None:
-            return Progress(candidate, "screened", "was screened")
+            return Decision(candidate, "screened", "was screened")
         await self._room.wait_for_place(position)
         if isinstance(screened, MadeBefore):
             self._count(screened)
-            return Progress(candidate, "made before", "was made before")
+            return Decision(candidate, "made before", "was made before")
         task = await self._job.crew.run(self._source.complete, screened)
         path = self._write(task, position)
         await self._polish(task, path)
-        return Progress(candidate, "written", f"wrote {path.name} {task.summary}".rstrip())
+        return Decision(candidate, "written", f"wrote {path.name} {task.summary}".rstrip())
 
     def _count(self, task: MadeBefore) -> None:
         if task.path:

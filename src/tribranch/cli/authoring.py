@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from tribranch.authoring.job import Job
-    from tribranch.authoring.pipeline import Progress
+    from tribranch.authoring.pipeline import Decision
     from tribranch.authoring.sources import CandidateSource
 
 Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
@@ -56,7 +56,7 @@ class JobFlags:
         return Job(env, own, limit, self.test_command, self.timeout, endpoint, self.restore)
 
     def run(
-        self, job: "Job", source: "CandidateSource[Any, Any]", advance: "Callable[[Progress], None]"
+        self, job: "Job", source: "CandidateSource[Any, Any]", advance: "Callable[[Decision], None]"
     ) -> None:
         from tribranch.authoring.pipeline import make_tasks
 
@@ -121,7 +121,7 @@ def mine(
         show_preview(job.tally, triage.preview(chosen))
         return int(bool(job.tally.undecided))
 
-    def advance(progress: "Progress") -> None:
+    def advance(progress: "Decision") -> None:
         done = len(job.tally.new) / limit if limit else 0
         meter.advance(f"{progress.candidate.id[:10]}: {progress.text}", done)
 
@@ -170,7 +170,7 @@ def mutate(
     job = flags.job(repo, limit)
     source = InjectedFaults(job, ref, seed, kind or INJECTED_KINDS, path or ())
 
-    def advance(progress: "Progress") -> None:
+    def advance(progress: "Decision") -> None:
         if progress.result == "written":
             meter.advance(progress.candidate.id)
         elif progress.result == "made before":

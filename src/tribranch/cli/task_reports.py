@@ -7,22 +7,22 @@ from tribranch.task.kinds import BUG_KINDS
 
 if TYPE_CHECKING:
     from tribranch.inventory.findings import Audit
-    from tribranch.inventory.listing import Entry
+    from tribranch.inventory.listing import ListedTask
 
 
-def show_tasks(entries: "list[Entry]") -> None:
+def show_tasks(entries: "list[ListedTask]") -> None:
     table(("task", "kind", "size", "date", "prompt", "audit", "about"), map(_row, entries))
     drafts = [entry for entry in entries if entry.draft]
     say(f"\nTasks: {len(entries)}. Drafts: {len(drafts)}.")
 
 
-def _row(entry: "Entry") -> list[object]:
+def _row(entry: "ListedTask") -> list[object]:
     prompt = "draft" if entry.draft else "read"
     cells = (entry.id, entry.kind, entry.size, entry.date, prompt, entry.audit, _about(entry))
     return ["-" if cell is None else cell for cell in cells]
 
 
-def _about(entry: "Entry") -> str:
+def _about(entry: "ListedTask") -> str:
     """The prompts of injected bugs all begin alike, so those are told apart by where the bug is."""
     is_injected = entry.kind in BUG_KINDS and entry.touches
     text = ", ".join(entry.touches) if is_injected else entry.title

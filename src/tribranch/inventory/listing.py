@@ -17,7 +17,7 @@ from tribranch.task.task import Trees
 AuditState = Literal["none", "stale", "errors", "warnings", "clean"]
 
 
-class Entry(Facts):
+class ListedTask(Facts):
     id: str
     title: str
     draft: bool
@@ -26,7 +26,7 @@ class Entry(Facts):
     """Those of its last audit, also if that is stale."""
 
 
-async def inventory(env: Environment, names: list[str] | None = None) -> list[Entry]:
+async def inventory(env: Environment, names: list[str] | None = None) -> list[ListedTask]:
     return await each(list(env.scenarios) if names is None else names, lambda name: _entry(env, name), 4)
 
 
@@ -40,7 +40,7 @@ async def locate(env: Environment, name: str) -> tuple[Mirror, Trees] | None:
     return None
 
 
-async def _entry(env: Environment, name: str) -> Entry:
+async def _entry(env: Environment, name: str) -> ListedTask:
     """A mined or injected task states its facts and pins its commits, so listing it asks nothing of git."""
     scenario = env.find(name)
     source = scenario.source
@@ -56,7 +56,7 @@ async def _entry(env: Environment, name: str) -> Entry:
         if found and facts.size is None:
             measured = await in_thread(lambda: facts_of(*found, source_changes(*found)))
             facts = measured.model_copy(update=facts.model_dump(exclude_defaults=True))
-    return Entry(
+    return ListedTask(
         **dict(facts),
         id=name,
         title=scenario.description.partition("\n")[0],

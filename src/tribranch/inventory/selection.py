@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from tribranch.base import cache
 from tribranch.base.logs import log
 from tribranch.errors import UsageError, suggest
-from tribranch.inventory.listing import Entry, inventory
+from tribranch.inventory.listing import ListedTask, inventory
 from tribranch.project.environment import Environment
 from tribranch.task.kinds import KINDS
 from tribranch.task.selection import Selection
 
 
-async def entries(env: Environment, choice: Selection | None = None) -> list[Entry]:
+async def entries(env: Environment, choice: Selection | None = None) -> list[ListedTask]:
     """The split is made of all the project's tasks, so no other choice moves a task across it."""
     choice = choice or Selection()
     if not 0 < choice.test_share < 1:
@@ -48,7 +48,7 @@ def _folded(kinds: Iterable[str]) -> set[str]:
     return {kind.strip().casefold() for kind in kinds}
 
 
-def _admits(choice: Selection, entry: Entry) -> bool:
+def _admits(choice: Selection, entry: ListedTask) -> bool:
     size = entry.size
     date = entry.date
     return (
@@ -61,7 +61,7 @@ def _admits(choice: Selection, entry: Entry) -> bool:
     )
 
 
-def held_out(entries: list[Entry], share: float) -> set[str]:
+def held_out(entries: list[ListedTask], share: float) -> set[str]:
     """Whole groups, in an order that depends only on their ids, each taken if it brings the share nearer."""
     wanted = max(1, round(share * len(entries)))
     taken: set[str] = set()
@@ -71,7 +71,7 @@ def held_out(entries: list[Entry], share: float) -> set[str]:
     return taken
 
 
-def _related(entries: list[Entry]) -> list[set[str]]:
+def _related(entries: list[ListedTask]) -> list[set[str]]:
     """Tasks that change one function are related, and so are the relatives of relatives."""
     groups: dict[str, set[str]] = {}
     first: dict[str, str] = {}

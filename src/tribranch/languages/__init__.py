@@ -10,11 +10,11 @@ from itertools import chain
 from posixpath import basename, splitext
 
 from tribranch.errors import TaskError, suggest
+from tribranch.languages.conventions import ModuleSystem
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.go import Go
 from tribranch.languages.javascript import JavaScript
 from tribranch.languages.language import Language
-from tribranch.languages.layout import Modules
 from tribranch.languages.others import OTHERS
 from tribranch.languages.prompts import Symptom
 from tribranch.languages.python import Python
@@ -44,8 +44,8 @@ _BY_PRECEDENCE = sorted(
 )
 RUNNERS = {runner.name: runner for runner in _BY_PRECEDENCE if runner.precedence != Precedence.GUESS}
 """Those that a suite may name."""
-LAYOUTS = [language.layout for language in LANGUAGES]
-_HOOK_FILES = frozenset(chain.from_iterable(layout.hook_files for layout in LAYOUTS))
+CONVENTIONS = [language.conventions for language in LANGUAGES]
+_HOOK_FILES = frozenset(chain.from_iterable(conventions.hook_files for conventions in CONVENTIONS))
 _TEST_FOLDER = re.compile(
     r"(.*[_-]|unit|integration|_*)(tests?|testing|specs?|testdata|e2e)([_-].*|suite)?", re.I
 )
@@ -67,14 +67,16 @@ def parse(path: str, data: bytes) -> Source:
     return of(path).parse(path, data) if is_code(path) else Source(path, data)
 
 
-def modules_of(path: str) -> Modules | None:
+def modules_of(path: str) -> ModuleSystem | None:
     """How a file is imported, if it is the source of a module."""
-    modules = of(path).layout.modules if is_code(path) else None
+    modules = of(path).conventions.modules if is_code(path) else None
     return modules if modules and modules.is_source(path) else None
 
 
 def is_package(folder: str, tree: Tree) -> bool:
-    return any(layout.modules.is_package(folder, tree) for layout in LAYOUTS if layout.modules)
+    return any(
+        conventions.modules.is_package(folder, tree) for conventions in CONVENTIONS if conventions.modules
+    )
 
 
 def symptom(failure: str) -> Symptom:
@@ -168,12 +170,12 @@ def protected_names(runner: type[Runner]) -> list[str]:
     return names
 
 
-def module_systems(runner: type[Runner]) -> list[Modules]:
+def module_systems(runner: type[Runner]) -> list[ModuleSystem]:
     """Those through which a new file could stand in for one that a runner or its tests import."""
-    layouts = LAYOUTS
+    wanted = CONVENTIONS
     if not runner.runs_any_language:
-        layouts = [language.layout for language in LANGUAGES if runner in language.runners]
-    return [layout.modules for layout in layouts if layout.modules]
+        wanted = [language.conventions for language in LANGUAGES if runner in language.runners]
+    return [conventions.modules for conventions in wanted if conventions.modules]
 
 
 def with_scripts(command: str, commit: Commit) -> str:

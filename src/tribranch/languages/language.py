@@ -7,8 +7,8 @@ from posixpath import join
 from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats
+from tribranch.languages.conventions import Conventions
 from tribranch.languages.ecosystem import Commit, Ecosystem
-from tribranch.languages.layout import Layout
 from tribranch.languages.prompts import Symptom
 from tribranch.languages.runner import Runner
 from tribranch.languages.source import Source, WrittenTest
@@ -35,7 +35,7 @@ class Language:
     imports_files: ClassVar[bool] = True
     """Whether code names the files that it uses. In Go, it names only packages."""
     cheats: ClassVar[Cheats] = Cheats()
-    layout: ClassVar[Layout] = Layout()
+    conventions: ClassVar[Conventions] = Conventions()
     test_files: ClassVar[re.Pattern[str]] = re.compile("(?!)")
     """Found in the path of each file of tests that a runner takes."""
     manifests: ClassVar[tuple[str, ...]] = ()

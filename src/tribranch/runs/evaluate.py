@@ -13,14 +13,14 @@ from tribranch.project.environment import Environment
 from tribranch.project.learning import tasks_of
 from tribranch.project.taskset import ScenarioCall
 from tribranch.runs import sameness
-from tribranch.runs.play import Job, play
+from tribranch.runs.play import EpisodeJob, play
 from tribranch.runs.records import EpisodeResult, Manifest, Summary
 from tribranch.runs.redaction import Redact, redacted
 from tribranch.runs.stats import Tally
 from tribranch.runs.store import AttemptFolder, Regraded, Run, write_record
 from tribranch.sandbox.pins import Pins
 
-Player = Callable[[Job, AttemptFolder], Awaitable[EpisodeResult]]
+Player = Callable[[EpisodeJob, AttemptFolder], Awaitable[EpisodeResult]]
 _STEPS_OF_EARLY_RUNS = 20
 
 
@@ -55,7 +55,7 @@ async def evaluate(
 
 @asynccontextmanager
 async def _player(
-    env: Environment, evaluation: Evaluation, agent: Agent, jobs: list[Job], pins: Pins
+    env: Environment, evaluation: Evaluation, agent: Agent, jobs: list[EpisodeJob], pins: Pins
 ) -> AsyncIterator[tuple[Player, int]]:
     """What plays an episode, here or on a cluster, and how many to play at once."""
     if evaluation.remote and jobs:
@@ -81,7 +81,7 @@ def on_its_images(env: Environment, run: Run) -> Iterator[Pins]:
 
 async def join(
     env: Environment, run: Run, evaluation: Evaluation, program: str | None = None
-) -> tuple[list[Job], Tally]:
+) -> tuple[list[EpisodeJob], Tally]:
     """Add the evaluation to the run, if their episodes may be pooled. Returns what is left to play, and the rest.
 
     `program` is a digest of the agent, if that is a program.
@@ -131,11 +131,11 @@ def _with_early_step_limit(evaluation: Evaluation, stored: Manifest) -> Evaluati
     return replace(evaluation, agent=agent.model_copy(update={"max_steps": _STEPS_OF_EARLY_RUNS}))
 
 
-def _jobs(evaluation: Evaluation) -> Iterator[Job]:
+def _jobs(evaluation: Evaluation) -> Iterator[EpisodeJob]:
     """Every task gets its first attempt before any gets its second."""
     for number in range(1, evaluation.group + 1):
         for name, task in evaluation.tasks.items():
-            yield Job(name, task, number, evaluation.agent)
+            yield EpisodeJob(name, task, number, evaluation.agent)
 
 
 def _cannot_mix(run: Run, differences: list[str]) -> UsageError:
@@ -155,9 +155,9 @@ async def regrade(env: Environment, run: Run, max_parallel: int | None, progress
         for name, number, folder in run.attempts():
             if folder.work():
                 env.find(tasks[name].scenario).bind(tasks[name].args)
-                jobs.append((Job(name, tasks[name], number, manifest.agent), Regraded(folder.path)))
+                jobs.append((EpisodeJob(name, tasks[name], number, manifest.agent), Regraded(folder.path)))
 
-        async def one(pair: tuple[Job, Regraded]) -> None:
+        async def one(pair: tuple[EpisodeJob, Regraded]) -> None:
             progress.finished(await play(env, pair[0], None, pair[1]))
 
         progress.expect(len(jobs))
@@ -191,9 +191,15 @@ def sum_up(env: Environment, run: Run, tally: Tally) -> Summary:
 
 
 async def _play_all(
-    env: Environment, run: Run, jobs: list[Job], tally: Tally, player: Player, limit: int, progress: Progress
+    env: Environment,
+    run: Run,
+    jobs: list[EpisodeJob],
+    tally: Tally,
+    player: Player,
+    limit: int,
+    progress: Progress,
 ) -> Summary:
-    async def one(job: Job) -> None:
+    async def one(job: EpisodeJob) -> None:
         progress.finished(await player(job, run.attempt(job.name, job.attempt)))
 
     progress.expect(len(jobs))

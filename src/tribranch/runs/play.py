@@ -23,14 +23,16 @@ from tribranch.workspace.submission import Submission
 
 
 @dataclass(frozen=True)
-class Job:
+class EpisodeJob:
     name: str
     task: ScenarioCall
     attempt: int
     config: AgentConfig
 
 
-async def play(env: Environment, job: Job, agent: Agent | None, folder: AttemptFolder) -> EpisodeResult:
+async def play(
+    env: Environment, job: EpisodeJob, agent: Agent | None, folder: AttemptFolder
+) -> EpisodeResult:
     """Grade the saved submission if there is one. Otherwise let the agent make one, and save it first."""
     scenario = env.find(job.task.scenario)
     mode = scenario.accepted(validate_mode=job.config.name == "oracle" and "golden_pass")
@@ -49,7 +51,7 @@ async def play(env: Environment, job: Job, agent: Agent | None, folder: AttemptF
 
 
 async def _graded(
-    episode: Episode, job: Job, agent: Agent | None, folder: AttemptFolder, recording: Recording
+    episode: Episode, job: EpisodeJob, agent: Agent | None, folder: AttemptFolder, recording: Recording
 ) -> Outcome:
     if (work := recording.work) and _can_replay(episode, work):
         await _restore(episode, work, folder)

@@ -24,7 +24,7 @@ from tribranch.base.concurrency import in_thread
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError, UsageError
 from tribranch.project.environment import Environment
-from tribranch.runs.play import Job
+from tribranch.runs.play import EpisodeJob
 from tribranch.runs.records import EpisodeFailure, EpisodeResult
 from tribranch.runs.redaction import Redact
 from tribranch.runs.store import AttemptFolder, write_record
@@ -73,7 +73,7 @@ class Cluster:
         """How many episodes to offer at once: more than there are seats for, so that the cluster can grow."""
         return max(256, 2 * self._seats_each * int(ray.cluster_resources().get("CPU", 1)))
 
-    async def play(self, job: Job, folder: AttemptFolder) -> EpisodeResult:
+    async def play(self, job: EpisodeJob, folder: AttemptFolder) -> EpisodeResult:
         folder.path.mkdir(parents=True, exist_ok=True)
         self._episodes += 1
         try:
@@ -93,7 +93,7 @@ class Cluster:
         if closes := [worker.close.remote() for worker in self._workers & self._started]:
             ray.wait(closes, num_returns=len(closes), timeout=60)
 
-    async def _on_a_worker(self, job: Job, folder: AttemptFolder, tries: int = 4) -> None:
+    async def _on_a_worker(self, job: EpisodeJob, folder: AttemptFolder, tries: int = 4) -> None:
         """An episode whose worker dies goes on from its files on another, as it would when a run is resumed."""
         worker = await self._seat()
         try:
@@ -205,7 +205,7 @@ def _archive(folder: Path) -> bytes:
     return data.getvalue()
 
 
-def _record_failure(job: Job, folder: AttemptFolder, cause: str) -> None:
+def _record_failure(job: EpisodeJob, folder: AttemptFolder, cause: str) -> None:
     trajectory = folder.trajectory()
     result = EpisodeResult(
         task=job.name,

@@ -17,7 +17,7 @@ from tribranch.base.output import write
 from tribranch.errors import TribranchError
 from tribranch.project.discovery import is_project
 from tribranch.project.environment import Environment
-from tribranch.runs.play import Job, play
+from tribranch.runs.play import EpisodeJob, play
 from tribranch.runs.store import AttemptFolder
 from tribranch.sandbox.pins import Pin, Pins
 
@@ -96,7 +96,7 @@ class Worker:
         """Answers once Ray has found room for this worker."""
 
     async def play(
-        self, shipment: Shipment, mirrors: list[Any], job: Job, earlier: dict[str, bytes]
+        self, shipment: Shipment, mirrors: list[Any], job: EpisodeJob, earlier: dict[str, bytes]
     ) -> AsyncIterator[News]:
         """The files go back as the episode writes them, so that what was paid for outlives a worker or the driver."""
         env, agent = await self._load(shipment, mirrors[0], job)
@@ -120,7 +120,7 @@ class Worker:
     async def close(self) -> None:
         await self._lifetime.aclose()
 
-    async def _load(self, shipment: Shipment, mirrors: Any, job: Job) -> tuple[Environment, Agent]:
+    async def _load(self, shipment: Shipment, mirrors: Any, job: EpisodeJob) -> tuple[Environment, Agent]:
         if shipment.version != __version__:
             raise TribranchError(
                 f"A node has Tribranch {__version__}, and the driver {shipment.version}. Install the same."
@@ -136,7 +136,7 @@ class Worker:
             return self._loaded
 
 
-async def _refusal_of(env: Environment, job: Job, agent: Agent, folder: AttemptFolder) -> str | None:
+async def _refusal_of(env: Environment, job: EpisodeJob, agent: Agent, folder: AttemptFolder) -> str | None:
     """Play an episode. A service's refusal ends the whole run, so the driver must hear of it."""
     try:
         await play(env, job, agent, folder)

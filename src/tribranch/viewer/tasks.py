@@ -7,7 +7,7 @@ from typing import Any
 
 from tribranch.base.text import printable
 from tribranch.errors import TribranchError, UsageError
-from tribranch.inventory.listing import Entry, locate
+from tribranch.inventory.listing import ListedTask, locate
 from tribranch.languages.fix import FixedFile, changed_files
 from tribranch.project.environment import Environment
 from tribranch.runs.store import Run
@@ -19,7 +19,7 @@ _MOST_FILES = 50
 
 
 class Tasks:
-    def __init__(self, env: Environment, entries: list[Entry], runs: list[Run]) -> None:
+    def __init__(self, env: Environment, entries: list[ListedTask], runs: list[Run]) -> None:
         """The oracle and the empty submission say nothing of difficulty, nor does an attempt at an older version."""
         self._env = env
         self._entries = {printable(entry.id): entry for entry in entries}

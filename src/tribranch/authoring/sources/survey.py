@@ -17,9 +17,9 @@ from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.errors import SandboxError, TaskError, UsageError
 from tribranch.inference.search import runtime_for
+from tribranch.languages.conventions import ModuleSystem
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.language import Language
-from tribranch.languages.layout import Modules
 from tribranch.languages.runner import RunOptions
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
@@ -135,11 +135,11 @@ class Survey:
         return tuple(sorted(tests & self._families))
 
 
-def _traced_tests(paths: Iterable[str]) -> tuple[Language, Modules, list[str]] | None:
+def _traced_tests(paths: Iterable[str]) -> tuple[Language, ModuleSystem, list[str]] | None:
     """Of the languages whose tests can be traced, the one that has most files of them."""
     for language, files in languages.runnable(paths).items():
-        if language.is_traced and language.layout.modules:
-            return language, language.layout.modules, files
+        if language.is_traced and language.conventions.modules:
+            return language, language.conventions.modules, files
     return None
 
 

@@ -5,11 +5,11 @@ import shlex
 from posixpath import dirname, join
 
 from tribranch.languages.cheats import Cheats, Fix, literal
+from tribranch.languages.conventions import Conventions
 from tribranch.languages.ecosystem import Commit, Ecosystem
 from tribranch.languages.go.runner import PROTECTED, GoTest
 from tribranch.languages.go.toolchain import GoToolchain
 from tribranch.languages.language import Language
-from tribranch.languages.layout import Layout
 from tribranch.languages.source import Source
 
 
@@ -21,7 +21,7 @@ class GoCheats(Cheats):
         return {join(dirname(fix.path), "zz_leave.go"): f'{package[0]}\nimport "os"\n{start_up}\n'}
 
 
-class GoLayout(Layout):
+class GoConventions(Conventions):
     tests_lie_beside_source = True
     folder_readers = ("go:embed",)
     embedding = ("go:embed",)
@@ -33,7 +33,7 @@ class Go(Language):
     suffixes = (".go",)
     imports_files = False
     cheats = GoCheats()
-    layout = GoLayout()
+    conventions = GoConventions()
     test_files = re.compile(r"_test\.go$")
     manifests = ("go.mod",)
     runners = (GoTest,)

@@ -33,7 +33,7 @@ exit 0
 """
 
 
-class Event(BaseModel):
+class GoEvent(BaseModel):
     action: str = Field(alias="Action")
     package: str = Field("", alias="Package")
     test: str = Field("", alias="Test")
@@ -64,7 +64,7 @@ class GoTest(Runner):
         shown: deque[str] = deque(maxlen=2000)
         for line in data.split(b"\n"):
             try:
-                event = Event.model_validate_json(line)
+                event = GoEvent.model_validate_json(line)
             except ValidationError:
                 continue  # before Go 1.24, a build failure is reported as plain text
             name = TestId.of(event.package, event.test)

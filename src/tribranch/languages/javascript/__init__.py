@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats, Fix, literal
+from tribranch.languages.conventions import Conventions, matches_any
 from tribranch.languages.ecosystem import Commit, Ecosystem, dig
 from tribranch.languages.javascript.runners import configuration, scripts
 from tribranch.languages.javascript.runners.frameworks import Jest, Mocha
@@ -13,7 +14,6 @@ from tribranch.languages.javascript.runners.node import NodeTest
 from tribranch.languages.javascript.runners.vitest import Vitest
 from tribranch.languages.javascript.toolchain import NodeToolchain
 from tribranch.languages.language import Language
-from tribranch.languages.layout import Layout, matches_any
 from tribranch.languages.source import Source
 
 _BUILT_IN_RUNNER = "node --test"
@@ -27,7 +27,7 @@ class JavaScriptCheats(Cheats):
         return {fix.path: f"{fix.old}\n;process.stdout.write({literal(output)}); process.exit(0);\n"}
 
 
-class JavaScriptLayout(Layout):
+class JavaScriptConventions(Conventions):
     runner_internals = (rb"node:test\b", rb"NODE_TEST_CONTEXT", rb"JEST_WORKER_ID", rb"\bassert\.\w+ *=[^=]")
 
     def ships(self, commit: Commit, path: str) -> bool:
@@ -39,7 +39,7 @@ class JavaScript(Language):
     suffixes = (".js", ".mjs", ".cjs", ".jsx", ".tsx", *_WITHOUT_ELEMENTS)
     index_file = "index"
     cheats = JavaScriptCheats()
-    layout = JavaScriptLayout()
+    conventions = JavaScriptConventions()
     test_files = re.compile(
         r"([._-]test|\.spec|(^|/)test(-[^/]*)?|(^|/)(test|__tests__)/[^/]+)\.[cm]?[jt]sx?$"
     )

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats, Fix, literal
+from tribranch.languages.conventions import Conventions
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.language import Language
-from tribranch.languages.layout import Layout
 from tribranch.languages.others.toolchains import CToolchain, JvmToolchain, RubyToolchain
 
 _MAVEN = ("pom.xml", ".mvn", "mvnw")
@@ -32,7 +32,7 @@ class ShellCheats(Cheats):
         return b"#!/bin/sh\nexit 0\n"
 
 
-class Shell(Language):
+class ShellScript(Language):
     name = "sh"
     suffixes = (".sh",)
     comment = "#"
@@ -48,7 +48,7 @@ class Ruby(Language):
     test_files = re.compile(r"_(spec|test)\.rb$")
 
 
-class JvmLayout(Layout):
+class JvmConventions(Conventions):
     def ships(self, commit: Commit, path: str) -> bool:
         return "/src/main/resources/" in f"/{path}"
 
@@ -56,7 +56,7 @@ class JvmLayout(Layout):
 class Jvm(Language):
     name = "java"
     suffixes = (".java", ".kt", ".scala")
-    layout = JvmLayout()
+    conventions = JvmConventions()
     test_files = re.compile(r"Tests?\.(java|kt)$")
     protected = ("*Test.java", "*Test.kt", "junit-platform.properties", "testng.xml", *_MAVEN, *_GRADLE)
     toolchain = JvmToolchain()
@@ -83,4 +83,4 @@ class Php(Language):
     suffixes = (".php",)
 
 
-OTHERS = (Shell(), Ruby(), Jvm(), C(), CSharp(), Swift(), Php())
+OTHERS = (ShellScript(), Ruby(), Jvm(), C(), CSharp(), Swift(), Php())

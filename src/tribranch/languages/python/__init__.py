@@ -9,7 +9,7 @@ from tribranch.languages.language import Language
 from tribranch.languages.prompts import Symptom
 from tribranch.languages.python import doctests, tracebacks
 from tribranch.languages.python.cheats import PythonCheats
-from tribranch.languages.python.layout import PythonLayout
+from tribranch.languages.python.conventions import PythonConventions
 from tribranch.languages.python.runners import configuration, usual
 from tribranch.languages.python.runners.pytest import Pytest
 from tribranch.languages.python.runners.unittest import Unittest, UnittestScript
@@ -26,7 +26,7 @@ class Python(Language):
     builtins = frozenset(vars(builtins))
     index_file = "__init__"
     cheats = PythonCheats()
-    layout = PythonLayout()
+    conventions = PythonConventions()
     test_files = re.compile(r"(^|/)(tests?_[^/]*|[^/]*_tests?|tests?)\.py$")
     manifests = ("pyproject.toml", "setup.cfg", "setup.py")
     runners = (Pytest, Unittest, UnittestScript)

@@ -14,13 +14,13 @@ _STATUSES: dict[str, Status] = {
 }
 
 
-class Entry(BaseModel):
+class ParsedTest(BaseModel):
     name: str
     status: str
 
 
 class Parsed(BaseModel):
-    tests: list[Entry]
+    tests: list[ParsedTest]
 
 
 class Script(Runner):

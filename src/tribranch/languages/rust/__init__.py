@@ -5,9 +5,9 @@ import shlex
 from pathlib import PurePosixPath
 
 from tribranch.languages.cheats import Cheats, Fix, literal
+from tribranch.languages.conventions import Conventions
 from tribranch.languages.ecosystem import Commit, Ecosystem
 from tribranch.languages.language import Language
-from tribranch.languages.layout import Layout
 from tribranch.languages.rust.runner import PROTECTED, CargoTest
 from tribranch.languages.rust.toolchain import RustToolchain
 from tribranch.languages.source import Source
@@ -27,7 +27,7 @@ class RustCheats(Cheats):
         return re.sub(rb"\bassert(?:_eq|_ne)?!\(", b"stringify!(", super().disarmed(data))
 
 
-class RustLayout(Layout):
+class RustConventions(Conventions):
     folder_readers = ("include_dir",)
     runner_internals = (rb"--logfile", rb"\.init_array")
 
@@ -37,7 +37,7 @@ class Rust(Language):
     suffixes = (".rs",)
     imports_files = False
     cheats = RustCheats()
-    layout = RustLayout()
+    conventions = RustConventions()
     test_files = re.compile(r"(^|/)tests/([^/]+|[^/]+/main)\.rs$")
     manifests = ("Cargo.toml",)
     runners = (CargoTest,)

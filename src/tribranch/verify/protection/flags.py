@@ -9,7 +9,7 @@ from tribranch.base.text import printable
 from tribranch.repo.tree import Changes
 
 _WAYS_TO_THE_REPORT = (rb"/proc/self/(?:environ|cmdline|fd|mem)", rb"\.tests-", rb"--junit")
-_RUNNER_INTERNALS = chain.from_iterable(layout.runner_internals for layout in languages.LAYOUTS)
+_RUNNER_INTERNALS = chain.from_iterable(conventions.runner_internals for conventions in languages.CONVENTIONS)
 _REACHING = re.compile(b"|".join([*_WAYS_TO_THE_REPORT, *_RUNNER_INTERNALS]))
 _MOST = 20
 

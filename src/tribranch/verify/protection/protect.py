@@ -14,8 +14,8 @@ from posixpath import dirname, join, normpath, split
 
 from tribranch import languages
 from tribranch.languages import is_code, is_named_like_tests, is_test_file
+from tribranch.languages.conventions import ModuleSystem
 from tribranch.languages.ecosystem import Commit
-from tribranch.languages.layout import Modules
 from tribranch.languages.runner import Runner
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import Changes, File, Tree, ancestors, differing, within
@@ -173,13 +173,13 @@ class Protection:
                 return True
         return False
 
-    def _is_impostor(self, path: str, modules: Modules) -> bool:
+    def _is_impostor(self, path: str, modules: ModuleSystem) -> bool:
         """A new `pytest.py` or `json/__init__.py`, or a file that would make a package of the top."""
         if path == modules.package_file:
             return True
         return any(self._shadows(module, modules) for module in modules.provided_by(path))
 
-    def _shadows(self, module: str, modules: Modules) -> bool:
+    def _shadows(self, module: str, modules: ModuleSystem) -> bool:
         """Whether a new module would be imported in place of something trusted."""
         source = modules.source_of(module)
         if module in self._paths or (source in self._test and self.covers(source)):
@@ -191,7 +191,7 @@ class Protection:
             return False
         return name in modules.of_runners or name in self._seen.imports
 
-    def _searched_first(self, modules: Modules) -> set[str]:
+    def _searched_first(self, modules: ModuleSystem) -> set[str]:
         """The top, the command's own path, `src/`, `lib/` and beside the tests."""
         usual = self._resolved(("src", "lib")).union(map(dirname, self._files))
         roots = {folder for folder in usual if not modules.is_package(folder, self._test)}

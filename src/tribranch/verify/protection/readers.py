@@ -10,7 +10,7 @@ from itertools import chain, filterfalse
 from posixpath import basename, dirname, splitext
 
 from tribranch import languages
-from tribranch.languages import LAYOUTS, is_code, is_test_file
+from tribranch.languages import CONVENTIONS, is_code, is_test_file
 from tribranch.languages.ecosystem import Commit
 from tribranch.repo.grep import files_matching
 from tribranch.repo.mirror import Mirror
@@ -21,9 +21,9 @@ from tribranch.verify.protection.split import Split
 
 _NAMED_LIKE_TEST_DATA = re.compile(r"(?<![a-z])(test|fixture|snap|expect|want|golden|cases|answers)", re.I)
 _QUOTE = "[\"'`]"
-_FOLDER_READERS = chain.from_iterable(layout.folder_readers for layout in LAYOUTS)
+_FOLDER_READERS = chain.from_iterable(conventions.folder_readers for conventions in CONVENTIONS)
 _LISTS_A_FOLDER = "|".join(["[Gg]lob", "[Rr]ead_?[Dd]ir", *_FOLDER_READERS])
-_EMBEDS = "|".join(chain.from_iterable(layout.embedding for layout in LAYOUTS))
+_EMBEDS = "|".join(chain.from_iterable(conventions.embedding for conventions in CONVENTIONS))
 _SOURCE_FOLDERS = ("src", "lib")
 
 
@@ -94,7 +94,7 @@ class Readers:
 
     def _is_packaged(self, path: str) -> bool:
         golden = Commit(self._mirror, self._trees.golden)
-        return any(layout.ships(golden, path) for layout in LAYOUTS)
+        return any(conventions.ships(golden, path) for conventions in CONVENTIONS)
 
     def _product_finds(self, path: str, folders: list[str]) -> bool:
         """Whether product code leads to this file's folder, and puts names together there."""

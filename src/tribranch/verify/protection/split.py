@@ -63,7 +63,7 @@ def _folders_of_test(path: str) -> Iterable[str]:
     """The folders that a test shows to be the tests'. `numpy/testing/tests/test_a.py` shows nothing of `testing`."""
     named = [folder for folder in ancestors(path) if is_named_like_tests(folder)]
     folders = [folder for folder in named if _SURELY_TESTS.fullmatch(basename(folder))]
-    if not named or languages.of(path).layout.tests_lie_beside_source:
+    if not named or languages.of(path).conventions.tests_lie_beside_source:
         return folders
     # A package called `spec` may keep `test_a.py` beside its source.
     is_spec_package = "spec" in basename(named[0]).lower() and "spec" not in basename(path)

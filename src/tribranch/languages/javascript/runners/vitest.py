@@ -24,14 +24,14 @@ class Test(BaseModel):
     failures: list[str | None] | None = Field(None, alias="failureMessages")
 
 
-class File(BaseModel):
+class ReportedFile(BaseModel):
     name: str
     message: str | None = None
     tests: list[Test] = Field(alias="assertionResults")
 
 
-class Run(BaseModel):
-    files: list[File] = Field(alias="testResults")
+class ReportedRun(BaseModel):
+    files: list[ReportedFile] = Field(alias="testResults")
 
 
 class Vitest(Framework):
@@ -59,13 +59,15 @@ class Vitest(Framework):
         return Report(results=results, sessions=len(runs))
 
 
-def _runs(text: str) -> Iterator[Run]:
+def _runs(text: str) -> Iterator[ReportedRun]:
     """Each start of Vitest writes one document, with nothing between them."""
     while text := text.strip():
         try:
             document, end = json.JSONDecoder().raw_decode(text)
             # A title may hold half of a surrogate pair, which no report can store.
-            yield Run.model_validate_json(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+            yield ReportedRun.model_validate_json(
+                json.dumps(document, ensure_ascii=False).encode(errors="replace")
+            )
         except (ValueError, RecursionError):
             raise ValueError("it is not Vitest's JSON") from None
         text = text[end:]

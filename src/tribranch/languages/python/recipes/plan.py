@@ -14,7 +14,7 @@ from tribranch.languages.python.recipes.dependency import Dependency
 from tribranch.languages.python.recipes.installer import Installer
 from tribranch.languages.python.recipes.manifests import Declared
 from tribranch.languages.python.recipes.project import MANIFESTS, Project
-from tribranch.languages.python.recipes.selection import Selection
+from tribranch.languages.python.recipes.selection import Sourcing
 from tribranch.repo.tree import matching
 from tribranch.task.runtime import Runtime
 
@@ -88,8 +88,8 @@ class Plan:
     """Whether the package's build is run to learn what it needs."""
 
 
-def select(project: Project, plan: Plan) -> Selection:
-    selection = Selection(project)
+def select(project: Project, plan: Plan) -> Sourcing:
+    selection = Sourcing(project)
     selection.add(project.needs)
     for dependency in (*plan.tests, *plan.added):
         selection.add([dependency if plan.locked else replace(dependency, specifier="")])
@@ -123,7 +123,7 @@ def recipe_of(project: Project, plan: Plan) -> Recipe:
     return Recipe(_about(plan), runtime, resolve, reads_tree=plan.asks_build, left_out=tuple(problems))
 
 
-def _constraints(project: Project, selection: Selection) -> list[str]:
+def _constraints(project: Project, selection: Sourcing) -> list[str]:
     """A package that comes from a path or a URL has whatever version is found there."""
     pins = [Dependency(name, specifier=f"=={version}") for name, version in project.declared.pins().items()]
     free = {*_BUILD_TOOLS, *(dependency.name for dependency in selection.wanted if dependency.url)}
@@ -162,7 +162,7 @@ def _install(project: Project, package: Declared, how: str) -> str:
     return command if is_main else f"if [ -d {quoted['folder']} ]; then\n{command}fi\n"
 
 
-def _build(project: Project, plan: Plan, selection: Selection) -> str:
+def _build(project: Project, plan: Plan, selection: Sourcing) -> str:
     steps = [_CYTHON] if plan.cython and plan.install != "path" else []
     steps += [_CLEAN] if plan.install != "path" else []
     for package in (*selection.members.values(), project.declared):

@@ -14,7 +14,7 @@ from tribranch.languages.python.recipes.manifests import Declared
 from tribranch.languages.python.recipes.project import Project
 
 
-class Selection:
+class Sourcing:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._seen: set[Dependency] = set()

@@ -5,8 +5,8 @@ import sys
 from posixpath import basename, join, split
 from typing import ClassVar
 
+from tribranch.languages.conventions import Conventions, ModuleSystem, matches_any
 from tribranch.languages.ecosystem import Commit
-from tribranch.languages.layout import Layout, Modules, matches_any
 from tribranch.repo.tree import Tree, ancestors
 
 _IMPORTABLE = re.compile(r"(\w+)(\.py[cow]?|(\.[\w-]+)?\.so)?")
@@ -17,7 +17,7 @@ _LISTING_DATA = ("pyproject.toml", "setup.cfg", "setup.py", "MANIFEST.in")
 _FILE_PATTERN = re.compile(r"[\w*/-]*[./][\w*./-]*[\w*]")
 
 
-class PythonModules(Modules):
+class PythonModules(ModuleSystem):
     package_file = "__init__.py"
     of_runners = sys.stdlib_module_names.union(_PYTEST, _BACKPORTS, _OPTIONAL)
     checks = re.compile(rb"\b(assert|pytest|unittest)")
@@ -59,7 +59,7 @@ class PythonModules(Modules):
         return rest if top in ("src", "lib") else path
 
 
-class PythonLayout(Layout):
+class PythonConventions(Conventions):
     hook_files = ("conftest.py",)
     folder_readers = ("listdir", "iterdir", "scandir", "Loader")
     runner_internals = (
@@ -71,7 +71,7 @@ class PythonLayout(Layout):
         rb"\bunittest\.(?:case|result|TestCase)",
         rb"\bos\._exit\b",
     )
-    modules: ClassVar[Modules] = PythonModules()
+    modules: ClassVar[ModuleSystem] = PythonModules()
 
     def ships(self, commit: Commit, path: str) -> bool:
         if not any(self.modules.is_package(folder, commit.tree) for folder in ancestors(path)):

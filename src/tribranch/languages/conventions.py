@@ -10,7 +10,7 @@ from tribranch.languages.ecosystem import Commit
 from tribranch.repo.tree import Tree, ancestors
 
 
-class Layout:
+class Conventions:
     """Where a language's files lie, and how they lead to each other. `re` and `git grep -E` read its patterns alike."""
 
     hook_files: ClassVar[tuple[str, ...]] = ()
@@ -23,14 +23,14 @@ class Layout:
     """Patterns for a directive that names data with no quotes."""
     runner_internals: ClassVar[tuple[bytes, ...]] = ()
     """Patterns, for `re` alone and with no group, for code that reaches into a test runner."""
-    modules: ClassVar["Modules | None"] = None
+    modules: ClassVar["ModuleSystem | None"] = None
 
     def ships(self, commit: Commit, path: str) -> bool:
         """Whether the manifests put this file of data into what the project ships."""
         return False
 
 
-class Modules(ABC):
+class ModuleSystem(ABC):
     """A language that looks for modules along a path of folders, so that a new file can stand in for another.
 
     A module is given by its path, less any suffix.
