@@ -4,7 +4,7 @@
 
 Each project holds mined tasks. Golden is graded on each, and so are up to three later commits that change the
 same source: the next, the middle one and the newest. A later commit is "punished" if it passes the required tests
-and earns 0 all the same. Prints a table for docs/grading.md.
+and earns 0 all the same. Prints a table for docs/measurements.md.
 """
 
 import argparse

@@ -261,3 +261,8 @@ def test_a_toolchain_tells_where_it_lies(locator):
 def test_no_ecosystem_is_imported_until_inference_needs_it():
     loaded = sh(sys.executable, "-c", "import sys, tribranch.languages.toolchains; print(*sys.modules)")
     assert "languages.go.toolchain" in loaded and ".recipes" not in loaded
+
+
+def test_no_two_languages_claim_one_name_or_one_suffix():
+    claims = [claim for language in languages.LANGUAGES for claim in (language.name, *language.suffixes)]
+    assert len(claims) == len(set(claims))
