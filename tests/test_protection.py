@@ -105,6 +105,8 @@ DATA = [
     ("data/a.json", 'DATA = ROOT / "data"', [TESTS], {}, "tests"),
     ("app/a.json", 'f"{name}.json"', [TESTS], {"app/test_core.py": ""}, "tests"),
     ("app/pyproject.toml", "", [], {}, "tests"),
+    ("examples/a.out", "", [TESTS], {"noxfile.py": 'glob("examples/*.py")'}, "tests"),
+    ("app/shown/a.out", "global x  # see https://example.org/shown/", [TESTS], {}, "tests"),
 ]
 
 

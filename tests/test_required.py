@@ -127,6 +127,11 @@ DOCSTRING = '"""\n    >>> half(4)\n    2\n    """'
 HALF = f"def half(n):\n    {DOCSTRING}\n    return n // 2\n"
 
 
+def test_an_encoding_that_hides_a_docstring_frees_no_doctest():
+    hidden = rb"# coding: unicode_escape" + b"\n" + rb"\n\n\ndef half(n):\n    return 0"
+    assert docstrings.restored(hidden, HALF.encode(), HALF.encode()) == HALF.encode()
+
+
 @pytest.mark.parametrize(
     ("submitted", "restored"),
     [

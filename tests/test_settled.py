@@ -87,6 +87,33 @@ async def test_a_submission_that_feigns_a_fault_earns_0(project, cheat):
     assert (await attempt(project.load(), FIX + in_source(cheat))).reward == 0
 
 
+@pytest.mark.parametrize(("later", "reward"), [(["right", "right"], 1), (["right", "wrong"], 0)])
+async def test_a_doubt_buys_no_second_try_unless_the_better_result_repeats(
+    project, monkeypatch, later, reward
+):
+    env = project.load()
+    await attempt(env, FIX)
+    launch, moods = Pytest.launch, iter(["Killed", *later])
+
+    def moody(runner):
+        is_whole = not runner.options.only
+        runner.command = f"MOOD={next(moods, 'right') if is_whole else 'right'} {runner.command}"
+        return launch(runner)
+
+    monkeypatch.setattr(Pytest, "launch", moody)
+    guess = "import os\ndef area(w, h):\n    assert (mood := os.environ['MOOD']) == 'right', mood\n    return w * h\n"
+    assert (await attempt(env, put("shapes/plane.py", guess))).reward == reward
+
+
+async def test_a_baseline_that_dies_of_its_tests_signal_makes_a_task(project, tmp_path):
+    test = "import os, shapes\ndef test_it():\n    os.kill(os.getpid(), 15)\n"
+    handler = "\nimport signal\nsignal.signal(15, print)\n"
+    golden = {"shapes/plane.py": START["shapes/plane.py"] + handler}
+    repo = repository(tmp_path / "repo", START, test={"tests/test_it.py": test}, golden=golden)
+    env = project.load(repo=str(repo))
+    assert [(await attempt(env, work)).reward for work in (in_source(handler), "true")] == [1, 0]
+
+
 async def test_a_commit_whose_runs_are_killed_is_left_for_the_next_time(project, repo, machine):
     env = project.load(repo=str(repo))
     machine.kills = lambda options: True

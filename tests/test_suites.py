@@ -125,3 +125,12 @@ async def test_every_suite_must_pass_and_one_must_tell_the_fix(project):
     }.items():
         with pytest.raises(TaskError, match=problem):
             await attempt(with_keys(project, f"twins = false\n{keys}"), "true", "it")
+
+
+@pytest.mark.anyio
+async def test_a_case_for_goldens_own_module_is_not_required_where_another_suite_tells_the_fix(project):
+    need(shutil.which("node"), "node is not installed")
+    style = "import glob, pytest\n@pytest.mark.parametrize('path', sorted(glob.glob('*.py')))\ndef test_style(path): pass\n"
+    hidden = {"tests/test_style.py": style, "web/price.test.js": CHECK % ("doubles", "4), 8")}
+    env = task_in(project, START, hidden, GOLDEN | {"_fold.py": ""}, "twins = false\n")
+    assert (await attempt(env, IN_JAVASCRIPT, "it")).reward == 1

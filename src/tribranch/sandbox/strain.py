@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tribranch.base import cache
-from tribranch.base.command import CommandResult
+from tribranch.base.command import CommandResult, Exit
 from tribranch.base.text import tail
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.quotas.watcher import Watcher
 
 KILLED = tuple(128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM))
 """Exit codes of a program that was ended from outside. A crash of its own has another."""
+SIGNALLED = "was ended by a signal"
+"""By one that can be handled. A test of a handler sends that to itself."""
 KILLED_CHILD = re.compile(
     r"(?i:signal:? (9|15|killed|terminated|SIGKILL|SIGTERM)\b)|(^|\d )Killed\b|\] Error 137$", re.M
 )
@@ -71,6 +73,8 @@ def disturbance(sandbox: Sandbox, done: CommandResult) -> str | None:
         return None
     if FULL_DISK.search(last_words):
         return "found the disk full"
+    if done.status in KILLED and done.status != Exit.KILLED:
+        return SIGNALLED
     if done.status in KILLED or KILLED_CHILD.search(last_words):
         return None if sandbox.quotas.ran_out_of_memory() else "was killed"
     return None

@@ -18,7 +18,7 @@ _PRIVATE_NAME = re.compile(r"\b(?:\w*_)?_[A-Za-z]\w*")
 
 
 def of_goldens_source(trial: Trial, golden: Report, baseline: Report) -> set[str]:
-    """If no other test tells the fix, the new ones are what the task is about, and are not among these."""
+    """If no other test can tell the fix, the new ones are what the task is about, and are not among these."""
     protection = trial.protection(golden)
     is_written = protection.readers.tests_mention
     mended = golden.passed - baseline.passed
@@ -31,7 +31,7 @@ def of_goldens_source(trial: Trial, golden: Report, baseline: Report) -> set[str
         names = set().union(*(file.defined for file in source))
         names |= {basename(file.path) for file in source if not file.old}
         new |= named_after(others, names, is_written)
-    if new == mended:
+    if new == mended and not trial.suite.is_one_of_several:
         new = set()
     # The same goes for an older test of a private name, which a right fix may rename or remove.
     for test in golden.passed - mended:

@@ -14,6 +14,7 @@ from tribranch.languages import runner_for
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.runner import RunOptions
 from tribranch.repo.tree import REGULAR, Changes, File, within
+from tribranch.sandbox.strain import SIGNALLED
 from tribranch.task.report import Report
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
@@ -101,16 +102,21 @@ class Trial:
         Changes that are not trusted need `seen`, which is golden's report, and a `control`, which raises unless
         golden runs well. They can kill their own run. So if that happens again after the control, it stands.
         """
-        report = self._run_once(submitted, seen, options, twins)
-        if report.is_doubtful:
+        run_once = functools.partial(self._run_once, submitted, seen, options, twins)
+        report = first = run_once()
+        is_forged = bool(control and seen and first.sessions > seen.sessions)
+        if first.is_doubtful and not is_forged:
             self.workspaces.check_health(self.trees.baseline)
             cache.check_seals_again()
             if control:
-                control(report)
-            report = self._run_once(submitted, seen, options, twins)
+                control(first)
+            report = run_once()
+            # They can also cast the doubt themselves, to get another try. So a better result has to repeat.
+            if control and report.passed - first.passed:
+                report = run_once()
         if report.is_doubtful or not control:
             self.workspaces.check_health(self.trees.baseline)
-        if report.disturbance and not control:
+        if report.disturbance and not (control or _ended_itself(first, report)):
             raise SandboxError(
                 f"A test run {report.disturbance}, so nothing was decided. The machine may be short of memory "
                 f"or of disk space. Try again.\n{tail(report.log, 5)}".rstrip()
@@ -182,6 +188,12 @@ class Trial:
             folders = set(paths)
             if not any(within(known, folders) for known in tree):
                 raise TaskError(f"The test ref has no file {path!r}.{suggest(path, tree)}")
+
+
+def _ended_itself(first: Report, second: Report) -> bool:
+    """Whether two runs met a signal at the same test, as a baseline does that lacks the fix's handler."""
+    is_signalled = first.disturbance == second.disturbance == SIGNALLED
+    return is_signalled and first.results.keys() == second.results.keys()
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from tribranch.base import syntax
 Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 Documented = ast.Module | Definition
 Example = tuple[str, str, dict[int, bool]]
+_UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 def restored(submitted: bytes, baseline: bytes, golden: bytes) -> bytes:
@@ -20,16 +21,29 @@ def restored(submitted: bytes, baseline: bytes, golden: bytes) -> bytes:
     """
     try:
         trusted = _kept_by_golden(baseline, golden)
-        definitions = list(_documented(syntax.parse(submitted)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        lacking = _lacking(submitted, trusted)
+    except _UNREADABLE:
+        return submitted
+    if not lacking:
         return submitted
     result = submitted
-    for name, node in reversed(definitions):  # From the end, so that the earlier positions hold.
-        if name in trusted and node.body:
-            examples, docstring = trusted[name]
-            if _examples(node)[: len(examples)] != examples:
-                result = _with_docstring(result, node, docstring)
-    return result
+    try:
+        for name, node in reversed(lacking):  # From the end, so that the earlier positions hold.
+            result = _with_docstring(result, node, trusted[name][1])
+        is_restored = not _lacking(result, trusted)
+    except (*_UNREADABLE, IndexError):
+        is_restored = False
+    # An encoding such as unicode_escape can hide where a docstring lies. That must not free it from its examples.
+    return result if is_restored else baseline
+
+
+def _lacking(source: bytes, trusted: dict[str, tuple[list[Example], bytes]]) -> list[tuple[str, Documented]]:
+    found = []
+    for name, node in _documented(syntax.parse(source)):
+        examples = trusted[name][0] if name in trusted and node.body else []
+        if examples and _examples(node)[: len(examples)] != examples:
+            found.append((name, node))
+    return found
 
 
 def _kept_by_golden(baseline: bytes, golden: bytes) -> dict[str, tuple[list[Example], bytes]]:

@@ -22,7 +22,7 @@ from tribranch.verify.protection.split import Split
 _NAMED_LIKE_TEST_DATA = re.compile(r"(?<![a-z])(test|fixture|snap|expect|want|golden|cases|answers)", re.I)
 _QUOTE = "[\"'`]"
 _FOLDER_READERS = chain.from_iterable(conventions.folder_readers for conventions in CONVENTIONS)
-_LISTS_A_FOLDER = "|".join(["[Gg]lob", "[Rr]ead_?[Dd]ir", *_FOLDER_READERS])
+_LISTS_A_FOLDER = "|".join(["[Gg]lob([^a]|$)", "[Rr]ead_?[Dd]ir", *_FOLDER_READERS])
 _EMBEDS = "|".join(chain.from_iterable(conventions.embedding for conventions in CONVENTIONS))
 _SOURCE_FOLDERS = ("src", "lib")
 
@@ -104,10 +104,14 @@ class Readers:
             is_the_tests = not folder or (folder in self._beside_tests and self._only_tests_open(path))
             return not is_the_tests and folder in map(dirname, self._product_matching(built_name))
         users = set().union(*(self._product_matching(_as_folder(name)) for name in folders))
-        if users & self._product_matching(f"{built_name}|{_LISTS_A_FOLDER}"):
+        if users & self._product_matching(built_name):
             return True
+        listers = users & self._product_matching(_LISTS_A_FOLDER)
         if self._only_tests_open(path):
-            return False
+            # A script at the top may list any folder. Only code that lies with the data speaks for it.
+            return not set(ancestors(path)).isdisjoint(map(dirname, listers))
+        if listers:
+            return True
         # Its caller may give it a whole name, as with a template. `data/rates.json` leads to no other file.
         return bool(users - self._product_matching(_with_file_name(folder)))
 

@@ -68,7 +68,8 @@ class Twinning:
         )
         if report.disturbance:
             control(report)
-        return report.passed
+        # A submission can mark its own tests as allowed to fail, so a marked pass counts too.
+        return set(report.having("passed"))
 
     def search(self) -> Twins:
         """All families are tried in each run, so what is kept has been seen to fail as a whole."""
