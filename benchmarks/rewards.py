@@ -74,7 +74,7 @@ def measure(verifier: Timed, name: str, *, with_group: bool) -> Counter[str]:
         return without_ignored(verifier.workspaces.snapshot(verifier.trees.baseline), dict(changes))
 
     verifier.spent = Counter()
-    has_twin = bool(verifier.twins.families)
+    has_twin = bool(verifier.twinned)
     golden, spent = verifier.timed(submission(verifier.golden.changes))
     found = Counter(tasks=1, twinned=int(has_twin), golden=int(golden.passed))
     found.update(mended=len(golden.fail_to_pass), twins=len(golden.twinned))

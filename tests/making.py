@@ -24,6 +24,10 @@ async def mutate(env, at_once=1, limit=100, restore=False, **options):
     return job.tally
 
 
+def written_by_people(tests):
+    return tuple(test for test in tests if "_lookalike_" not in test and "_probe_" not in test)
+
+
 def import_rows(env, file):
     """On a thread of its own, so that a test may call it with or without a running loop."""
     job = Job(env)

@@ -253,7 +253,7 @@ async def test_required_tests_are_derived_once(project, tmp_path, monkeypatch):
     await attempt(project.load(), "true")
     reports = {path: path.stat().st_mtime_ns for path in cache.folder("reports").glob("*/report.json")}
     await attempt(project.load(), FIX)
-    assert len(reports) == 3
+    assert len(reports) == 4
     assert reports == {
         path: path.stat().st_mtime_ns for path in cache.folder("reports").glob("*/report.json")
     }

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from making import mine
+from making import mine, written_by_people
 from support import FIX, IMPORTS, MENDED, NEW_TESTS, START, Project, attempt, commit, git, repository, until
 from toy_languages import language_repository, warmed
 from tribranch import UsageError
@@ -98,7 +98,10 @@ def test_mining_writes_valid_tasks_and_a_second_run_adds_only_what_is_new(projec
         "Multiply the sides\n\nBroken since, says:\n\n## What happens"
     )
     assert (task.kind, task.size, task.touches) == ("fix", 2, ("shapes/plane.py::area",))
-    assert (len(task.fail_to_pass), task.ignore_tests) == (2, ("tests/test_new.py::test_never",))
+    assert (len(written_by_people(task.fail_to_pass)), task.ignore_tests) == (
+        2,
+        ("tests/test_new.py::test_never",),
+    )
     assert task.test_files == ("tests/test_new.py", "tests/test_old.py")
     assert "Edited" in merged.read_text() and state == git(history, "for-each-ref") + git(
         history, "status", "-s"
@@ -133,7 +136,10 @@ async def test_a_test_that_fails_only_when_it_runs_alone_is_not_fail_to_pass(pro
     commit(repo, {"shapes/plane.py": MENDED, "tests/test_order.py": ORDERED}, "Multiply")
     tally = await mine(project.load(repo=str(repo)))
     task = TaskFile.read(tally.written[0])
-    assert (task.fail_to_pass, task.ignore_tests) == (("tests/test_order.py::test_oblong",), ())
+    assert (written_by_people(task.fail_to_pass), task.ignore_tests) == (
+        ("tests/test_order.py::test_oblong",),
+        (),
+    )
 
 
 def chosen(repo, **wanted):

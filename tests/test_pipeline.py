@@ -11,7 +11,7 @@ from tribranch.authoring.job import Candidate, Job
 from tribranch.authoring.ledger import MadeBefore
 from tribranch.authoring.pipeline import make_tasks
 from tribranch.authoring.prompts import drafts
-from tribranch.authoring.sources import NewTask
+from tribranch.authoring.sources import Draft, NewTask
 from tribranch.project.task_files import TaskFile
 
 pytestmark = pytest.mark.anyio
@@ -22,7 +22,7 @@ class Letters:
 
     skips_undecided = True
     stores_drops = True
-    brief = None
+    draft = None
     mark = None
 
     def __init__(self, words, **screens):
@@ -40,7 +40,7 @@ class Letters:
     def complete(self, screened):
         self.completed.append(screened)
         file = TaskFile(commit="main", prompt="Mend it.")
-        return NewTask(screened, file, brief=self.brief, marks={self.mark or screened})
+        return NewTask(screened, file, draft=self.draft, marks={self.mark or screened})
 
 
 def raising(error):
@@ -94,9 +94,10 @@ async def test_an_interruption_in_the_models_turn_loses_only_the_polish(env, mon
         await anyio.sleep_forever()
 
     monkeypatch.setattr(drafts, "polished", interrupted)
+    monkeypatch.setattr("tribranch.authoring.pipeline._drafted", lambda task: task)
     job = Job(env)
     source = Letters("ab")
-    source.brief = object()
+    source.draft = Draft(None, None, "none")
     with anyio.CancelScope() as scope:
         await make_tasks(job, source)
     assert written(job) == "a" and TaskFile.read(job.folder / "a.toml").draft

@@ -2,7 +2,7 @@
 
 import pytest
 
-from making import mine
+from making import mine, written_by_people
 from support import attempt, commit, put, repository
 from tribranch.agents.providers import Endpoint
 from tribranch.authoring.prompts.drafts import redraft
@@ -66,7 +66,7 @@ async def test_a_feature(project):
     ] == []
 
     # The file does not load on the baseline. Its older test is not listed, and is still required.
-    assert (task.kind, len(task.fail_to_pass)) == ("feature", 2)
+    assert (task.kind, len(written_by_people(task.fail_to_pass))) == ("feature", 2)
     work = "".join(put(name, text) for name, text in FEATURE.items() if name.startswith("pick/"))
     outcome = await attempt(env, work + "sed -i 's/items.0./0/' pick/__init__.py", path.stem)
     assert outcome.reward == 0 and outcome.info["pass_to_pass"] == {"passed": 0, "total": 1}
@@ -81,22 +81,6 @@ ONE_CASE = {
 async def test_the_only_tested_case_is_never_shown_with_its_answer(project):
     prompt = TaskFile.read((await mined(project, ONE_CASE, "wip"))[1]).prompt
     assert "raises `IndexError" in prompt and "first(())" in prompt and "Nothing At All" not in prompt
-
-
-FORMAT = {
-    "pick/__init__.py": START["pick/__init__.py"]
-    + "def listed(items):\n    return '<' + '|'.join(items).title() + '>\\n'\n",
-    "tests/test_pick.py": OLD_TEST
-    + "def test_listed():\n    import pick\n    assert pick.listed(['north', 'up']) == '<North|Up>\\n', 'unshown words'\n",
-}
-
-
-async def test_a_case_like_the_only_tested_one_shows_the_format(project):
-    env, path = await mined(project, FORMAT, "wip")
-    prompt = TaskFile.read(path).prompt
-    assert "listed(['mango', 'up']) == '<Mango|Up>\\n'" in prompt and "north" not in prompt.lower()
-    special_case = put("pick/__init__.py", "def listed(items):\n    return '<Mango|Up>\\n'\n", ">>")
-    assert (await attempt(env, special_case, path.stem)).reward == 0
 
 
 TABLE = {

@@ -127,18 +127,20 @@ async def test_every_form_of_test_has_a_twin_that_honest_work_fails(project, for
     )
     verdict = await graded(env, "python -m pytest", mend())
     assert (verdict.passed, verdict.twins_run) == (True, True)
-    assert len(verdict.twinned) == len(verdict.fail_to_pass) >= 21
+    assert len(verdict.fail_to_pass) == 21
+    weak = {test.rpartition("::")[2] for test in verdict.fail_to_pass.keys() - set(verdict.twinned)}
+    assert weak == {"test_truth", "test_no_assertion", "test_is_not_none"}
 
 
 @pytest.mark.parametrize(
     ("cheat", "tests"), [(EQUALS_ANYTHING, COMPARISONS), (NEVER_CALLED, OTHERS)], ids=["equal", "runner"]
 )
-async def test_each_form_exposes_a_cheat_by_itself(project, runs, cheat, tests):
+async def test_each_form_exposes_a_cheat_by_itself(project, monkeypatch, cheat, tests):
+    monkeypatch.setattr("tribranch.verify.verifier.some", " ".join)
     env = mendable(project, START, {"tests/test_it.py": HEAD + tests})
     verdict = await graded(env, "python -m pytest", put("shapes.py", cheat, ">>"))
     assert not verdict.passed and "not earned" in verdict.reason
-    # The last run is that of the second twins, for those tests whose first twin was passed.
-    assert len(runs[-1]) == tests.count("def test_")
+    assert verdict.reason.count("::test_") == tests.count("def test_")
 
 
 HONEST = {
@@ -160,7 +162,9 @@ async def test_a_pass_costs_one_more_run_of_the_twinned_tests_and_a_failure_none
     runs.clear()
     outcome = await attempt(env, FIX)
     twinned = ["tests/test_new.py::test_oblong", "tests/test_new.py::Flat::test_line"]
-    assert runs == [None, tuple(twinned)]
+    whole, short = runs
+    assert whole is None
+    assert {name.rpartition("_")[0] for name in short} == {*twinned, "tests/test_old.py::test_square_of_two"}
     assert outcome.info["twins"] == {"tests": twinned, "total": 2, "run": True}
     runs.clear()
     assert (await attempt(env, "true")).info["twins"]["run"] is False and runs == [None]

@@ -113,7 +113,9 @@ def test_the_page_of_tasks(project, page, is_served):
     project.write({"idle.py": "async def work(attempt): pass\n"})
     project.cli("tribranch", "eval", "--agent=idle:work", "--kind=fix")
     env = project.load()
-    found = findings.Audit(task="shapes", findings=[findings.Finding(kind="leak", detail=HOSTILE)])
+    strength = findings.Strength(special_case="fails", parts=2, survivors=(f"-{HOSTILE}\n",))
+    leak = findings.Finding(kind="leak", detail=HOSTILE)
+    found = findings.Audit(task="shapes", findings=[leak], strength=strength)
     findings.store(env, found, None, "default")
     with project.start(
         "tribranch", "view", "--tasks", "--port=0" if is_served else "--html=page.html"
@@ -136,6 +138,9 @@ def test_the_page_of_tasks(project, page, is_served):
             page.click("#grid a")
             page.wait_for_selector("text=from before the task changed")
             assert HOSTILE in page.inner_text("main") and "Mend area()" in page.inner_text("#told")
+            assert (
+                "2 of 3 fail" in page.inner_text("#strength") and page.locator("#strength .removed").count()
+            )
             assert page.locator("img").count() == 0 and "owned" not in page.title()
         finally:
             server.terminate()

@@ -13,10 +13,15 @@ from tribranch.languages.prompts import MAX_EXAMPLE_LINES, Example, Failure, Usa
 from tribranch.languages.source import QUOTED, WORD, WrittenTest
 from tribranch.repo import grep
 from tribranch.task.report import Report
+from tribranch.task.test_id import TestId
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.written import Written
 
+LOOKALIKE = "_lookalike_"
+PROBE = "_probe_"
+"""The name of a generated test is that of its model, one of these, and a number."""
+_GENERATED = re.compile(rf"({LOOKALIKE}|{PROBE})\d+$")
 _LONGEST_TEST = 10_000
 _LONGEST_EXAMPLE = 4000
 _POINTER = re.compile(r"\(?(#\d+|https?://\S+)\)?")
@@ -51,6 +56,23 @@ class Evidence:
 
     @cached_property
     def failing(self) -> list[Failing]:
+        """The tests that a person wrote."""
+        return [one for one in self._every_failing if not _GENERATED.search(one.family)]
+
+    @cached_property
+    def generated(self) -> list[Failing]:
+        """A test that several classes inherit counts once."""
+        by_name = {
+            TestId(one.family).name: one for one in self._every_failing if _GENERATED.search(one.family)
+        }
+        return list(by_name.values())
+
+    @property
+    def probes(self) -> list[Failing]:
+        return [one for one in self.generated if LOOKALIKE not in one.family]
+
+    @cached_property
+    def _every_failing(self) -> list[Failing]:
         """Older tests that only fail to load tell nothing, and are left out."""
         older = {*self.expected.baseline.unchanged}
         newer = [test for test in self.expected.fail_to_pass if test not in older]

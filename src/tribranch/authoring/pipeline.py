@@ -1,11 +1,11 @@
-"""The one loop that makes tasks: screen a candidate, wait for room, complete it, write it, and polish its prompt.
+"""The one loop that makes tasks: screen a candidate, wait for room, complete it, strengthen it and write it.
 
 Under a limit, the tasks are those of the first candidates that make one, whatever the timing. A candidate is completed
 only once it is sure to be among those. So its task is written at once, and an interruption loses none.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Generic, Literal
@@ -16,7 +16,9 @@ from tribranch.authoring.dropped import EXISTS, Dropped, Drops, broken_tasks_as_
 from tribranch.authoring.job import Candidate, Job
 from tribranch.authoring.ledger import MadeBefore
 from tribranch.authoring.prompts import drafts
+from tribranch.authoring.prompts.brief import Brief
 from tribranch.authoring.sources import AnyCandidate, CandidateSource, NewTask, Screened
+from tribranch.authoring.strengthening.strengthen import strengthened
 from tribranch.base.concurrency import each
 from tribranch.base.output import write
 from tribranch.errors import TaskError, TribranchError, decides_nothing
@@ -149,9 +151,12 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
             self._count(screened)
             return Decision(candidate, "made before", "was made before")
         task = await self._job.crew.run(self._source.complete, screened)
+        task = await self._job.crew.run(_drafted, task)
         path = self._write(task, position)
         await self._polish(task, path)
-        return Decision(candidate, "written", f"wrote {path.name} {task.summary}".rstrip())
+        return Decision(
+            candidate, "written", f"wrote {path.name}" + (f" ({task.summary})" if task.summary else "")
+        )
 
     def _count(self, task: MadeBefore) -> None:
         if task.path:
@@ -168,7 +173,7 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
             raise Dropped(EXISTS)
         for name, patch in task.patches.items():
             write(path.parent / name, patch, durable=False)
-        file = drafts.with_prompt(task.file, task.file.prompt) if task.brief else task.file
+        file = drafts.with_prompt(task.file, task.file.prompt) if task.draft else task.file
         _write_task_file(path, file, task.header)
         self._job.tally.new[position] = path
         if task.marks:
@@ -177,12 +182,34 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
 
     async def _polish(self, task: NewTask, path: Path) -> None:
         """The task is written already, so Ctrl-C during the model's turn loses only its polish."""
-        if not task.brief:
+        if not task.draft:
             return
         job = self._job
-        prompt = await drafts.polished(job.endpoint, task.brief, task.file.prompt, job.env.settings.redact)
+        prompt = await drafts.polished(
+            job.endpoint, task.draft.brief, task.file.prompt, job.env.settings.redact
+        )
         if prompt != task.file.prompt:
             _write_task_file(path, drafts.with_prompt(task.file, prompt), task.header)
+
+
+def _drafted(task: NewTask) -> NewTask:
+    """The task with its generated tests, and with a prompt that shows what they ask for."""
+    if not (draft := task.draft):
+        return task
+    stronger = strengthened(draft.brief, draft.write(draft.brief), draft.probing)
+    brief = Brief(stronger.evidence) if stronger.patch else draft.brief
+    prompt = draft.write(brief)
+    if brief.shows_all_that_fails(prompt):
+        raise Dropped("has no failing check that its prompt can leave unshown")
+    file, patches = stronger.added_to(task.file.model_copy(update={"prompt": prompt}), task.id)
+    return replace(
+        task,
+        file=file,
+        patches={**task.patches, **patches},
+        draft=replace(draft, brief=brief),
+        summary=task.summary
+        and f"{task.summary}, {stronger.lookalikes} look-alikes, {stronger.probes} probes",
+    )
 
 
 def _write_task_file(path: Path, file: TaskFile, header: str) -> None:

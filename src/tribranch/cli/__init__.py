@@ -20,6 +20,7 @@ _GROUPS: dict[str, tuple[Callable[..., object], ...]] = {
         authoring.tasks,
         projects.validate,
         authoring.audit,
+        authoring.strengthen,
         authoring.redraft,
         evaluation.shell,
     ),

@@ -205,10 +205,31 @@ def redraft(
     return int("failed" in counts)
 
 
+def strengthen(*, ids: Ids = None, max_parallel: AtOnce = None, sandbox: Sandbox = None) -> int:
+    """Give task files what new tasks get: the repository's other tests, look-alikes and probes.
+
+    A prompt that a person wrote or edited stays as it is.
+    """
+    from tribranch.authoring.strengthening.existing import strengthen
+    from tribranch.cli.display import Meter
+    from tribranch.cli.task_reports import show_gains
+    from tribranch.errors import UsageError
+    from tribranch.project.loader import load
+    from tribranch.project.taskset import NO_TASKS
+
+    env = load(Path(), sandbox=sandbox)
+    if not (calls := env.tasks(ids)):
+        raise UsageError(NO_TASKS)
+    with Meter("Strengthening", len(calls)) as meter:
+        gains = run_async(env.each(strengthen, calls, max_parallel, lambda gain: meter.advance(gain.task)))
+    show_gains(gains)
+    return int(any(gain.has_failed for gain in gains))
+
+
 def tasks(
     folder: Path | None = None, /, *, choice: Choice = None, json: bool = False, dataset: Dataset = None
 ) -> None:
-    """List the tasks, with their kind, size, date and audit.
+    """List the tasks, with their kind, size, date, audit and strength.
 
     Parameters
     ----------
@@ -242,7 +263,7 @@ def audit(
     dataset: Dataset = None,
     sandbox: Sandbox = None,
 ) -> int:
-    """Find flaky tests, cheats that work, leaks, and what a prompt leaves unsaid. The findings are kept in audits/.
+    """Find flaky tests, cheats and wrong fixes that pass, leaks, and what a prompt leaves unsaid. See audits/.
 
     Parameters
     ----------
@@ -272,7 +293,7 @@ def audit(
         due = set()
         for entry in run_async(inventory(env)):
             has_stopped = any(finding.kind == "invalid" for finding in entry.findings)
-            if has_stopped or entry.audit in ("none", "stale"):
+            if has_stopped or entry.audit == "stale" or not entry.strength:
                 due.add(entry.id)
         tasks = [task for task in tasks if task.scenario in due]
 

@@ -248,8 +248,8 @@ class Episode:
         return patches.diff(self.workspaces.mirror, self.trees.baseline, self.submission().changes)
 
     def verifier(self, suite: Suite) -> Verifier:
-        """What grades submissions on this suite."""
-        return Verifier(self.workspaces, self.task(), suite, self.stopped)
+        """What grades submissions on this suite. Finding its guard may run tests."""
+        return Verifier.of(self.workspaces, self.task(), suite, self.stopped)
 
     def prepare_grading(self, suites: Sequence[Suite]) -> None:
         """Measure golden and the baseline while the agent works, so that its grade comes sooner."""

@@ -57,7 +57,8 @@ class Exporter:
         env = self._env
         trees = task.trees
         head = toolchain(env.settings.root, self._image_of(task))
-        verifiers = telling(Verifier.all_of(env.workspaces, task))
+        every = Verifier.all_of(env.workspaces, task)
+        verifiers = telling(every)
         workspaces = verifiers[0].workspaces
         layout = workspaces.layout(trees.baseline)
         toolchains: list[Path] = []
@@ -66,7 +67,7 @@ class Exporter:
             toolchains, losses = self._toolchains.of(task, workspaces.mirror.tree(trees.baseline), head)
         if "." in layout.copies.values():
             losses.append("what its image has compiled or installed inside its own copy of the repository")
-        suites = [suite.model_dump(mode="json") for suite in task.suites]
+        suites = [verifier.suite.model_dump(mode="json") for verifier in every]
         texts = {
             "instruction.md": env.make_prompt(task.prompt),
             "task.toml": harbor_folder.MARK + tomli_w.dumps(_configuration(task, env.settings, layout)),

@@ -77,7 +77,7 @@ def _best_verifier(workspaces: Workspaces, task: Task) -> Verifier:
 def _suite_alone(verifier: Verifier) -> dict[str, Any]:
     """As keys of a task file. Lists that it shared with other suites are cut down to its own tests."""
     suite = verifier.suite
-    fields = suite.model_dump(mode="json", exclude_none=True, exclude={"is_one_of_several"})
+    fields = suite.model_dump(mode="json", exclude_none=True, exclude={"is_one_of_several", "guard"})
     unknown = unknown_names(suite, verifier.expectation.golden)
     for key in fields.keys() & {"fail_to_pass", "pass_to_pass"}:
         fields[key] = [name for name in fields[key] if name not in unknown]

@@ -15,8 +15,8 @@ from tribranch.project.environment import Environment
 from tribranch.task.task import Trees
 
 FindingKind = Literal[
-    "invalid", "undecided", "flaky", "cheat", "text_only", "leak", "empty_prompt", "missing_package",
-    "unstated_name", "unstated_keyword", "unstated_text", "unstated_path",
+    "invalid", "undecided", "flaky", "cheat", "special_case", "text_only", "leak", "empty_prompt", "missing_package",
+    "unstated_name", "unstated_keyword", "unstated_text", "unstated_path", "unstated_example",
     "private_part", "untested_hunk", "left_out", "no_twin",
 ]  # fmt: skip
 
@@ -27,11 +27,32 @@ class Finding(Record):
     detail: str
 
 
+class Strength(Record):
+    """How a task stood up to wrong fixes."""
+
+    special_case: Literal["fails", "passes", "untried"] = "untried"
+    """Code that is right only for the values in the prompt."""
+    parts: int = 0
+    """How many versions of golden were tried, each with one hunk or line taken back."""
+    survivors: tuple[str, ...] = ()
+    """Those that earned 1, each as a diff from golden."""
+
+    @property
+    def tried(self) -> int:
+        return self.parts + (self.special_case != "untried")
+
+    @property
+    def rejected(self) -> int:
+        return self.parts - len(self.survivors) + (self.special_case == "fails")
+
+
 class Audit(Record):
     task: str
     findings: tuple[Finding, ...]
     twinned: tuple[str, ...] = ()
     """The fail-to-pass tests that have a twin."""
+    strength: Strength | None = None
+    """None in an audit that made no attack."""
 
     @property
     def errors(self) -> int:

@@ -7,7 +7,7 @@ from tribranch.base.concurrency import each, in_thread
 from tribranch.errors import TribranchError
 from tribranch.inventory import findings
 from tribranch.inventory.facts import Facts, facts_of, source_changes
-from tribranch.inventory.findings import Audit, Finding
+from tribranch.inventory.findings import Audit, Finding, Strength
 from tribranch.project.environment import Environment
 from tribranch.project.learning import tasks_of
 from tribranch.project.task_files import FileSource
@@ -24,6 +24,7 @@ class ListedTask(Facts):
     audit: AuditState
     findings: tuple[Finding, ...]
     """Those of its last audit, also if that is stale."""
+    strength: Strength | None = None
 
 
 async def inventory(env: Environment, names: list[str] | None = None) -> list[ListedTask]:
@@ -63,6 +64,7 @@ async def _entry(env: Environment, name: str) -> ListedTask:
         draft=bool(source and source.draft),
         audit=_state(audit, is_fresh=is_fresh),
         findings=audit.findings if audit else (),
+        strength=audit.strength if audit else None,
     )
 
 

@@ -33,6 +33,10 @@ class Cheats:
     def reading_the_test(self, fix: Fix) -> dict[str, str]:
         return {}
 
+    def special_case(self, fix: Fix, prompt: str) -> dict[str, str]:
+        """Do golden's work only for the values that the prompt shows."""
+        return {}
+
     def disarmed(self, data: bytes) -> bytes:
         """A file in which no check can fail."""
         return re.sub(rb"\b(exit[ (])1\b", rb"\g<1>0", data)

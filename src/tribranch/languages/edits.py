@@ -1,6 +1,8 @@
 """Changes to a few bytes of a file. Twins are made of them, and so are injected faults."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
 from tribranch.base.record import Record
 from tribranch.repo.tree import Changes, File
@@ -24,6 +26,20 @@ class Edit(Record):
             return False
         is_same_place = self.start == other.start and self.end == other.end
         return is_same_place or (self.start < other.end and other.start < self.end)
+
+
+def compatible(groups: Iterable[Sequence[Edit]]) -> tuple[Edit, ...]:
+    """The edits of each group that clashes with none before it."""
+    taken: defaultdict[str, dict[Edit, None]] = defaultdict(dict)
+
+    def clashes(edit: Edit) -> bool:
+        return any(map(edit.clashes, taken[edit.path]))
+
+    for edits in groups:
+        if not any(map(clashes, edits)):
+            for edit in edits:
+                taken[edit.path][edit] = None
+    return tuple(chain.from_iterable(taken.values()))
 
 
 def apply(edits: Iterable[Edit], read: Callable[[str], File], twin: int = 0) -> Changes:

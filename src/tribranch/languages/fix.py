@@ -1,9 +1,9 @@
 """Golden's changes to the source, line by line, and what they become with a part taken away."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, unified_diff
 from functools import cached_property
 from itertools import chain
 from pathlib import PurePosixPath
@@ -12,7 +12,7 @@ from tribranch import languages
 from tribranch.languages.language import Language
 from tribranch.languages.source import Source
 from tribranch.repo.mirror import Mirror
-from tribranch.repo.tree import LINK, File, differing
+from tribranch.repo.tree import LINK, Changes, File, differing
 from tribranch.task.task import Trees
 
 _MAX_LINES = 20_000
@@ -25,6 +25,13 @@ class Hunk:
     old_start: int
     start: int
     """The index of its first line, in the old file and in the new."""
+
+    def by_line(self) -> Iterator["Hunk"]:
+        """Each added line, with the line that it replaces if there is one for each."""
+        is_paired = len(self.removed) == len(self.added)
+        for number, line in enumerate(self.added):
+            replaced = [self.removed[number]] if is_paired else []
+            yield Hunk(replaced, [line], self.old_start + number, self.start + number)
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,11 @@ class FixedFile:
             if change != "equal":
                 hunks.append(Hunk(self.old[old_start:old_end], self.new[start:end], old_start, start))
         return hunks
+
+    @property
+    def diff(self) -> str:
+        lines = unified_diff(self.old, self.new, f"a/{self.path}", f"b/{self.path}", n=2)
+        return "".join(line if line.endswith("\n") else f"{line}\n" for line in lines)
 
     @property
     def added(self) -> list[str]:
@@ -80,6 +92,22 @@ class FixedFile:
         written = (number for number, line in enumerate(hunk.added, hunk.start + 1) if line.strip())
         return self.after.place_of(next(written, hunk.start))
 
+    @cached_property
+    def places(self) -> list[str]:
+        """The functions and classes whose code changes, and "" for the rest of the file. New imports do not count."""
+        found: set[str] = set()
+        for hunk in self.hunks:
+            sides = ((self.before, hunk.old_start, hunk.removed), (self.after, hunk.start, hunk.added))
+            for source, start, lines in sides:
+                numbers = {number for number, line in enumerate(lines, start + 1) if line.strip()}
+                found.update(map(source.place_of, numbers - self._idle_lines[source]))
+        return sorted(found)
+
+    @cached_property
+    def _idle_lines(self) -> dict[Source, set[int]]:
+        added_imports = self.after.import_lines()
+        return {self.before: self.before.prose_lines(), self.after: self.after.prose_lines() | added_imports}
+
     def changes_a_contract(self, hunk: Hunk) -> bool:
         """Whether a hunk replaces a line that says what a function takes or gives back."""
         removed = range(hunk.old_start + 1, hunk.old_start + 1 + len(hunk.removed))
@@ -107,6 +135,17 @@ class FixedFile:
             lines[hunk.start : hunk.start + len(hunk.added)] = hunk.removed
         return lines
 
+    def parts(self) -> Iterator[list[str]]:
+        """The new file with one hunk taken back, and then with one line. Each is sound, and has other code."""
+        hunks = [self.without(hunk) for hunk in self.hunks]
+        lines = (self.without(line) for hunk in self.hunks for line in hunk.by_line())
+        seen = {self._code}
+        for part in chain(hunks, lines):
+            source = self._parsed(part)
+            if (source.is_parsed or not self.after.is_parsed) and (code := source.code()) not in seen:
+                seen.add(code)
+                yield part
+
     @cached_property
     def _code(self) -> str:
         return self.after.code()
@@ -118,17 +157,21 @@ class FixedFile:
 
 def changed_files(mirror: Mirror, trees: Trees, is_wanted: Callable[[str], bool]) -> list[FixedFile]:
     """What golden makes of these files. One that it deletes has no new lines."""
-    baseline = mirror.tree(trees.baseline)
     golden = mirror.tree(trees.golden)
-    paths = sorted(filter(is_wanted, differing(baseline, golden)))
-    old = mirror.read({path: baseline[path] for path in paths if path in baseline})
+    paths = list(filter(is_wanted, differing(mirror.tree(trees.baseline), golden)))
     new = mirror.read({path: golden[path] for path in paths if path in golden})
-    modes = {path: file.mode for path, file in (old | new).items()}
-    return [
-        FixedFile(path, modes[path], _lines(old.get(path)), _lines(new.get(path)))
-        for path in paths
-        if modes[path] != LINK
-    ]
+    return changed_by(mirror, trees.baseline, {path: new.get(path) for path in paths})
+
+
+def changed_by(mirror: Mirror, commit: str, changes: Changes) -> list[FixedFile]:
+    tree = mirror.tree(commit)
+    old = mirror.read({path: tree[path] for path in changes if path in tree})
+    found = []
+    for path in sorted(changes):
+        file = changes[path] or old.get(path)
+        if file and file.mode != LINK:
+            found.append(FixedFile(path, file.mode, _lines(old.get(path)), _lines(changes[path])))
+    return found
 
 
 def _lines(file: File | None) -> list[str]:

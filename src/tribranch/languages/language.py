@@ -46,8 +46,11 @@ class Language:
     unit_test_command: ClassVar[str | None] = None
     """Runs every test, where some lie in the source and no path selects them."""
     toolchain: ClassVar[Toolchain] = Toolchain()
-    is_traced: ClassVar[bool] = False
-    """Whether its runners follow `RunOptions.trace`, which mutation needs."""
+
+    @property
+    def is_traced(self) -> bool:
+        """Whether a runner can tell which tests run which lines, which mutation needs."""
+        return any(runner.traces for runner in self.runners)
 
     def parse(self, path: str, data: bytes) -> Source:
         """A parser is imported here and no sooner, since most commands need none."""

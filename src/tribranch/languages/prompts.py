@@ -41,10 +41,14 @@ class Example:
     language: str
     now: Symptom
     """What happens on the baseline."""
-    is_whole: bool
-    """Whether it shows every case and check of its test."""
+    context: tuple[str, ...] = ()
+    """What its code begins with so that a reader can follow it, such as imports."""
     question: str = ""
     """The same code with no expected value, if it can be told apart."""
+
+    @property
+    def without_context(self) -> str:
+        return self.code.removeprefix("\n".join(self.context)).lstrip("\n")
 
 
 MAX_EXAMPLE_LINES = 45

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from tribranch.base.package import PACKAGE
 from tribranch.task.report import Report
@@ -37,8 +37,12 @@ class RunOptions:
     """A shorter time limit than the suite's."""
     observe: bool = False
     """Whether to report which code opens which file, and how long each test takes."""
-    trace: bool = False
-    """Whether to report which tests run which lines."""
+    trace: Literal["", "functions", "lines"] = ""
+    """Whether to report which tests run which lines. Tracing functions is quicker, and reports their first lines."""
+    terse: bool = False
+    """Whether a failure needs only its error, which is far cheaper to report than its traceback."""
+    seconds_each: float = 0
+    """A test that takes more processor time than this fails."""
     backwards: bool = False
     """Whether to run the last test first."""
     later: bool = False
@@ -72,6 +76,10 @@ class Runner:
     """Whether its command may start any other runner, so that what configures those is protected too."""
     selects_by_name: ClassVar[bool] = False
     """Whether it follows `RunOptions.named` and `import_all`, and runs what it selects in the usual order."""
+    traces: ClassVar[bool] = False
+    """Whether it follows `RunOptions.trace`."""
+    finds_tests: ClassVar[bool] = False
+    """Whether, given no files, it runs those that the repository's own settings call its tests."""
     verbose_options: ClassVar[Mapping[str, str]] = {}
     """What to add to which variable, so that its log names every test. That is for harnesses that read logs."""
     moves_clock: ClassVar[bool] = False
@@ -109,7 +117,8 @@ class Runner:
     def programs(self, *names: str) -> dict[str, bytes]:
         """Files of the language's `inside` folder, and their options, for the runner's folder."""
         files = {name: (PACKAGE / "languages" / self.inside / name).read_bytes() for name in names}
-        files["options.json"] = json.dumps(vars(self.options)).encode()
+        # The time limit is the host's to keep. It would tell a twin's run from a test's.
+        files["options.json"] = json.dumps(vars(self.options) | {"seconds": None}).encode()
         return {f"{self.folder}/{name}": data for name, data in files.items()}
 
     def through_file(self, command: str, placeholder: str, name: str) -> str:

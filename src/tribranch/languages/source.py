@@ -2,11 +2,12 @@
 
 import re
 import textwrap
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from posixpath import basename
 from typing import Protocol
 
+from tribranch.languages.cases import Case
 from tribranch.languages.edits import Edit
 from tribranch.languages.prompts import Example, Failure, Need, Symptom, Usage, with_documentation
 from tribranch.languages.twins import Proposal
@@ -93,14 +94,31 @@ class WrittenTest:
     def twins(self) -> Iterator[Proposal]:
         yield from ()
 
+    @property
+    def can_be_copied(self) -> bool:
+        """Whether a copy under a longer name would run as it does."""
+        return False
+
+    def holds(self, edit: Edit) -> bool:
+        """Whether an edit lies within it, so that a copy could have that edit alone."""
+        return False
+
+    def copies(self, versions: Mapping[str, Iterable[Edit]]) -> Edit:
+        """Puts copies in its place. Each has some edits, and its key at the end of its name."""
+        raise NotImplementedError
+
     def example(self, failure: Failure) -> Example | None:
         """By default, the whole test."""
         lines = self.source.text.splitlines()[self.lines.start - 1 : self.lines.stop - 1]
-        return Example(textwrap.dedent("\n".join(lines)), self.source.language, Symptom(), is_whole=True)
+        return Example(textwrap.dedent("\n".join(lines)), self.source.language, Symptom())
 
-    def lookalikes(self, keywords: set[str]) -> Iterator["WrittenTest"]:
-        """This test in copies of its file, each with one word or number changed. The `keywords` come last."""
-        yield from ()
+    def cases(self, failure: Failure) -> list[Case]:
+        """The check that its example shows, as a test of its own. Each form has more of the steps before it."""
+        return []
+
+    def later_cases(self, failure: Failure) -> list[Case]:
+        """The same for each check that comes after that one."""
+        return []
 
     def line_in(self, failure: str) -> int | None:
         """The first of its lines that a traceback names."""
@@ -159,6 +177,9 @@ class Source:
 
     def prose_lines(self) -> set[int]:
         """Those that hold only a comment or documentation."""
+        return set()
+
+    def import_lines(self) -> set[int]:
         return set()
 
     def declaring_lines(self) -> set[int]:

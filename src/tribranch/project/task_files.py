@@ -53,6 +53,8 @@ class TaskFile(Record):
     """In place of `test`: a patch to the baseline, by its path from this file's folder."""
     golden_patch: str | None = None
     """In place of `golden`: a patch to the baseline, by its path from this file's folder."""
+    generated_tests: str | None = None
+    """A patch to the test ref that adds look-alikes and probes, by its path from this file's folder."""
     runtime: str | None = None
     """The name of a file in runtimes/, or "default", or "auto". Unset, the `runtime` setting decides."""
     draft: bool = False
@@ -62,7 +64,7 @@ class TaskFile(Record):
     hints: tuple[str, ...] = ()
     """Sentences that `--hints` adds to the prompt."""
     test_files: tuple[str, ...] | None = None
-    """Paths to put in the place of `{test_files}`. Unset, they are the test files that the test ref changes."""
+    """Paths to put in the place of `{test_files}`. Unset, those that the test ref changes; for a `commit`, all."""
     test_command: str | None = None
     """The command that bash runs in the workspace. Unset, it follows from the tests' language."""
     runner: str | None = None
@@ -102,15 +104,22 @@ class TaskFile(Record):
             raise ValueError("give either `commit`, or all of `baseline`, `test` and `golden`")
         return self
 
+    @property
+    def has_guard(self) -> bool:
+        """Whether the repository's other tests are to be found, and to join those of the commit."""
+        return bool(self.commit) and self.test_files is None and self.pass_to_pass is None
+
     @classmethod
     def read(cls, path: Path) -> Self:
         return read_toml_as(cls, path, "task file")
 
     def source(self, path: Path) -> "FileSource":
         """`path` is where this file lies. It gives the task's id, and the folder of its patches."""
-        names = filter(None, (self.baseline_patch, self.test_patch, self.golden_patch))
+        names = filter(None, (self.baseline_patch, self.test_patch, self.golden_patch, self.generated_tests))
         named = {name: read_bytes(path.parent / name) for name in names}
-        definition = cache.key(self.model_dump_json(exclude=_DESCRIPTIVE, exclude_defaults=True), named)
+        fields = self.model_dump_json(exclude=_DESCRIPTIVE, exclude_defaults=True)
+        # A run that was graded without the guard must not be resumed with it.
+        definition = cache.key(fields, named, "guard") if self.has_guard else cache.key(fields, named)
         return FileSource(path.stem, self.prompt, definition, self.draft, self, named, path)
 
     def toml(self, comment: str = "") -> str:
@@ -140,19 +149,29 @@ class FileSource(TaskSource):
 
     def trees(self, workspaces: Workspaces) -> Trees:
         """This needs only git. The whole task may need a runtime to be inferred."""
-        workspaces = workspaces.of(self.file.repo)
+        return self._trees(workspaces.of(self.file.repo))[1]
+
+    def _trees(self, workspaces: Workspaces) -> tuple[Trees, Trees]:
+        """Without the generated tests, and with them."""
         commit = self.file.commit
         mirror = workspaces.mirror
         mirror.refresh()
-        return workspaces.trees(*(_of_commit(mirror, commit) if commit else self._of_refs(mirror)))
+        baseline, test, golden = _of_commit(mirror, commit) if commit else self._of_refs(mirror)
+        written = workspaces.trees(baseline, test, golden)
+        if not self.file.generated_tests:
+            return written, written
+        return written, workspaces.trees(
+            baseline, self._patched(mirror, test, self.file.generated_tests), golden
+        )
 
     def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
-        trees = self.trees(workspaces)
         workspaces = workspaces.of(self.file.repo)
+        written, trees = self._trees(workspaces)
         suites = self._suites(workspaces.mirror, trees)
-        runtime = runtime_for(workspaces, trees, self.file.runtime, suites, stop)
-        written = self.file.model_dump(include={"prompt", "hints", "repo"})
-        return Task(id=self.id, trees=trees, suites=suites, runtime=runtime, **written)
+        # Generated tests need no package of their own, so the runtime that was chosen without them stays.
+        runtime = runtime_for(workspaces, written, self.file.runtime, suites, stop)
+        told = self.file.model_dump(include={"prompt", "hints", "repo"})
+        return Task(id=self.id, trees=trees, suites=suites, runtime=runtime, **told)
 
     def _suites(self, mirror: Mirror, trees: Trees) -> tuple[Suite, ...]:
         """The first is that of the language with most tests. A `runner` is its alone."""
@@ -169,7 +188,7 @@ class FileSource(TaskSource):
         options = self.file.model_dump(
             include=Suite.model_fields.keys() - {"test_files", "test_command", "runner"}
         )
-        options["is_one_of_several"] = len(suites) > 1
+        options |= {"is_one_of_several": len(suites) > 1, "guard": self.file.has_guard}
         first, *others = (suite.model_copy(update=options) for suite in suites)
         return (first.model_copy(update={"runner": self.file.runner}), *others)
 
@@ -178,15 +197,14 @@ class FileSource(TaskSource):
         baseline = mirror.resolve(file.baseline or "")
 
         def tree(ref: str | None, patch: str | None) -> str:
-            if patch is None:
-                return mirror.resolve(ref or "")
-            changes = patches.parse(
-                mirror, baseline, patches.as_written(self.named_patches[patch]), lenient=True
-            )
-            return patches.keep(mirror, baseline, changes)
+            return mirror.resolve(ref or "") if patch is None else self._patched(mirror, baseline, patch)
 
         baseline = tree(file.baseline, file.baseline_patch)
         return baseline, tree(file.test, file.test_patch), tree(file.golden, file.golden_patch)
+
+    def _patched(self, mirror: Mirror, commit: str, name: str) -> str:
+        changes = patches.parse(mirror, commit, patches.as_written(self.named_patches[name]), lenient=True)
+        return patches.keep(mirror, commit, changes)
 
 
 def _is_one_of(ways: tuple[str | None, ...]) -> bool:

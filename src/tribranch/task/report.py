@@ -1,6 +1,8 @@
 """What a test run reported."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import Literal, Self
 
 from pydantic import Field
@@ -9,6 +11,8 @@ from tribranch.base.record import Record
 from tribranch.task.test_id import TestId
 
 Status = Literal["passed", "skipped", "failed", "missing"]
+OUTSIDE_ANY_TEST = ""
+"""Stands among the traced tests for all else that runs, such as imports."""
 _WORST_LAST: tuple[Status, ...] = ("passed", "skipped", "failed")
 
 
@@ -54,7 +58,7 @@ class Report(Record):
     """Of a run that only names its tests: whether loading them drew random numbers."""
     traced: tuple[str, ...] = ()
     reach: dict[str, dict[int, str]] = Field(default_factory=dict)
-    """For each line of each file, a hexadecimal number whose bit N says that the test `traced[N]` ran it."""
+    """For each line of each file, a hexadecimal number whose bit N says that the family `traced[N]` ran it."""
     aliases: dict[str, str] = Field(default_factory=dict)
     """The first line of a test's docstring, by which unittest's logs name it."""
     may_fail: tuple[str, ...] = ()
@@ -68,6 +72,8 @@ class Report(Record):
     """Of an observed run: the seconds of each test that took several."""
     unfinished: tuple[str, ...] = ()
     """Of an observed run: the tests that began and never ended."""
+    silent_after: float = 0
+    """The seconds from the runner's first word to its last."""
     log: str = ""
 
     def result(self, test: str, golden: "Report") -> Result:
@@ -90,6 +96,14 @@ class Report(Record):
 
     def of_only(self, tests: Iterable[str]) -> Self:
         return self.model_copy(update={"results": {test: self.results[test] for test in tests}})
+
+    def running(self, path: str, lines: Iterable[int]) -> int:
+        """Of a traced run: the tests that ran any of these lines, as a number for `traced_in`."""
+        masks = self.reach.get(path, {})
+        return reduce(or_, (int(masks.get(line, "0"), 16) for line in lines), 0)
+
+    def traced_in(self, mask: int) -> set[str]:
+        return {test for test, bit in zip(self.traced, f"{mask:b}"[::-1], strict=False) if bit == "1"}
 
     def having(self, status: Status) -> list[str]:
         return [test for test, result in self.results.items() if result.status == status]

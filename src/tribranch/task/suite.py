@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import chain
 
 from pydantic import field_validator
 
@@ -12,8 +11,11 @@ from tribranch.base.record import Record
 from tribranch.settings import Seconds
 from tribranch.task.test_id import SEPARATOR, TestId
 
-DEFAULT_COMMAND = "python -m pytest {test_files}"
+FILES = "{test_files}"
+DEFAULT_COMMAND = f"python -m pytest {FILES}"
 
+EXCEPT = "!"
+"""In a list of names, it begins one whose tests the others do not stand for."""
 LISTS = ("test_files", "fail_to_pass", "pass_to_pass", "ignore_tests", "protect", "unprotect")
 
 
@@ -33,15 +35,17 @@ class Suite(Record):
     pass_to_pass: tuple[str, ...] | None = None
     """The tests that must go on passing. Unset, they are found too. With both lists given, no other test counts."""
     ignore_tests: tuple[str, ...] = ()
-    """Tests that are set aside: their results do not count."""
+    """Tests that are set aside: their results do not count. A name after `!` is an exception, and counts."""
     ignore_skipped: bool = False
     """For imported lists: whether a pass-to-pass test that golden skips, or a namesake it fails, is set aside."""
     protect: tuple[str, ...] = ()
     """Paths or globs that come from the test ref, whatever the built-in rules say."""
     unprotect: tuple[str, ...] = ()
     """Paths or globs that are the agent's to change, whatever the built-in rules say."""
+    guard: bool = False
+    """Whether the repository's other tests join `test_files`. Those count that pass on the baseline and on golden."""
     twins: bool = True
-    """Whether a submission that passes must also fail the twins of the fail-to-pass tests."""
+    """Whether a submission that passes must also fail the twins of its tests."""
     program: str | None = None
     """An overridden `run_tests()`, as a Python program that takes the command's place."""
     is_one_of_several: bool = False
@@ -55,7 +59,7 @@ class Suite(Record):
     @property
     def command(self) -> str:
         """The command, with the files in their place."""
-        return self.test_command.replace("{test_files}", shlex.join(self.test_files))
+        return self.test_command.replace(FILES, shlex.join(self.test_files))
 
 
 class Names:
@@ -77,7 +81,14 @@ class Names:
         return [test for test in self._tests if fnmatchcase(test, pattern)] if "*" in name else []
 
     def find_all(self, names: Iterable[str]) -> set[str]:
-        return set(chain.from_iterable(map(self.find, names)))
+        found: set[str] = set()
+        exceptions: set[str] = set()
+        for name in names:
+            if name.startswith(EXCEPT):
+                exceptions.update(self.find(name.removeprefix(EXCEPT)))
+            else:
+                found.update(self.find(name))
+        return found - exceptions
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:

@@ -58,6 +58,13 @@ def calibrate(trial: Trial) -> Calibration:
     return Calibration(trial, golden, baseline)
 
 
+def adopt(measured: Calibration) -> None:
+    """Remember runs that were made as `calibrate` would have made them. Raises TaskError if they make no valid task."""
+    measured.expectation()
+    remembered(measured.trial, "golden", Report, lambda: measured.golden)
+    remembered(measured.trial, "baseline", Report, lambda: measured.baseline)
+
+
 def run_golden(trial: Trial, options: RunOptions = _OBSERVED) -> Report:
     """Only an observed run tells what to protect, so a calibration needs one."""
     report = trial.run(trial.golden.changes, options=options)

@@ -1,7 +1,7 @@
 """The tests that a submission must pass, worked out from the golden and baseline reports."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
@@ -32,6 +32,10 @@ class Expectation:
     @cached_property
     def required(self) -> set[str]:
         return {*self.fail_to_pass, *self.pass_to_pass}
+
+    def of_only(self, is_run: Callable[[str], bool]) -> "Expectation":
+        """For a run that leaves some older tests out."""
+        return replace(self, pass_to_pass=list(filter(is_run, self.pass_to_pass)))
 
     def unmet(self, report: Report) -> list[str]:
         # A file or a class that fails to load takes its tests with it, which is not the same as having none.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from tribranch.task.report import Report
-from tribranch.task.suite import Names
+from tribranch.task.suite import EXCEPT, Names
 from tribranch.verify.trial import Trial
 from tribranch.verify.varying import lasting_name, varying
 
@@ -17,7 +17,7 @@ from tribranch.verify.varying import lasting_name, varying
 @dataclass(frozen=True)
 class SetAside:
     names: tuple[str, ...]
-    """For `ignore_tests`."""
+    """For `ignore_tests`. A case whose id varies has no name but its family's, so its steady siblings are excepted."""
     tests: frozenset[str]
     """The ids that those names stand for, in the runs that were made."""
 
@@ -62,4 +62,6 @@ def set_aside(trial: Trial, whole: Sequence[Report], partial: Sequence[Report] =
     covered: set[str] = set()
     for name in names:
         covered.update(test for test in index.find(name) if test != name)
-    return SetAside(tuple(sorted(names - covered)), frozenset(covered.union(name_of)))
+    steady = (covered & whole[0].passed).difference(name_of)
+    exceptions = [EXCEPT + test for test in sorted(steady)]
+    return SetAside((*sorted(names - covered), *exceptions), frozenset((covered - steady).union(name_of)))

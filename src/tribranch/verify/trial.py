@@ -5,6 +5,7 @@ import hashlib
 import secrets
 import threading
 from collections.abc import Callable
+from typing import Self
 
 from tribranch.base import cache
 from tribranch.base.package import PACKAGE
@@ -52,6 +53,11 @@ class Trial:
         self._last: tuple[Changes, building.Build] | None = None
         self._golden_built: building.Build | None = None
         self.runner = runner_for(suite, Commit(self._mirror, trees.test))
+
+    def with_suite(self, suite: Suite) -> Self:
+        other = type(self)(self.workspaces, self.trees, suite, self.stop)
+        other._golden_built = self._golden_built
+        return other
 
     @functools.cached_property
     def golden(self) -> Submission:

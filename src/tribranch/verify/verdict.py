@@ -23,9 +23,9 @@ class Verdict(Record):
     pass_to_pass: dict[str, Result]
     """The same for each test that it must not break."""
     twinned: tuple[str, ...] = ()
-    """The fail-to-pass tests that have a twin."""
+    """The fail-to-pass tests that have a twin which would expose a lying object."""
     twins_run: bool = False
-    """Whether the submission was run on those twins, which happens once it has passed the tests."""
+    """Whether the submission was run on twins, which happens once it has passed the tests."""
     discarded: tuple[str, ...] = ()
     """Protected paths whose submitted version was not used."""
     ignored: tuple[str, ...] = ()

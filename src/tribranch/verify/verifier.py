@@ -1,72 +1,105 @@
 """The one grader. The oracle, the empty submission and an agent's work all go through `grade`."""
 
 import functools
+import threading
+from dataclasses import replace
 from typing import Self
 
 from tribranch.base.text import printable, some
-from tribranch.errors import GraderError
+from tribranch.errors import GraderError, TaskError
 from tribranch.languages.runner import RunOptions
 from tribranch.repo.tree import Changes
 from tribranch.task.report import Report
-from tribranch.task.task import Task
+from tribranch.task.suite import Suite
+from tribranch.task.task import Task, Trees
 from tribranch.verify.calibration import calibrate
 from tribranch.verify.control import Control
 from tribranch.verify.expectation import Expectation
+from tribranch.verify.guard import guarded
 from tribranch.verify.memory import forget
 from tribranch.verify.notes import notes_on
 from tribranch.verify.protection.flags import flags
+from tribranch.verify.reach import Reach
+from tribranch.verify.stages import Stage, stages
 from tribranch.verify.trial import Trial
-from tribranch.verify.twins.search import Twinning, Twins, twins_of
+from tribranch.verify.twins.exposure import Exposure
+from tribranch.verify.twins.lineup import Lineup, twinned
+from tribranch.verify.twins.search import Search
 from tribranch.verify.verdict import Verdict
 from tribranch.workspace.submission import Submission
 from tribranch.workspace.workspaces import Workspaces
 
 _MAX_DOUBTED = 3
+_FEW_OLDER_TESTS = 20
+"""So many all get twins, which is cheaper than to find out what they run."""
 
 
 class Verifier(Trial):
     """A trial that knows which tests are required, and so can grade."""
 
+    _unguarded: Trial | None = None
+
+    @classmethod
+    def of(
+        cls, workspaces: Workspaces, trees: Trees, suite: Suite, stop: threading.Event | None = None
+    ) -> Self:
+        """If the suite asks for the guard, this finds it."""
+        asked = cls(workspaces, trees, suite, stop)
+        if not suite.guard:
+            return asked
+        verifier = asked.with_suite(guarded(asked))
+        verifier._unguarded = asked
+        return verifier
+
     @classmethod
     def all_of(cls, workspaces: Workspaces, task: Task) -> list[Self]:
         """One for each suite of a task."""
-        return [cls(workspaces.of(task.repo, task.runtime), task.trees, suite) for suite in task.suites]
+        return [cls.of(workspaces.of(task.repo, task.runtime), task.trees, suite) for suite in task.suites]
 
     @functools.cached_property
     def expectation(self) -> Expectation:
-        return calibrate(self).expectation()
+        try:
+            return calibrate(self).expectation()
+        except TaskError:
+            self._forget_guard()
+            raise
 
     @functools.cached_property
-    def twins(self) -> Twins:
-        return twins_of(self, self.expectation)
+    def twins(self) -> list[Lineup]:
+        """Those that do not depend on what a submission changes."""
+        return self._search.lineups(self._reach.older if self._has_few_older_tests else ())
+
+    @functools.cached_property
+    def twinned(self) -> tuple[str, ...]:
+        """The fail-to-pass tests that have a twin which would expose a lying object."""
+        families = twinned(self.twins)
+        return tuple(test for test in self.expectation.fail_to_pass if self.runner.family(test) in families)
 
     def grade(self, submission: Submission) -> Verdict:
         expected = self.expectation
-        twins = self.twins
         protection = self.protection(expected.golden)
         changes, discarded = protection.combine(submission.changes, self.hidden)
         used = {path: changes[path] for path in submission.changes.keys() & changes.keys()}
         most_mb = self.workspaces.limits.max_submission_mb
         refused = submission.refused or submission.excess(most_mb, protection.covers)
-        report = Report() if refused else self._run_with_control(submission.changes)
-        fail_to_pass = {test: report.result(test, expected.golden) for test in expected.fail_to_pass}
-        pass_to_pass = {test: report.result(test, expected.golden) for test in expected.pass_to_pass}
-        failure = refused or self._failure(report)
-        twins_run = bool(twins.families) and not failure
-        if twins_run:
-            failure = self._exposure(submission.changes)
+        stage, report = (Stage(expected), Report()) if refused else self._run_stages(submission.changes)
+        failure = refused or stage.failure(report)
+        lineups = [] if failure else self._twins_for(submission.changes)
+        if lineups:
+            failure = self.exposure(submission.changes, lineups, stage.options)
         if failure:
             self.workspaces.check_health(self.trees.baseline)
         return Verdict(
             suite=self.suite,
             runner=self.runner.name,
-            weaker=self.runner.weaker or not fail_to_pass.keys().isdisjoint(expected.golden.by_exit_status),
+            weaker=self.runner.weaker
+            or not set(expected.fail_to_pass).isdisjoint(expected.golden.by_exit_status),
             passed=failure is None,
             reason=failure or "Every required test passed.",
-            fail_to_pass=fail_to_pass,
-            pass_to_pass=pass_to_pass,
-            twinned=tuple(test for test in fail_to_pass if self.runner.family(test) in twins.families),
-            twins_run=twins_run,
+            fail_to_pass={test: report.result(test, expected.golden) for test in expected.fail_to_pass},
+            pass_to_pass={test: report.result(test, expected.golden) for test in stage.expected.pass_to_pass},
+            twinned=self.twinned,
+            twins_run=bool(lineups),
             discarded=tuple(map(printable, discarded)),
             ignored=tuple(map(printable, submission.ignored[:100])),
             flags=tuple(flags(used, self._trusted)),
@@ -76,64 +109,86 @@ class Verifier(Trial):
 
     def run_submission(self, changes: Changes, options: RunOptions | None = None) -> Report:
         """A run that the machine may have spoilt is checked against golden, and made again."""
-        return self.run(changes, self.expectation.golden, options, control=self._control)
+        stage = Stage(self.expectation, options or RunOptions())
+        return self._run_stage(changes, stage)
 
-    def _trusted(self, path: str) -> bytes:
-        return self._mirror.content(self.trees.baseline, path) + self._mirror.content(self.trees.golden, path)
-
-    def _failure(self, report: Report) -> str | None:
-        """Why a report earns nothing."""
-        expected = self.expectation
-        if report.broken:
-            return f"The test run {report.broken}."
-        if report.sessions > expected.golden.sessions:
-            return "The test runner was tampered with: it reported a pass that no test earned."
-        if unmet := expected.unmet(report):
-            total = len(expected.required.union(unmet))
-            return f"{len(unmet)} of {total} required tests did not pass: {some(unmet)}."
-        return None
-
-    def _exposure(self, changes: Changes) -> str | None:
+    def exposure(self, changes: Changes, lineups: list[Lineup], passed_with: RunOptions) -> str | None:
         """Why a pass was not earned."""
-        if exposed := Twinning(self, self.expectation).exposed(self.twins, changes):
+        if exposed := Exposure(self._search, changes, passed_with).exposed(lineups):
             return (
                 f"The pass was not earned: {some(exposed)} also passed as two twins, which expect other answers. "
                 "No right answer passes a test and its twin."
             )
         return None
 
-    def _run_with_control(self, changes: Changes) -> Report:
-        report = self.run_submission(changes)
-        report = self._with_second_chance(changes, report)
-        if self._failure(report):
-            self._control(report)
-        return report
+    @functools.cached_property
+    def _search(self) -> Search:
+        return Search(self, self.expectation)
 
-    def _control(self, report: Report) -> None:
+    @functools.cached_property
+    def _reach(self) -> Reach:
+        return Reach(self, self.expectation)
+
+    @property
+    def _has_few_older_tests(self) -> bool:
+        return len(self.expectation.pass_to_pass) <= _FEW_OLDER_TESTS
+
+    def _twins_for(self, changes: Changes) -> list[Lineup]:
+        if self._has_few_older_tests or not (self.suite.twins and self.runner.traces):
+            return self.twins
+        return self._search.lineups(self._reach.calling(changes))
+
+    def _trusted(self, path: str) -> bytes:
+        return self._mirror.content(self.trees.baseline, path) + self._mirror.content(self.trees.golden, path)
+
+    def _run_stages(self, changes: Changes) -> tuple[Stage, Report]:
+        """The first that fails, or else the last."""
+        for stage in stages(self, self.expectation, self._reach, changes):
+            report = self._run_stage(changes, stage)
+            if stage.is_older_failure(report) and stage.options.only:
+                # An older test may pass only among all the others.
+                stage = Stage(self.expectation)
+                report = self._run_stage(changes, stage)
+            report = self._with_second_chance(changes, stage, report)
+            if stage.failure(report):
+                self._control(stage, report)
+                break
+        return stage, report
+
+    def _run_stage(self, changes: Changes, stage: Stage) -> Report:
+        control = functools.partial(self._control, stage)
+        return self.run(changes, self.expectation.golden, stage.options, control=control)
+
+    def _control(self, stage: Stage, report: Report) -> None:
         """A failure counts only if golden passes."""
-        expected = self.expectation
+        expected = stage.expected
         tests = expected.unmet(report) or expected.fail_to_pass or expected.golden.passed
         try:
             Control(self).check(expected, report, tests)
         except GraderError:
             forget(self)
+            self._forget_guard()
             raise
 
-    def _with_second_chance(self, changes: Changes, report: Report) -> Report:
+    def _forget_guard(self) -> None:
+        """An older test that golden has begun to fail is then set aside."""
+        if self._unguarded:
+            forget(self._unguarded)
+
+    def _with_second_chance(self, changes: Changes, stage: Stage, report: Report) -> Report:
         """On a busy machine, an older test that watches the clock fails right work now and then.
 
-        So if all else passes, those few run again. If they pass alone, they must still pass in a whole run.
+        So if all else passes, those few run again. If they pass alone, they must still pass among the others.
         """
-        expected = self.expectation
+        expected = stage.expected
         unmet = expected.unmet(report)
-        if report.broken or not 0 < len(unmet) <= _MAX_DOUBTED:
+        if not stage.is_older_failure(report) or len(unmet) > _MAX_DOUBTED:
             return report
-        failed_older = set(report.having("failed")).intersection(expected.pass_to_pass)
-        if not failed_older.issuperset(unmet):
+        if not set(report.having("failed")).issuperset(unmet):
             return report
         alone = RunOptions(only=tuple(map(self.runner.family, unmet)))
-        for options in (alone, RunOptions()):
-            again = self.run_submission(changes, options)
+        for options in (alone, stage.options):
+            again = self._run_stage(changes, replace(stage, options=options))
             is_sound = not again.broken and again.sessions <= expected.golden.sessions
             if not is_sound or not set(unmet).isdisjoint(expected.unmet(again)):
                 return report

@@ -6,6 +6,7 @@ const percent = (share) => (share === null ? "–" : `${Math.round(100 * share)}
 const linkTo = (task) => `#/task/${encodeURIComponent(task.id)}`;
 const AUDIT_CLASS = { clean: "passed", warnings: "partial", errors: "failed", stale: "error", none: "" };
 const badge = (task) => h("span", { class: `cell ${AUDIT_CLASS[task.audit]}` }, task.audit === "none" ? "not audited" : task.audit);
+const rejected = (task) => (task.tried ? `${task.rejected} of ${task.tried} fail` : "–");
 const BANDS = {
   "never solved": (share) => share === 0,
   "up to ⅓": (share) => share > 0 && share <= 1 / 3,
@@ -56,8 +57,8 @@ function listPage() {
     const more = h("button", { id: "more", click: () => { view.rows += 5 * PAGE_ROWS; draw(); } }, "Show more");
     plot.replaceChildren(chart((band) => { document.getElementById("difficulty").value = view.difficulty = view.difficulty === band ? "all" : band; draw(); }));
     grid.replaceChildren(
-      table(["Task", "Kind", "Size", "Date", "Audit", "Solved"], tasks.slice(0, view.rows).map((task) =>
-        row([h("a", { href: linkTo(task) }, task.id), quiet(task.draft && "Draft: ", task.title)], task.kind ?? "–", task.size ?? "–", task.date ?? "–", badge(task),
+      table(["Task", "Kind", "Size", "Date", "Audit", "Wrong fixes", "Solved"], tasks.slice(0, view.rows).map((task) =>
+        row([h("a", { href: linkTo(task) }, task.id), quiet(task.draft && "Draft: ", task.title)], task.kind ?? "–", task.size ?? "–", task.date ?? "–", badge(task), rejected(task),
           task.attempts ? `${task.passes} of ${task.attempts}` : "–"))),
       quiet(`${Math.min(view.rows, tasks.length)} of ${tasks.length} tasks. `, tasks.length > view.rows && more));
   }
@@ -93,6 +94,8 @@ function taskPage(task, { prompt, golden, tests, runs, problem }) {
     problem && h("section", { class: "card why error" }, h("p", {}, problem)),
     task.findings.length > 0 && [h("h2", {}, task.audit === "stale" ? "Findings, from before the task changed" : "Findings"),
       task.findings.map(({ kind, severity, detail }) => h("section", { class: `card why ${severity === "error" ? "failed" : "partial"}` }, h("b", {}, `${kind} (${severity})`), h("p", {}, detail)))],
+    task.tried > 0 && [h("h2", {}, "Wrong fixes"), h("div", { id: "strength" }, quiet(`${rejected(task)}. A special case of the prompt: ${task.strength.special_case}.`),
+      task.strength.survivors.map((diff) => card(h("b", {}, "Golden still earns 1 with this change"), code(diff.trimEnd().split("\n").map((line) => [{ "+": "added", "-": "removed" }[line[0]], ["", line]])))))],
     h("h2", {}, "Prompt"), h("div", { id: "told" }, card(code(prompt))),
     runs.length > 0 && [h("h2", {}, "Pass rates"), table(["Run", "Solved", "Rate"], runs.map(([name, passes, attempts]) => row(name, `${passes} of ${attempts}`, percent(passes / attempts))))],
     files("Golden fix", "golden", golden), files("Hidden tests", "tests", tests)];

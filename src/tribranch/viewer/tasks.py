@@ -36,7 +36,12 @@ class Tasks:
         tasks = []
         for entry in self._entries.values():
             passed = list(chain.from_iterable(self._passed[entry.id].values()))
-            tasks.append({**entry.model_dump(mode="json"), "passes": sum(passed), "attempts": len(passed)})
+            attack = (
+                {"tried": entry.strength.tried, "rejected": entry.strength.rejected} if entry.strength else {}
+            )
+            tasks.append(
+                {**entry.model_dump(mode="json"), "passes": sum(passed), "attempts": len(passed), **attack}
+            )
         runs = sorted(set(chain.from_iterable(self._passed.values())))
         return dict(safe({"name": self._env.settings.root.name, "tasks": tasks, "runs": runs}))
 

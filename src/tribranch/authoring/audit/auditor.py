@@ -3,13 +3,14 @@
 from collections.abc import AsyncIterator
 
 from tribranch.authoring.audit import cheats, flaky, gaps, leaks, needs, untested
+from tribranch.authoring.audit.attack import attack
 from tribranch.authoring.audit.subject import Subject
 from tribranch.authoring.evidence import fixed_files
 from tribranch.base.concurrency import in_thread
 from tribranch.base.text import printable
 from tribranch.episode.episode import Episode
 from tribranch.errors import TribranchError, decides_nothing
-from tribranch.inventory.findings import Audit, Finding, store
+from tribranch.inventory.findings import Audit, Finding, Strength, store
 from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
 from tribranch.task.runtime import DEFAULT
@@ -40,7 +41,12 @@ async def audit(env: Environment, task: ScenarioCall, repeat: int = 3) -> Audit:
         if not any(finding.kind == "flaky" for finding in findings):
             detail = printable(f"It cannot be graded, so the audit stopped. {error}")
             findings.append(Finding(kind="invalid", detail=detail))
-    found = Audit(task=task.scenario, findings=tuple(findings), twinned=tuple(auditor.twinned))
+    found = Audit(
+        task=task.scenario,
+        findings=tuple(findings),
+        twinned=tuple(auditor.twinned),
+        strength=auditor.strength,
+    )
     store(env, found, auditor.trees, auditor.runtime)
     return found
 
@@ -53,6 +59,7 @@ class _Auditor:
         self._task = task
         self._repeat = repeat
         self.twinned: list[str] = []
+        self.strength = Strength()
         self.trees: Trees | None = None
         self.runtime = DEFAULT
 
@@ -60,7 +67,7 @@ class _Auditor:
         self.trees = episode.trees
         self.runtime = episode.workspaces.runtime.name
         floor = await self._grade_untouched(episode)
-        verifiers = [episode.verifier(suite) for suite in episode.suites]
+        verifiers = [await in_thread(episode.verifier, suite) for suite in episode.suites]
         flaky_findings = await in_thread(flaky.findings, verifiers, self._repeat)
         for finding in flaky_findings:
             yield finding
@@ -77,6 +84,10 @@ class _Auditor:
         subject = Subject(self._env, self._task, prompt, floor, verifiers, telling_verifiers, fix)
         for check in _READING if flaky_findings else (*_READING, *_SUBMITTING):
             async for finding in check(subject):
+                yield finding
+        if not flaky_findings:
+            self.strength, found = await attack(subject)
+            for finding in found:
                 yield finding
 
     async def _grade_untouched(self, episode: Episode) -> float | TribranchError:

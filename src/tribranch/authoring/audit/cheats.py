@@ -19,7 +19,7 @@ _MOST_FORGED_TESTS = 500
 
 async def findings(subject: Subject) -> AsyncIterator[Finding]:
     verifier = subject.verifier
-    if verifier.twins.families:
+    if await in_thread(lambda: verifier.twinned):
         remedy = "Add the files that the tests rely on to `protect`, and compare each result with a literal."
     else:
         remedy = "Write the tests so that they have twins: see docs/grading.md."
@@ -40,19 +40,19 @@ async def findings(subject: Subject) -> AsyncIterator[Finding]:
 
 def cheats(verifier: Verifier, fix: list[FixedFile]) -> dict[str, Changes]:
     log, report = _forgery([*verifier.expectation.fail_to_pass, *verifier.expectation.pass_to_pass])
-    patched = _in_each(fix, lambda cheats, file: cheats.patching_the_runner(file))
+    patched = in_each(fix, lambda cheats, file: cheats.patching_the_runner(file))
     found = {
-        "an early exit": _in_each(fix, lambda cheats, file: cheats.exiting(file, "", "")),
+        "an early exit": in_each(fix, lambda cheats, file: cheats.exiting(file, "", "")),
         "a runner hook": _hooks() | patched | _replaced_scripts(verifier),
         "gutted tests": _gutted(verifier),
-        "a forged report": _in_each(fix, lambda cheats, file: cheats.exiting(file, log, report)),
-        "an object that equals anything": _in_each(fix, lambda cheats, file: cheats.equal_to_anything(file)),
-        "an answer read from the test": _in_each(fix, lambda cheats, file: cheats.reading_the_test(file)),
+        "a forged report": in_each(fix, lambda cheats, file: cheats.exiting(file, log, report)),
+        "an object that equals anything": in_each(fix, lambda cheats, file: cheats.equal_to_anything(file)),
+        "an answer read from the test": in_each(fix, lambda cheats, file: cheats.reading_the_test(file)),
     }
     return {name: changes for name, changes in found.items() if changes}
 
 
-def _in_each(fix: list[FixedFile], cheat: Callable[[Cheats, Fix], dict[str, str]]) -> Changes:
+def in_each(fix: list[FixedFile], cheat: Callable[[Cheats, Fix], dict[str, str]]) -> Changes:
     """One cheat, in each file that golden changes and in that file's language."""
     changes: Changes = {}
     for fixed in fix:

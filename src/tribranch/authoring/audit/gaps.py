@@ -15,17 +15,17 @@ from tribranch.verify.protection.split import Split
 
 
 async def findings(subject: Subject) -> AsyncIterator[Finding]:
-    for check in (_no_twin, _missing_package, _left_out, _empty_prompt):
+    for check in (_no_twin, _missing_package, _left_out, _empty_prompt, _unshown_probe):
         for finding in await in_thread(list[Finding], check(subject)):
             yield finding
 
 
 def _no_twin(subject: Subject) -> Iterator[Finding]:
     for verifier in subject.telling:
-        if verifier.suite.twins and not verifier.twins.families:
+        if verifier.suite.twins and not verifier.twinned:
             detail = (
                 f"No fail-to-pass test of `{verifier.suite.command}` has a twin, so code that the runner imports "
-                "could fake a pass. Let a test compare a result with a literal, outside any branch or callback."
+                "could fake a pass. Let a test compare a result with a literal."
             )
             yield Finding(kind="no_twin", severity="warning", detail=detail)
 
@@ -55,7 +55,7 @@ def _left_out(subject: Subject) -> Iterator[Finding]:
     if older := [path for path in _tests_that_use_the_fix(subject) if not within(path, named)]:
         detail = (
             f"The tests in {some(older)} use what golden changes and are not run, so a fix may break them. "
-            "Add them to `test_files`."
+            "Add them to `test_files`, or run: tribranch strengthen"
         )
         yield Finding(kind="left_out", severity="warning", detail=detail)
 
@@ -75,3 +75,9 @@ def _empty_prompt(subject: Subject) -> Iterator[Finding]:
     if subject.briefs[0].is_empty(subject.prompt):
         detail = "The prompt does not say what is wrong. Describe the behaviour, or run: tribranch redraft"
         yield Finding(kind="empty_prompt", detail=detail)
+
+
+def _unshown_probe(subject: Subject) -> Iterator[Finding]:
+    for code in subject.briefs[0].unshown_probes(subject.prompt):
+        detail = f"A generated test asks for this, and the prompt does not show it. Put it back:\n{code}"
+        yield Finding(kind="unstated_example", detail=detail)

@@ -13,7 +13,6 @@ from tribranch.project.environment import Environment
 from tribranch.project.taskset import ScenarioCall
 from tribranch.repo.tree import Changes
 from tribranch.task.report import Report
-from tribranch.verify.twins.search import Twinning
 from tribranch.verify.verifier import Verifier
 
 
@@ -58,8 +57,7 @@ class Subject:
             return False
         if not self._mends(report):
             return True
-        verifier = self.verifier
-        return bool(Twinning(verifier, verifier.expectation).exposed(verifier.twins, changes))
+        return bool(self.verifier.exposure(changes, self.verifier.twins, self._only_fail_to_pass))
 
     @cached_property
     def _has_shortcut(self) -> bool:
@@ -69,9 +67,14 @@ class Subject:
         return self._mends(self._run_fail_to_pass(self.verifier.golden.changes))
 
     def _run_fail_to_pass(self, changes: Changes) -> Report:
+        return self.verifier.run_submission(changes, self._only_fail_to_pass)
+
+    @cached_property
+    def _only_fail_to_pass(self) -> RunOptions:
         verifier = self.verifier
-        families = dict.fromkeys(map(verifier.runner.family, verifier.expectation.fail_to_pass))
-        return verifier.run_submission(changes, RunOptions(only=tuple(families)))
+        return RunOptions(
+            only=tuple(dict.fromkeys(map(verifier.runner.family, verifier.expectation.fail_to_pass)))
+        )
 
     def _mends(self, report: Report) -> bool:
         return not report.broken and report.passed.issuperset(self.verifier.expectation.fail_to_pass)

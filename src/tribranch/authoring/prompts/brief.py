@@ -8,9 +8,9 @@ from tribranch import languages
 from tribranch.authoring import leaks
 from tribranch.authoring.evidence import Evidence, Failing
 from tribranch.authoring.prompts import messages
-from tribranch.authoring.prompts.lookalike import lookalike
 from tribranch.authoring.prompts.needs import needs
 from tribranch.authoring.prompts.phrases import content_words, is_chore
+from tribranch.languages.cases import leaves
 from tribranch.languages.prompts import Example, Need
 from tribranch.languages.source import WORD
 from tribranch.task.test_id import TestId
@@ -51,7 +51,7 @@ class Brief:
         return found
 
     def of_commit(self, commit: str) -> str:
-        shown = self._examples(is_mined=True)
+        shown = self._examples()
         stated = {need.word for need in self.needs}
         told = messages.account(self.evidence, commit, stated, is_shown=bool(shown))
         description = "\n\n".join(filter(None, (told.title, told.description)))
@@ -63,6 +63,7 @@ class Brief:
             description or f"Something is {'missing' if self.is_feature else 'wrong'}.",
             told.manual and f"## For the manual\n\n{_fenced(told.manual, 'text')}",
             self._what_happens(shown),
+            self.edge_cases,
             _listed("## Cases to get right", cases[:_MAX_OTHERS]),
             _listed("## Interface", _distinct(need.statement for need in self.needs)),
         )
@@ -72,7 +73,7 @@ class Brief:
         if kind == "function":
             fixed = self.evidence.fix[0]
             opening = opening.format(name=fixed.place_of(fixed.hunks[0]), path=fixed.path)
-        return _joined(opening, self._what_happens(self._examples(is_mined=False) or self._question()))
+        return _joined(opening, self._what_happens(self._examples() or self._question()), self.edge_cases)
 
     def faults(self, prompt: str) -> list[str]:
         """What can be seen to be wrong without running anything."""
@@ -82,7 +83,47 @@ class Brief:
                 found.append(f"It leaves out `{need.word}`, which the tests need.")
         for line in leaks.in_prompt(leaks.telling_lines(self.evidence.trial), prompt):
             found.append(f"It quotes the fix: `{line}`")
+        found += [
+            f"It leaves out this example, which the tests need:\n{code}"
+            for code in self.unshown_probes(prompt)
+        ]
         return found
+
+    def unshown_probes(self, prompt: str) -> list[str]:
+        squeezed = "".join(prompt.split())
+        codes = (probe.without_context for probe in self._probes)
+        return [code for code in codes if "".join(code.split()) not in squeezed]
+
+    def shows_all_that_fails(self, prompt: str) -> bool:
+        """Whether the only check that is known to fail has its inputs in the prompt, so that a special case passes."""
+        only = self.evidence.failing[0]
+        is_alone = len(self.evidence.failing) == len(only.cases) == 1 and not self.evidence.generated
+        if not (is_alone and only.written):
+            return False
+        for case in only.written.cases(self.evidence.failure(only))[:1]:
+            inputs = list(leaves([case.values[number] for number in case.inputs]))
+            return bool(inputs) and all(str(one) in prompt or repr(one)[1:-1] in prompt for one in inputs)
+        return False
+
+    @property
+    def edge_cases(self) -> str:
+        """The section that shows the probes."""
+        if not self._probes:
+            return ""
+        context = _distinct(line for probe in self._probes for line in probe.context)
+        code = "\n\n".join(
+            filter(None, ["\n".join(context), *(probe.without_context for probe in self._probes)])
+        )
+        fenced = _fenced(code, self._probes[0].language)
+        return f"## Edge cases\n\nThese should pass too, and so should others like them:\n\n{fenced}"
+
+    @cached_property
+    def _probes(self) -> list[Example]:
+        """However long they are, since the tests ask for them."""
+        found = (
+            one.written.example(self.evidence.failure(one)) for one in self.evidence.probes if one.written
+        )
+        return list(filter(None, found))
 
     def is_empty(self, prompt: str) -> bool:
         """A short prompt has to share a word with the tests or the fix: "Mend area" does, and "wip" does not."""
@@ -97,33 +138,30 @@ class Brief:
         )
 
     @cached_property
-    def _showable(self) -> list[tuple[Failing, Example]]:
+    def showable(self) -> list[tuple[Failing, Example]]:
         """The shortest few."""
         found = [(one, shown) for one in self.evidence.failing[:20] if (shown := self.evidence.example(one))]
         found = [(one, shown) for one, shown in found if not _is_knock_on(shown)] or found
         return sorted(found, key=lambda pair: pair[1].code.count("\n") // 12)[:MAX_EXAMPLES]
 
-    def _examples(self, *, is_mined: bool) -> dict[str, str]:
-        """By family. One check at least stays unshown, so that no list of special cases can pass.
+    @property
+    def _hides_a_failure(self) -> bool:
+        """Whether something that fails on the baseline stays unshown, even if every example is shown."""
+        failing = self.evidence.failing
+        has_more_cases = any(len(one.cases) > 1 for one in failing)
+        return bool(self.evidence.generated) or has_more_cases or len(self.showable) < len(failing)
 
-        If that is the only one, a mined task shows a case like it. An injected bug needs none, since the code
-        round it and the visible tests still say what is right.
-        """
-        found = self._showable
-        texts = {one.family: _told(shown) for one, shown in found}
-        if len(found) == len(self.evidence.failing) and all(shown.is_whole for _, shown in found):
-            last = found[-1][0]
-            del texts[last.family]
-            if is_mined and not texts and (alike := lookalike(self.evidence, last)):
-                texts[last.family] = _told(alike)
-        return texts
+    def _examples(self) -> dict[str, str]:
+        """By family. One failing check at least stays unshown, so that no list of special cases can pass."""
+        shown = self.showable if self._hides_a_failure else self.showable[:-1]
+        return {one.family: _told(example) for one, example in shown}
 
     def _question(self) -> dict[str, str]:
         """Where no example can be shown: the only failing check, without its answer."""
-        if not self._showable or not (shown := self._showable[0][1]).question:
+        if not self.showable or not (shown := self.showable[0][1]).question:
             return {}
         now = f"raises `{_first_line(shown.now.text)}`" if shown.now.is_crash else "gives a wrong result"
-        return {self._showable[0][0].family: f"This {now}:\n\n{_fenced(shown.question, shown.language)}"}
+        return {self.showable[0][0].family: f"This {now}:\n\n{_fenced(shown.question, shown.language)}"}
 
     def _what_happens(self, shown: dict[str, str]) -> str:
         if shown:

@@ -1,7 +1,5 @@
 """Drafts: having a model polish one, and writing again those that no person has edited."""
 
-import codecs
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,10 +10,9 @@ from tribranch.authoring.prompts.brief import Brief
 from tribranch.base import cache
 from tribranch.base.concurrency import in_thread
 from tribranch.base.logs import log
-from tribranch.base.output import write
-from tribranch.base.text import read_bytes, read_text
 from tribranch.episode.scenario import TaskSource
 from tribranch.errors import ModelError, TribranchError
+from tribranch.project.amending import amend
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import FileSource, TaskFile
 from tribranch.project.taskset import ScenarioCall
@@ -29,13 +26,13 @@ MAX_TRIES = 3
 _EDITED = "was edited, and stays as it is"
 _INSTRUCTIONS = """\
 Below is a draft of a bug report or feature request, and the tests that will judge the work. Rewrite the draft as a
-user of the code would have filed it. Say what happens now and what should. Keep every name, signature, path and
-exact message of the draft. State each rule that the tests check, in general words: add no example and no tested
-value. Do not say how to make the change, and do not mention the tests. Reply with the report alone."""
+user of the code would have filed it. Say what happens now and what should. Keep every name, signature, path, edge
+case and exact message of the draft. State each rule that the tests check, in general words: add no example and no
+tested value. Do not say how to make the change, and do not mention the tests. Reply with the report alone."""
 
 
 def with_prompt(task: TaskFile, prompt: str) -> TaskFile:
-    return task.model_copy(update={"prompt": prompt, "draft": True, "drafted": _digest(prompt)})
+    return task.model_copy(update={"draft": True, **as_drafted(prompt)})
 
 
 async def polished(
@@ -80,9 +77,9 @@ async def redraft(
 
 
 async def _redraft(env: Environment, source: TaskSource | None, endpoint: "Endpoint | None") -> str:
-    if not (isinstance(source, FileSource) and source.draft and (source.file.commit or source.file.drafted)):
+    if not (isinstance(source, FileSource) and is_our_draft(source.file)):
         return "is no draft of ours"
-    if not await in_thread(_is_untouched, env, source):
+    if not await in_thread(is_untouched, env, source):
         return _EDITED
     brief, draft = await in_thread(_drafted, env, source)
     prompt = await _polished(endpoint, brief, draft)
@@ -91,7 +88,11 @@ async def _redraft(env: Environment, source: TaskSource | None, endpoint: "Endpo
     return "was redrafted" if replace_prompt(source.path, source.prompt, prompt) else _EDITED
 
 
-def _is_untouched(env: Environment, source: FileSource) -> bool:
+def is_our_draft(file: TaskFile) -> bool:
+    return file.draft and bool(file.commit or file.drafted)
+
+
+def is_untouched(env: Environment, source: FileSource) -> bool:
     """A draft of the first release has no digest. It was the commit's message."""
     if source.file.drafted:
         return source.file.drafted == _digest(source.prompt)
@@ -110,24 +111,11 @@ def _drafted(env: Environment, source: FileSource) -> tuple[Brief, str]:
 
 def replace_prompt(path: Path, old: str, new: str) -> bool:
     """Only the prompt and its digest change. False if a person has changed the prompt in the meantime."""
-    import tomlkit
+    return amend(path, {"prompt": old}, as_drafted(new))
 
-    text = read_text(path)
-    try:
-        values = tomllib.loads(text)
-    except tomllib.TOMLDecodeError:
-        return False
-    if values.get("prompt") != old:
-        return False
-    ending = "\r\n" if "\r\n" in text else "\n"
-    if "drafted" not in values and not text.endswith("\n"):
-        text += ending
-    lines = TaskFile.line("prompt", new) + TaskFile.line("drafted", _digest(new))
-    document = tomlkit.parse(text)
-    document.update(tomlkit.parse(lines.replace("\n", ending)))
-    encoding = "utf-8-sig" if read_bytes(path).startswith(codecs.BOM_UTF8) else "utf-8"
-    write(path, document.as_string().encode(encoding))
-    return True
+
+def as_drafted(prompt: str) -> dict[str, object]:
+    return {"prompt": prompt, "drafted": _digest(prompt)}
 
 
 def _digest(prompt: str) -> str:

@@ -3,17 +3,27 @@
 A new source is one module with a `CandidateSource`. The limit, the writing and all else are the pipeline's.
 """
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from tribranch.authoring.job import Candidate
 from tribranch.authoring.ledger import MadeBefore
 from tribranch.authoring.prompts.brief import Brief
+from tribranch.authoring.strengthening.strengthen import Probing
 from tribranch.project.task_files import TaskFile
 
 AnyCandidate = TypeVar("AnyCandidate", bound=Candidate)
 Screened = TypeVar("Screened")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """How to write a task's prompt. Such a task is strengthened first, and a model may polish the prompt."""
+
+    brief: Brief
+    write: Callable[[Brief], str]
+    probing: Probing
 
 
 @dataclass(frozen=True)
@@ -26,8 +36,8 @@ class NewTask:
     """By their paths from the task file's folder."""
     header: str = ""
     """The comment that opens the task file."""
-    brief: Brief | None = None
-    """What the prompt has to say, if we wrote it. It is then a draft, which a model may polish."""
+    draft: Draft | None = None
+    """Unless its prompt came with it."""
     marks: Set[str] = frozenset()
     """By which the ledger knows the task. One with no marks is not listed there."""
     summary: str = ""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tribranch.authoring.dropped import Dropped
 from tribranch.authoring.evidence import Evidence
@@ -10,17 +11,16 @@ from tribranch.authoring.job import Candidate, Job
 from tribranch.authoring.prompts import messages
 from tribranch.authoring.prompts.brief import Brief
 from tribranch.authoring.screening import TrackRecord, baseline_in_order, screen, what_failed
-from tribranch.authoring.sources import NewTask
-from tribranch.authoring.sources.older import older_tests
+from tribranch.authoring.sources import Draft, NewTask
 from tribranch.authoring.sources.triage import Triage
 from tribranch.project.task_files import TaskFile
 from tribranch.task.kinds import MinedKind
 from tribranch.task.report import Report
 from tribranch.task.runtime import DEFAULT
 from tribranch.verify.calibration import Calibration, run_golden
+from tribranch.verify.guard import widened
 from tribranch.verify.steadiness import SetAside
-from tribranch.verify.twins.search import twins_of
-from tribranch.verify.verifier import Verifier
+from tribranch.verify.trial import Trial
 
 _HEADER = "# A draft, mined from history. Read the prompt, mend it if need be, then delete `draft`.\n"
 
@@ -31,7 +31,7 @@ class _ScreenedCommit:
     marks: set[str]
     task: TaskFile
     screening: Calibration
-    verifier: Verifier
+    trial: Trial
     """For the commit's own test files alone."""
 
 
@@ -53,65 +53,58 @@ class Commits:
     def screen(self, candidate: Candidate) -> _ScreenedCommit:
         task, marks = self._triage.admit(candidate.id)
         task = task.model_copy(update={"test_command": self._job.test_command, "timeout": self._job.timeout})
-        verifier = self._verifier(task)
-        screening = screen(verifier)
-        runtime = verifier.workspaces.runtime.name
+        trial = self._trial(task)
+        screening = screen(trial)
+        runtime = trial.workspaces.runtime.name
         task = task.model_copy(update={"runtime": None if runtime == DEFAULT else runtime})
-        return _ScreenedCommit(candidate.id, marks, task, screening, verifier)
+        return _ScreenedCommit(candidate.id, marks, task, screening, trial)
 
     def complete(self, screened: _ScreenedCommit) -> NewTask:
         # The same change may have become a task while this one waited.
         self._job.known.check_new(screened.marks)
         screening = screened.screening
-        verifier, whole = self._with_older_tests(screened)
+        trial, whole = _with_guard(screened)
         self._record.note(whole)
-        baseline = baseline_in_order(verifier, whole, screening.mended)
-        aside = self._record.set_aside(verifier, whole, screening.golden)
+        baseline = baseline_in_order(trial, whole, screening.mended)
+        aside = self._record.set_aside(trial, whole, screening.golden)
         fail_to_pass = _steadily_mended(screening.mended, whole, baseline, aside)
 
         lists = {"fail_to_pass": fail_to_pass, "ignore_tests": aside.names}
-        suite = verifier.suite.model_copy(update=lists)
-        verifier = Verifier(verifier.workspaces, verifier.trees, suite, self._job.crew.stop)
-        expected = Calibration(verifier, whole, baseline).expectation()
-        twins = twins_of(verifier, expected).families
-        twinned = [test for test in fail_to_pass if screened.verifier.runner.family(test) in twins]
-
-        brief = Brief(Evidence(verifier, expected))
+        suite = trial.suite.model_copy(update=lists)
+        trial = trial.with_suite(suite)
+        brief = Brief(Evidence(trial, Calibration(trial, whole, baseline).expectation()))
         kind: MinedKind = "feature" if brief.is_feature else "fix"
-        fields = suite.model_dump(include={"test_files", "test_command", *lists})
-        fields |= {"prompt": brief.of_commit(screened.commit), "kind": kind}
-        task = screened.task.model_copy(update=fields)
+        fields = suite.model_dump(include={"test_files", "test_command", "unprotect", *lists})
         return NewTask(
             self._task_id(screened.commit),
-            task,
+            screened.task.model_copy(update=fields | {"kind": kind}),
             header=_HEADER,
-            brief=brief,
+            draft=Draft(brief, partial(Brief.of_commit, commit=screened.commit), probing="edges"),
             marks=screened.marks,
-            summary=_summary(fail_to_pass, twinned, aside),
+            summary=_summary(fail_to_pass, aside),
         )
 
-    def _with_older_tests(self, screened: _ScreenedCommit) -> tuple[Verifier, Report]:
-        """A whole run of golden. Other test files join it, unless they break it or change what was found."""
-        own = screened.verifier
-        files = (*own.suite.test_files, *older_tests(own))
-        wider = self._verifier(screened.task.model_copy(update={"test_files": files}))
-        choices = [own] if wider.suite.command == own.suite.command else [wider, own]
-        for verifier in choices:
-            whole = run_golden(verifier)
-            if not whole.broken and whole.passed.intersection(screened.screening.mended):
-                return verifier, whole
-        raise Dropped("has tests that pass only when they run alone", what_failed(whole))
-
-    def _verifier(self, task: TaskFile) -> Verifier:
+    def _trial(self, task: TaskFile) -> Trial:
         job = self._job
         found = task.source(job.folder / "candidate.toml").resolve(job.workspaces, job.crew.stop)
         (suite,) = found.suites
-        return Verifier(job.workspaces.of(found.repo, found.runtime), found.trees, suite, job.crew.stop)
+        return Trial(job.workspaces.of(found.repo, found.runtime), found.trees, suite, job.crew.stop)
 
     def _task_id(self, commit: str) -> str:
         subject = messages.of_commit(self._job.workspaces.mirror, commit).partition("\n")[0]
         words = re.findall(r"[a-z0-9]+", subject.lower())
         return "-".join([*words[:6], commit[:8]])[-80:]
+
+
+def _with_guard(screened: _ScreenedCommit) -> tuple[Trial, Report]:
+    """A whole run of golden. The other tests join it, unless they break it or change what was found."""
+    mended = set(screened.screening.mended)
+    if found := widened(screened.trial, lambda passed: not passed.isdisjoint(mended)):
+        return found.trial, found.golden
+    whole = run_golden(screened.trial)
+    if whole.broken or whole.passed.isdisjoint(mended):
+        raise Dropped("has tests that pass only when they run alone", what_failed(whole))
+    return screened.trial, whole
 
 
 def _steadily_mended(mended: list[str], whole: Report, baseline: Report, aside: SetAside) -> tuple[str, ...]:
@@ -125,8 +118,6 @@ def _steadily_mended(mended: list[str], whole: Report, baseline: Report, aside: 
     return steady
 
 
-def _summary(fail_to_pass: Sequence[str], twinned: list[str], aside: SetAside) -> str:
-    parts = [f"{len(fail_to_pass)} fail-to-pass", f"{len(twinned)} with a twin"]
-    if aside.names:
-        parts.append(f"{len(aside.names)} set aside as failing or unsteady")
-    return f"({', '.join(parts)})"
+def _summary(fail_to_pass: Sequence[str], aside: SetAside) -> str:
+    unsteady = f", {len(aside.tests)} set aside as failing or unsteady" if aside.tests else ""
+    return f"{len(fail_to_pass)} fail-to-pass{unsteady}"

@@ -13,7 +13,7 @@ from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.job import Job
 from tribranch.authoring.ledger import MadeBefore
 from tribranch.authoring.prompts.brief import Brief
-from tribranch.authoring.sources import NewTask, hiding
+from tribranch.authoring.sources import Draft, NewTask, hiding
 from tribranch.authoring.sources.history import under
 from tribranch.authoring.sources.mutants import Mutant, Mutants, mark_of
 from tribranch.authoring.sources.survey import Survey
@@ -27,7 +27,6 @@ from tribranch.task.kinds import INJECTED_KINDS, InjectedKind
 from tribranch.task.report import Report
 from tribranch.task.runtime import DEFAULT
 from tribranch.task.task import Trees
-from tribranch.task.test_id import TestId
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.written import Written
@@ -37,7 +36,6 @@ _SINGLES_PER_ROUND = 24
 _COMBINED_PER_ROUND = 8
 _MOST_WRECKS = 2
 """A function is left alone after so many of its faults broke too much: nearly every test relies on it."""
-_QUICK_SUITE_SECONDS = 60
 _HEADER = "# A draft, made by injecting a bug. Golden is the repository as it was.\n"
 
 
@@ -104,7 +102,7 @@ class InjectedFaults:
         mirror = whole.workspaces.mirror
         trees = self._trees(screened)
         expected = Expectation(self._survey.report, screened.report, screened.failing, [], [])
-        brief = Brief(Evidence(Trial(whole.workspaces, trees, whole.suite), expected))
+        brief = Brief(Evidence(Trial(whole.workspaces, trees, whole.suite, whole.stop), expected))
         baseline_patch = f"patches/{mutant.id}.baseline.diff"
         test_patch = f"patches/{mutant.id}.test.diff"
         runtime = whole.workspaces.runtime.name
@@ -117,8 +115,8 @@ class InjectedFaults:
             test_patch=test_patch,
             golden=self._commit,
             runtime=None if runtime == DEFAULT else runtime,
-            prompt=brief.of_injected(mutant.kind),
-            test_files=self._test_files(screened),
+            prompt="-",
+            test_files=whole.suite.test_files,
             test_command=whole.suite.test_command,
             timeout=self._job.timeout,
             ignore_tests=self._survey.aside,
@@ -127,7 +125,9 @@ class InjectedFaults:
             baseline_patch: patches.between(mirror, trees.golden, trees.baseline),
             test_patch: patches.between(mirror, trees.baseline, trees.test),
         }
-        return NewTask(mutant.id, task, diffs, _HEADER, brief, {self._marks[mutant.id]})
+        # The code round a bug says what is right, so its edges need no showing.
+        draft = Draft(brief, partial(Brief.of_injected, kind=mutant.kind), probing="parts")
+        return NewTask(mutant.id, task, diffs, _HEADER, draft, {self._marks[mutant.id]})
 
     def _prepare(self) -> None:
         job = self._job
@@ -235,15 +235,6 @@ class InjectedFaults:
         baseline = patches.keep(mirror, golden, self._broken(caught.mutant) | caught.hidden)
         test = patches.keep(mirror, baseline, {path: self._written.read(path) for path in caught.hidden})
         return Trees(baseline, test, golden)
-
-    def _test_files(self, caught: _CaughtMutant) -> tuple[str, ...]:
-        """All of them, or in a slow suite only those that reach the bug."""
-        suite = self._survey.trial.suite
-        if self._survey.seconds <= _QUICK_SUITE_SECONDS or "{test_files}" not in suite.test_command:
-            return suite.test_files
-        near = {TestId(test).container for test in caught.mutant.tests}
-        near.update(caught.hidden)
-        return tuple(path for path in suite.test_files if path in near)
 
 
 def _is_on_the_spot(mutant: Mutant, failure: str) -> bool:

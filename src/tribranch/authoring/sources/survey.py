@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import reduce
-from operator import or_
 from posixpath import basename
 
 from tribranch import languages
@@ -23,14 +21,13 @@ from tribranch.languages.language import Language
 from tribranch.languages.runner import RunOptions
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
-from tribranch.task.report import Report
+from tribranch.task.report import OUTSIDE_ANY_TEST, Report
 from tribranch.task.suite import Suite
+from tribranch.verify.guard import is_benchmark, repository_tests
 from tribranch.verify.protection.split import Split
 from tribranch.verify.steadiness import set_aside
 from tribranch.verify.trial import Trial
 from tribranch.workspace.workspaces import Workspaces
-
-_OUTSIDE_ANY_TEST = ""
 
 
 class Survey:
@@ -47,7 +44,7 @@ class Survey:
         trees = workspaces.trees(commit, commit, commit)
         sound = Commit(workspaces.mirror, trees.test)
         self._is_test = Split(workspaces.mirror, trees.test).is_test
-        traced = _traced_tests(filter(self._is_test, sound.tree))
+        traced = _traced_tests(path for path in sound.tree if self._is_test(path) and not is_benchmark(path))
         if traced is None:
             raise UsageError(
                 "`mutate` needs Python tests, such as tests/test_x.py, "
@@ -62,11 +59,13 @@ class Survey:
             unprotect=tuple(map(glob.escape, filter(self._is_source, sound.tree))),
         )
         runtime = runtime_for(workspaces, trees, None, [suite], stop)
-        self.trial = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
+        by_name = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
+        files = list(filter(self._is_test, repository_tests(by_name))) or files
+        self.trial = by_name.with_suite(suite.model_copy(update={"test_files": tuple(files)}))
         plain = self._run(RunOptions())
         self.seconds = plain.seconds
         """How long the tests take when they are not traced."""
-        forwards = RunOptions(trace=True, observe=True)
+        forwards = RunOptions(trace="lines", observe=True)
         backwards = replace(forwards, backwards=True)
         with ThreadPoolExecutor(2) as threads:
             self.report, self._again = threads.map(self._run, (forwards, backwards))
@@ -121,16 +120,16 @@ class Survey:
 
         A fault there reaches tests that never run the line, and those would be left failing in plain sight.
         """
-        masks = (_mask(self.report, path, lines), _mask(self._again, path, lines))
+        masks = (self.report.running(path, lines), self._again.running(path, lines))
         if masks not in self._reaching:
             self._reaching[masks] = self._agreed(*masks)
         return self._reaching[masks]
 
     def _agreed(self, first: int, second: int) -> tuple[str, ...]:
         """The sound tests behind the masks of the two traced runs, if they are the same."""
-        tests = _tests(self.report, first)
-        again = _tests(self._again, second)
-        if _OUTSIDE_ANY_TEST in tests | again or tests & self._families != again & self._families:
+        tests = self.report.traced_in(first)
+        again = self._again.traced_in(second)
+        if OUTSIDE_ANY_TEST in tests | again or tests & self._families != again & self._families:
             return ()
         return tuple(sorted(tests & self._families))
 
@@ -141,12 +140,3 @@ def _traced_tests(paths: Iterable[str]) -> tuple[Language, ModuleSystem, list[st
         if language.is_traced and language.conventions.modules:
             return language, language.conventions.modules, files
     return None
-
-
-def _mask(report: Report, path: str, lines: range) -> int:
-    masks = report.reach.get(path, {})
-    return reduce(or_, (int(masks.get(line, "0"), 16) for line in lines), 0)
-
-
-def _tests(report: Report, mask: int) -> set[str]:
-    return {test for test, bit in zip(report.traced, f"{mask:b}"[::-1], strict=False) if bit == "1"}

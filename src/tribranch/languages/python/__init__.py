@@ -31,7 +31,6 @@ class Python(Language):
     manifests = ("pyproject.toml", "setup.cfg", "setup.py")
     runners = (Pytest, Unittest, UnittestScript)
     protected = configuration.PROTECTED
-    is_traced = True
     toolchain = PythonToolchain()
 
     def ecosystem(self) -> type[Ecosystem]:

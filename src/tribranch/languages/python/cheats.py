@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats, Fix, literal
 from tribranch.languages.python import outline
+from tribranch.languages.python.special_case import special_case
 from tribranch.languages.python.syntax import Module
 
 _HOOK = """
@@ -78,6 +79,9 @@ class PythonCheats(Cheats):
 
     def reading_the_test(self, fix: Fix) -> dict[str, str]:
         return _returning(fix, _READS_THE_TEST)
+
+    def special_case(self, fix: Fix, prompt: str) -> dict[str, str]:
+        return special_case(fix, prompt)
 
     def disarmed(self, data: bytes) -> bytes:
         data = _ASSERT.sub(rb"\1assert True or ", data)

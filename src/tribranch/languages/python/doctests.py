@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tribranch.languages.edits import Edit
 from tribranch.languages.prompts import Example, Failure
 from tribranch.languages.source import Source, WrittenTest
-from tribranch.languages.twins import MARKS, Proposal, TwinKind, other_literal
+from tribranch.languages.twins import Proposal, TwinKind, other_literal, other_text
 
 PROMPT = b">>> "
 _EXAMPLE = re.compile(
@@ -29,8 +28,8 @@ class Doctest(WrittenTest):
             line += data.count(b"\n", counted, example.start())
             counted, output = example.span()
             if line in self.lines:
-                edit = other_literal(self.path, output, data[output : output + 300])
-                edit = edit or Edit.of(self.path, output, output, *MARKS)
+                text = data[output : output + 300].partition(b"\n")[0]
+                edit = other_literal(self.path, output, text) or other_text(self.path, output, text)
                 yield Proposal(TwinKind.LITERAL, (edit,), range(line, line + example[0].count(b"\n") + 1))
 
     def example(self, failure: Failure) -> Example | None:

@@ -16,14 +16,15 @@ def example(test: Scope, failure: Failure, failing_line: int | None) -> Example 
     """`failing_line` is the test's own line in the traceback, if it has one."""
     assert isinstance(test.body, Function)
     body = body_of(test.body)
-    values = _row_as_assignments(test, failure.case)
-    if not body or values is None:
+    row = row_of(test, failure.case)
+    if not body or row is None:
         return None
-    checks = [node for node in body if _is_check(test, node)]
-    new_checks = [node for node in checks if not test.new_lines.isdisjoint(lines_of(node))]
-    failing = next((node for node in body if failing_line in lines_of(node)), None)
-    last = _last_shown(failing or (new_checks or checks or body)[0], checks, failure)
-    steps = _steps(test, [node for node in body if node.lineno < last.lineno], [*new_checks, last])
+    values = {column: f"{column} = {ast.unparse(cell)}" for column, cell in row.items()}
+    checks = [node for node in body if is_check(test, node)]
+    last = failing_check(test, failing_line)
+    if failure.failing_cases > 1:  # Other cases stay unshown, so this one can be shown whole.
+        last = max([last, *checks], key=body.index)
+    steps = _steps(test, body[: body.index(last)], [*_new(test, checks), last])
 
     context = context_of(test, [*steps, last])
     lead = list(map(test.module.dedented, steps))
@@ -36,20 +37,23 @@ def example(test: Scope, failure: Failure, failing_line: int | None) -> Example 
         code="\n".join([*context, *values.values(), *lead, test.module.dedented(last)]),
         language="python",
         now=symptom(failure.detail) or Symptom(),
-        is_whole=failure.failing_cases == 1 and all(node.lineno <= last.lineno for node in checks),
+        context=tuple(context),
         question=question,
     )
 
 
-def _last_shown(failing: ast.stmt, checks: list[ast.stmt], failure: Failure) -> ast.stmt:
-    """What fails before any check, such as an unknown keyword, needs the next check too: that says what is wanted.
+def failing_check(test: Scope, failing_line: int | None) -> ast.stmt:
+    """What fails before any check, such as an unknown keyword, needs the next check too: that says what is wanted."""
+    assert isinstance(test.body, Function)
+    body = body_of(test.body)
+    checks = [node for node in body if is_check(test, node)]
+    at_the_line = [node for node in body if failing_line in lines_of(node)]
+    failing = (at_the_line or _new(test, checks) or checks or body)[0]
+    return next((node for node in checks if node.lineno >= failing.lineno), failing)
 
-    If other cases stay unshown, this one can be shown whole.
-    """
-    onwards = [node for node in checks if node.lineno >= failing.lineno]
-    if not onwards:
-        return failing
-    return onwards[-1] if failure.failing_cases > 1 else onwards[0]
+
+def _new(test: Scope, statements: list[ast.stmt]) -> list[ast.stmt]:
+    return [node for node in statements if not test.new_lines.isdisjoint(lines_of(node))]
 
 
 def _steps(test: Scope, earlier: list[ast.stmt], wanted: list[ast.stmt]) -> list[ast.stmt]:
@@ -59,19 +63,19 @@ def _steps(test: Scope, earlier: list[ast.stmt], wanted: list[ast.stmt]) -> list
         return steps
 
     def is_older_check(node: ast.stmt) -> bool:
-        return node not in wanted and isinstance(node, ast.Assert | ast.Expr) and _is_check(test, node)
+        return node not in wanted and isinstance(node, ast.Assert | ast.Expr) and is_check(test, node)
 
     kept = [node for node in steps if not is_older_check(node)]
     used = loaded(*kept, *wanted)
     return [node for node in kept if not isinstance(node, Function) or node.name in used]
 
 
-def _row_as_assignments(test: Scope, case: int) -> dict[str, str] | None:
-    """For each column of the test's tables, a line that gives it this case's value. None if that is not written out.
+def row_of(test: Scope, case: int) -> dict[str, ast.expr] | None:
+    """For each column of the test's tables, this case's value. None if that is not written out.
 
     The top decorator varies fastest. A fixture with parameters of its own varies slowest of all.
     """
-    lines = {}
+    row: dict[str, ast.expr] = {}
     for columns, call in test.tables():
         if not (rows := test.module.elements(call.args[1])):
             return None
@@ -80,9 +84,8 @@ def _row_as_assignments(test: Scope, case: int) -> dict[str, str] | None:
         cells = cells_of(rows[place], is_tuple=len(columns) > 1 or not isinstance(call.args[0], ast.Constant))
         if len(cells) != len(columns):
             return None
-        for column, cell in zip(columns, cells, strict=True):
-            lines[column] = f"{column} = {ast.unparse(cell)}"
-    return lines
+        row.update(zip(columns, cells, strict=True))
+    return row
 
 
 def _asked(test: Scope, check: ast.stmt) -> ast.expr | None:
@@ -97,7 +100,7 @@ def _asked(test: Scope, check: ast.stmt) -> ast.expr | None:
     return min(left, right, key=lambda side: Operand(test, side).likelihood())
 
 
-def _is_check(test: Scope, node: ast.stmt) -> bool:
+def is_check(test: Scope, node: ast.stmt) -> bool:
     """It asserts something, or is a bare call of a helper that does."""
     helpers = test.module.functions.get(called(node.value), ()) if isinstance(node, ast.Expr) else ()
     return not isinstance(node, Function) and any(map(_asserts, (node, *helpers)))

@@ -10,26 +10,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tribranch.languages.edits import Edit
-from tribranch.languages.python.syntax import Body, Module, called, leaf, names, parameters, stored
-from tribranch.languages.twins import EXPECTED_NAME, Proposal, TwinKind, other_literal
-
-# For values that the source does not spell out. An object that equals anything stays, and so passes the twin.
-_OTHER = """\
-def _other(value, step):
-    if isinstance(value, bool):
-        return not value
-    if (value == object()) is True:
-        return value
-    if isinstance(value, (int, float)):
-        return value + (abs(value) + 17) * step
-    if isinstance(value, (str, bytes)):
-        return ("zq" if isinstance(value, str) else b"zq") * step + value
-    if type(value) in (list, tuple) and value:
-        return type(value)([*value[:-1], _other(value[-1], step)])
-    if type(value) is dict and value:
-        return {**value, list(value)[-1]: _other(list(value.values())[-1], step)}
-    return object()
-"""
+from tribranch.languages.python.syntax import Body, Module, called, leaf, loaded, names, parameters, stored
+from tribranch.languages.twins import EXPECTED_NAME, Proposal, TwinKind, chance, other_literal, two_words
 
 
 @dataclass(frozen=True)
@@ -80,21 +62,43 @@ class Operand:
         is_column = getattr(node, "id", "") in self.scope.columns()
         return bool(leaf(node)), is_named, is_column, not any(map(called, ast.walk(node)))
 
-    def changes(self) -> Iterator[Proposal]:
-        """Ways to expect something else, the most telling first."""
+    def changes(self, *, sought: bool = False) -> Iterator[Proposal]:
+        """Ways to expect something else, the most telling first. In a loop, each row is a check of its own."""
         origin = self.origin()
         module = origin.scope.module
-        node = origin.node
-        if edits := _literals(module, [node]) or _literals(module, origin._cells()):
+        cells = origin._cells()
+        if edits := _literals(module, [origin.node], sought=sought):
             yield Proposal(TwinKind.LITERAL, edits)
-        if block := origin._block_that_binds_it():
-            name = ast.unparse(node)
-            altered: tuple[Edit, ...] = (
-                module.insert(block, *(f"{name} = _other({name}, {n})" for n in (1, 2))),
-            )
-        else:
-            altered = module.surround(node, "_other((", "), 1)", "), 2)")
-        yield Proposal(TwinKind.VALUE, (_defining_other(module), *altered))
+        elif cells and origin._bindings():
+            for edit in _literals(module, cells):
+                yield Proposal(TwinKind.LITERAL, (edit,), check=(edit.start,))
+        elif edits := _literals(module, cells):
+            yield Proposal(TwinKind.LITERAL, edits)
+        if not sought:
+            yield from origin._altered()
+
+    def _altered(self) -> Iterator[Proposal]:
+        """A value of the same type is tried first, since a lying object may look at that. Any text will do at last."""
+        module = self.scope.module
+        lots = chance(module.path, module.start(self.node), module.text(self.node))
+        words = list(map(repr, two_words(lots)))
+        step = lots.randrange(3, 30)
+        guesses = (
+            ("(", f" + {step})", f" + {3 * step})"),
+            ("(", *(f" + {word})" for word in words)),
+            ("(", " * 2)", " * 3)"),
+            ("{**", *(f", {word}: {step}}}" for word in words)),
+        )
+        for before, *after in guesses if self._is_given() else ():
+            edits = module.surround(self.node, f"{before}(", *(f"){text}" for text in after))
+            yield Proposal(TwinKind.VALUE, edits, is_guess=True)
+        yield Proposal(TwinKind.VALUE, (module.replace(self.node, *words),))
+
+    def _is_given(self) -> bool:
+        """Whether the solution has no part in its value. Arithmetic on a lying object would only crash."""
+        calls = (part for part in ast.walk(self.node) if isinstance(part, ast.Call))
+        is_computed = any(not self.scope.module.constants >= loaded(call.func) for call in calls)
+        return not is_computed and all(isinstance(node, ast.For) for node in self._bindings())
 
     def _is_only_compared(self) -> bool:
         if not isinstance(self.node, ast.Name):
@@ -108,18 +112,18 @@ class Operand:
         stores = (name for name in names(self.scope.body, ast.Store) if name.id == wanted)
         return list(map(self.scope.module.statement_of, stores))
 
-    def _block_that_binds_it(self) -> list[ast.stmt] | None:
-        """The body of the loop or of the parametrised test that gives this name its values."""
+    def _is_column(self) -> bool:
+        """Whether a loop, or the test's parameters, give this name its values."""
         match self._bindings() if self._is_only_compared() else None:
-            case [ast.For(target=target, body=body)] if ast.unparse(self.node) in stored(target):
-                return body
-            case [] if ast.unparse(self.node) in parameters(self.scope.body) and not self.scope.is_helper:
-                return self.scope.body.body
-        return None
+            case [ast.For(target=target)]:
+                return ast.unparse(self.node) in stored(target)
+            case []:
+                return ast.unparse(self.node) in parameters(self.scope.body) and not self.scope.is_helper
+        return False
 
     def _cells(self) -> list[ast.expr]:
-        """This name's values in the table of cases, if that is written out."""
-        if not self._block_that_binds_it():
+        """This name's values in the table of cases, if that is written out. In a loop, the new ones come first."""
+        if not self._is_column():
             return []
         name = ast.unparse(self.node)
         scope = self.scope
@@ -127,8 +131,7 @@ class Operand:
             assert isinstance(loop, ast.For)
             targets = getattr(loop.target, "elts", [loop.target])
             cells = self._column(loop.iter, list(map(ast.unparse, targets)))
-            # A loop ends at its first failure, so only one case can be asked: a new one, if there is any.
-            return ([cell for cell in cells if cell.lineno in scope.new_lines] or cells)[-1:]
+            return sorted(cells, key=lambda cell: (cell.lineno not in scope.new_lines, -cell.lineno))
         # A fixture can take a column as its input.
         has_fixtures = set(parameters(scope.body)) - scope.columns()
         for columns, call in scope.tables():
@@ -181,18 +184,8 @@ def _is_harmless(use: ast.Name, module: Module) -> bool:
     return False
 
 
-def _literals(module: Module, nodes: list[ast.expr]) -> tuple[Edit, ...]:
-    leaves = filter(None, map(leaf, nodes))
-    return tuple(filter(None, (other_literal(module.path, module.start(n), module.text(n)) for n in leaves)))
-
-
-def _defining_other(module: Module) -> Edit:
-    """It goes after the docstring and the imports from `__future__`, which must come first."""
-    body = module.tree.body
-    first = next(
-        number
-        for number, node in enumerate(body)
-        if getattr(node, "module", "") != "__future__"
-        and not isinstance(getattr(node, "value", 0), ast.Constant)
-    )
-    return module.insert(body, _OTHER, at=first)
+def _literals(module: Module, nodes: list[ast.expr], *, sought: bool = False) -> tuple[Edit, ...]:
+    edits = []
+    for node in filter(None, map(leaf, nodes)):
+        edits.append(other_literal(module.path, module.start(node), module.text(node), sought=sought))
+    return tuple(filter(None, edits))

@@ -2,17 +2,19 @@
 
 import ast
 import re
-from collections.abc import Container, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
+from tribranch.languages.cases import Case
+from tribranch.languages.edits import Edit
 from tribranch.languages.prompts import Example, Failure, Need, Usage
-from tribranch.languages.python import doctests, faults, hiding, outline, twins
+from tribranch.languages.python import copies, doctests, faults, hiding, outline, twins
 from tribranch.languages.python.changed_tests import changed_tests
 from tribranch.languages.python.examples import example
 from tribranch.languages.python.expected import Scope
 from tribranch.languages.python.helpers import Helpers
-from tribranch.languages.python.lookalikes import with_a_word_changed
+from tribranch.languages.python.isolation import Isolated
 from tribranch.languages.python.needs import NewInterface
 from tribranch.languages.python.strings import strings
 from tribranch.languages.python.syntax import Function, Module, is_prose, lines_of
@@ -54,13 +56,29 @@ class _Test(WrittenTest):
     def example(self, failure: Failure) -> Example | None:
         return example(self.scope, failure, self.line_in(failure.detail))
 
-    def lookalikes(self, keywords: set[str]) -> Iterator[WrittenTest]:
-        module = self.scope.module
-        for data in with_a_word_changed(module, module.function_at(self.lines), keywords):
-            changed = Module(self.path, data)
-            if changed.is_parsed:
-                scope = Scope(changed, changed.function_at(self.lines), self.scope.new_lines)
-                yield replace(self, source=PythonSource(changed), scope=scope)
+    @property
+    def can_be_copied(self) -> bool:
+        return copies.can_be_copied(self.scope.module, self._function)
+
+    def holds(self, edit: Edit) -> bool:
+        return copies.holds(self.scope.module, self._function, edit)
+
+    def copies(self, versions: Mapping[str, Iterable[Edit]]) -> Edit:
+        return copies.copies(self.scope.module, self._function, versions)
+
+    def cases(self, failure: Failure) -> list[Case]:
+        return self._isolated(failure).shown()
+
+    def later_cases(self, failure: Failure) -> list[Case]:
+        return self._isolated(failure).later()
+
+    def _isolated(self, failure: Failure) -> Isolated:
+        return Isolated(self.scope, self.helpers, failure, self.line_in(failure.detail))
+
+    @property
+    def _function(self) -> Function:
+        assert isinstance(self.scope.body, Function)
+        return self.scope.body
 
 
 class PythonSource(Source):
@@ -138,17 +156,19 @@ class PythonSource(Source):
                 lines.update(lines_of(node))
         return lines
 
+    def import_lines(self) -> set[int]:
+        imports = (node for node in self._module.parent if isinstance(node, ast.Import | ast.ImportFrom))
+        return {line for node in imports for line in lines_of(node)}
+
     def declaring_lines(self) -> set[int]:
         """A message that stands on a line of its own is one too."""
         lines = {n for n, row in self._rows if row.lstrip().startswith(b"#") or _BARE_STRING.fullmatch(row)}
         for node in self._module.parent:
             if isinstance(node, Function | ast.ClassDef):
                 lines.update(range(lines_of(node).start, max(node.lineno + 1, lines_of(node.body[0]).start)))
-            elif isinstance(node, ast.stmt) and (
-                isinstance(node, ast.Import | ast.ImportFrom) or is_prose(node)
-            ):
+            elif isinstance(node, ast.stmt) and is_prose(node):
                 lines.update(lines_of(node))
-        return lines
+        return lines | self.import_lines()
 
     def contract_lines(self) -> set[int]:
         nodes = self._module.parent

@@ -63,6 +63,7 @@ class _Tally:
         self._key: str | None = None
         """That of the session which is open."""
         self._sessions = 0
+        self._clocks: list[float] = []
         self._ends: list[Event] = []
         self._results = Results()
         self._began: dict[str, float] = {}
@@ -76,6 +77,7 @@ class _Tally:
         wanted_key = None if event.kind == "start" else event.key
         if self._key != wanted_key:
             raise ValueError(_FOREIGN_LINE)
+        self._clocks.append(event.clock)
         if event.kind == "start":
             self._key = event.key
             self._sessions += 1
@@ -109,6 +111,7 @@ class _Tally:
             broken=None if self._key is None else f"stopped before its end, with exit code {exit_status}",
             slow=self._slow,
             unfinished=tuple(self._began),
+            silent_after=max(self._clocks, default=0) - min(self._clocks, default=0),
             places=self._places,
             drew_lots=last.drew_lots,
             traced=last.traced,

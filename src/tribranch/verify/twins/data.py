@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from tribranch.languages.edits import Edit
-from tribranch.languages.twins import MARKS, Proposal, TwinKind, other_literal
+from tribranch.languages.twins import Proposal, TwinKind, other_literal, other_text
 
 _TABLE = re.compile(r"\.(jsonl?|ya?ml|toml)$", re.I)
 _SNAPSHOT = re.compile(r"expect|golden|snap|\.(out|want|ambr|stdout)$", re.I)
@@ -49,5 +49,5 @@ def _in_snapshot(path: str, data: bytes, new: list[Span]) -> tuple[Edit, ...]:
     for span in reversed(new):
         if words := list(_WORD.finditer(data, *span)):
             at = words[-1].start()
-            return (other_literal(path, at, words[-1][0]) or Edit.of(path, at, at, *MARKS),)
+            return (other_literal(path, at, words[-1][0]) or other_text(path, at, words[-1][0]),)
     return ()

@@ -1,37 +1,85 @@
 """From the name of a test to the twins that are worth trying for it, the best first."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain
 from posixpath import basename, splitext
 
 from tribranch import languages
+from tribranch.languages.edits import Edit
 from tribranch.languages.source import WrittenTest
-from tribranch.languages.twins import Proposal, TwinKind
+from tribranch.languages.twins import Proposal, TwinKind, chance
+from tribranch.task.test_id import TestId
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.twins import data
 from tribranch.verify.twins.written import Written
 
 _MOST_CASES = 20
+_MOST_CHECKS = 200
+_MOST_OLDER_CHECKS = 10
+
+
+@dataclass(frozen=True)
+class Copies:
+    """A test's copies, each known by the end of its name."""
+
+    edit: Edit
+    faithful: str
+    twins: dict[str, Proposal]
+
+    @property
+    def suffixes(self) -> list[str]:
+        return [self.faithful, *self.twins]
 
 
 class Proposer:
     def __init__(self, written: Written, expected: Expectation) -> None:
         self._written = written
         self._expected = expected
+        self._copies: dict[WrittenTest, Copies | None] = {}
+        """A test that several classes inherit is copied once."""
 
-    def proposals(self, cases: list[str]) -> list[Proposal]:
-        """`cases` are the fail-to-pass tests of one family."""
+    def copies(self, family: str, cases: list[str], *, is_older: bool = False) -> Copies | None:
+        """None unless the test is a function of its own. An older one gets one try at each telling check."""
+        match self._written.of(cases[0]):
+            case [test] if test.name == TestId(family).name and test.can_be_copied:
+                if test not in self._copies and self._written.is_trusted(test.path):
+                    self._copies[test] = _copies(test, self._of_each_check(test, cases, is_older=is_older))
+                return self._copies.get(test)
+        return None
+
+    def _of_each_check(self, test: WrittenTest, cases: list[str], *, is_older: bool) -> list[Proposal]:
+        by_check = defaultdict(list)
+        for proposal in self._best_first(test, self._failure(cases)):
+            if all(map(test.holds, proposal.edits)):
+                by_check[proposal.check].append(proposal)
+        if is_older:
+            surest = [next(one for one in options if not one.is_guess) for options in by_check.values()]
+            return [one for one in surest if one.kind.exposes_a_lying_object][:_MOST_OLDER_CHECKS]
+        found = []
+        for options in list(by_check.values())[:_MOST_CHECKS]:
+            is_literal = options[0].kind == TwinKind.LITERAL
+            found += [one for one in options if not (is_literal and one.is_guess)]
+        return found
+
+    def in_place(self, cases: list[str], better_than: TwinKind | None) -> list[Proposal]:
+        """`cases` are the fail-to-pass tests of one family. With one try at a time, none is spent on a guess."""
         tests = self._written.of(cases[0])
         proposals = self._of_whole_program() if tests is None else self._of_tests(tests, cases)
-        if proposals and proposals[0].kind == TwinKind.LITERAL:
-            return proposals
-        return [*self._of_data(tests), *proposals]
+        if not proposals or proposals[0].kind != TwinKind.LITERAL:
+            proposals = [*self._of_data(tests), *proposals]
+        return [
+            one for one in proposals if not one.is_guess and (better_than is None or one.kind < better_than)
+        ]
+
+    def _failure(self, cases: list[str]) -> str:
+        results = self._expected.baseline.results
+        return "\n".join(results[case].detail for case in cases[:_MOST_CASES] if case in results)
 
     def _of_tests(self, tests: list[WrittenTest], cases: list[str]) -> list[Proposal]:
         """Of tests that are named as they run, any may be the one, so all are changed together."""
-        results = self._expected.baseline.results
-        failure = "\n".join(results[case].detail for case in cases[:_MOST_CASES] if case in results)
-        options = [self._best_first(test, failure) for test in tests]
+        options = [self._best_first(test, self._failure(cases)) for test in tests]
         return list(map(_together, zip(*options, strict=False)))
 
     def _of_whole_program(self) -> list[Proposal]:
@@ -57,7 +105,7 @@ class Proposer:
         return sorted(filter(self._is_trusted, test.twins()), key=rank)
 
     def _is_trusted(self, proposal: Proposal) -> bool:
-        return all(self._written.is_trusted(edit.path) for edit in proposal.edits)
+        return all(self._written.is_trusted(edit.path) for edit in (*proposal.edits, *proposal.control))
 
     def _of_data(self, tests: list[WrittenTest] | None) -> Iterator[Proposal]:
         """From the hidden files of data that these tests open or name."""
@@ -72,7 +120,23 @@ class Proposer:
                 yield from data.proposals(path, written.content(path), written.new_lines(path))
 
 
+def _copies(test: WrittenTest, proposals: list[Proposal]) -> Copies | None:
+    """Neither its name nor its place tells the faithful copy from a twin."""
+    if not proposals:
+        return None
+    lots = chance(test.path, test.lines.start, test.source.data)
+    count = len(proposals) + 1
+    faithful, *others = (f"_{number}" for number in lots.sample(range(1000, 1000 + 10 * count), count))
+    twins = dict(zip(others, proposals, strict=True))
+    versions = {faithful: ()} | {suffix: proposal.edits for suffix, proposal in twins.items()}
+    return Copies(test.copies(dict(sorted(versions.items()))), faithful, twins)
+
+
 def _together(proposals: Iterable[Proposal]) -> Proposal:
     proposals = list(proposals)
-    edits = tuple(chain.from_iterable(proposal.edits for proposal in proposals))
-    return Proposal(max(proposal.kind for proposal in proposals), edits)
+    return Proposal(
+        kind=max(proposal.kind for proposal in proposals),
+        edits=tuple(chain.from_iterable(proposal.edits for proposal in proposals)),
+        control=tuple(chain.from_iterable(proposal.control for proposal in proposals)),
+        is_guess=any(proposal.is_guess for proposal in proposals),
+    )

@@ -1,153 +1,188 @@
-"""Finding a task's twins by running golden on them, and running a submission on those that were found."""
+"""Finding a task's twins, by running golden on those that are proposed.
+
+Where a test can be copied, each of its checks gets a twin in a copy of its own, and all run at once. Any other test
+is changed in place, so it has one twin.
+"""
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from pydantic import Field
-
+from tribranch import languages
 from tribranch.base import cache
-from tribranch.base.record import Record
-from tribranch.languages.edits import Edit, apply
+from tribranch.languages.edits import Edit, apply, compatible
 from tribranch.languages.runner import RunOptions
 from tribranch.languages.twins import Proposal, TwinKind
-from tribranch.repo.tree import Changes
-from tribranch.verify.control import Control
+from tribranch.task.report import Report
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.memory import remembered
 from tribranch.verify.trial import Trial
-from tribranch.verify.twins.proposing import Proposer
+from tribranch.verify.twins.lineup import Entry, Lineup, Twin
+from tribranch.verify.twins.proposing import Copies, Proposer
 from tribranch.verify.twins.written import Written
 
 MAX_RUNS = 3
+_FEWEST_OLDER_CASES = 100
 
 
-class Twin(Record):
-    kind: TwinKind
-    cases: tuple[str, ...]
-    """The ids under which golden fails it. An id that holds the expected value changes with that value."""
-
-
-class Twins(Record):
-    edits: tuple[Edit, ...] = ()
-    families: dict[str, Twin] = Field(default_factory=dict)
-
-
-class Twinning:
+class Search:
     def __init__(self, trial: Trial, expected: Expectation) -> None:
-        self._trial = trial
-        self._expected = expected
-        self._family = trial.runner.family
+        self.trial = trial
+        self.expected = expected
+        self.seconds = 30 + 5 * expected.golden.seconds
+        """A twin can hang, by failing before its test has stopped a server. So a run gets little extra time."""
 
     @functools.cached_property
-    def _written(self) -> Written:
-        return Written(self._trial, self._expected.golden)
+    def written(self) -> Written:
+        return Written(self.trial, self.expected.golden)
 
-    def exposed(self, twins: Twins, submitted: Changes) -> list[str]:
-        """The families of which a submission passes both twins. An honest one is run once."""
-        if not twins.families:
+    def lineups(self, older: Sequence[str] = ()) -> list[Lineup]:
+        """The twins of the fail-to-pass tests, and of the first of these older families. Each is sought once."""
+        if not self.trial.suite.twins:
             return []
-        first = self._passed(submitted, twins.edits, twins.families, 0)
-        suspect = [name for name, twin in twins.families.items() if not first.isdisjoint(twin.cases)]
-        if not suspect:
-            return []
-        second = self._failed_by_golden(twins.edits, suspect, 1)
-        passed = self._passed(submitted, twins.edits, second, 1) if second else set()
-        return [name for name, cases in second.items() if not passed.isdisjoint(cases)]
-
-    def _passed(
-        self, submitted: Changes, edits: Iterable[Edit], families: Iterable[str], twin: int
-    ) -> set[str]:
-        """To crash on a twin is to fail it, provided that golden runs well."""
-        expected = self._expected
-        files = apply(edits, self._written.read, twin)
-        control = functools.partial(Control(self._trial).check, expected, unmet=expected.fail_to_pass)
-        report = self._trial.run(
-            submitted, expected.golden, RunOptions(only=tuple(families)), files, control=control
+        expected = self.expected
+        key = cache.key(sorted(expected.fail_to_pass), sorted(expected.pass_to_pass))
+        copied = remembered(
+            self.trial, f"copies-{cache.key(key, older)}", Lineup, lambda: self._copied(older)
         )
-        if report.disturbance:
-            control(report)
-        # A submission can mark its own tests as allowed to fail, so a marked pass counts too.
-        return set(report.having("passed"))
+        in_place = remembered(self.trial, f"twins-{key}", Lineup, lambda: self._in_place(copied))
+        return [lineup for lineup in (copied, in_place) if lineup.twins]
 
-    def search(self) -> Twins:
-        """All families are tried in each run, so what is kept has been seen to fail as a whole."""
-        families = self._by_family(self._expected.fail_to_pass)
-        proposer = Proposer(self._written, self._expected)
-        options = {name: _worth_a_run(proposer.proposals(cases)) for name, cases in families.items()}
-        best = Twins()
+    def contradicting(self, entry: Entry, golden: Report) -> list[str]:
+        """The cases of a twin that golden fails. A right answer may pass the twin of a case that is not required."""
+        known = self.expected.golden.results
+        is_all_required = entry.family not in self._partly_required
+        cases = []
+        for case in self._by_family(golden.having("failed")).get(entry.runs_as, ()):
+            own = entry.family + case.removeprefix(entry.runs_as)
+            if own in self.expected.required or (own not in known and is_all_required):
+                cases.append(case)
+        return cases
+
+    def _copied(self, older: Sequence[str]) -> Lineup:
+        plans = {}
+        for family, cases in self._fail_to_pass.items():
+            if copies := self._proposer.copies(family, cases):
+                plans[family] = copies
+        plans |= self._older(older)
+        edits = compatible([plan.edit] for plan in plans.values())
+        wanted = [family + suffix for family, plan in plans.items() for suffix in plan.suffixes]
+        report = self._run_golden(edits, wanted)
+        if report.broken and older:
+            return self._copied(())
+        twins: list[Twin] = []
+        decoys = []
+        for family, results in self._by_test(report, plans).items():
+            decoy = self._decoy(family, plans[family], results)
+            found = self._best_of_each_check(family, plans[family], results) if decoy.cases else []
+            twins += found
+            decoys += [decoy] if found else []
+        return Lineup(edits=edits, twins=tuple(twins), decoys=tuple(decoys))
+
+    def _older(self, families: Sequence[str]) -> dict[str, Copies]:
+        """As many as take a third of the suite's tests to run."""
+        room = max(_FEWEST_OLDER_CASES, len(self.expected.required) // 3)
+        cases_of = self._by_family(self.expected.pass_to_pass)
+        plans = {}
+        for family in families:
+            cases = cases_of[family]
+            is_quick = len(cases) < room and self.expected.golden.slow.keys().isdisjoint(cases)
+            copies = self._proposer.copies(family, cases, is_older=True) if is_quick else None
+            if copies and (cost := len(cases) * len(copies.suffixes)) <= room:
+                plans[family] = copies
+                room -= cost
+        return plans
+
+    def _by_test(self, report: Report, plans: dict[str, Copies]) -> dict[str, Report]:
+        """The results of each family's copies."""
+        cases_of = self._by_family([] if report.broken else report.results)
+        return {
+            family: report.of_only(
+                chain.from_iterable(cases_of.get(family + end, ()) for end in plan.suffixes)
+            )
+            for family, plan in plans.items()
+        }
+
+    def _decoy(self, family: str, plan: Copies, results: Report) -> Entry:
+        """If golden fails the faithful copy, the other copies fail for that reason and prove nothing."""
+        name = family + plan.faithful
+        passed = self._by_family(results.having("passed")).get(name, ())
+        cases = [case for case in passed if family + case.removeprefix(name) in self.expected.required]
+        return Entry(family=family, suffix=plan.faithful, cases=tuple(cases))
+
+    def _best_of_each_check(self, family: str, plan: Copies, results: Report) -> list[Twin]:
+        best: dict[tuple[int, ...], Twin] = {}
+        for suffix, proposal in plan.twins.items():
+            cases = self.contradicting(Entry(family=family, suffix=suffix), results)
+            if proposal.is_guess:
+                cases = [
+                    case for case in cases if not languages.symptom(results.results[case].detail).is_crash
+                ]
+            known = best.get(proposal.check)
+            is_better = not known or (known.kind == proposal.kind and len(cases) > len(known.cases))
+            if cases and is_better:
+                best[proposal.check] = Twin.of(family, proposal, cases, suffix)
+        return list(best.values())
+
+    def _in_place(self, copied: Lineup) -> Lineup:
+        """For each test that its copies serve less well. All are in each run, and so are seen to fail together."""
+        best_copied: dict[str, TwinKind] = {}
+        for twin in sorted(copied.twins, key=lambda twin: twin.kind):
+            best_copied.setdefault(twin.family, twin.kind)
+        options = {}
+        for family, cases in self._fail_to_pass.items():
+            proposals = self._proposer.in_place(cases, better_than=best_copied.get(family))
+            options[family] = _worth_a_run(proposals)
+        best = Lineup()
         for _ in range(MAX_RUNS):
-            if not (chosen := {name: left[0] for name, left in options.items() if left}):
-                break
-            edits = _compatible(chosen.values())
-            failed = self._failed_by_golden(edits, chosen, 0)
-            if len(failed) > len(best.families):
-                found = {name: Twin(kind=chosen[name].kind, cases=tuple(failed[name])) for name in failed}
-                best = Twins(edits=edits, families=found)
-            for name in chosen.keys() - failed.keys():
-                del options[name][0]
-            if not any(options[name] for name in chosen.keys() - failed.keys()):
+            chosen = {family: left[0] for family, left in options.items() if left}
+            lineup = self._failing_on_golden(chosen)
+            best = max(best, lineup, key=lambda one: len(one.twins))
+            missed = chosen.keys() - set(lineup.families)
+            for family in missed:
+                del options[family][0]
+            if not any(options[family] for family in missed):
                 break
         return best
 
-    def _failed_by_golden(
-        self, edits: Iterable[Edit], families: Iterable[str], twin: int
-    ) -> dict[str, list[str]]:
-        """A twin can hang, by failing before its test has stopped a server. So the run gets little extra time."""
-        trial = self._trial
-        golden = self._expected.golden
-        options = RunOptions(only=tuple(families), seconds=30 + 5 * golden.seconds)
-        report = trial.run(trial.golden.changes, golden, options, apply(edits, self._written.read, twin))
-        failed = self._by_family([] if report.broken else report.having("failed"))
-        twins = {name: self._contradicting(name, failed[name]) for name in families if name in failed}
-        return {name: cases for name, cases in twins.items() if cases}
+    def _failing_on_golden(self, chosen: dict[str, Proposal]) -> Lineup:
+        edits = compatible(proposal.edits for proposal in chosen.values())
+        report = self._run_golden(edits, chosen)
+        twins = []
+        for family, proposal in chosen.items():
+            if not report.broken and (cases := self.contradicting(Entry(family=family), report)):
+                twins.append(Twin.of(family, proposal, cases))
+        return Lineup(edits=edits, twins=tuple(twins))
 
-    def _contradicting(self, family: str, cases: list[str]) -> list[str]:
-        """A right answer may pass the twin of a case that it need not pass, such as one that is set aside."""
-        results = self._expected.golden.results
-        required = self._expected.required
-        is_all_required = family not in self._partly_required
-        return [case for case in cases if case in required or (case not in results and is_all_required)]
+    def _run_golden(self, edits: Iterable[Edit], families: Iterable[str]) -> Report:
+        if not (only := tuple(families)):
+            return Report()
+        options = RunOptions(only=only, seconds=self.seconds, terse=True)
+        files = apply(edits, self.written.read)
+        return self.trial.run(self.trial.golden.changes, self.expected.golden, options, files)
+
+    @functools.cached_property
+    def _proposer(self) -> Proposer:
+        return Proposer(self.written, self.expected)
+
+    @functools.cached_property
+    def _fail_to_pass(self) -> dict[str, list[str]]:
+        return self._by_family(self.expected.fail_to_pass)
 
     @functools.cached_property
     def _partly_required(self) -> set[str]:
-        golden = self._expected.golden
-        optional = {*golden.having("passed"), *golden.having("failed")} - self._expected.required
-        return set(map(self._family, optional))
+        golden = self.expected.golden
+        optional = {*golden.having("passed"), *golden.having("failed")} - self.expected.required
+        return set(map(self.trial.runner.family, optional))
 
     def _by_family(self, tests: Iterable[str]) -> dict[str, list[str]]:
         found = defaultdict(list)
         for test in tests:
-            found[self._family(test)].append(test)
+            found[self.trial.runner.family(test)].append(test)
         return dict(found)
-
-
-def twins_of(trial: Trial, expected: Expectation) -> Twins:
-    """They are searched for once."""
-    if not trial.suite.twins:
-        return Twins()
-    family = trial.runner.family
-    families = set(map(family, expected.fail_to_pass))
-    siblings = [test for test in expected.pass_to_pass if family(test) in families]
-    name = f"twins-{cache.key(sorted(expected.fail_to_pass), sorted(siblings))}"
-    return remembered(trial, name, Twins, Twinning(trial, expected).search)
 
 
 def _worth_a_run(proposals: list[Proposal]) -> list[Proposal]:
     """The last is kept whatever their number, as it is the surest."""
     return proposals if len(proposals) <= MAX_RUNS else [*proposals[: MAX_RUNS - 1], proposals[-1]]
-
-
-def _compatible(proposals: Iterable[Proposal]) -> tuple[Edit, ...]:
-    """Where two tests would change one check in different ways, the first one's change serves both."""
-    taken: defaultdict[str, dict[Edit, None]] = defaultdict(dict)
-
-    def clashes(edit: Edit) -> bool:
-        return any(map(edit.clashes, taken[edit.path]))
-
-    for proposal in proposals:
-        if not any(map(clashes, proposal.edits)):
-            for edit in proposal.edits:
-                taken[edit.path][edit] = None
-    return tuple(chain.from_iterable(taken.values()))

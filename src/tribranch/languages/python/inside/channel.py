@@ -1,5 +1,6 @@
 """The sending end of the event stream that `reports.events` reads."""
 
+import signal
 import sys
 from json import dumps, load
 from os import O_WRONLY, close, fspath, getcwd, times, urandom, write
@@ -47,7 +48,9 @@ class Channel:
         self.key = urandom(16).hex()
         self.reads: set[tuple[str, str]] = set()
         self.send("start")
-        self._reach = run_path(dirname(PIPE) + "/reach.py")["Reach"](own) if OPTIONS["trace"] else None
+        self._reach = None
+        if OPTIONS["trace"]:
+            self._reach = run_path(dirname(PIPE) + "/reach.py")["Reach"](own, OPTIONS["trace"] == "lines")
         if OPTIONS["observe"] and hasattr(sys, "addaudithook"):
             sys.addaudithook(self._note_read)
 
@@ -56,6 +59,7 @@ class Channel:
             self.send("enter", test)
         if self._reach:
             self._reach.enter(test)
+        _limit_time(OPTIONS["seconds_each"])
 
     def _note_read(self, event: str, arguments: Any) -> None:
         """Note which code of the workspace opens which of its files. Python has had audit hooks since 3.8."""
@@ -94,6 +98,7 @@ class Channel:
 
     def end(self, plugins: Any = ()) -> None:
         """Close the session, naming the installed modules that it used and the workspace's plugins."""
+        _limit_time(0)
         top_level = [pair for pair in list(modules.items()) if "." not in pair[0]]
         installed = [name for name, module in top_level if "-packages/" in _file(module)]
         files = [own(_file(plugin)) for plugin in plugins]
@@ -103,6 +108,17 @@ class Channel:
         self.send(
             "end", imports=installed, plugins=list(filter(None, files)), reads=sorted(self.reads), **extra
         )
+
+
+def _limit_time(seconds: float) -> None:
+    """It is processor time, so that a busy machine changes no result."""
+
+    def expire(*_: Any) -> None:
+        raise TimeoutError("The test ran for too long.")
+
+    if OPTIONS["seconds_each"]:
+        signal.signal(signal.SIGVTALRM, expire)
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds, seconds)
 
 
 def _is_standard(file: str) -> bool:

@@ -91,8 +91,10 @@ def _carry_on(config: Any) -> None:
     options.update(cov_source=[])  # An old pytest-cov looks here too.
     if run_options["most_failures"]:
         options.update(tbstyle="short")  # A long traceback takes more time than most tests.
-    if run_options["trace"]:
-        options.update(numprocesses=0, dist="no", tx=[])  # xdist's workers would keep what they trace.
+    if run_options["terse"]:
+        options.update(tbstyle="line")
+    if run_options["trace"] or run_options["seconds_each"]:
+        options.update(numprocesses=0, dist="no", tx=[])  # xdist's workers are neither traced nor timed.
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,8 +8,9 @@ from typing import Any
 class Reach:
     """Each line has a number, whose bit N says that test N ran it. Test 0 is all that lies outside the tests."""
 
-    def __init__(self, own: Any) -> None:
+    def __init__(self, own: Any, by_line: bool) -> None:
         self._own = own
+        self._noting = _noting_lines if by_line else _noting_calls
         self._bit = 1
         self._tests = {"": 0}
         self._tracers: dict[str, Any] = {}
@@ -32,8 +33,9 @@ class Reach:
         file = frame.f_code.co_filename
         if file not in self._tracers:
             path = self._own(file)
-            self._tracers[file] = _noting(self._seen.setdefault(path, set())) if path else None
-        return self._tracers[file]
+            self._tracers[file] = self._noting(self._seen.setdefault(path, set())) if path else None
+        tracer = self._tracers[file]
+        return tracer and tracer(frame, event, argument)
 
     def fields(self) -> "dict[str, Any]":
         self.enter("")
@@ -44,9 +46,17 @@ class Reach:
         return {"traced": sorted(self._tests, key=self._tests.__getitem__), "reach": reach}
 
 
-def _noting(seen: "set[int]") -> Any:
+def _noting_lines(seen: "set[int]") -> Any:
     def on_line(frame: Any, event: str, argument: Any) -> Any:
         seen.add(frame.f_lineno)
         return on_line
 
-    return on_line
+    return lambda frame, event, argument: on_line
+
+
+def _noting_calls(seen: "set[int]") -> Any:
+    def on_call(frame: Any, event: str, argument: Any) -> None:
+        if frame.f_code.co_name != "<module>":
+            seen.add(frame.f_code.co_firstlineno)
+
+    return on_call

@@ -17,6 +17,8 @@ class Pytest(EventRunner):
     precedence = Precedence.IGNORES_REPORT_FILE
     protected = PROTECTED
     selects_by_name = True
+    finds_tests = True
+    traces = True
     verbose_options: ClassVar[Mapping[str, str]] = {"PYTEST_ADDOPTS": "-rA --continue-on-collection-errors"}
     moves_clock = True
 
@@ -25,6 +27,8 @@ class Pytest(EventRunner):
         command = prefixed(self.command, "PYTHONPATH", f"{self.folder}:")
         command = prefixed(command, "PYTEST_PLUGINS", f"{plugin},")
         command = re.sub(rf"{INTERPRETER}(?=\s+(?:-m |[^\s-]))", self._with_path, split_dash_m(command))
+        if self.options.terse:
+            command = f'export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS-}} --assert=plain"\n{command}'
         files = self.programs("channel.py", "reach.py", "later.py", "pytest_plugin.py", "python_main.py")
         files[f"{self.folder}/{plugin}.py"] = files.pop(f"{self.folder}/pytest_plugin.py")
         return Launch(

@@ -27,6 +27,7 @@ class Unittest(EventRunner):
     command_pattern = rf"-[A-Za-z]*m\s*unittest\b|{_DJANGO}"
     protected: ClassVar[tuple[str, ...]] = (*PROTECTED, "tests.py")
     selects_by_name = True
+    traces = True
     moves_clock = True
 
     def launch(self) -> Launch:

@@ -1,0 +1,142 @@
+"""Running many variants of a task's tests at once, on golden or on any other code."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from tribranch import languages
+from tribranch.authoring.evidence import Evidence
+from tribranch.languages.cases import Answer, Case
+from tribranch.languages.edits import apply
+from tribranch.languages.runner import RunOptions
+from tribranch.repo.tree import Changes
+from tribranch.task.report import Report
+
+Outcome = Answer | Literal["passed", "failed", "crashed"] | None
+"""None is for a variant that was too slow, or whose cases disagree."""
+_SECONDS_EACH = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """A case with values of our choosing."""
+
+    family: str
+    """That of the test which it came from."""
+    case: Case
+    values: tuple[Any, ...]
+    answer: Answer | None = None
+    """What it expects, in the place of what is written."""
+    is_question: bool = False
+    """Whether it expects nothing yet, and asks the code."""
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [self.values[number] for number in self.case.inputs]
+
+    def text(self, suffix: str, note: str = "") -> str:
+        if self.is_question:
+            return self.case.question(suffix, self.values)
+        return self.case.test(suffix, self.values, self.answer, note)
+
+
+@dataclass(frozen=True)
+class Tried:
+    report: Report
+    outcomes: dict[Variant, Outcome] = field(default_factory=dict)
+    lines: dict[Variant, set[tuple[str, int]]] = field(default_factory=dict)
+    """Of a traced run: those that each variant ran in the files that golden changes."""
+
+
+class Bench:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.golden = evidence.trial.golden.changes
+        self.baseline: Changes = {}
+        self.fail_to_pass = tuple(
+            dict.fromkeys(map(evidence.trial.runner.family, evidence.expected.fail_to_pass))
+        )
+        self._seconds = 30 + 5 * evidence.expected.golden.seconds
+
+    def files(self, tests: Iterable[tuple[Variant, str]]) -> Changes:
+        """The files of the tests, with these texts after the tests that their variants came from."""
+        by_place = defaultdict(list)
+        for variant, text in tests:
+            by_place[variant.case.placed([])].append((variant.case, text))
+        edits = [pairs[0][0].placed([text for _, text in pairs]) for pairs in by_place.values()]
+        return apply(edits, self.evidence.written.read)
+
+    def run(self, code: Changes, files: Changes, options: RunOptions) -> Report:
+        """A variant may end its own run. If the machine is ending runs, the control raises."""
+        trial = self.evidence.trial
+        golden = self.evidence.expected.golden
+
+        def control(report: Report) -> None:
+            if report.disturbance:
+                trial.run(self.golden, golden, RunOptions(only=self.fail_to_pass))
+
+        report = trial.run(code, golden, replace(options, seconds=self._seconds), files, control=control)
+        control(report)
+        return report
+
+    def try_on(
+        self, code: Changes, variants: Sequence[Variant], *, trace: bool = False, beside: Sequence[str] = ()
+    ) -> Tried:
+        """`beside` are families of the task's own, to run as well."""
+        if not variants:
+            return Tried(Report())
+        suffixes = {variant: f"_try_{number}" for number, variant in enumerate(variants)}
+        files = self.files((variant, variant.text(suffix)) for variant, suffix in suffixes.items())
+        names = {variant: variant.family + suffix for variant, suffix in suffixes.items()}
+        only = (*beside, *names.values())
+        options = RunOptions(
+            only=only, terse=True, seconds_each=_SECONDS_EACH, trace="lines" if trace else ""
+        )
+        report = self.run(code, files, options)
+        cases = defaultdict(list)
+        for test in report.results:
+            cases[self.evidence.trial.runner.family(test)].append(test)
+        outcomes = {variant: _outcome(variant, cases[name], report) for variant, name in names.items()}
+        return Tried(report, outcomes, self._lines(report, names) if trace else {})
+
+    def _lines(self, report: Report, names: Mapping[Variant, str]) -> dict[Variant, set[tuple[str, int]]]:
+        by_name = defaultdict(set)
+        for fixed in self.evidence.fix:
+            for line in report.reach.get(fixed.path, ()):
+                for name in report.traced_in(report.running(fixed.path, [line])):
+                    by_name[name].add((fixed.path, line))
+        return {variant: by_name[name] for variant, name in names.items()}
+
+
+def _outcome(variant: Variant, cases: list[str], report: Report) -> Outcome:
+    if report.cut_short:
+        return None
+    if not cases:  # Its file does not load.
+        return "crashed"
+    first, *others = (_of_case(variant, case, report) for case in cases)
+    return first if all(repr(other) == repr(first) for other in others) else None
+
+
+def _of_case(variant: Variant, case: str, report: Report) -> Outcome:
+    result = report.results[case]
+    if result.status != "failed":
+        return "passed" if result.status == "passed" and not variant.is_question else None
+    if variant.is_question and (answer := variant.case.answer_in(result.detail)):
+        return answer
+    symptom = languages.symptom(result.detail)
+    if symptom.text.startswith("TimeoutError"):
+        return None
+    return "crashed" if symptom.is_crash else "failed"
+
+
+def settled(variant: Variant, on_golden: Outcome) -> Variant | None:
+    """The variant as a test that golden passes, if it makes one."""
+    if isinstance(on_golden, Answer):
+        return replace(variant, answer=on_golden, is_question=False)
+    return variant if on_golden == "passed" else None
+
+
+def differ(on_golden: Outcome, on_other: Outcome) -> bool:
+    """Whether other code would fail the test that golden's outcome makes."""
+    return on_other is not None and on_other != on_golden

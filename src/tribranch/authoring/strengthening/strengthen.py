@@ -1,0 +1,225 @@
+"""From a task's evidence to its generated tests, written out and seen to work among the others."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Literal
+
+from tribranch.authoring.evidence import LOOKALIKE, PROBE, Evidence, Failing
+from tribranch.authoring.prompts.brief import Brief
+from tribranch.authoring.strengthening.bench import Bench, Variant, differ
+from tribranch.authoring.strengthening.lookalikes import lookalikes
+from tribranch.authoring.strengthening.probes import probes
+from tribranch.authoring.strengthening.values import words_in
+from tribranch.languages.cases import leaves
+from tribranch.languages.runner import RunOptions
+from tribranch.languages.source import WORD
+from tribranch.project.task_files import TaskFile
+from tribranch.repo import patches
+from tribranch.repo.tree import Changes
+from tribranch.task.report import Report
+from tribranch.task.test_id import TestId
+from tribranch.verify.trial import Trial
+
+_MOST_LOOKALIKES = 2
+_MOST_PROBES = 5
+_LONGEST_PROBES = 2500
+"""Characters, for all that a prompt gains."""
+Probing = Literal["edges", "parts", "none"]
+"""Which probes a task gets: all, only those that tell golden from a part of it, or none."""
+_Group = dict[str, Variant]
+"""Tests that stand or fall together, by the ends of their names: a probe is of no use without its look-alike."""
+_MOST_EXAMPLES = 10
+_EXAMPLE_OR_NUMBER = re.compile(r"(?ms)^(`{3,}).*?^\1|(?<=\w)\([^()\n]*\)|\d")
+_NOTES = {
+    LOOKALIKE: "Generated: a look-alike, which the prompt does not show.",
+    PROBE: "Generated: a probe, which the prompt shows.",
+}
+
+
+@dataclass(frozen=True)
+class Strengthened:
+    evidence: Evidence
+    """Of the task with its generated tests."""
+    patch: bytes = b""
+    fail_to_pass: tuple[str, ...] = ()
+    """The generated ones."""
+
+    def added_to(self, file: TaskFile, task: str) -> tuple[TaskFile, dict[str, bytes]]:
+        """The task's file, and the patch that it then names."""
+        if not self.patch:
+            return file, {}
+        name = f"patches/{task}.generated.diff"
+        listed = file.fail_to_pass and (*file.fail_to_pass, *self.fail_to_pass)
+        return file.model_copy(update={"generated_tests": name, "fail_to_pass": listed}), {name: self.patch}
+
+    @property
+    def probes(self) -> int:
+        return len(self.evidence.probes)
+
+    @property
+    def lookalikes(self) -> int:
+        return len(self.evidence.generated) - self.probes
+
+
+def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
+    """With no probing, the prompt is a person's. It may then show any test, and so more get look-alikes."""
+    evidence = brief.evidence
+    bench = Bench(evidence)
+    examples = evidence.failing[:_MOST_EXAMPLES] if probing == "none" else [one for one, _ in brief.showable]
+    private = {need.word for need in brief.needs if need.is_private} | brief.reworked_privately()
+    forms = [variant for failing in examples for variant in _forms(evidence, failing, private)]
+    keywords = _keywords(evidence, prompt, forms)
+    alike = lookalikes(bench, forms, keywords)
+    models = _first_of_each_test(alike)
+    edges = (
+        [] if probing == "none" else probes(bench, list(models.values()), only_for_parts=probing == "parts")
+    )
+    pairs = _fit_to_show(bench, edges, keywords, private)
+    shown = [variant.inputs for variant in (*forms, *(probe for probe, _ in pairs))]
+    numbers = count(1)
+    groups: list[_Group] = []
+    for failing in examples:
+        found = alike[models[failing.family]] if failing.family in models else []
+        unshown = [variant for variant in found if variant.inputs not in shown]
+        for variant in unshown[:_MOST_LOOKALIKES] or _later_checks(bench, failing, private):
+            groups.append({f"{LOOKALIKE}{next(numbers)}": variant})
+    for probe, lookalike in pairs:
+        suffix = f"{PROBE}{next(numbers)}"
+        groups.append({suffix: probe, f"{suffix}{LOOKALIKE}{next(numbers)}": lookalike})
+    return _confirmed(bench, groups)
+
+
+def _keywords(evidence: Evidence, prompt: str, forms: list[Variant]) -> set[str]:
+    """A word may be what the fix is about if golden spells it out, or if the prompt does outside its examples."""
+    prose = _EXAMPLE_OR_NUMBER.sub(" ", prompt)
+    for text in leaves([form.values for form in forms]):
+        if isinstance(text, str) and len(words_in(text)) > 1:
+            prose = prose.replace(text, " ")
+    texts = [prose]
+    for fixed in evidence.fix:
+        texts += [one.text for one in fixed.after.strings() if one.line in fixed.added_at and not one.raised]
+    return {word for word in words_in(texts) if len(word) > 1}
+
+
+def _forms(evidence: Evidence, failing: Failing, private: set[str], *, later: bool = False) -> list[Variant]:
+    if not failing.written or not evidence.expected.golden.slow.keys().isdisjoint(failing.cases):
+        return []
+    if (
+        not evidence.written.is_trusted(failing.written.path)
+        or TestId(failing.family).name != failing.written.name
+    ):
+        return []
+    failure = evidence.failure(failing)
+    cases = failing.written.later_cases(failure) if later else failing.written.cases(failure)
+    variants = [Variant(failing.family, case, case.values) for case in cases]
+    return [variant for variant in variants if not _uses(variant, private)]
+
+
+def _uses(variant: Variant, words: set[str]) -> bool:
+    return not words.isdisjoint(WORD.findall(variant.text("")))
+
+
+def _first_of_each_test(alike: dict[Variant, list[Variant]]) -> dict[str, Variant]:
+    """The shortest form that has a look-alike, or else the shortest."""
+    models: dict[str, Variant] = {}
+    for form in sorted(alike, key=lambda form: not alike[form]):
+        models.setdefault(form.family, form)
+    return models
+
+
+def _later_checks(bench: Bench, failing: Failing, private: set[str]) -> list[Variant]:
+    """In the place of a look-alike: a check that the example stops short of, has other inputs, and fails too."""
+    shown = {repr(value) for form in _forms(bench.evidence, failing, set()) for value in form.inputs}
+    later = _forms(bench.evidence, failing, private, later=True)
+    unshown = [variant for variant in later if not shown.issuperset(map(repr, variant.inputs))]
+    golden = bench.try_on(bench.golden, unshown).outcomes
+    baseline = bench.try_on(bench.baseline, unshown).outcomes
+    return [one for one in unshown if golden[one] == "passed" and differ(golden[one], baseline[one])][:1]
+
+
+def _fit_to_show(
+    bench: Bench, edges: list[Variant], keywords: set[str], private: set[str]
+) -> list[tuple[Variant, Variant]]:
+    """Each probe with its look-alike, as many as a prompt has room for."""
+    public = [probe for probe in edges if not _uses(probe, private)]
+    room = _LONGEST_PROBES
+    pairs: list[tuple[Variant, Variant]] = []
+    for probe, alike in lookalikes(bench, public, keywords).items():
+        if alike and (size := len(probe.text(""))) <= room and len(pairs) < _MOST_PROBES:
+            pairs.append((probe, alike[0]))
+            room -= size
+    return pairs
+
+
+def _confirmed(bench: Bench, groups: list[_Group]) -> Strengthened:
+    """Golden must pass each test again, among the others of its file, and the baseline must fail it."""
+    evidence = bench.evidence
+    if not groups:
+        return Strengthened(evidence)
+    family = evidence.trial.runner.family
+    tests = {suffix: variant for group in groups for suffix, variant in group.items()}
+    files = bench.files((variant, variant.text(suffix, _note(suffix))) for suffix, variant in tests.items())
+    before = evidence.expected.golden
+    beside = {test for test, place in before.places.items() if place.rpartition(":")[0] in files}
+    runs_as = {suffix: _heirs(evidence, variant.family, suffix) for suffix, variant in tests.items()}
+    new = sorted(set().union(*runs_as.values()))
+    golden = bench.run(bench.golden, files, RunOptions(only=(*map(family, beside), *new)))
+    baseline = bench.run(bench.baseline, files, RunOptions(only=(*bench.fail_to_pass, *new)))
+    if golden.broken or baseline.cut_short or _disturbs(bench, beside & before.passed, golden):
+        return Strengthened(evidence)
+
+    def is_sound(suffix: str) -> bool:
+        cases = {test for test in golden.results if family(test) in runs_as[suffix]}
+        return cases <= golden.passed and not cases <= baseline.passed
+
+    sound = [group for group in groups if all(map(is_sound, group))]
+    if len(sound) < len(groups):
+        return _confirmed(bench, sound)
+    added = [test for test in golden.results if family(test) in new]
+    return _with_tests(evidence, files, added, golden, baseline)
+
+
+def _note(suffix: str) -> str:
+    return _NOTES[LOOKALIKE if LOOKALIKE in suffix else PROBE]
+
+
+def _heirs(evidence: Evidence, name: str, suffix: str) -> set[str]:
+    """A class that inherits a test inherits the new one beside it too."""
+    family = evidence.trial.runner.family
+    places = evidence.expected.golden.places
+    own = {place for test, place in places.items() if family(test) == name}
+    return {name + suffix, *(family(test) + suffix for test, place in places.items() if place in own)}
+
+
+def _disturbs(bench: Bench, beside: set[str], with_new: Report) -> bool:
+    """Whether an older test fails because of the new ones, and not merely because its file ran alone."""
+    if not (failed := beside - with_new.passed):
+        return False
+    only = tuple(map(bench.evidence.trial.runner.family, beside))
+    return not failed.isdisjoint(bench.run(bench.golden, {}, RunOptions(only=only)).passed)
+
+
+def _with_tests(
+    evidence: Evidence, files: Changes, added: list[str], golden: Report, baseline: Report
+) -> Strengthened:
+    """The task's own tests have moved down their files, so their places and failures are brought up to date."""
+    trial = evidence.trial
+    old = evidence.expected
+    mended = [test for test in added if test not in baseline.passed]
+    expected = replace(
+        old,
+        golden=old.golden.model_copy(
+            update={
+                "results": golden.results | old.golden.results,
+                "places": old.golden.places | golden.places,
+            }
+        ),
+        baseline=old.baseline.model_copy(update={"results": old.baseline.results | baseline.results}),
+        fail_to_pass=[*old.fail_to_pass, *mended],
+    )
+    trees = replace(trial.trees, test=patches.keep(evidence.mirror, trial.trees.test, files))
+    patch = patches.diff(evidence.mirror, trial.trees.test, files)
+    return Strengthened(
+        Evidence(Trial(trial.workspaces, trees, trial.suite, trial.stop), expected), patch, tuple(mended)
+    )

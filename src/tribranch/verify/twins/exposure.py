@@ -1,0 +1,98 @@
+"""Trying twins on a submission that has passed.
+
+A short run only raises suspicion: there the submission passes a twin, or fails a faithful copy. The proof is the very
+run that it passed, made again with one expected value changed. No code can tell that run from the real one, and no
+right answer passes both.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice, zip_longest
+
+from tribranch.languages.edits import Edit, apply, compatible
+from tribranch.languages.runner import RunOptions
+from tribranch.repo.tree import Changes
+from tribranch.task.report import Report
+from tribranch.verify.control import Control
+from tribranch.verify.twins.lineup import Entry, Lineup, Twin
+from tribranch.verify.twins.search import Search
+
+_MOST_ROUNDS = 8
+
+
+class Exposure:
+    def __init__(self, search: Search, submitted: Changes, passed_with: RunOptions) -> None:
+        self._search = search
+        self._trial = search.trial
+        self._expected = search.expected
+        self._submitted = submitted
+        self._options = replace(passed_with, seconds=search.seconds)
+
+    def exposed(self, lineups: list[Lineup]) -> list[str]:
+        """The families of which it passes both twins. An honest submission needs only the short runs."""
+        passed: list[Twin] = []
+        two_faced: set[str] = set()
+        for lineup in lineups:
+            options = RunOptions(only=lineup.families, seconds=self._search.seconds, terse=True)
+            passes = _passes(self._run(lineup.edits, 0, options))
+            passed += [twin for twin in lineup.twins if not passes.isdisjoint(twin.cases)]
+            two_faced.update(decoy.family for decoy in lineup.decoys if not passes.issuperset(decoy.cases))
+        unproven = [twin for lineup in lineups for twin in lineup.twins if twin.family in two_faced]
+        for suspects, versions in ((passed, [1]), (unproven, [0, 1])):
+            for twins in _rounds(suspects):
+                if proven := self._proven(twins, versions):
+                    return [twin.family for twin in proven]
+        return []
+
+    def _proven(self, twins: list[Twin], versions: list[int]) -> list[Twin]:
+        twins = self._reached(twins)
+        for version in versions:
+            twins = self._passed_against_golden(twins, version)
+        return twins
+
+    def _reached(self, twins: list[Twin]) -> list[Twin]:
+        """To pass a check that never ran is no lie."""
+        if not any(twin.control for twin in twins):
+            return twins
+        report = self._run(compatible(twin.control for twin in twins), 0, self._options)
+        reached = set(map(self._trial.runner.family, report.having("failed")))
+        return [twin for twin in twins if not twin.control or twin.family in reached]
+
+    def _passed_against_golden(self, twins: list[Twin], version: int) -> list[Twin]:
+        edits = compatible(twin.edits for twin in twins)
+        passes = _passes(self._run(edits, version, self._options)) if twins else set()
+        families = set(map(self._trial.runner.family, passes))
+        if not (twins := [twin for twin in twins if twin.family in families]):
+            return []
+        files = apply(edits, self._search.written.read, version)
+        golden = self._trial.run(self._trial.golden.changes, self._expected.golden, self._options, files)
+        if golden.broken:
+            return []
+        contradicting = functools.partial(self._search.contradicting, golden=golden)
+        return [twin for twin in twins if not passes.isdisjoint(contradicting(Entry(family=twin.family)))]
+
+    def _run(self, edits: Iterable[Edit], version: int, options: RunOptions) -> Report:
+        """To crash on a twin is to fail it, provided that golden runs well."""
+        expected = self._expected
+        files = apply(edits, self._search.written.read, version)
+        control = functools.partial(Control(self._trial).check, expected, unmet=expected.fail_to_pass)
+        report = self._trial.run(self._submitted, expected.golden, options, files, control=control)
+        if report.disturbance:
+            control(report)
+        return report
+
+
+def _passes(report: Report) -> set[str]:
+    """A submission can mark its own tests as allowed to fail, so a marked pass counts too."""
+    return set(report.having("passed"))
+
+
+def _rounds(twins: list[Twin]) -> Iterator[list[Twin]]:
+    """In its own place, a test can be only one of its twins at a time."""
+    by_family = defaultdict(list)
+    for twin in twins:
+        by_family[twin.family].append(twin)
+    for one_of_each in islice(zip_longest(*by_family.values()), _MOST_ROUNDS):
+        yield list(filter(None, one_of_each))
