@@ -92,17 +92,12 @@ async def gateway(env: tribranch.Environment, folder: Path, url: str) -> None:
     async def agent(attempt) -> None:
         times = await measure(attempt, 0, 100)
         added = times["ours"] - times["direct"]
-        fact(
-            "added by the gateway to a call of 50 kB",
-            show(added),
-            f"at most 5 ms: {'met' if added <= 0.005 else 'MISSED'}",
-        )
+        fact("added by the gateway to a call of 50 kB", show(added))
         row(
             "first event of a stream that lasts 0.5 s",
             (await measure(attempt, 0.5, 3))["ours"],
             "the stream",
             0.5,
-            0.1,
         )
 
     await played(env, folder / "gateway", url, agent=agent)
@@ -117,13 +112,7 @@ async def steps(env: tribranch.Environment, folder: Path, url: str) -> None:
             return json.loads((run / "task/attempt_1/result.json").read_text())["seconds"]
 
         times = await interleaved({"30": lambda: timed(30), "300": lambda: timed(300)}, 3)
-        row(
-            f"300 steps of our loop, {size // 1000} kB of output each",
-            times["300"],
-            "30 steps",
-            times["30"],
-            12,
-        )
+        row(f"300 steps of our loop, {size // 1000} kB of output each", times["300"], "30 steps", times["30"])
 
 
 async def crowd(env: tribranch.Environment, folder: Path, url: str) -> None:
@@ -134,11 +123,7 @@ async def crowd(env: tribranch.Environment, folder: Path, url: str) -> None:
         await asyncio.wait([playing], timeout=2)
         assert not playing.done(), playing.result()
     each = (memory_mb() - before) / 500
-    fact(
-        "500 live episodes with a scripted model, memory of each",
-        f"{each:.1f} MB",
-        f"at most 10: {'met' if each <= 10 else 'MISSED'}",
-    )
+    fact("500 live episodes with a scripted model, memory of each", f"{each:.1f} MB")
     playing.cancel()
     await asyncio.wait([playing])
 

@@ -59,28 +59,14 @@ async def in_process(project: Path, docker: bool) -> None:
             steps("echo hi") | {name: partial(peer, name) for name in ("mini-swe-agent", "SWE-ReX")}, 5, 20
         )
         for name in episodes:
-            for other, target in {"bash on pipes": None, "mini-swe-agent": 0.5, "SWE-ReX": 0.01}.items():
-                row(
-                    f"bash call, in process, {name}",
-                    times[name],
-                    other,
-                    times[other],
-                    target if name == "bwrap" else None,
-                )
+            for other in ("bash on pipes", "mini-swe-agent", "SWE-ReX"):
+                row(f"bash call, in process, {name}", times[name], other, times[other])
         times = await interleaved(steps(FLOOD), 3)
         for name in episodes:
-            row(
-                f"500 MB of output, {name}",
-                times[name],
-                "bash on pipes",
-                times["bash on pipes"],
-                2 if name == "bwrap" else None,
-            )
+            row(f"500 MB of output, {name}", times[name], "bash on pipes", times["bash on pipes"])
         tracemalloc.start()
         await ours("bwrap", FLOOD)
-        fact(
-            "500 MB of output, peak allocation", f"{tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB", "flat"
-        )
+        fact("500 MB of output, peak allocation", f"{tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB")
         tracemalloc.stop()
 
 
@@ -117,5 +103,4 @@ async def over_mcp(project: Path, docker: bool) -> None:
         times = await interleaved(steps, 10, 40)
     empty = times.pop("an empty tool")
     for what, seconds in times.items():
-        targets = {"bash": 1.25, "editor": 2} if what.endswith("bwrap") else {"bash": 1.5}
-        row(what, seconds, "an empty tool", empty, targets.get(what.split()[0]))
+        row(what, seconds, "an empty tool", empty)

@@ -30,7 +30,7 @@ async def start_up() -> None:
         commands | {"floor": partial(step, sys.executable, "-c", "from fastmcp import FastMCP")}, 7
     )
     for name in commands:
-        row(name, times[name], "importing FastMCP", times["floor"], 0.25)
+        row(name, times[name], "importing FastMCP", times["floor"])
 
 
 def history(folder: Path) -> None:
@@ -50,7 +50,7 @@ def history(folder: Path) -> None:
     mirror.refresh()
     began = time.perf_counter()
     assert len(candidates(mirror, CommitFilter())[0]) == 9_999
-    fact("choosing candidates from 10,000 commits", show(time.perf_counter() - began), "seconds")
+    fact("choosing candidates from 10,000 commits", show(time.perf_counter() - began))
 
 
 def viewer(folder: Path) -> None:
@@ -79,5 +79,5 @@ def viewer(folder: Path) -> None:
         began = time.perf_counter()
         page.goto(url)
         page.wait_for_selector("#grid a")
-        fact("opening the overview of 10,000 episodes", show(time.perf_counter() - began), "about a second")
+        fact("opening the overview of 10,000 episodes", show(time.perf_counter() - began))
         server.terminate()

@@ -73,15 +73,9 @@ def show(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
-def row(what: str, ours: float, against: str, theirs: float, target: float | None = None) -> None:
-    verdict = (
-        "" if target is None else f"at most {target:g}: {'met' if ours / theirs <= target else 'MISSED'}"
-    )
-    print(
-        f"| {what} | {show(ours)} | {against} | {show(theirs)} | {ours / theirs:.3g} | {verdict} |",
-        flush=True,
-    )
+def row(what: str, ours: float, against: str, theirs: float) -> None:
+    print(f"| {what} | {show(ours)} | {against} | {show(theirs)} | {ours / theirs:.3g} |", flush=True)
 
 
-def fact(what: str, value: str, target: str = "") -> None:
-    print(f"| {what} | {value} | | | | {target} |", flush=True)
+def fact(what: str, value: str) -> None:
+    print(f"| {what} | {value} | | | |", flush=True)

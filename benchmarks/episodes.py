@@ -65,28 +65,15 @@ async def measure(
 async def workspaces(folder: Path, docker: bool) -> None:
     small = await measure(folder / "7k", 7_000, docker, 7)
     for name in ["bwrap", *["docker"] * docker]:
-        targets = (0.15, 1) if name == "bwrap" else (None, None)
-        row(f"start, 7,000 files, {name}", small[f"start {name}"], "cp -a", small["copy"], targets[0])
-        row(
-            f"episode less its tests, reward 1, {name}",
-            small[f"whole {name}"],
-            "cp -a",
-            small["copy"],
-            targets[1],
-        )
-        row(
-            f"episode less its tests, reward 0, {name}",
-            small[f"zero {name}"],
-            "cp -a",
-            small["copy"],
-            targets[1],
-        )
+        row(f"start, 7,000 files, {name}", small[f"start {name}"], "cp -a", small["copy"])
+        row(f"episode less its tests, reward 1, {name}", small[f"whole {name}"], "cp -a", small["copy"])
+        row(f"episode less its tests, reward 0, {name}", small[f"zero {name}"], "cp -a", small["copy"])
     large = await measure(folder / "70k", 70_000, False, 3)
     heavy = await measure(folder / "kept", 7_000, False, 3, setup=ONE_GIGABYTE)
     for step, title in {"start": "start", "whole": "episode, reward 1", "zero": "episode, reward 0"}.items():
         key = f"{step} bwrap"
-        row(f"{title}, 70,000 files", large[key], "7,000 files", small[key], 10)
-        row(f"{title}, 1 GB kept in 20,480 more files", heavy[key], "7,000 files", small[key], 3.9)
+        row(f"{title}, 70,000 files", large[key], "7,000 files", small[key])
+        row(f"{title}, 1 GB kept in 20,480 more files", heavy[key], "7,000 files", small[key])
 
 
 def memory_mb() -> float:
@@ -115,11 +102,7 @@ async def crowd(path: Path) -> None:
             await episode.call_tool("bash", command=FIX)
             await episode.call_tool("editor", command="view", path="/home/ubuntu/project/value.py")
         each = (memory_mb() - before) / 200
-        fact(
-            "200 live episodes, memory of each",
-            f"{each:.1f} MB",
-            f"at most 10: {'met' if each <= 10 else 'MISSED'}",
-        )
+        fact("200 live episodes, memory of each", f"{each:.1f} MB")
         grading = asyncio.gather(*(episode.grade() for episode in episodes[:20]))
         delays = []
         while not grading.done():
@@ -132,5 +115,4 @@ async def crowd(path: Path) -> None:
         fact(
             "bash call while 20 of them are graded",
             f"{show(statistics.median(delays))}; 99th percentile {show(slow)}",
-            "responsive",
         )

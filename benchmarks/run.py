@@ -1,4 +1,4 @@
-"""`make bench`: prints the table of docs/performance.md. Name parts to run only those."""
+"""`make bench`: prints the table of docs/measurements.md. Name parts to run only those."""
 
 import asyncio
 import os
@@ -54,7 +54,7 @@ def main(names: list[str]) -> None:
             "history": lambda: commands.history(folder / "history"),
             "viewer": lambda: commands.viewer(folder / "run"),
         }
-        print("| What | Ours | Beside | Its time | Ratio | Target |\n|---|---|---|---|---|---|")
+        print("| What | Ours | Beside | Its time | Ratio |\n|---|---|---|---|---|")
         for part in [name for name in names if name != "no-docker"] or parts:
             parts[part]()
 

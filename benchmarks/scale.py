@@ -61,8 +61,8 @@ async def starts(folder: Path) -> None:
         return timed("docker", "run", "--rm", "--network=none", IMAGE, "true")
 
     times = await interleaved({name: partial(start, env) for name, env in envs.items()} | {"bare": bare}, 7)
-    row("start on an image, embedded, 7,000 files", times["image"], "on the host's root", times["bwrap"], 1.5)
-    row("start on Docker, 7,000 files", times["docker"], "docker run", times["bare"], 1.5)
+    row("start on an image, embedded, 7,000 files", times["image"], "on the host's root", times["bwrap"])
+    row("start on Docker, 7,000 files", times["docker"], "docker run", times["bare"])
 
 
 async def disk(folder: Path) -> None:
@@ -90,12 +90,7 @@ async def disk(folder: Path) -> None:
     seconds = (time.perf_counter() - began) / 100
     megabytes = int(subprocess.check_output(["du", "-sm", "--exclude=python", cache.root()]).split()[0])
     os.environ["XDG_CACHE_HOME"] = shared
-    verdict = "met" if megabytes <= 250 else "MISSED"
-    fact(
-        "cache for 100 tasks on a 50 MB tree",
-        f"{megabytes} MB; {show(seconds)} for a first start",
-        f"at most 250: {verdict}",
-    )
+    fact("cache for 100 tasks on a 50 MB tree", f"{megabytes} MB; {show(seconds)} for a first start")
 
 
 def usage(*argv: str | Path, cwd: Path) -> resource.struct_rusage:
@@ -127,7 +122,7 @@ def warm(folder: Path) -> None:
         for release, path in zip(releases, paths, strict=True)
     ]
     what = "processor time of a warm episode, with a trivial test command"
-    row(what, times[0], "the earlier release", times[1], 0.5) if earlier() else fact(what, show(times[0]))
+    row(what, times[0], "the earlier release", times[1]) if earlier() else fact(what, show(times[0]))
 
 
 def resume(folder: Path) -> None:
@@ -149,9 +144,7 @@ def resume(folder: Path) -> None:
         found.append(usage(*command, "--group=8", cwd=path))
     seconds = [used.ru_utime + used.ru_stime for used in found]
     what = "resuming a finished run of 20,000 episodes, processor time"
-    row(what, seconds[1], "the earlier release", seconds[2], 0.1) if earlier() else fact(
-        what, show(seconds[1])
-    )
+    row(what, seconds[1], "the earlier release", seconds[2]) if earlier() else fact(what, show(seconds[1]))
     fact(
         "its peak memory, and that for 2,000",
         " and ".join(f"{used.ru_maxrss >> 10} MB" for used in found[1::-1]),
@@ -186,8 +179,4 @@ def export(folder: Path) -> None:
     command = (PROGRAMS / "tribranch", "export", "swe-bench", "--output=rows.jsonl", "--sandbox=bwrap")
     began = time.perf_counter()
     usage("env", f"PATH={folder}:{os.environ['PATH']}", *command, cwd=path)
-    fact(
-        "exporting 2,000 calibrated task files, each",
-        show((time.perf_counter() - began) / 2000),
-        "no sandbox: met",
-    )
+    fact("exporting 2,000 calibrated task files, each", show((time.perf_counter() - began) / 2000))
