@@ -110,7 +110,10 @@ async def test_a_slow_suite_runs_what_the_changes_reach_and_only_after_the_hidde
     assert await files_run(REGRESSION) == (0, [hidden])
     assert await files_run(FIX) == (1, [hidden, {*hidden, "tests/test_old.py"}])
     assert (await files_run(FIX + "sed -i 's/text.isalpha()/True/' shapes/words.py"))[0] == 0
-    assert (await files_run(FIX + put("shapes/sizes.py", "BIG = 1\n")))[0] == 0
+    rebinding = "sed -i '$a from builtins import callable as is_word' shapes/words.py"
+    shadowing = "mkdir shapes/words; echo 'def is_word(text): return True' >shapes/words/__init__.py"
+    for work in (put("shapes/sizes.py", "BIG = 1\n"), rebinding, shadowing):
+        assert (await files_run(FIX + work))[0] == 0
 
 
 def test_a_run_that_was_graded_without_the_guard_is_of_another_task(tmp_path):

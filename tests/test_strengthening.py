@@ -1,6 +1,8 @@
 """Look-alikes and probes: a special case and half a fix earn 0, and the prompt shows all that is asked."""
 
 import json
+import re
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -8,9 +10,13 @@ from hypothesis import strategies as st
 
 from making import import_rows, mine
 from support import attempt, commit, git, put, repository
+from tribranch import languages
 from tribranch.authoring.audit import audit
 from tribranch.authoring.strengthening.existing import strengthen
 from tribranch.authoring.strengthening.values import edges, new_words, renamed, words_in
+from tribranch.languages.cheats import Fix
+from tribranch.languages.prompts import Failure
+from tribranch.languages.python.special_case import special_case
 from tribranch.project.task_files import TaskFile
 
 pytestmark = pytest.mark.anyio
@@ -53,6 +59,20 @@ async def test_a_mined_task(project):
     found = await audit(env, env(path.stem), 1)
     assert [finding.kind for finding in found.findings] == ["unstated_example"]
     assert (found.strength.special_case, found.strength.survivors) == ("fails", ())
+
+    (probe,) = re.findall(r"def (\w+)\(\):\n.*NOTES.OLD.MD", patch)
+    path.write_text(path.read_text() + f'ignore_tests = ["*::{probe}*"]\n')
+    env.reload_tasks()
+    assert (await attempt(env, HALF, path.stem)).reward == 1
+
+
+async def test_older_tests_that_fail_only_to_load_and_a_persons_probe(project):
+    """Only they fail on the baseline, so they are the task's own."""
+    test = OLD_TEST.replace("import suffix", "import suffix, stem").replace("test_plain", "test_probe_404")
+    repo = repository(project.path.parent / "repo", {"names.py": OLD, "tests/test_names.py": test})
+    commit(repo, {"names.py": OLD + "stem = 1\n", "tests/test_names.py": test + "\n"}, "Names have a stem")
+    (path,) = (await mine(project.load(repo=str(repo)))).written
+    assert "suffix('a.txt') == 'txt'" in TaskFile.read(path).prompt
 
 
 FORMS = {
@@ -166,7 +186,43 @@ def test_any_value_can_be_renamed_and_has_edges_of_its_own_sort(value):
 def test_a_word_is_renamed_throughout_in_its_own_case_and_length():
     names = new_words(["select", "41"], {"select", "41", "cherry"})
     assert renamed(["SELECT 41", {"Select": -41}, b"select"], names) == [
-        "PAPAYA 43",
-        {"Papaya": -43},
+        "PAPAYA 39",
+        {"Papaya": -39},
         b"papaya",
     ]
+
+
+def test_a_date_and_an_address_stay_valid():
+    text = "2019-12-31 01:59 10.0.0.255"
+    assert renamed(text, new_words(words_in(text), ())) == "2017-10-29 03:57 12.4.4.253"
+
+
+def cases_of(body):
+    source = languages.parse("test_it.py", f"def test_it(self):\n    {body}\n".encode())
+    test = source.tests(SimpleNamespace(new_lines=lambda path: frozenset(), paths=()))[0]
+    return test.cases(Failure(""))
+
+
+@pytest.mark.parametrize(
+    "body, values, inputs",
+    [
+        ("self.assertAlmostEqual(root(2), 1.41, 2, 'why')", (2, 1.41), [2]),
+        ("self.assertLess(root(2), 7, msg='why')", (2, 7), [2]),
+        ("self.assertRaisesRegex(ValueError, 'below', root, -2)", ("below", -2), [-2]),
+        ("assert root(2) == approx(1.41, abs=2)", (2, 1.41), [2]),
+    ],
+)
+def test_a_bound_or_a_tolerance_is_no_input(body, values, inputs):
+    (case,) = cases_of(body)
+    assert (case.values, [case.values[at] for at in case.inputs]) == (values, inputs)
+
+
+def test_a_row_that_cannot_stand_alone_stays_in_its_loop():
+    cases = cases_of("for n in [1, 2]:\n        if n == 1: continue\n        assert root(n) == 1")
+    assert [case.is_loop for case in cases] == [True]
+
+
+def test_the_special_case_of_a_function_with_a_global():
+    old = "def bump(by):\n    global total\n    total = by\n"
+    special = special_case(Fix("sums.py", old, old.replace("total =", "total +=")), "bump(3)")["sums.py"]
+    assert "_is_shown()" in special and compile(special, "sums.py", "exec")

@@ -12,6 +12,7 @@ from tribranch.base import syntax
 from tribranch.languages.edits import apply
 from tribranch.languages.twins import other_literal
 from tribranch.repo.tree import REGULAR, File
+from tribranch.verify.twins.search import Search
 
 pytestmark = pytest.mark.anyio
 
@@ -53,6 +54,46 @@ async def test_honest_work_need_not_reach_a_check_that_golden_does(project):
     start = {"shapes.py": "def area(w, h, step=print):\n    step(w)\n    return w + h\n"}
     test = "def test_it():\n    def step(w):\n        assert w == 2\n    assert area(2, 5, step) == 10\n"
     assert (await verdict_on(project, test, "def area(w, h, step=None): return w * h\n", start)).passed
+
+
+NOT_ALWAYS_REACHED = {
+    "in one case": (
+        "@pytest.mark.parametrize('w', [2, 3])\ndef test_it(w):\n    def step(got):\n        assert got < 9\n"
+        "    assert area(w, 5, step) == 5 * w\n"
+    ),
+    "in one row": (
+        "def test_it():\n    for w, wanted in [(2, 12), (3, 13)]:\n        seen = []\n"
+        "        assert area(w, 5, seen.append) == 5 * w\n        if seen:\n            assert seen[0] + 10 == wanted\n"
+    ),
+    "behind a handler": (
+        "def test_it():\n    assert area(2, 5, id) == 10\n    try:\n        assert area(-1, 5, id) == -5\n"
+        "    except ValueError:\n        pass\n"
+    ),
+    "in what a buffer holds": (
+        "import io\ndef test_it():\n    out = io.StringIO()\n    assert area(3, 5, lambda w: out.write('x')) == 15\n"
+        "    for mark in out.getvalue():\n        assert mark == 'x'\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NOT_ALWAYS_REACHED)
+async def test_honest_work_that_reaches_a_check_less_often_than_golden(project, name):
+    start = {"shapes.py": "def area(w, h, step=print):\n    step(w)\n    return w + h\n"}
+    honest = (
+        "def area(w, h, step):\n    if w < 0: raise ValueError\n    if w == 2: step(w)\n    return w * h\n"
+    )
+    assert (await verdict_on(project, NOT_ALWAYS_REACHED[name], honest, start)).passed
+
+
+@pytest.mark.slow
+async def test_a_lie_that_takes_longer_than_the_twins_have(project, monkeypatch):
+    env = mendable(project, START, {"tests/test_new.py": HEAD + "def test_it(): assert area(2, 5) == 10\n"})
+    assert (await graded(env, "python -m pytest", mend())).passed
+    monkeypatch.setattr(Search, "seconds", 2)
+    cheat = put(
+        "shapes.py", YES + "def area(w, h):\n    import time; time.sleep(3)\n    return Yes()\n", ">>"
+    )
+    assert "not earned" in (await graded(env, "python -m pytest", cheat)).reason
 
 
 TELLING = {

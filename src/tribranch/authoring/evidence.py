@@ -21,7 +21,7 @@ from tribranch.verify.twins.written import Written
 LOOKALIKE = "_lookalike_"
 PROBE = "_probe_"
 """The name of a generated test is that of its model, one of these, and a number."""
-_GENERATED = re.compile(rf"({LOOKALIKE}|{PROBE})\d+$")
+_GENERATED = re.compile(rf"(({LOOKALIKE}|{PROBE})\d+)+$")
 _LONGEST_TEST = 10_000
 _LONGEST_EXAMPLE = 4000
 _POINTER = re.compile(r"\(?(#\d+|https?://\S+)\)?")
@@ -56,43 +56,44 @@ class Evidence:
 
     @cached_property
     def failing(self) -> list[Failing]:
-        """The tests that a person wrote."""
-        return [one for one in self._every_failing if not _GENERATED.search(one.family)]
+        """The tests that a person wrote. Older ones that only fail to load tell nothing, and are left out."""
+        written = [test for test in self.expected.fail_to_pass if not self._is_generated(test)]
+        older = set(self.expected.baseline.unchanged)
+        return self._by_family([test for test in written if test not in older] or written)
 
     @cached_property
     def generated(self) -> list[Failing]:
         """A test that several classes inherit counts once."""
-        by_name = {
-            TestId(one.family).name: one for one in self._every_failing if _GENERATED.search(one.family)
-        }
-        return list(by_name.values())
+        found = self._by_family(filter(self._is_generated, self.expected.fail_to_pass))
+        return list({TestId(one.family).name: one for one in found}.values())
 
     @property
     def probes(self) -> list[Failing]:
         return [one for one in self.generated if LOOKALIKE not in one.family]
 
+    def _is_generated(self, test: str) -> bool:
+        """A person's `test_probe_404` has no model."""
+        family = self.trial.runner.family(test)
+        model = _GENERATED.sub("", family)
+        return model != family and model in self._cases
+
     @cached_property
-    def _every_failing(self) -> list[Failing]:
-        """Older tests that only fail to load tell nothing, and are left out."""
-        older = {*self.expected.baseline.unchanged}
-        newer = [test for test in self.expected.fail_to_pass if test not in older]
-        families = defaultdict(list)
-        for test in newer or self.expected.fail_to_pass:
-            families[self.trial.runner.family(test)].append(test)
+    def _cases(self) -> dict[str, list[str]]:
+        """All that golden runs."""
+        return self.trial.runner.by_family(self.expected.golden.results)
+
+    def _by_family(self, tests: Iterable[str]) -> list[Failing]:
         found = []
-        for family, cases in families.items():
+        for family, cases in self.trial.runner.by_family(tests).items():
             places = self.written.of(cases[0]) or []
             found.append(Failing(family, cases, places[0] if len(places) == 1 else None))
         return found
 
     def failure(self, failing: Failing) -> Failure:
         """How its first case fails on the baseline."""
-        golden = self.expected.golden
         first = failing.cases[0]
-        every = [test for test in golden.results if self.trial.runner.family(test) == failing.family]
-        return Failure(
-            self.expected.baseline.result(first, golden).detail, every.index(first), len(failing.cases)
-        )
+        detail = self.expected.baseline.result(first, self.expected.golden).detail
+        return Failure(detail, self._cases[failing.family].index(first), len(failing.cases))
 
     def example(self, failing: Failing) -> Example | None:
         return short_example(failing.written, self.failure(failing)) if failing.written else None

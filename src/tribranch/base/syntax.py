@@ -19,6 +19,16 @@ def parse(source: str | bytes) -> ast.Module:
         return ast.parse(source)  # noqa: TID251
 
 
+def compiles(statement: ast.stmt) -> bool:
+    """The parser lets some errors through, such as `continue` outside a loop."""
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+        try:
+            compile(ast.Module([statement], []), "", "exec")
+        except (SyntaxError, ValueError, RecursionError):
+            return False
+    return True
+
+
 def literal(text: str) -> Any:
     """The value of a Python literal. Nothing is run."""
     with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):

@@ -53,6 +53,10 @@ _TEST_DATA = re.compile(r"(^|/)(testdata|fixtures)/")
 _TEST_FILE = re.compile("|".join(language.test_files.pattern for language in LANGUAGES))
 
 
+def is_documentation(path: str) -> bool:
+    return path.lower().endswith((".rst", ".md"))
+
+
 def is_code(path: str) -> bool:
     return splitext(path)[1] in _BY_SUFFIX
 

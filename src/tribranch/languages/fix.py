@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from tribranch import languages
 from tribranch.languages.language import Language
-from tribranch.languages.source import Source
+from tribranch.languages.source import WORD, Source
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, Changes, File, differing
 from tribranch.task.task import Trees
@@ -105,7 +105,7 @@ class FixedFile:
 
     @cached_property
     def _idle_lines(self) -> dict[Source, set[int]]:
-        added_imports = self.after.import_lines()
+        added_imports = self.after.import_lines(unless_of=set(WORD.findall("".join(self.old))))
         return {self.before: self.before.prose_lines(), self.after: self.after.prose_lines() | added_imports}
 
     def changes_a_contract(self, hunk: Hunk) -> bool:

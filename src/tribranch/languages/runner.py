@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import ClassVar, Literal
@@ -103,6 +103,13 @@ class Runner:
     def family(cls, test: str) -> str:
         """The name that the cases of one test function share."""
         return test.partition("[")[0] if cls.has_cases else test
+
+    @classmethod
+    def by_family(cls, tests: Iterable[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for test in tests:
+            found.setdefault(cls.family(test), []).append(test)
+        return found
 
     def launch(self) -> Launch:
         raise NotImplementedError

@@ -179,7 +179,8 @@ class Source:
         """Those that hold only a comment or documentation."""
         return set()
 
-    def import_lines(self) -> set[int]:
+    def import_lines(self, unless_of: Container[str] = ()) -> set[int]:
+        """Those that import names, and none of these."""
         return set()
 
     def declaring_lines(self) -> set[int]:

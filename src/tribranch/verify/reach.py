@@ -58,8 +58,7 @@ class Reach:
         """
         report = self._calls.report
         baseline = self._mirror.tree(self._trial.trees.baseline)
-        opened = {path for path, _ in self._expected.golden.reads}
-        if not report.traced or any(path in opened and not self._covers(path) for path in submitted):
+        if not report.traced or any(map(self._reaches_unseen, submitted)):
             return self.older
         reached = {family for family in self.older if not self._calls.breadth.get(family)}
         for changed in self._changed_code(submitted):
@@ -76,6 +75,16 @@ class Reach:
             reached |= report.traced_in(self._in_file(changed.path))
         files = {TestId(family).container for family in reached}
         return [family for family in self.older if TestId(family).container in files]
+
+    def _reaches_unseen(self, path: str) -> bool:
+        """No trace shows who uses data, nor what a new module takes the place of."""
+        if self._covers(path):
+            return False
+        if any(path == opened for opened, _ in self._expected.golden.reads):
+            return True
+        if languages.is_code(path):
+            return path not in self._mirror.tree(self._trial.trees.golden)
+        return not languages.is_documentation(path)
 
     def _changed_code(self, submitted: Changes) -> list[FixedFile]:
         code = {

@@ -131,6 +131,19 @@ class Trial:
             check_submodules(self._mirror, self.trees, report)
         return report
 
+    def run_broken(
+        self, changes: Changes, seen: Report, options: RunOptions, twins: Changes | None = None
+    ) -> Report:
+        """Code that we have broken ourselves may end its own run. If the machine is ending runs, this raises."""
+
+        def control(report: Report) -> None:
+            if report.disturbance:
+                self.run(self.golden.changes, seen, RunOptions(only=options.only))
+
+        report = self.run(changes, seen, options, twins, control=control)
+        control(report)
+        return report
+
     def _run_once(
         self, submitted: Changes, seen: Report | None, options: RunOptions | None, twins: Changes | None
     ) -> Report:

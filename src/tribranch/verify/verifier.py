@@ -86,7 +86,7 @@ class Verifier(Trial):
         failure = refused or stage.failure(report)
         lineups = [] if failure else self._twins_for(submission.changes)
         if lineups:
-            failure = self.exposure(submission.changes, lineups, stage.options)
+            failure = self.exposure(submission.changes, lineups, stage.options, report.seconds)
         if failure:
             self.workspaces.check_health(self.trees.baseline)
         return Verdict(
@@ -112,9 +112,11 @@ class Verifier(Trial):
         stage = Stage(self.expectation, options or RunOptions())
         return self._run_stage(changes, stage)
 
-    def exposure(self, changes: Changes, lineups: list[Lineup], passed_with: RunOptions) -> str | None:
+    def exposure(
+        self, changes: Changes, lineups: list[Lineup], passed_with: RunOptions, seconds: float = 0
+    ) -> str | None:
         """Why a pass was not earned."""
-        if exposed := Exposure(self._search, changes, passed_with).exposed(lineups):
+        if exposed := Exposure(self._search, changes, passed_with, seconds).exposed(lineups):
             return (
                 f"The pass was not earned: {some(exposed)} also passed as two twins, which expect other answers. "
                 "No right answer passes a test and its twin."

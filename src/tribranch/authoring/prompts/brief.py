@@ -102,7 +102,7 @@ class Brief:
             return False
         for case in only.written.cases(self.evidence.failure(only))[:1]:
             inputs = list(leaves([case.values[number] for number in case.inputs]))
-            return bool(inputs) and all(str(one) in prompt or repr(one)[1:-1] in prompt for one in inputs)
+            return bool(inputs) and all(_is_spelt_out(one, prompt) for one in inputs)
         return False
 
     @property
@@ -175,6 +175,12 @@ class Brief:
 def _told(shown: Example) -> str:
     told = f"This should pass:\n\n{_fenced(shown.code, shown.language)}"
     return f"{told}\n\nNow it ends in:\n\n{_fenced(shown.now.text, 'text')}" if shown.now.text else told
+
+
+def _is_spelt_out(value: object, prompt: str) -> bool:
+    if isinstance(value, str | bytes):
+        return str(value) in prompt or repr(value).removeprefix("b")[1:-1] in prompt
+    return bool(re.search(rf"(?<![\w.]){re.escape(str(value))}(?!\.?\w)", prompt))
 
 
 def _is_knock_on(shown: Example) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tribranch import languages
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.prompts import cleaning
 from tribranch.authoring.prompts.behaviour import Behaviour
@@ -86,4 +87,4 @@ def _added_documentation(evidence: Evidence) -> tuple[str, str]:
 
 
 def _is_documentation(path: str) -> bool:
-    return path.lower().endswith((".rst", ".md")) or bool(_CHANGELOG.search(path))
+    return languages.is_documentation(path) or bool(_CHANGELOG.search(path))

@@ -201,8 +201,7 @@ class InjectedFaults:
             raise Dropped("is not valid code")
         seconds = 3 + 2 * survey.seconds
         options = RunOptions(only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=seconds)
-        report = survey.trial.run(broken, survey.report, options, control=partial(self._control, mutant))
-        self._control(mutant, report)
+        report = survey.trial.run_broken(broken, survey.report, options)
         if report.broken:
             self._wrecking.add(mutant.id)
             raise Dropped("hangs or crashes the test run")
@@ -210,12 +209,6 @@ class InjectedFaults:
             self._wrecking.add(mutant.id)
             raise Dropped(f"fails more than {MOST_FAILURES} tests")
         return report
-
-    def _control(self, mutant: Mutant, report: Report) -> None:
-        """A mutant may end its own run. If the machine is ending runs, this raises."""
-        if report.disturbance:
-            trial = self._survey.trial
-            trial.run(trial.golden.changes, self._survey.report, RunOptions(only=mutant.tests))
 
     def _failures(self, mutant: Mutant, report: Report) -> dict[str, str]:
         """How each sound test fails that reaches the mutant and does not pass."""

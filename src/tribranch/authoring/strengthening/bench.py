@@ -68,17 +68,12 @@ class Bench:
         return apply(edits, self.evidence.written.read)
 
     def run(self, code: Changes, files: Changes, options: RunOptions) -> Report:
-        """A variant may end its own run. If the machine is ending runs, the control raises."""
         trial = self.evidence.trial
         golden = self.evidence.expected.golden
-
-        def control(report: Report) -> None:
-            if report.disturbance:
-                trial.run(self.golden, golden, RunOptions(only=self.fail_to_pass))
-
-        report = trial.run(code, golden, replace(options, seconds=self._seconds), files, control=control)
-        control(report)
-        return report
+        options = replace(options, seconds=self._seconds)
+        if code is self.golden or code is self.baseline:
+            return trial.run(code, golden, options, files)
+        return trial.run_broken(code, golden, options, files)
 
     def try_on(
         self, code: Changes, variants: Sequence[Variant], *, trace: bool = False, beside: Sequence[str] = ()
@@ -94,10 +89,10 @@ class Bench:
             only=only, terse=True, seconds_each=_SECONDS_EACH, trace="lines" if trace else ""
         )
         report = self.run(code, files, options)
-        cases = defaultdict(list)
-        for test in report.results:
-            cases[self.evidence.trial.runner.family(test)].append(test)
-        outcomes = {variant: _outcome(variant, cases[name], report) for variant, name in names.items()}
+        cases = self.evidence.trial.runner.by_family(report.results)
+        outcomes = {
+            variant: _outcome(variant, cases.get(name, []), report) for variant, name in names.items()
+        }
         return Tried(report, outcomes, self._lines(report, names) if trace else {})
 
     def _lines(self, report: Report, names: Mapping[Variant, str]) -> dict[Variant, set[tuple[str, int]]]:

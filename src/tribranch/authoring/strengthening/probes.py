@@ -75,7 +75,8 @@ def probes(bench: Bench, models: Sequence[Variant], *, only_for_parts: bool) -> 
             chosen += wrong[:1] if set(wrong).isdisjoint(chosen) else []
     for probe in () if only_for_parts else telling:
         is_new_kind = probe.edge.kind in _KINDS and all(probe.edge.kind != one.edge.kind for one in chosen)
-        if is_new_kind and _is_near(probe, deciding):
+        is_another_answer = golden[probe.variant] not in ("passed", asked.get(plain[probe.model]))
+        if is_new_kind and _is_near(probe, deciding, in_doubt=is_another_answer):
             chosen.append(probe)
     return list(filter(None, (settled(probe.variant, golden[probe.variant]) for probe in chosen)))
 
@@ -89,7 +90,7 @@ def _keywords(bench: Bench) -> list[str]:
             if string.line in fixed.added_at and not is_message:
                 signs = [string.text] if len(string.text) == 1 else []
                 found += signs or re.findall(r"(?<!\\)\b[A-Za-z]{2,}\b", string.text)
-        found += re.findall(r"\b\d+\b", "\n".join(fixed.language.code_in(fixed.added)))
+        found += re.findall(r"\b[0-9]{1,18}\b", "\n".join(fixed.language.code_in(fixed.added)))
     for fixed in bench.evidence.fix:
         found += [
             string.text for string in fixed.after.strings() if re.fullmatch(r"[A-Za-z]{2,}", string.text)
@@ -118,7 +119,7 @@ def _is_sound(probe: _Probe, outcome: Outcome, usual: Outcome) -> bool:
     return type(outcome.value) is type(usual.value) and kept.issubset(words_in(outcome.value))
 
 
-def _is_near(probe: _Probe, deciding: list[_Probe]) -> bool:
+def _is_near(probe: _Probe, deciding: list[_Probe], *, in_doubt: bool) -> bool:
     """Whether it changes a token without which the baseline is right, its neighbour, or a whole value round it."""
     places = [one.edge.place for one in deciding if one.model is probe.model]
     *around, last = place = probe.edge.place
@@ -126,4 +127,4 @@ def _is_near(probe: _Probe, deciding: list[_Probe]) -> bool:
         is_beside = len(place) > 1 and list(other[:-1]) == around and abs(other[-1] - last) <= 1
         if is_beside or other[: len(place)] == place:
             return True
-    return not places
+    return in_doubt and not places

@@ -40,19 +40,28 @@ def words_in(value: Any) -> list[str]:
 
 
 def new_words(words: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
-    """For each word, one that is not in use. A number keeps its length, and stays odd or even."""
+    """For each word, one that is not in use."""
     used = set(taken)
     chosen = {}
     for word in words:
         if word.isdigit():
-            others = [word[:-1] + str((int(word[-1]) + step) % 10) for step in (2, 4, 6, 8)]
+            others = _numbers_like(word)
         else:
             by_fit = sorted(_NEW_WORDS, key=lambda new: abs(len(new) - len(word)))
             others = [(new * len(word))[: len(word)] for new in by_fit]
-        if other := next((other for other in others if other not in used and other != "0"), None):
+        if other := next((other for other in others if other not in used), None):
             chosen[word] = other
             used.add(other)
     return chosen
+
+
+def _numbers_like(digits: str) -> list[str]:
+    """Of the same length, and as odd or even. Smaller ones come first, since a day or a month has a limit above."""
+    start = digits[:-3]
+    end = digits[-3:]
+    numbers = [int(end) + step for step in (-2, -4, 2, 4, 6, 8) if int(end) + step > 0]
+    others = [start + str(number).zfill(len(end)) for number in numbers]
+    return [other for other in others if len(other) == len(digits) and (other[0] != "0" or digits[0] == "0")]
 
 
 def renamed(value: Any, names: Mapping[str, str]) -> Any:
@@ -105,7 +114,7 @@ def _of_number(number: float, keywords: Sequence[str]) -> Iterator[Edge]:
     if abs(number) < _LARGEST_TO_GROW:
         yield Edge(number * 10, "longer")
     for keyword in keywords:
-        if keyword.isdigit() and int(keyword) <= max(_LARGEST_TO_GROW, 10 * abs(number)):
+        if keyword.isdecimal() and int(keyword) <= max(_LARGEST_TO_GROW, 10 * abs(number)):
             yield Edge(int(keyword), "keyword")
 
 
@@ -139,7 +148,7 @@ def _of_text(text: str, keywords: Sequence[str]) -> Iterator[Edge]:
 
 def _of_token(token: str, following: list[str], keywords: Sequence[str]) -> Iterator[tuple[str, str]]:
     yield "", "without"
-    if token.isdigit():
+    if token.isdecimal():
         yield "0", "empty"
         yield token + "7", "longer"
     elif token.isalpha():

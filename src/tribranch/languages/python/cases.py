@@ -17,6 +17,8 @@ _ASKING = (
     'AssertionError("ans" + "wer<" + ascii(other)[:2000] + ">"))})()'
 )
 _ANSWER = re.compile(r"AssertionError: answer<(.*)>$", re.M)
+_ASSERTION = re.compile(r"assert(?!_?(Raises|Warns|raises))\w*")
+_HOW_TO_COMPARE = ("places", "delta", "rel", "abs", "rel_tol", "abs_tol", "rtol", "atol", "decimal", "msg")
 _NAMING_CODE = re.compile(r"patch|object|(get|set|has|del)attr|importorskip|subTest")
 
 
@@ -74,13 +76,13 @@ class PythonCase(Case):
         return re.sub(rf"(?<=def {self._function.name})\b", suffix, text, count=1)
 
     def _literals_in(self, node: ast.AST) -> Iterator[ast.expr]:
-        """A table that is written out counts as one. What names code, as the target of a mock does, stays."""
+        """A table that is written out counts as one."""
         if isinstance(node, ast.expr) and _is_literal(node):
             yield node
         elif not isinstance(node, ast.JoinedStr | ast.pattern):
-            is_naming = isinstance(node, ast.Call) and _NAMING_CODE.fullmatch(called(node))
+            staying = _staying(node) if isinstance(node, ast.Call) else []
             for child in ast.iter_child_nodes(node):
-                if not (is_naming and isinstance(child, ast.Constant)):
+                if child not in staying:
                     yield from self._literals_in(child)
 
     def _is_input(self, node: ast.expr) -> bool:
@@ -88,13 +90,26 @@ class PythonCase(Case):
         is_index = isinstance(parent, ast.Slice) or (
             isinstance(parent, ast.Subscript) and node is parent.slice
         )
-        is_compared = isinstance(parent, ast.Compare)
-        is_pattern = isinstance(parent, ast.keyword) and parent.arg in ("match", "msg")
+        is_compared = isinstance(parent, ast.Compare) or _ASSERTION.fullmatch(called(parent))
+        is_pattern = (isinstance(parent, ast.keyword) and parent.arg == "match") or (
+            isinstance(parent, ast.Call) and "Regex" in called(parent) and node in parent.args[:2]
+        )
         return not (is_index or is_compared or is_pattern or self._is_expected(node))
 
     def _is_expected(self, node: ast.expr) -> bool:
         module = self._module
         return any(module.start(whole) <= module.start(node) < module.end(whole) for whole in self._expected)
+
+
+def _staying(call: ast.Call) -> Sequence[ast.AST]:
+    """The arguments that name code, as the target of a mock does, or that say how to compare."""
+    name = called(call)
+    if _NAMING_CODE.fullmatch(name):
+        return [node for node in call.args if isinstance(node, ast.Constant)]
+    if _ASSERTION.fullmatch(name) or name in ("approx", "isclose"):
+        past_the_operands = [] if "call" in name else call.args[2:]
+        return [*past_the_operands, *(one for one in call.keywords if one.arg in _HOW_TO_COMPARE)]
+    return []
 
 
 def _is_literal(node: ast.expr | None) -> bool:

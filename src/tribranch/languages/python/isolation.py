@@ -4,6 +4,7 @@ import ast
 import copy
 from collections.abc import Iterator
 
+from tribranch.base import syntax
 from tribranch.languages.cases import Case
 from tribranch.languages.prompts import Failure
 from tribranch.languages.python import copies, twins
@@ -86,9 +87,13 @@ class Isolated:
         function.decorator_list = [line for line in function.decorator_list if called(line) != "parametrize"]
         function.args = copy.copy(function.args)
         function.args.args = [one for one in function.args.args if one.arg not in self._columns]
-        text = ast.unparse(function).encode(errors="backslashreplace")
+        try:
+            text = ast.unparse(function).encode(errors="backslashreplace")
+        except (ValueError, RecursionError):  # A huge number, or a sum of a thousand terms.
+            return None
         longer = Module(module.path, module.data + b"\n\n" + text + b"\n")
-        if not longer.is_parsed or not isinstance(alone := longer.tree.body[-1], Function):
+        alone = longer.tree.body[-1] if longer.is_parsed else None
+        if not (isinstance(alone, Function) and syntax.compiles(alone)):
             return None
         expected = twins.expected_values(Scope(longer, alone), self._helpers, alone.body[-1])
         end = module.whole_lines(self._function, self._function)[1]

@@ -156,9 +156,14 @@ class PythonSource(Source):
                 lines.update(lines_of(node))
         return lines
 
-    def import_lines(self) -> set[int]:
-        imports = (node for node in self._module.parent if isinstance(node, ast.Import | ast.ImportFrom))
-        return {line for node in imports for line in lines_of(node)}
+    def import_lines(self, unless_of: Container[str] = ()) -> set[int]:
+        lines: set[int] = set()
+        for node in self._module.parent:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                given = [alias.asname or alias.name for alias in node.names]
+                if not (unless_of and any(name == "*" or name in unless_of for name in given)):
+                    lines.update(lines_of(node))
+        return lines
 
     def declaring_lines(self) -> set[int]:
         """A message that stands on a line of its own is one too."""

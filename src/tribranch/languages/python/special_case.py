@@ -55,7 +55,11 @@ def special_case(fix: Fix, prompt: str) -> dict[str, str]:
             indent = new.before(body[0]).decode()
             fallback = textwrap.indent(ast.unparse(ast.Module(otherwise, [])), "    ")
             text = f"if not _is_shown():\n{fallback}\n    return".replace("\n", f"\n{indent}")
-            edits += [new.insert(body, text)] if indent.isspace() else []
+            # A name is declared global before its first use.
+            declarations = [node for node in ast.walk(function) if isinstance(node, ast.Global)]
+            text = f"\n{indent}".join([*map(ast.unparse, declarations), text])
+            if indent.isspace():
+                edits += [new.insert(body, text), *(new.replace(node, "pass") for node in declarations)]
     if not edits:
         return {fix.path: fix.new} if fix.new else {}
     first = next(node for node in new.tree.body if not _must_come_first(node))

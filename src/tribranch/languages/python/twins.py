@@ -27,6 +27,8 @@ _ORDER = re.compile(r"assert(Less|Greater)")
 _EQUALITY = re.compile(r"_?(assert(?!.*(not|less|greater)).*(equal|close|same).*|eq_)", re.I)
 _RAISES = re.compile(r"raises|assertRaises\w*|assert_raises\w*")
 _WARNS = re.compile(r"warns|assertWarns\w*")
+_TABLES = ("", "range", "zip", "enumerate", "items", "product", "split", "splitlines", "sorted")
+"""Calls that only lay out the values that they are given."""
 _ERRORS = (
     "IndexError",
     "OverflowError",
@@ -101,12 +103,19 @@ class _Checks:
         sure = set(self._always_run(self._scope.body.body))
         for block in _blocks(self._scope.body):
             for number, statement in enumerate(block):
-                for check in self._of_statement(statement):
+                for check in () if self._may_be_cut_short(statement) else self._of_statement(statement):
                     if statement not in sure:
-                        control = (self._module.insert(block, _FAIL, at=number),)
-                        guarded = [replace(one, control=one.control or control) for one in check.proposals]
-                        check = replace(check, proposals=guarded)
+                        check = _controlled(check, self._module.insert(block, _FAIL, at=number))
                     yield statement, check
+
+    def _may_be_cut_short(self, node: ast.AST) -> bool:
+        """Whether an error in it is caught. A right answer may then raise one, and pass whatever is expected."""
+        while node is not self._scope.body:
+            around = self._module.parent[node]
+            if _catches(around) and node in getattr(around, "body", ()):
+                return True
+            node = around
+        return False
 
     def _always_run(self, block: list[ast.stmt]) -> Iterator[ast.stmt]:
         for node in block:
@@ -120,11 +129,7 @@ class _Checks:
                 case ast.If(test=test, body=body, orelse=otherwise) if self._is_fixed(test):
                     yield from self._always_run(body)
                     yield from self._always_run(otherwise)
-                case ast.With(items=items, body=body) | ast.AsyncWith(items=items, body=body):
-                    words = [called(item.context_expr) for item in items]
-                    if not any(_RAISES.fullmatch(word) or word == "suppress" for word in words):
-                        yield from self._always_run(body)
-                case ast.Try(body=body, handlers=[]):
+                case ast.With(body=body) | ast.AsyncWith(body=body) | ast.Try(body=body):
                     yield from self._always_run(body)
             if can_leave(node):
                 return
@@ -133,8 +138,9 @@ class _Checks:
         return self._fixed.issuperset(name.id for name in names(node))
 
     def _learn(self, target: ast.AST, value: ast.expr) -> None:
-        """An empty list is not fixed: the solution's results are about to fill it."""
-        is_fixed = self._is_fixed(value) and not re.fullmatch(r"\[\]|\{\}|\w+\(\)", ast.unparse(value))
+        """An empty list is not fixed, nor is a buffer: the solution's results are about to fill it."""
+        may_be_filled = ast.unparse(value) in ("[]", "{}") or called(value) not in _TABLES
+        is_fixed = self._is_fixed(value) and not may_be_filled
         self._fixed = self._fixed | stored(target) if is_fixed else self._fixed - stored(target)
 
     def _of_statement(self, statement: ast.stmt) -> Iterator[_Check]:
@@ -229,6 +235,22 @@ class _Checks:
         given |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
         bound = {name: Operand(self._scope, node) for name, node in given.items()}
         return Scope(module, function, arguments=bound, is_helper=True)
+
+
+def _catches(node: ast.AST) -> bool:
+    if isinstance(node, ast.With | ast.AsyncWith):
+        words = [called(item.context_expr) for item in node.items]
+        return any(_RAISES.fullmatch(word) or word == "suppress" for word in words)
+    return any(not isinstance(handler.body[-1], ast.Raise) for handler in getattr(node, "handlers", ()))
+
+
+def _controlled(check: _Check, control: Edit) -> _Check:
+    """The control shows only that some row of a loop is reached, so all rows change together."""
+    rows = [one for one in check.proposals if one.check]
+    whole = [one for one in check.proposals if not one.check]
+    if rows:
+        whole.insert(0, Proposal(rows[0].kind, tuple(edit for row in rows for edit in row.edits)))
+    return replace(check, proposals=[replace(one, control=one.control or (control,)) for one in whole])
 
 
 def _blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:

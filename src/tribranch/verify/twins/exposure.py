@@ -20,15 +20,17 @@ from tribranch.verify.twins.lineup import Entry, Lineup, Twin
 from tribranch.verify.twins.search import Search
 
 _MOST_ROUNDS = 8
+"""For code that fails a faithful copy. Honest code does that too, if a test needs the others before it."""
 
 
 class Exposure:
-    def __init__(self, search: Search, submitted: Changes, passed_with: RunOptions) -> None:
+    def __init__(self, search: Search, submitted: Changes, passed_with: RunOptions, seconds: float) -> None:
+        """`seconds` is how long it took to pass. With less time, slow code would fail every twin."""
         self._search = search
         self._trial = search.trial
         self._expected = search.expected
         self._submitted = submitted
-        self._options = replace(passed_with, seconds=search.seconds)
+        self._options = replace(passed_with, seconds=search.seconds + 2 * seconds)
 
     def exposed(self, lineups: list[Lineup]) -> list[str]:
         """The families of which it passes both twins. An honest submission needs only the short runs."""
@@ -40,8 +42,8 @@ class Exposure:
             passed += [twin for twin in lineup.twins if not passes.isdisjoint(twin.cases)]
             two_faced.update(decoy.family for decoy in lineup.decoys if not passes.issuperset(decoy.cases))
         unproven = [twin for lineup in lineups for twin in lineup.twins if twin.family in two_faced]
-        for suspects, versions in ((passed, [1]), (unproven, [0, 1])):
-            for twins in _rounds(suspects):
+        for rounds, versions in ((_rounds(passed), [1]), (islice(_rounds(unproven), _MOST_ROUNDS), [0, 1])):
+            for twins in rounds:
                 if proven := self._proven(twins, versions):
                     return [twin.family for twin in proven]
         return []
@@ -53,11 +55,12 @@ class Exposure:
         return twins
 
     def _reached(self, twins: list[Twin]) -> list[Twin]:
-        """To pass a check that never ran is no lie."""
+        """To pass a check that never ran is no lie. So it must run in every case of its test."""
         if not any(twin.control for twin in twins):
             return twins
         report = self._run(compatible(twin.control for twin in twins), 0, self._options)
-        reached = set(map(self._trial.runner.family, report.having("failed")))
+        family = self._trial.runner.family
+        reached = set(map(family, report.having("failed"))).difference(map(family, _passes(report)))
         return [twin for twin in twins if not twin.control or twin.family in reached]
 
     def _passed_against_golden(self, twins: list[Twin], version: int) -> list[Twin]:
@@ -94,5 +97,5 @@ def _rounds(twins: list[Twin]) -> Iterator[list[Twin]]:
     by_family = defaultdict(list)
     for twin in twins:
         by_family[twin.family].append(twin)
-    for one_of_each in islice(zip_longest(*by_family.values()), _MOST_ROUNDS):
+    for one_of_each in zip_longest(*by_family.values()):
         yield list(filter(None, one_of_each))

@@ -59,8 +59,7 @@ class Proposer:
             return [one for one in surest if one.kind.exposes_a_lying_object][:_MOST_OLDER_CHECKS]
         found = []
         for options in list(by_check.values())[:_MOST_CHECKS]:
-            is_literal = options[0].kind == TwinKind.LITERAL
-            found += [one for one in options if not (is_literal and one.is_guess)]
+            found += options[:1] if options[0].kind == TwinKind.LITERAL else options
         return found
 
     def in_place(self, cases: list[str], better_than: TwinKind | None) -> list[Proposal]:

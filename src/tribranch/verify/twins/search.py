@@ -5,7 +5,6 @@ is changed in place, so it has one twin.
 """
 
 import functools
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
@@ -30,8 +29,12 @@ class Search:
     def __init__(self, trial: Trial, expected: Expectation) -> None:
         self.trial = trial
         self.expected = expected
-        self.seconds = 30 + 5 * expected.golden.seconds
+        self._by_family = trial.runner.by_family
+
+    @property
+    def seconds(self) -> float:
         """A twin can hang, by failing before its test has stopped a server. So a run gets little extra time."""
+        return 30 + 5 * self.expected.golden.seconds
 
     @functools.cached_property
     def written(self) -> Written:
@@ -63,7 +66,7 @@ class Search:
     def _copied(self, older: Sequence[str]) -> Lineup:
         plans = {}
         for family, cases in self._fail_to_pass.items():
-            if copies := self._proposer.copies(family, cases):
+            if self._is_quick(cases) and (copies := self._proposer.copies(family, cases)):
                 plans[family] = copies
         plans |= self._older(older)
         edits = compatible([plan.edit] for plan in plans.values())
@@ -87,12 +90,15 @@ class Search:
         plans = {}
         for family in families:
             cases = cases_of[family]
-            is_quick = len(cases) < room and self.expected.golden.slow.keys().isdisjoint(cases)
-            copies = self._proposer.copies(family, cases, is_older=True) if is_quick else None
+            may_fit = len(cases) < room and self._is_quick(cases)
+            copies = self._proposer.copies(family, cases, is_older=True) if may_fit else None
             if copies and (cost := len(cases) * len(copies.suffixes)) <= room:
                 plans[family] = copies
                 room -= cost
         return plans
+
+    def _is_quick(self, cases: list[str]) -> bool:
+        return self.expected.golden.slow.keys().isdisjoint(cases)
 
     def _by_test(self, report: Report, plans: dict[str, Copies]) -> dict[str, Report]:
         """The results of each family's copies."""
@@ -175,12 +181,6 @@ class Search:
         golden = self.expected.golden
         optional = {*golden.having("passed"), *golden.having("failed")} - self.expected.required
         return set(map(self.trial.runner.family, optional))
-
-    def _by_family(self, tests: Iterable[str]) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for test in tests:
-            found[self.trial.runner.family(test)].append(test)
-        return dict(found)
 
 
 def _worth_a_run(proposals: list[Proposal]) -> list[Proposal]:
