@@ -16,7 +16,6 @@ import time
 from pathlib import Path
 
 import tribranch
-from tribranch.authoring import MAX_SIZE
 from tribranch.authoring.job import Candidate, Job
 from tribranch.authoring.pipeline import make_tasks
 from tribranch.authoring.sources.commits import Commits
@@ -67,7 +66,7 @@ def why_not(env: tribranch.Environment, commit: str) -> str | None:
 
 async def has_valid_task(project: Path, chosen: list[Candidate]) -> bool:
     job = Job(tribranch.load(project), limit=1, timeout=TIMEOUT)
-    await make_tasks(job, Commits(job, chosen, MAX_SIZE), advance=lambda progress: print_aside(progress.text))
+    await make_tasks(job, Commits(job, chosen), advance=lambda progress: print_aside(progress.text))
     validations = await tribranch.load(project).each(validate)
     print_aside(*(found.problem or "" for found in validations))
     return any(not found.problem for found in validations)

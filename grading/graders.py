@@ -32,7 +32,7 @@ class AgentPatchGrader(Grader):
         """`runner` names a report format, or is a GradingRunner of your own.
 
         The other options are `timeout`, `fail_to_pass`, `pass_to_pass`, `ignore_tests`, `protect`,
-        `unprotect` and `twins`. Any further keyword is ignored, as existing task files expect.
+        `unprotect`, `twins` and `partial_credit`. Any further keyword is ignored, as existing task files expect.
         """
         problem_id = problem_id or current_episode().task_id
         if not problem_id:

@@ -12,7 +12,6 @@ from making import mine, written_by_people
 from support import FIX, IMPORTS, MENDED, NEW_TESTS, START, Project, attempt, commit, git, repository, until
 from toy_languages import language_repository, warmed
 from tribranch import UsageError
-from tribranch.authoring import MAX_SIZE
 from tribranch.authoring.job import Job
 from tribranch.authoring.sources.history import CommitFilter
 from tribranch.authoring.sources.triage import SEVERAL_SUITES, Triage
@@ -144,7 +143,7 @@ async def test_a_test_that_fails_only_when_it_runs_alone_is_not_fail_to_pass(pro
 
 def chosen(repo, **wanted):
     job = Job(Project(repo.parent / f"project-{uuid.uuid4().hex}", repo=str(repo)).load())
-    triage = Triage(job, MAX_SIZE)
+    triage = Triage(job, max_size=400)
     found = triage.preview(triage.choose(CommitFilter(**wanted)))
     reasons = {drop.subject: drop.reason for drop in job.tally.dropped.values()}
     return [candidate.subject for candidate, _ in found], reasons

@@ -76,6 +76,8 @@ class Settings(BaseSettings):
     """Environment variables for the agent and the tests."""
     network: bool = False
     """Whether the agent and the tests reach more than their own loopback."""
+    partial_credit: bool = False
+    """Whether work that mends some fail-to-pass tests earns their share, for tasks that do not say."""
     bash_timeout: Seconds = 120
     """The limit on one bash call."""
     test_timeout: Seconds = 600

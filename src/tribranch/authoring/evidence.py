@@ -23,7 +23,7 @@ PROBE = "_probe_"
 """The name of a generated test is that of its model, one of these, and a number."""
 _GENERATED = re.compile(rf"(({LOOKALIKE}|{PROBE})\d+)+$")
 _LONGEST_TEST = 10_000
-_LONGEST_EXAMPLE = 4000
+_LONGEST_EXAMPLE = 6000
 _POINTER = re.compile(r"\(?(#\d+|https?://\S+)\)?")
 _PATTERN_SYNTAX = re.compile(r"\\(\W)|^\^|\$$")
 
@@ -35,6 +35,8 @@ class Failing:
     family: str
     cases: list[str]
     written: WrittenTest | None
+    is_whole: bool = False
+    """Whether all its checks are shown, and not only those up to the first that fails."""
 
     @property
     def summary(self) -> str:
@@ -93,10 +95,14 @@ class Evidence:
         """How its first case fails on the baseline."""
         first = failing.cases[0]
         detail = self.expected.baseline.result(first, self.expected.golden).detail
-        return Failure(detail, self._cases[failing.family].index(first), len(failing.cases))
+        return Failure(detail, self._cases[failing.family].index(first), failing.is_whole)
 
     def example(self, failing: Failing) -> Example | None:
-        return short_example(failing.written, self.failure(failing)) if failing.written else None
+        """None if it would be too long for a prompt."""
+        found = failing.written.example(self.failure(failing)) if failing.written else None
+        if found and found.code.count("\n") < MAX_EXAMPLE_LINES and len(found.code) < _LONGEST_EXAMPLE:
+            return found
+        return None
 
     @cached_property
     def _telling_lines(self) -> dict[str, set[int]]:
@@ -140,11 +146,3 @@ def fixed_files(trial: Trial) -> list[FixedFile]:
     return changed_files(
         trial.workspaces.mirror, trial.trees, lambda path: is_code(path) and not covers(path)
     )
-
-
-def short_example(test: WrittenTest, failure: Failure) -> Example | None:
-    """None if it would be too long for a prompt."""
-    found = test.example(failure)
-    if found and found.code.count("\n") < MAX_EXAMPLE_LINES and len(found.code) < _LONGEST_EXAMPLE:
-        return found
-    return None

@@ -1,6 +1,6 @@
 """The tasks that a project has, or had.
 
-generated-tasks.txt lists every task that was mined or injected. One that is listed and has no file was deleted.
+generated-tasks.txt lists every task that was carved, mined or injected. One that is listed and has no file was deleted.
 A task is known by its marks: digests, chosen by its source, that stay the same under any id and on any commit.
 """
 
@@ -15,7 +15,7 @@ from tribranch.project.task_files import TaskFile
 
 NAME = "generated-tasks.txt"
 _HEADER = """\
-# The tasks that `tribranch mine` and `tribranch mutate` have written. Commit this file.
+# The tasks that `tribranch carve`, `mine` and `mutate` have written. Commit this file.
 # A task that you delete is not written again. To have it back, delete its line too, or give --restore.
 """
 

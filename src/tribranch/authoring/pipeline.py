@@ -197,11 +197,12 @@ def _drafted(task: NewTask) -> NewTask:
     if not (draft := task.draft):
         return task
     stronger = strengthened(draft.brief, draft.write(draft.brief), draft.probing)
-    brief = Brief(stronger.evidence) if stronger.patch else draft.brief
+    brief = Brief(stronger.evidence, draft.brief.showing) if stronger.patch else draft.brief
     prompt = draft.write(brief)
-    if brief.shows_all_that_fails(prompt):
-        raise Dropped("has no failing check that its prompt can leave unshown")
-    file, patches = stronger.added_to(task.file.model_copy(update={"prompt": prompt}), task.id)
+    if unfairness := brief.unfairness(prompt):
+        raise Dropped(*unfairness)
+    told = {"prompt": prompt, "hints": brief.hints}
+    file, patches = stronger.added_to(task.file.model_copy(update=told), task.id)
     return replace(
         task,
         file=file,

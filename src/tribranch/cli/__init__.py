@@ -15,6 +15,7 @@ app.version_flags = ["--version", "-v"]
 _GROUPS: dict[str, tuple[Callable[..., object], ...]] = {
     "Start here": (
         projects.init,
+        authoring.carve,
         authoring.mine,
         authoring.mutate,
         authoring.tasks,

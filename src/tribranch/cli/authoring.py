@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from tribranch.authoring import MAX_SIZE
 from tribranch.cli.app import Choice, Dataset, Ids, Positive, Sandbox, run_async
 from tribranch.task.kinds import INJECTED_KINDS, InjectedKind
 
@@ -64,6 +63,27 @@ class JobFlags:
         seconds = 60 * self.max_minutes if self.max_minutes else None
         run_async(make_tasks(job, source, at_once, seconds=seconds, advance=advance))
 
+    def generate(self, job: "Job", source: "CandidateSource[Any, Any]", title: str, candidates: str) -> None:
+        """For a source that a seed decides, and that goes on until the limit is reached."""
+        from tribranch.cli.display import Meter
+        from tribranch.cli.job_reports import show_generated
+        from tribranch.errors import SandboxError
+
+        def advance(progress: "Decision") -> None:
+            if progress.result == "written":
+                meter.advance(progress.text)
+            elif progress.result == "made before":
+                meter.advance(f"{progress.candidate.id} {progress.text}")
+
+        try:
+            with Meter(title, job.limit or 0) as meter:
+                self.run(job, source, advance)
+        except (KeyboardInterrupt, SandboxError):
+            if job.tally.new or job.tally.dropped:
+                show_generated(job.tally, candidates)
+            raise
+        show_generated(job.tally, candidates)
+
 
 Flags = Annotated[JobFlags | None, Parameter(name="*")]
 
@@ -77,7 +97,9 @@ def mine(
     commits: Several = None,
     path: list[str] | None = None,
     limit: Limit = None,
-    max_size: Positive = MAX_SIZE,
+    span: Annotated[int | None, Parameter(validator=validators.Number(gte=2))] = None,
+    min_size: Limit = None,
+    max_size: Limit = None,
     dry_run: bool = False,
     why: Several = None,
     flags: Flags = None,
@@ -91,13 +113,17 @@ def mine(
     until
         Only commits up to a date or a ref.
     commits
-        Only these commits, even if they are chores or large.
+        Only these commits, even if they are chores.
     path
         Only commits that change source under this path.
     limit
         Stop after this many new tasks.
+    span
+        Make each task from a run of up to this many commits, at best from one release to another.
+    min_size
+        Drop what changes fewer lines of code than this.
     max_size
-        Drop a commit that changes more lines of source than this.
+        Drop what changes more lines of code than this.
     dry_run
         List the commits that would be tried. Nothing is run or written.
     why
@@ -108,15 +134,20 @@ def mine(
     from tribranch.authoring.sources.triage import Triage
     from tribranch.cli.display import Meter
     from tribranch.cli.job_reports import show_mining, show_preview, show_why
+    from tribranch.errors import UsageError
 
     flags = flags or JobFlags()
     job = flags.job(repo, limit)
-    largest = None if commits else max_size
-    triage = Triage(job, largest)
+    triage = Triage(job, min_size, max_size)
     if why:
         show_why(triage.why(why))
         return 0
-    chosen = triage.choose(CommitFilter(since, until, path or (), commits or ()))
+    if span and commits:
+        raise UsageError(
+            "--span cannot go with --commits. To choose a run of commits, give --since and --until."
+        )
+    wanted = CommitFilter(since, until, path or (), commits or ())
+    chosen = triage.choose_spans(wanted, span) if span else triage.choose(wanted)
     if dry_run:
         show_preview(job.tally, triage.preview(chosen))
         return int(bool(job.tally.undecided))
@@ -127,7 +158,7 @@ def mine(
 
     try:
         with Meter("Mining", len(chosen)) as meter:
-            flags.run(job, Commits(job, chosen, largest), advance)
+            flags.run(job, Commits(job, chosen, triage), advance)
     except KeyboardInterrupt:
         show_mining(job, len(chosen))
         raise
@@ -162,28 +193,50 @@ def mutate(
         Only source under this path.
     """
     from tribranch.authoring.sources.injected import InjectedFaults
-    from tribranch.cli.display import Meter
-    from tribranch.cli.job_reports import show_mutation
-    from tribranch.errors import SandboxError
 
     flags = flags or JobFlags()
     job = flags.job(repo, limit)
-    source = InjectedFaults(job, ref, seed, kind or INJECTED_KINDS, path or ())
+    flags.generate(
+        job, InjectedFaults(job, ref, seed, kind or INJECTED_KINDS, path or ()), "Mutating", "mutants"
+    )
 
-    def advance(progress: "Decision") -> None:
-        if progress.result == "written":
-            meter.advance(progress.candidate.id)
-        elif progress.result == "made before":
-            meter.advance(f"{progress.candidate.id} {progress.text}")
 
-    try:
-        with Meter("Mutating", limit) as meter:
-            flags.run(job, source, advance)
-    except (KeyboardInterrupt, SandboxError):
-        if job.tally.new or job.tally.dropped:
-            show_mutation(job.tally)
-        raise
-    show_mutation(job.tally)
+def carve(
+    repo: Repository = None,
+    /,
+    *,
+    limit: Positive = 20,
+    seed: int = 0,
+    min_size: Positive = 50,
+    ref: str = "HEAD",
+    path: list[str] | None = None,
+    flags: Flags = None,
+) -> None:
+    """Make long tasks by taking whole features out of a Python repository that has pytest or unittest tests.
+
+    Parameters
+    ----------
+    limit
+        How many tasks to make.
+    seed
+        The same seed gives the same tasks.
+    min_size
+        The fewest lines of code that a feature may have.
+    ref
+        The branch, tag or commit to start from.
+    path
+        Only source under this path.
+    """
+    from tribranch.authoring.sources.carving.source import CarvedFeatures
+    from tribranch.errors import UsageError
+
+    flags = flags or JobFlags()
+    if flags.model:
+        raise UsageError(
+            "`carve` takes no --model: its tests say what is wanted, so there is no prompt to polish."
+        )
+    job = flags.job(repo, limit)
+    flags.generate(job, CarvedFeatures(job, min_size, ref, seed, path or ()), "Carving", "features")
 
 
 def redraft(

@@ -16,7 +16,7 @@ from tribranch.cli.app import (
     Sandbox,
     run_async,
 )
-from tribranch.cli.flags import Tuned
+from tribranch.cli.flags import NO_HINTS, Hinted, Tuned
 
 
 def eval(
@@ -33,6 +33,7 @@ def eval(
     max_parallel: MaxParallel = None,
     ids: Ids = None,
     choice: Choice = None,
+    hinting: Hinted = NO_HINTS,
     output: Path | None = None,
     remote: Remote = False,
     dataset: Dataset = None,
@@ -70,12 +71,14 @@ def eval(
     env = load(dataset or beside, sandbox=sandbox)
     tasks = select(listed or {task.scenario: task for task in env.tasks()}, ids, env.resolve)
     chosen = run_async(among(env, choice, [task.scenario for task in tasks.values()]))
-    tasks = {name: task for name, task in tasks.items() if task.scenario in chosen}
+    hints = hinting.wanted
+    tasks = {name: env.hinted(task, hints) for name, task in tasks.items() if task.scenario in chosen}
     config = agent_config(
         agent, model, tuning, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost
     )
     which = taskset.stem if taskset else choice and choice.split
-    default = (dataset or beside) / "runs" / f"{which or 'all'}-{label(config)}"
+    hinted = "-hints" if hints is True else f"-hints-{hints}" if hints else ""
+    default = (dataset or beside) / "runs" / f"{which or 'all'}{hinted}-{label(config)}"
     return run_evaluation(
         env,
         Evaluation(tasks, config, group, max_parallel, load if remote else None),
@@ -164,18 +167,18 @@ def grade(
     return run_evaluation(env, evaluation, Predictions(patches), output or default)
 
 
-def shell(id: str, /, *, hints: bool = False, dataset: Dataset = None, sandbox: Sandbox = None) -> None:
+def shell(
+    id: str, /, *, hinting: Hinted = NO_HINTS, dataset: Dataset = None, sandbox: Sandbox = None
+) -> None:
     """Work on a task as an agent would, and get the grade on leaving.
 
     Parameters
     ----------
     id
         The task.
-    hints
-        Show the task's hints.
     """
     from tribranch.cli.repl import work_on
     from tribranch.loading import load
 
     env = load(dataset or ".", sandbox=sandbox)
-    work_on(env, env.tasks([id], hints=hints)[0])
+    work_on(env, env.tasks([id], hints=hinting.wanted)[0])

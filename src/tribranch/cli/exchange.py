@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from tribranch.cli.app import Choice, Dataset, Ids, Positive, Sandbox, run_async
+from tribranch.cli.flags import NO_HINTS, Hinted
 
 
 def export(
@@ -14,7 +15,7 @@ def export(
     output: Path,
     ids: Ids = None,
     choice: Choice = None,
-    hints: bool = False,
+    hinting: Hinted = NO_HINTS,
     base_image: str | None = None,
     image: str | None = None,
     attempt: Positive = 1,
@@ -33,8 +34,6 @@ def export(
         A project, a dataset or a run. By default, this folder.
     output
         Where to write: a file, or for harbor a folder, which loses the tasks of any earlier export.
-    hints
-        Put the tasks' hints in their prompts.
     base_image
         For harbor: what the tasks' images start from.
     image
@@ -67,7 +66,7 @@ def export(
         wanted = done.written
     else:
         env = load(source_of(Run(folder)) if (folder / "run.json").exists() else folder, sandbox=sandbox)
-        calls = env.tasks(ids, hints=hints)
+        calls = env.tasks(ids, hints=hinting.wanted)
         named = base_image if format == "harbor" else image
         chosen = run_async(among(env, choice, [call.scenario for call in calls]))
         calls = [call for call in calls if call.scenario in chosen]

@@ -1,9 +1,9 @@
-"""The flags that shape an agent and its replies, for every command that runs one."""
+"""The flags that shape an agent and what it is told, for every command that runs one."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 
 @dataclass(frozen=True)
@@ -29,3 +29,19 @@ class Tuning:
 
 
 Tuned = Annotated[Tuning | None, Parameter(name="*", group="Shaping the agent")]
+
+
+@dataclass(frozen=True)
+class Hinting:
+    hints: bool = False
+    """Add each task's hints to its prompt."""
+    hints_up_to: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None
+    """Add only the first so many. A generated task's are the files, then the functions, then more tests."""
+
+    @property
+    def wanted(self) -> bool | int:
+        return self.hints if self.hints_up_to is None else self.hints_up_to
+
+
+Hinted = Annotated[Hinting, Parameter(name="*")]
+NO_HINTS = Hinting()

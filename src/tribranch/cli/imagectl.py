@@ -18,7 +18,7 @@ from tribranch.cli.app import (
     make_app,
     run,
 )
-from tribranch.cli.flags import Tuned
+from tribranch.cli.flags import NO_HINTS, Hinted, Tuned
 
 app = make_app(
     "imagectl", "Build, validate, run, push and export the project in this folder. Flags combine: -bvr."
@@ -36,7 +36,7 @@ def imagectl(
     push: Annotated[bool, Parameter(alias="-p")] = False,
     json: Annotated[bool, Parameter(alias="-j")] = False,
     ids: Ids = None,
-    hints: bool = False,
+    hinting: Hinted = NO_HINTS,
     agent: AgentName = "model",
     model: Model = None,
     max_steps: MaxSteps = 20,
@@ -67,8 +67,6 @@ def imagectl(
         Push the image.
     json
         Write the taskset for HUD: remote_tasks.json and problem-metadata.json.
-    hints
-        Add the tasks' hints to their prompts.
     output
         The run directory of -r. By default it is a new one under runs/.
     build_arg
@@ -97,7 +95,7 @@ def imagectl(
         env.settings.add_secrets({TOKEN: token})
     if image in env.scenarios:
         raise UsageError(f"{image} would name the image. To choose that task, use --ids.")
-    steps = Steps(env, ids, hints)
+    steps = Steps(env, ids, hinting.wanted)
     if run:
         steps.choose_agent(
             agent, model, tuning, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost

@@ -1,4 +1,4 @@
-"""How what came of mining, mutation and an import is shown in a terminal."""
+"""How what came of making tasks is shown in a terminal."""
 
 from collections import Counter
 
@@ -11,6 +11,10 @@ from tribranch.project.task_files import TaskFile
 _NEXT = (
     "Their prompts are drafts. See them with `tribranch view --tasks`, and check them with `tribranch audit`."
 )
+_NONE_FOUND = {
+    "mutants": "No function was found that the tests run and that a fault could be put into.",
+    "features": "No feature was found that is as large as --min-size, and that the other tests can do without.",
+}
 _RESTORE = "To have a deleted task back, give --restore, or delete its line in generated-tasks.txt."
 
 
@@ -47,9 +51,9 @@ def show_why(drops: dict[str, Drop]) -> None:
             say(drop.detail)
 
 
-def show_mutation(tally: Harvest) -> None:
+def show_generated(tally: Harvest, candidates: str) -> None:
     rows = ((count, reason) for reason, count in _reasons(tally).most_common())
-    table(("mutants dropped", "because each"), rows)
+    table((f"{candidates} dropped", "because each"), rows)
     old = f" Another {len(tally.existing)} of this seed were there already." if tally.existing else ""
     say(f"\nNew tasks in tasks/: {len(tally.new)}.{old}")
     if tally.deleted:
@@ -57,7 +61,7 @@ def show_mutation(tally: Harvest) -> None:
     if tally.new:
         say(_NEXT)
     elif not (tally.existing or tally.deleted or tally.dropped):
-        say("No function was found that the tests run and that a fault could be put into.")
+        say(_NONE_FOUND[candidates])
 
 
 def show_import(tally: Harvest, debris: dict[str, list[str]]) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from tribranch.cli.app import Dataset, Ids, Protocol, Sandbox
+from tribranch.cli.flags import NO_HINTS, Hinted
 
 
 def init(folder: Path, /, *, repo: str | None = None) -> None:
@@ -30,19 +31,13 @@ def init(folder: Path, /, *, repo: str | None = None) -> None:
 
 
 def validate(
-    *, ids: Ids = None, hints: bool = False, dataset: Dataset = None, sandbox: Sandbox = None
+    *, ids: Ids = None, hinting: Hinted = NO_HINTS, dataset: Dataset = None, sandbox: Sandbox = None
 ) -> int:
-    """Check that an empty submission fails each task, and that its golden fix earns 1.
-
-    Parameters
-    ----------
-    hints
-        Add the tasks' hints to their prompts.
-    """
+    """Check that an empty submission fails each task, and that its golden fix earns 1."""
     from tribranch.cli.steps import Steps
     from tribranch.loading import load
 
-    steps = Steps(load(dataset or ".", sandbox=sandbox), ids, hints)
+    steps = Steps(load(dataset or ".", sandbox=sandbox), ids, hinting.wanted)
     steps.validate()
     return steps.status
 
@@ -51,7 +46,7 @@ def serve(
     *,
     http: bool = False,
     scenario: str | None = None,
-    hints: bool = False,
+    hinting: Hinted = NO_HINTS,
     watch: bool = False,
     host: str | None = None,
     port: int = 8765,
@@ -69,8 +64,6 @@ def serve(
         Serve over HTTP.
     scenario
         Over HTTP, start this task at once, print what an agent needs, and grade it at the end.
-    hints
-        Add that task's hints to its prompt.
     watch
         Reload tasks/ and grading/ when they change.
     host
@@ -100,7 +93,7 @@ def serve(
         return env.run(watch=watch)
     from tribranch.cli.reports import show_outcome
 
-    arguments = env.tasks([scenario], hints=hints)[0].args if scenario else None
+    arguments = env.tasks([scenario], hints=hinting.wanted)[0].args if scenario else None
     where = {"host": address, "port": port, "token": token, "output": output}
     return env.run("http", **where, watch=watch, scenario=scenario, arguments=arguments, report=show_outcome)
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Steps:
-    def __init__(self, env: Environment, ids: list[str] | None, hints: bool) -> None:
+    def __init__(self, env: Environment, ids: list[str] | None, hints: bool | int) -> None:
         self.status = 0
         self._env = env
         self._tasks = env.tasks(ids, hints=hints)

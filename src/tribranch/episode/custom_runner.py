@@ -9,6 +9,7 @@ from tribranch.episode.bundle import bundle
 from tribranch.episode.episode import current_episode
 from tribranch.repo import patches
 from tribranch.task.suite import DEFAULT_COMMAND, Suite
+from tribranch.verify.verdict import reward
 
 
 class BaseRunner:
@@ -40,7 +41,7 @@ class BaseRunner:
         return patches.diff(mirror, trees.baseline, hidden).decode(errors="replace")
 
     def grade(self, **options: Any) -> float:
-        """1.0 if the submission passes, else 0.0. The options are those of `Suite`."""
+        """1.0 if the submission passes, else 0.0 or its partial credit. The options are those of `Suite`."""
         episode = current_episode()
         overridden = type(self).run_tests is not BaseRunner.run_tests
         with episode.scenario.own_code():
@@ -48,7 +49,7 @@ class BaseRunner:
         suite = Suite(
             test_files=tuple(self.test_files), test_command=self.test_command, program=program, **options
         )
-        return float(episode.run_tests(suite).passed)
+        return reward([episode.run_tests(suite)])
 
     def run_tests(self) -> tuple[bool, dict[str, Any]]:
         """Override this. It then runs in the test sandbox, with the tree to test in `working_dir`."""

@@ -17,6 +17,7 @@ from tribranch.sandbox.base import AGENT_UID
 from tribranch.settings import Settings
 from tribranch.task.runtime import Runtime
 from tribranch.task.suite import Suite
+from tribranch.verify.verdict import reward
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.workspace import Workspace
 from tribranch.workspace.workspaces import Workspaces
@@ -64,7 +65,7 @@ def verify() -> None:
             cache.remove(LOGS / planted)
     for verdict in verdicts:
         print(verdict.log, verdict.reason, sep="\n")
-    (LOGS / "reward.txt").write_text(f"{int(all(verdict.passed for verdict in verdicts))}\n")
+    (LOGS / "reward.txt").write_text(f"{reward(verdicts):g}\n")
 
 
 if __name__ == "__main__":

@@ -78,6 +78,7 @@ def _suite_alone(verifier: Verifier) -> dict[str, Any]:
     """As keys of a task file. Lists that it shared with other suites are cut down to its own tests."""
     suite = verifier.suite
     fields = suite.model_dump(mode="json", exclude_none=True, exclude={"is_one_of_several", "guard"})
+    fields |= {"partial_credit": True} if verifier.gives_partial_credit else {}
     unknown = unknown_names(suite, verifier.expectation.golden)
     for key in fields.keys() & {"fail_to_pass", "pass_to_pass"}:
         fields[key] = [name for name in fields[key] if name not in unknown]
@@ -90,6 +91,8 @@ def _losses(task: Task, verifier: Verifier, base: str, *, by_test: bool) -> list
         losses.append("results test by test")
         if verifier.expectation.golden.having("failed"):
             losses.append("its `ignore_tests`, so even golden will fail there")
+    if verifier.gives_partial_credit:
+        losses.append("its partial credit, which only an import of the row restores")
     if task.runtime.name != DEFAULT:
         losses.append(f"its runtime, {task.runtime.name}, which your image must hold")
     if verifier.workspaces.mirror.whole(base) != base:

@@ -1,6 +1,7 @@
 """What can be said of a task from its trees alone: how old and how large it is, and what it is about."""
 
 import datetime
+from collections import Counter
 
 from tribranch.base.record import Record
 from tribranch.base.text import printable
@@ -14,11 +15,11 @@ from tribranch.verify.protection.split import Split
 
 class Facts(Record):
     kind: str | None = None
-    """`fix` or `feature` if it was mined. `fault`, `faults` or `function` if it was injected."""
+    """If Tribranch made it, one of `task.kinds`."""
     date: datetime.date | None = None
     """That of golden's commit."""
     size: int | None = None
-    """The lines of source that golden adds or removes, blank ones apart."""
+    """The lines of code that golden adds or removes."""
     touches: tuple[str, ...] = ()
     """The functions that golden changes, as `path::name`. Tasks that share one are related."""
 
@@ -28,14 +29,20 @@ def source_changes(mirror: Mirror, trees: Trees) -> list[FixedFile]:
     return changed_files(mirror, trees, lambda path: is_code(path) and not is_test(path))
 
 
-def facts_of(mirror: Mirror, trees: Trees, fix: list[FixedFile]) -> Facts:
-    places = []
-    size = 0
+def size_of(fix: list[FixedFile]) -> tuple[int, int]:
+    """How many lines of code are added, and how many removed. A line that only moves is neither."""
+    before = Counter[str]()
+    after = Counter[str]()
     for fixed in fix:
-        places += [(fixed.path, fixed.place_of(hunk)) for hunk in fixed.hunks]
-        size += len([line for line in (*fixed.added, *fixed.removed) if line.strip()])
+        before.update(fixed.before.lines_of_code.values())
+        after.update(fixed.after.lines_of_code.values())
+    return (after - before).total(), (before - after).total()
+
+
+def facts_of(mirror: Mirror, trees: Trees, fix: list[FixedFile]) -> Facts:
+    places = [(fixed.path, fixed.place_of(hunk)) for fixed in fix for hunk in fixed.hunks]
     # Nearly every change adds an import, so the top of a file relates tasks only if it is all that they change.
     functions = [f"{path}::{name}" for path, name in places if name]
     touched = functions or [path for path, _ in places]
     date = day_of(mirror, mirror.original(trees.golden))
-    return Facts(date=date, size=size, touches=tuple(dict.fromkeys(map(printable, touched))))
+    return Facts(date=date, size=sum(size_of(fix)), touches=tuple(dict.fromkeys(map(printable, touched))))

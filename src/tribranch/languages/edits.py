@@ -44,8 +44,14 @@ def compatible(groups: Iterable[Sequence[Edit]]) -> tuple[Edit, ...]:
 
 def apply(edits: Iterable[Edit], read: Callable[[str], File], twin: int = 0) -> Changes:
     """The files of the first twin, 0, or of the second, 1."""
-    files: dict[str, File] = {}
+    by_path = defaultdict(list)
+    for edit in edits:
+        by_path[edit.path].append(edit)
+    files = {path: read(path) for path in by_path}
+    return {path: File(mode, edited(data, by_path[path], twin)) for path, (mode, data) in files.items()}
+
+
+def edited(data: bytes, edits: Iterable[Edit], twin: int = 0) -> bytes:
     for edit in sorted(set(edits), key=lambda edit: (edit.start, edit.end), reverse=True):
-        mode, data = files.get(edit.path) or read(edit.path)
-        files[edit.path] = File(mode, data[: edit.start] + edit.texts[twin].encode() + data[edit.end :])
-    return dict(files)
+        data = data[: edit.start] + edit.texts[twin].encode() + data[edit.end :]
+    return data

@@ -9,8 +9,9 @@ from itertools import chain
 from pathlib import PurePosixPath
 
 from tribranch import languages
+from tribranch.languages.edits import Edit
 from tribranch.languages.language import Language
-from tribranch.languages.source import WORD, Source
+from tribranch.languages.source import WORD, Fault, Source
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import LINK, Changes, File, differing
 from tribranch.task.task import Trees
@@ -134,6 +135,14 @@ class FixedFile:
         for hunk in reversed(hunks):
             lines[hunk.start : hunk.start + len(hunk.added)] = hunk.removed
         return lines
+
+    def undoing(self, hunk: Hunk) -> Fault:
+        start = len(self.file(self.new[: hunk.start]).data)
+        end = start + len(self.file(hunk.added).data)
+        edit = Edit.of(self.path, start, end, self.file(hunk.removed).data.decode(errors="replace"))
+        return Fault(
+            "undone", (edit,), range(hunk.start + bool(hunk.added), hunk.start + len(hunk.added) + 1)
+        )
 
     def parts(self) -> Iterator[list[str]]:
         """The new file with one hunk taken back, and then with one line. Each is sound, and has other code."""

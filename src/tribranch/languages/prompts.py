@@ -1,7 +1,8 @@
 """What a language contributes to a prompt: how a test fails, an example of that, and the names that a solver needs."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
 _MAX_QUOTED_LINES = 30
@@ -30,7 +31,8 @@ class Failure:
     detail: str
     case: int = 0
     """Which of the test's cases this is, counted from 0 in the order in which they run."""
-    failing_cases: int = 1
+    is_whole: bool = False
+    """Whether an example is to go on past the check that fails, to the test's last."""
 
 
 @dataclass(frozen=True)
@@ -39,19 +41,19 @@ class Example:
 
     code: str
     language: str
-    now: Symptom
-    """What happens on the baseline."""
     context: tuple[str, ...] = ()
     """What its code begins with so that a reader can follow it, such as imports."""
-    question: str = ""
-    """The same code with no expected value, if it can be told apart."""
+    last_line: int = 0
+    """In the test's file: where the part that it shows ends."""
+    as_test: Callable[[bytes, str, str], bytes] | None = field(default=None, compare=False)
+    """Adds it to a file of tests, in the group and under the name given. None if it is a whole test as it stands."""
 
     @property
     def without_context(self) -> str:
         return self.code.removeprefix("\n".join(self.context)).lstrip("\n")
 
 
-MAX_EXAMPLE_LINES = 45
+MAX_EXAMPLE_LINES = 80
 
 
 @dataclass(frozen=True)

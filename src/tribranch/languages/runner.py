@@ -37,8 +37,10 @@ class RunOptions:
     """A shorter time limit than the suite's."""
     observe: bool = False
     """Whether to report which code opens which file, and how long each test takes."""
-    trace: Literal["", "functions", "lines"] = ""
-    """Whether to report which tests run which lines. Tracing functions is quicker, and reports their first lines."""
+    trace: Literal["", "functions", "lines", "cases"] = ""
+    """Whether to report the functions that each family runs, by their first lines, or its lines, or each case's."""
+    swaps: str = ""
+    """A file of the workspace that lists changed definitions, each with the tests to try on it."""
     terse: bool = False
     """Whether a failure needs only its error, which is far cheaper to report than its traceback."""
     seconds_each: float = 0
@@ -77,7 +79,7 @@ class Runner:
     selects_by_name: ClassVar[bool] = False
     """Whether it follows `RunOptions.named` and `import_all`, and runs what it selects in the usual order."""
     traces: ClassVar[bool] = False
-    """Whether it follows `RunOptions.trace`."""
+    """Whether it follows `RunOptions.trace` and `swaps`."""
     finds_tests: ClassVar[bool] = False
     """Whether, given no files, it runs those that the repository's own settings call its tests."""
     verbose_options: ClassVar[Mapping[str, str]] = {}

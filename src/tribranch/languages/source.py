@@ -2,14 +2,15 @@
 
 import re
 import textwrap
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
+from functools import cached_property
 from posixpath import basename
 from typing import Protocol
 
 from tribranch.languages.cases import Case
 from tribranch.languages.edits import Edit
-from tribranch.languages.prompts import Example, Failure, Need, Symptom, Usage, with_documentation
+from tribranch.languages.prompts import Example, Failure, Need, Usage, with_documentation
 from tribranch.languages.twins import Proposal
 
 WORD = re.compile(r"[^\W\d]\w*")
@@ -46,6 +47,18 @@ class Fault:
     edits: tuple[Edit, ...]
     lines: range
     """A test that runs none of these cannot notice it."""
+
+
+@dataclass(frozen=True)
+class Swap:
+    """A definition with a fault in it, which a test run can put in the place of the sound one as it goes."""
+
+    path: str
+    name: str
+    line: int
+    text: str
+    noticed_on: tuple[int, ...]
+    """A test that runs none of these lines cannot notice it."""
 
 
 class TestTree(Protocol):
@@ -110,7 +123,7 @@ class WrittenTest:
     def example(self, failure: Failure) -> Example | None:
         """By default, the whole test."""
         lines = self.source.text.splitlines()[self.lines.start - 1 : self.lines.stop - 1]
-        return Example(textwrap.dedent("\n".join(lines)), self.source.language, Symptom())
+        return Example(textwrap.dedent("\n".join(lines)), self.source.language, last_line=self.lines.stop)
 
     def cases(self, failure: Failure) -> list[Case]:
         """The check that its example shows, as a test of its own. Each form has more of the steps before it."""
@@ -119,6 +132,16 @@ class WrittenTest:
     def later_cases(self, failure: Failure) -> list[Case]:
         """The same for each check that comes after that one."""
         return []
+
+    @property
+    def rows(self) -> int:
+        """How many cases its own table lists, if each could be cut out alone."""
+        return 0
+
+    @property
+    def is_invasive(self) -> bool:
+        """Whether it replaces or watches a part of the code, and so says how that is built."""
+        return False
 
     def line_in(self, failure: str) -> int | None:
         """The first of its lines that a traceback names."""
@@ -179,6 +202,13 @@ class Source:
         """Those that hold only a comment or documentation."""
         return set()
 
+    @cached_property
+    def lines_of_code(self) -> dict[int, str]:
+        """By number. Each is stripped, and none is blank or prose."""
+        prose = self.prose_lines()
+        rows = enumerate(map(str.strip, self.text.split("\n")), 1)
+        return {number: row for number, row in rows if row and number not in prose}
+
     def import_lines(self, unless_of: Container[str] = ()) -> set[int]:
         """Those that import names, and none of these."""
         return set()
@@ -200,8 +230,8 @@ class Source:
         """The names of the tests that are new or changed. None if anything else may have changed with them."""
         return None
 
-    def without_tests(self, places: set[range]) -> bytes | None:
-        """The file with the tests on these lines cut out, and no gap where they stood. None if that cannot be done."""
+    def without_tests(self, places: set[range], rows: Mapping[range, Set[int]]) -> bytes | None:
+        """With the tests at these places cut out, and these rows of others. None if that cannot be done."""
         return None
 
     # Breaking it
@@ -212,3 +242,21 @@ class Source:
     def stub(self, function: Definition) -> Fault | None:
         """Take the body of a function away, and leave its signature and documentation."""
         return None
+
+    def small_changes(self, lines: Set[int]) -> Iterator[Fault]:
+        """Each way in which a solution could differ a little on these lines: in a step, a text or a number."""
+        yield from ()
+
+    def swap(self, fault: Fault) -> Swap | None:
+        """None unless the fault lies within one function or value."""
+        return None
+
+    # Carving it
+
+    def foreign_names(self) -> set[str]:
+        """Those by which its code may refer to something in another file."""
+        return set(WORD.findall(self.text))
+
+    def pruned(self, original: "Source", named_elsewhere: Container[str]) -> bytes:
+        """Less the private stubs, values and imports that only the code which is gone from `original` used."""
+        return self.data

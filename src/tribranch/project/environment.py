@@ -173,13 +173,16 @@ class Environment:
         """A scenario with its arguments, as an entry of a taskset."""
         return ScenarioCall(scenario=self.find(scenario).name, args=arguments)
 
-    def tasks(self, ids: Sequence[str] | None = None, *, hints: bool = False) -> list[ScenarioCall]:
-        """The scenarios with these ids, or all of them."""
-        scenarios = {scenario.name: scenario for scenario in map(self.find, ids or self.scenarios)}
-        return [
-            ScenarioCall(scenario=name, args=found.accepted(hints_enabled=hints))
-            for name, found in scenarios.items()
-        ]
+    def tasks(self, ids: Sequence[str] | None = None, *, hints: bool | int = False) -> list[ScenarioCall]:
+        """The scenarios with these ids, or all. `hints` is True for all their hints, or a number for the first few."""
+        names = dict.fromkeys(self.find(name).name for name in ids or self.scenarios)
+        return [self.hinted(ScenarioCall(scenario=name), hints) for name in names]
+
+    def hinted(self, task: ScenarioCall, hints: bool | int) -> ScenarioCall:
+        """A scenario that has one switch for its hints shows them all."""
+        most = None if isinstance(hints, bool) else hints
+        asked = self.find(task.scenario).accepted(hints_enabled=bool(hints), hints_up_to=most)
+        return task.model_copy(update={"args": task.args | asked})
 
     def resolve(self, task: ScenarioCall) -> ScenarioCall:
         """The same entry of a taskset, under the scenario's own name."""

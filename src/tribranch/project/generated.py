@@ -3,16 +3,21 @@
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, Literal
 
+from pydantic import NonNegativeInt
+
 from tribranch.base.text import tail
 from tribranch.episode.episode import current_episode
 from tribranch.episode.scenario import Scenario, TaskSource
 from tribranch.errors import TaskError
 from tribranch.verify.suites import telling
+from tribranch.verify.verdict import reward
 
 
 def generate(source: TaskSource, make_prompt: Callable[[str], str]) -> Scenario:
     async def scenario(
-        hints_enabled: bool = False, validate_mode: Literal["baseline_fail", "golden_pass"] | None = None
+        hints_enabled: bool = False,
+        validate_mode: Literal["baseline_fail", "golden_pass"] | None = None,
+        hints_up_to: NonNegativeInt | None = None,
     ) -> AsyncGenerator[Any, Any]:
         episode = current_episode()
         task = source.resolve(episode.workspaces, episode.stopped)
@@ -24,11 +29,11 @@ def generate(source: TaskSource, make_prompt: Callable[[str], str]) -> Scenario:
         if validate_mode == "golden_pass":
             episode.apply()
         episode.prepare_grading(task.suites)
-        yield make_prompt(task.statement(hints=hints_enabled))
+        yield make_prompt(task.statement(hints_enabled, hints_up_to))
         verdicts = [episode.run_tests(suite) for suite in task.suites]
         if len(task.suites) > 1:
             telling([episode.verifier(suite) for suite in task.suites])
-        yield float(all(verdict.passed for verdict in verdicts) != (validate_mode == "baseline_fail"))
+        yield 1 - reward(verdicts) if validate_mode == "baseline_fail" else reward(verdicts)
 
     summary = source.prompt.strip().partition("\n")[0].lstrip("# ")[:200]
     return Scenario(source.id, scenario, summary, source=source)

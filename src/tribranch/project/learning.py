@@ -19,7 +19,7 @@ async def task_of(env: Environment, call: ScenarioCall) -> tuple[Task, list[str]
     losses = [f"the custom tool {name}" for name in env.toolbox.names if name not in FILE_TOOLS]
     if source := env.find(call.scenario).source:
         task = await in_thread(source.resolve, env.workspaces)
-        prompt = task.statement(hints=bool(call.args.get("hints_enabled")))
+        prompt = task.statement(call.args.get("hints_enabled", False), call.args.get("hints_up_to"))
         if task.before:
             losses.append(_PREPARED)
         return task.model_copy(update={"prompt": prompt, "hints": ()}), losses
@@ -29,7 +29,7 @@ async def task_of(env: Environment, call: ScenarioCall) -> tuple[Task, list[str]
     if not episode.suites:
         raise TaskError("it runs no hidden tests, and its own graders cannot be carried")
     if len(outcome.subscores) > 1 or len(episode.suites) > 1 or outcome.reward:
-        losses.append("its weights and partial credit")
+        losses.append("its weights")
     return _as_played(env, episode), [
         *_custom_graders(episode),
         *losses,

@@ -40,7 +40,7 @@ class TaskFile(Record):
     repo: str | None = None
     """A URL or a path, for a repository other than the project's."""
     commit: str | None = None
-    """A fix with its tests. The baseline is its first parent."""
+    """A fix with its tests. Unless a `baseline` is given, that is its first parent."""
     baseline: str | None = Field(default=None, validation_alias=AliasChoices("baseline", "base"))
     """The ref that the agent starts from. A ref is a branch, a tag or a commit."""
     test: str | None = None
@@ -62,7 +62,7 @@ class TaskFile(Record):
     prompt: str = Field(pattern=r"\S")
     """What the agent is told."""
     hints: tuple[str, ...] = ()
-    """Sentences that `--hints` adds to the prompt."""
+    """What `--hints` adds to the prompt, the weakest first."""
     test_files: tuple[str, ...] | None = None
     """Paths to put in the place of `{test_files}`. Unset, those that the test ref changes; for a `commit`, all."""
     test_command: str | None = None
@@ -76,12 +76,13 @@ class TaskFile(Record):
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
     twins: bool = True
+    partial_credit: bool | None = None
     kind: str | None = None
     """A word to choose tasks by, such as `fix` or `feature`."""
     date: datetime.date | None = None
     """The day of golden's commit."""
     size: int | None = Field(default=None, ge=0)
-    """The lines of source that golden adds or removes."""
+    """The lines of code that golden adds or removes. Comments, docstrings and lines that only move do not count."""
     touches: tuple[str, ...] = ()
     """The functions that golden changes. Like the three keys above, this selects tasks and changes no grade."""
     drafted: str | None = None
@@ -97,7 +98,7 @@ class TaskFile(Record):
         test = (self.test, self.test_patch)
         golden = (self.golden, self.golden_patch)
         if self.commit:
-            is_clear = not any((self.baseline, self.baseline_patch, *test, *golden))
+            is_clear = not any((self.baseline_patch, *test, *golden))
         else:
             is_clear = bool(self.baseline) and _is_one_of(test) and _is_one_of(golden)
         if not is_clear:
@@ -156,7 +157,9 @@ class FileSource(TaskSource):
         commit = self.file.commit
         mirror = workspaces.mirror
         mirror.refresh()
-        baseline, test, golden = _of_commit(mirror, commit) if commit else self._of_refs(mirror)
+        baseline, test, golden = (
+            _of_commit(mirror, commit, self.file.baseline) if commit else self._of_refs(mirror)
+        )
         written = workspaces.trees(baseline, test, golden)
         if not self.file.generated_tests:
             return written, written
@@ -234,14 +237,18 @@ def _named_suites(commit: Commit, names: tuple[str, ...]) -> list[Suite]:
     return [first.model_copy(update={"test_files": left}), *others]
 
 
-def _of_commit(mirror: Mirror, ref: str) -> tuple[str, str, str]:
-    golden = mirror.resolve(ref)
+def _parent_of(mirror: Mirror, commit: str) -> str:
     try:
-        baseline = mirror.resolve(f"{golden}^")
+        return mirror.resolve(f"{commit}^")
     except TaskError:
         raise TaskError(
-            f"The commit {ref} has no parent in {mirror.name}, so there is no baseline."
+            f"The commit {commit[:10]} has no parent in {mirror.name}, so there is no baseline."
         ) from None
+
+
+def _of_commit(mirror: Mirror, ref: str, start: str | None) -> tuple[str, str, str]:
+    golden = mirror.resolve(ref)
+    baseline = mirror.resolve(start) if start else _parent_of(mirror, golden)
     is_test = Split(mirror, mirror.whole(golden)).is_test
     tests = {path: file for path, file in mirror.changes(baseline, golden).items() if is_test(path)}
     return baseline, patches.keep(mirror, baseline, tests), golden

@@ -41,3 +41,10 @@ def logged_commits(mirror: Mirror, revisions: list[str]) -> list[LoggedCommit]:
 def day_of(mirror: Mirror, commit: str) -> datetime.date:
     """When it was committed, in the committer's time zone."""
     return datetime.date.fromisoformat(git(mirror.path, "log", "-1", "--format=%cs", commit).decode().strip())
+
+
+def tags_of(mirror: Mirror) -> dict[str, str]:
+    """The name of a tag for each commit that has one."""
+    format = "--format=%(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end) %(refname:short)"
+    lines = git(mirror.path, "for-each-ref", format, "refs/tags").decode(errors="replace").splitlines()
+    return {commit: printable(name) for commit, _, name in (line.partition(" ") for line in lines)}

@@ -37,9 +37,11 @@ _SETTINGS = (
     "toolchains",
     "variables",
     "test_timeout",
+    "partial_credit",
     "max_submission_mb",
     *_AGENTS_LIMITS,
 )
+_UNLESS_STORED = {"the setting `partial_credit`": cache.key(False)[:12]}
 _AGENTS_CODE = "the agent's code in "
 
 
@@ -164,9 +166,8 @@ async def differences(
         is_first_price = name == "price" and old is None
         if old != new and not is_first_price:
             found.append(f"the agent's {name} was {old!s:.100}, and is {new!s:.100}")
-    found += [
-        f"{part} changed" for part, old in stored.environment.items() if wanted.environment.get(part) != old
-    ]
+    environment = _UNLESS_STORED | stored.environment
+    found += [f"{part} changed" for part, old in environment.items() if wanted.environment.get(part) != old]
 
     async def of_task(name: str) -> list[str]:
         if wanted.tasks[name] != stored.tasks[name]:

@@ -1,6 +1,6 @@
 """What a test run reported."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import reduce
 from operator import or_
 from typing import Literal, Self
@@ -58,7 +58,11 @@ class Report(Record):
     """Of a run that only names its tests: whether loading them drew random numbers."""
     traced: tuple[str, ...] = ()
     reach: dict[str, dict[int, str]] = Field(default_factory=dict)
-    """For each line of each file, a hexadecimal number whose bit N says that the family `traced[N]` ran it."""
+    """For each line of each file, a hexadecimal number whose bit N says that the test `traced[N]` ran it."""
+    caught: dict[int, tuple[str, str]] = Field(default_factory=dict)
+    """Of a run with swaps: by a swap's number, the first of its tests that failed, and where."""
+    unfit: tuple[str, ...] = ()
+    """Of a run with swaps: tests that could not be tried on them, since they do not pass alone."""
     aliases: dict[str, str] = Field(default_factory=dict)
     """The first line of a test's docstring, by which unittest's logs name it."""
     may_fail: tuple[str, ...] = ()
@@ -104,6 +108,9 @@ class Report(Record):
 
     def traced_in(self, mask: int) -> set[str]:
         return {test for test, bit in zip(self.traced, f"{mask:b}"[::-1], strict=False) if bit == "1"}
+
+    def mask_of(self, tests: Container[str]) -> int:
+        return int("".join("01"[test in tests] for test in reversed(self.traced)) or "0", 2)
 
     def having(self, status: Status) -> list[str]:
         return [test for test, result in self.results.items() if result.status == status]

@@ -46,6 +46,8 @@ class Suite(Record):
     """Whether the repository's other tests join `test_files`. Those count that pass on the baseline and on golden."""
     twins: bool = True
     """Whether a submission that passes must also fail the twins of its tests."""
+    partial_credit: bool | None = None
+    """Whether work that mends some fail-to-pass tests earns their share. Unset, the setting of this name decides."""
     program: str | None = None
     """An overridden `run_tests()`, as a Python program that takes the command's place."""
     is_one_of_several: bool = False

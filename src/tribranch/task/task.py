@@ -31,6 +31,7 @@ class Task(Record):
     before: str = ""
     """A command for the agent's sandbox, before the agent starts."""
 
-    def statement(self, *, hints: bool) -> str:
-        listed = "".join(f"\n- {hint}" for hint in self.hints) if hints else ""
+    def statement(self, hints_enabled: bool = False, hints_up_to: int | None = None) -> str:
+        shown = self.hints[:hints_up_to] if hints_enabled or hints_up_to else ()
+        listed = "".join(f"\n- {hint}" for hint in shown)
         return self.prompt.strip() + (f"\n\nHints:{listed}" if listed else "")

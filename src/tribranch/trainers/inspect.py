@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from inspect_ai import Task
@@ -18,17 +19,28 @@ from tribranch.errors import ModelError
 from tribranch.project.blocking import BlockingEnvironment, BlockingEpisode
 
 
-def inspect_task(session: BlockingEnvironment, ids: Sequence[str] | None = None, **options: Any) -> Task:
+def inspect_task(
+    session: BlockingEnvironment,
+    ids: Sequence[str] | None = None,
+    *,
+    hints: bool | int = False,
+    **options: Any,
+) -> Task:
     """The options are those of Inspect's Task, such as `solver` and `message_limit`.
 
+    `hints` is True for all of a task's hints, or a number for the first few.
     A fault is the sample's error. It has no score, and takes no part in the metrics.
     """
+    tasks = {task.scenario: task for task in session.env.tasks(ids, hints=hints)}
     episodes: dict[str, BlockingEpisode] = {}
 
     @solver
     def start_episode() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
-            episode = episodes[state.uuid] = await in_thread(session.episode, str(state.sample_id))
+            task = tasks[str(state.sample_id)]
+            episode = episodes[state.uuid] = await in_thread(
+                partial(session.episode, task.scenario, **task.args)
+            )
             state.user_prompt.text = episode.prompt
             state.tools = [_tool(episode, **described).as_tool() for described in episode.tools]
             return state
@@ -64,10 +76,7 @@ def inspect_task(session: BlockingEnvironment, ids: Sequence[str] | None = None,
             await in_thread(episode.close)
 
     env = session.env
-    samples = [
-        Sample(env.find(task.scenario).description or task.scenario, id=task.scenario)
-        for task in env.tasks(ids)
-    ]
+    samples = [Sample(env.find(name).description or name, id=name) for name in tasks]
     defaults: dict[str, Any] = {
         "name": env.name,
         "solver": use_tools(),

@@ -16,11 +16,18 @@ _TYPES: dict[str, Any] = {"string": str, "integer": int, "number": float, "boole
 _DROPPED = "The environment has failed, and this rollout will be dropped. Stop here."
 
 
-def rows(env: Environment, ids: Sequence[str] | None = None) -> list[dict[str, Any]]:
-    """The training set, for `datasets.Dataset.from_list`. `reset` adds each task's prompt to the empty message."""
-    return [
-        {"prompt": [{"role": "user", "content": ""}], "scenario": task.scenario} for task in env.tasks(ids)
-    ]
+def rows(
+    env: Environment, ids: Sequence[str] | None = None, *, hints: bool | int = False
+) -> list[dict[str, Any]]:
+    """The training set, for `datasets.Dataset.from_list`. `reset` adds each task's prompt to the empty message.
+
+    `hints` is True for all of a task's hints, or a number for the first few.
+    """
+    found = []
+    for task in env.tasks(ids, hints=hints):
+        row = {"prompt": [{"role": "user", "content": ""}], "scenario": task.scenario}
+        found.append({**row, "args": task.args} if hints else row)
+    return found
 
 
 def environment_factory(session: BlockingEnvironment) -> Callable[[], Any]:

@@ -1,7 +1,7 @@
 """The runs that a submission has to pass. That is one run of everything, unless the suite is slow."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tribranch.base import cache
 from tribranch.base.text import some
@@ -32,6 +32,22 @@ class Stage:
             total = len(expected.required.union(unmet))
             return f"{len(unmet)} of {total} required tests did not pass: {some(unmet)}."
         return None
+
+    def lowered_to(self, report: Report) -> "Stage":
+        """For partial credit: less the tests that this report does not pass, and that the baseline does not either."""
+        expected = self.expected
+        unmet = set(expected.unmet(report))
+        if unmet.isdisjoint(expected.fail_to_pass):
+            return self
+        # An older test cannot run while its file imports a name that is yet to be written.
+        unloaded = set(expected.baseline.unchanged).difference(report.results)
+        lower = replace(
+            expected,
+            fail_to_pass=[test for test in expected.fail_to_pass if test not in unmet],
+            pass_to_pass=[test for test in expected.pass_to_pass if test not in unloaded],
+            if_present=[test for test in expected.if_present if test in report.results],
+        )
+        return replace(self, expected=lower)
 
     def is_older_failure(self, report: Report) -> bool:
         """Whether only pass-to-pass tests stand between this report and a pass."""

@@ -1,5 +1,7 @@
 """What the grader concluded of a submission."""
 
+from collections.abc import Sequence
+
 from tribranch.base.record import Record
 from tribranch.task.report import Result
 from tribranch.task.suite import Suite
@@ -16,6 +18,8 @@ class Verdict(Record):
     """Whether the result rests on less than a report of each test."""
     passed: bool
     """Whether it passed every required test, and no twin exposed it."""
+    earns_its_share: bool = False
+    """With partial credit: whether it fell short only in fail-to-pass tests, and faked no pass."""
     reason: str
     """Why, in a sentence."""
     fail_to_pass: dict[str, Result]
@@ -36,3 +40,13 @@ class Verdict(Record):
     """What the task's author should know."""
     log: str = ""
     """What the test command printed."""
+
+
+def reward(verdicts: Sequence[Verdict]) -> float:
+    """For all the suites of a task: 1, or 0, or with partial credit the share of fail-to-pass tests that pass."""
+    if all(verdict.passed for verdict in verdicts):
+        return 1.0
+    if not all(verdict.passed or verdict.earns_its_share for verdict in verdicts):
+        return 0.0
+    statuses = [result.status for verdict in verdicts for result in verdict.fail_to_pass.values()]
+    return statuses.count("passed") / len(statuses)

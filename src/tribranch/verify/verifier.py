@@ -75,6 +75,11 @@ class Verifier(Trial):
         families = twinned(self.twins)
         return tuple(test for test in self.expectation.fail_to_pass if self.runner.family(test) in families)
 
+    @property
+    def gives_partial_credit(self) -> bool:
+        own = self.suite.partial_credit
+        return self.workspaces.settings.partial_credit if own is None else own
+
     def grade(self, submission: Submission) -> Verdict:
         expected = self.expectation
         protection = self.protection(expected.golden)
@@ -83,10 +88,12 @@ class Verifier(Trial):
         most_mb = self.workspaces.limits.max_submission_mb
         refused = submission.refused or submission.excess(most_mb, protection.covers)
         stage, report = (Stage(expected), Report()) if refused else self._run_stages(submission.changes)
-        failure = refused or stage.failure(report)
-        lineups = [] if failure else self._twins_for(submission.changes)
+        asked = self._asked(stage, report)
+        fault = refused or asked.failure(report)
+        lineups = [] if fault or _mends_nothing(asked, stage) else self._twins_for(submission.changes)
         if lineups:
-            failure = self.exposure(submission.changes, lineups, stage.options, report.seconds)
+            fault = self.exposure(submission.changes, lineups, stage.options, report)
+        failure = fault or stage.failure(report)
         if failure:
             self.workspaces.check_health(self.trees.baseline)
         return Verdict(
@@ -95,6 +102,7 @@ class Verifier(Trial):
             weaker=self.runner.weaker
             or not set(expected.fail_to_pass).isdisjoint(expected.golden.by_exit_status),
             passed=failure is None,
+            earns_its_share=bool(failure and not fault),
             reason=failure or "Every required test passed.",
             fail_to_pass={test: report.result(test, expected.golden) for test in expected.fail_to_pass},
             pass_to_pass={test: report.result(test, expected.golden) for test in stage.expected.pass_to_pass},
@@ -113,10 +121,10 @@ class Verifier(Trial):
         return self._run_stage(changes, stage)
 
     def exposure(
-        self, changes: Changes, lineups: list[Lineup], passed_with: RunOptions, seconds: float = 0
+        self, changes: Changes, lineups: list[Lineup], options: RunOptions, report: Report
     ) -> str | None:
-        """Why a pass was not earned."""
-        if exposed := Exposure(self._search, changes, passed_with, seconds).exposed(lineups):
+        """Why the passes in the report of a run with these options were not earned."""
+        if exposed := Exposure(self._search, changes, options, report).exposed(lineups):
             return (
                 f"The pass was not earned: {some(exposed)} also passed as two twins, which expect other answers. "
                 "No right answer passes a test and its twin."
@@ -147,15 +155,21 @@ class Verifier(Trial):
         """The first that fails, or else the last."""
         for stage in stages(self, self.expectation, self._reach, changes):
             report = self._run_stage(changes, stage)
-            if stage.is_older_failure(report) and stage.options.only:
+            if self._asked(stage, report).is_older_failure(report) and stage.options.only:
                 # An older test may pass only among all the others.
                 stage = Stage(self.expectation)
                 report = self._run_stage(changes, stage)
-            report = self._with_second_chance(changes, stage, report)
+            asked = self._asked(stage, report)
+            report = self._with_second_chance(changes, asked, report)
             if stage.failure(report):
                 self._control(stage, report)
+            if asked.failure(report) or _mends_nothing(asked, stage):
                 break
         return stage, report
+
+    def _asked(self, stage: Stage, report: Report) -> Stage:
+        """What it has to pass in order to earn anything."""
+        return stage.lowered_to(report) if self.gives_partial_credit else stage
 
     def _run_stage(self, changes: Changes, stage: Stage) -> Report:
         control = functools.partial(self._control, stage)
@@ -196,3 +210,7 @@ class Verifier(Trial):
                 return report
         passes = {test: again.results[test] for test in unmet}
         return report.model_copy(update={"results": report.results | passes})
+
+
+def _mends_nothing(asked: Stage, whole: Stage) -> bool:
+    return bool(whole.expected.fail_to_pass) and not asked.expected.fail_to_pass

@@ -78,6 +78,6 @@ def _empty_prompt(subject: Subject) -> Iterator[Finding]:
 
 
 def _unshown_probe(subject: Subject) -> Iterator[Finding]:
-    for code in subject.briefs[0].unshown_probes(subject.prompt):
+    for code in subject.briefs[0].left_out_of(subject.prompt):
         detail = f"A generated test asks for this, and the prompt does not show it. Put it back:\n{code}"
         yield Finding(kind="unstated_example", detail=detail)

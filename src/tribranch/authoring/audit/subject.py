@@ -57,7 +57,7 @@ class Subject:
             return False
         if not self._mends(report):
             return True
-        return bool(self.verifier.exposure(changes, self.verifier.twins, self._only_fail_to_pass))
+        return bool(self.verifier.exposure(changes, self.verifier.twins, self._only_fail_to_pass, report))
 
     @cached_property
     def _has_shortcut(self) -> bool:

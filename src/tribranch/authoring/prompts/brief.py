@@ -1,35 +1,43 @@
 """Writing a task's prompt as a bug report, from evidence, and telling what is wrong with any prompt."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from tribranch import languages
 from tribranch.authoring import leaks
 from tribranch.authoring.evidence import Evidence, Failing
 from tribranch.authoring.prompts import messages
+from tribranch.authoring.prompts.examples import Shown
+from tribranch.authoring.prompts.markdown import fenced, joined, listed, section
 from tribranch.authoring.prompts.needs import needs
 from tribranch.authoring.prompts.phrases import content_words, is_chore
+from tribranch.authoring.prompts.showing import Showing, single_cases
+from tribranch.base.text import some
 from tribranch.languages.cases import leaves
 from tribranch.languages.prompts import Example, Need
 from tribranch.languages.source import WORD
 from tribranch.task.test_id import TestId
 
-MAX_EXAMPLES = 3
 _MAX_OTHERS = 12
 _FEW_WORDS = 8
+_LONGEST_PROMPT = 60_000
+_MOST_IN_A_HINT = 60
+_HINTED_TESTS = 5
 _OPENINGS = {
     "fault": "Something that used to work is broken. Find the cause, and mend it.",
     "faults": "Some things that used to work are broken, for more than one reason. Find each cause, and mend it.",
     "function": "`{name}`, in `{path}`, raises NotImplementedError. Write it, as its docstring and its callers ask.",
 }
+_OTHER_INPUTS = "Other inputs of the same kind must work too."
 
 
 class Brief:
-    """All that a prompt for this task has to say, and must not."""
+    """All that a prompt for this task has to say, and must not. To judge a prompt, it needs no `showing`."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, showing: Showing | None = None) -> None:
         self.evidence = evidence
+        self.showing = showing or Showing()
 
     @cached_property
     def needs(self) -> list[Need]:
@@ -51,29 +59,67 @@ class Brief:
         return found
 
     def of_commit(self, commit: str) -> str:
-        shown = self._examples()
-        stated = {need.word for need in self.needs}
-        told = messages.account(self.evidence, commit, stated, is_shown=bool(shown))
-        description = "\n\n".join(filter(None, (told.title, told.description)))
-        if not shown and len(content_words(description)) <= _FEW_WORDS:
-            shown = self._question()
-        unshown = (one for one in self.evidence.failing if one.family not in shown)
+        told = self._account(commit)
+        families = {one.test.family for one in self.examples}
+        unshown = (one for one in self.evidence.failing if one.family not in families)
         cases = _distinct(told.behaviour(one.summary) or _subject(one) for one in unshown)
-        return _joined(
-            description or f"Something is {'missing' if self.is_feature else 'wrong'}.",
-            told.manual and f"## For the manual\n\n{_fenced(told.manual, 'text')}",
-            self._what_happens(shown),
+        return joined(
+            told.text or ("Make the examples below pass." if self.examples else ""),
+            self._what_happens(),
             self.edge_cases,
-            _listed("## Cases to get right", cases[:_MAX_OTHERS]),
-            _listed("## Interface", _distinct(need.statement for need in self.needs)),
+            listed("## Cases to get right", cases[:_MAX_OTHERS]),
+            self._interface,
         )
+
+    def of_span(self, changes: Sequence[tuple[Sequence[str], set[str]]]) -> str:
+        """Each change is some commits, and the families that test it."""
+        parts: list[str] = []
+        seen: set[str] = set()
+        for commits, families in changes:
+            told = _distinct(self._account(commit).text for commit in commits)
+            examples = _told([one for one in self.examples if one.test.family in families], seen)
+            if told or examples:
+                parts.append(section(f"## Change {len(parts) + 1}", [*told, *examples]))
+        opening = f"Make these changes. Where two differ, the later one holds. {_OTHER_INPUTS}"
+        return joined(opening, *parts, self.edge_cases, self._interface)
 
     def of_injected(self, kind: str | None) -> str:
         opening = _OPENINGS.get(kind or "", _OPENINGS["fault"])
         if kind == "function":
             fixed = self.evidence.fix[0]
             opening = opening.format(name=fixed.place_of(fixed.hunks[0]), path=fixed.path)
-        return _joined(opening, self._what_happens(self._examples() or self._question()), self.edge_cases)
+        return joined(opening, self._what_happens(), self.edge_cases)
+
+    @property
+    def _interface(self) -> str:
+        return listed("## Interface", _distinct(need.statement for need in self.needs))
+
+    @property
+    def hints(self) -> tuple[str, ...]:
+        """They grow stronger: the files, the functions, and more tests. Something still stays hidden."""
+        fix = [fixed for fixed in self.evidence.fix if fixed.places]
+        files = [f"`{fixed.path}`" for fixed in fix]
+        functions = [f"`{place}`" for fixed in fix for place in fixed.places if place]
+        kept_back = self.showing.kept_back if self.evidence.generated else self.showing.kept_back[:-1]
+        tests = _told(kept_back[:_HINTED_TESTS], set())
+        hints = (
+            files and f"One solution changes {some(files, _MOST_IN_A_HINT)}.",
+            functions and f"It writes or changes {some(_distinct(functions), _MOST_IN_A_HINT)}.",
+            tests and "\n\n".join(["Here is more of what the hidden tests check.", *tests]),
+        )
+        return tuple(joined(hint).strip() for hint in hints if hint)
+
+    def unfairness(self, prompt: str) -> tuple[str, str] | None:
+        """Why no task is to be made with this draft, and the details."""
+        if self.showing.unshowable:
+            return "has a test that its prompt would have to show, and cannot", some(
+                [*self.showing.unshowable]
+            )
+        if len(prompt) > _LONGEST_PROMPT:
+            return "needs more examples than a prompt has room for", ""
+        if self._shows_all_that_fails(prompt):
+            return "has no failing check that its prompt can leave unshown", ""
+        return ("has nothing from which to say what is wrong", "") if self.is_empty(prompt) else None
 
     def faults(self, prompt: str) -> list[str]:
         """What can be seen to be wrong without running anything."""
@@ -84,26 +130,38 @@ class Brief:
         for line in leaks.in_prompt(leaks.telling_lines(self.evidence.trial), prompt):
             found.append(f"It quotes the fix: `{line}`")
         found += [
-            f"It leaves out this example, which the tests need:\n{code}"
-            for code in self.unshown_probes(prompt)
+            f"It leaves out this example, which the tests need:\n{code}" for code in self.left_out_of(prompt)
         ]
         return found
 
-    def unshown_probes(self, prompt: str) -> list[str]:
+    def left_out_of(self, prompt: str) -> list[str]:
+        """The probes and the examples that it has to show, and does not."""
         squeezed = "".join(prompt.split())
-        codes = (probe.without_context for probe in self._probes)
+        codes = (
+            one.without_context for one in (*(shown.example for shown in self.showing.needed), *self._probes)
+        )
         return [code for code in codes if "".join(code.split()) not in squeezed]
 
-    def shows_all_that_fails(self, prompt: str) -> bool:
-        """Whether the only check that is known to fail has its inputs in the prompt, so that a special case passes."""
-        only = self.evidence.failing[0]
-        is_alone = len(self.evidence.failing) == len(only.cases) == 1 and not self.evidence.generated
-        if not (is_alone and only.written):
-            return False
-        for case in only.written.cases(self.evidence.failure(only))[:1]:
-            inputs = list(leaves([case.values[number] for number in case.inputs]))
-            return bool(inputs) and all(_is_spelt_out(one, prompt) for one in inputs)
+    def _shows_all_that_fails(self, prompt: str) -> bool:
+        """Whether the solver sees the inputs of every check that is known to fail, so that a special case passes."""
+        shown = [*(one.test for one in self.examples), *self.showing.elsewhere]
+        match self._unshown(shown):
+            case _ if self.evidence.generated:
+                return False
+            case []:
+                return bool(self.showing.elsewhere) or any(map(self._inputs, shown))
+            case [only]:
+                inputs = self._inputs(only)
+                return bool(inputs) and all(_is_spelt_out(value, prompt) for value in inputs)
         return False
+
+    def _unshown(self, shown: Iterable[Failing]) -> list[Failing]:
+        seen = {case for test in shown for case in test.cases}.union(self.showing.idle)
+        return [one for one in single_cases(self.evidence.failing) if one.cases[0] not in seen]
+
+    def _inputs(self, test: Failing) -> list[object]:
+        cases = test.written.cases(self.evidence.failure(test)) if test.written else []
+        return [leaf for case in cases[:1] for number in case.inputs for leaf in leaves(case.values[number])]
 
     @property
     def edge_cases(self) -> str:
@@ -114,8 +172,8 @@ class Brief:
         code = "\n\n".join(
             filter(None, ["\n".join(context), *(probe.without_context for probe in self._probes)])
         )
-        fenced = _fenced(code, self._probes[0].language)
-        return f"## Edge cases\n\nThese should pass too, and so should others like them:\n\n{fenced}"
+        block = fenced(code, self._probes[0].language)
+        return f"## Edge cases\n\nThese should pass too, and so should others like them:\n\n{block}"
 
     @cached_property
     def _probes(self) -> list[Example]:
@@ -138,54 +196,46 @@ class Brief:
         )
 
     @cached_property
-    def showable(self) -> list[tuple[Failing, Example]]:
-        """The shortest few."""
-        found = [(one, shown) for one in self.evidence.failing[:20] if (shown := self.evidence.example(one))]
-        found = [(one, shown) for one, shown in found if not _is_knock_on(shown)] or found
-        return sorted(found, key=lambda pair: pair[1].code.count("\n") // 12)[:MAX_EXAMPLES]
+    def examples(self) -> list[Shown]:
+        """One failing check at least stays unshown, if any example can be spared."""
+        hides_a_failure = self.evidence.generated or self._unshown(self.showing.tests)
+        return [*self.showing.needed, *(self.showing.spare if hides_a_failure else self.showing.spare[:-1])]
 
-    @property
-    def _hides_a_failure(self) -> bool:
-        """Whether something that fails on the baseline stays unshown, even if every example is shown."""
-        failing = self.evidence.failing
-        has_more_cases = any(len(one.cases) > 1 for one in failing)
-        return bool(self.evidence.generated) or has_more_cases or len(self.showable) < len(failing)
+    def _account(self, commit: str) -> messages.Account:
+        stated = {need.word for need in self.needs}
+        return messages.account(self.evidence, commit, stated, is_shown=bool(self.examples))
 
-    def _examples(self) -> dict[str, str]:
-        """By family. One failing check at least stays unshown, so that no list of special cases can pass."""
-        shown = self.showable if self._hides_a_failure else self.showable[:-1]
-        return {one.family: _told(example) for one, example in shown}
-
-    def _question(self) -> dict[str, str]:
-        """Where no example can be shown: the only failing check, without its answer."""
-        if not self.showable or not (shown := self.showable[0][1]).question:
-            return {}
-        now = f"raises `{_first_line(shown.now.text)}`" if shown.now.is_crash else "gives a wrong result"
-        return {self.showable[0][0].family: f"This {now}:\n\n{_fenced(shown.question, shown.language)}"}
-
-    def _what_happens(self, shown: dict[str, str]) -> str:
-        if shown:
-            parts = [*dict.fromkeys(shown.values()), "Other inputs of the same kind must work too."]
+    def _what_happens(self) -> str:
+        if self.examples:
+            parts = [*_told(self.examples, set()), _OTHER_INPUTS]
         else:
             now = languages.symptom(self.evidence.failure(self.evidence.failing[0]).detail)
             parts = [f"Now it fails with `{_first_line(now.text)}`."] if now.is_crash else []
-        return _section("## What happens", parts, "\n\n")
+        return section("## What happens", parts)
 
 
-def _told(shown: Example) -> str:
-    told = f"This should pass:\n\n{_fenced(shown.code, shown.language)}"
-    return f"{told}\n\nNow it ends in:\n\n{_fenced(shown.now.text, 'text')}" if shown.now.text else told
+def _told(examples: Sequence[Shown], seen: set[str]) -> list[str]:
+    """A helper or a file is printed once. `seen` holds those that have been."""
+    parts = []
+    for shown in examples:
+        example = shown.example
+        parts += [
+            f"`{path}` holds:\n\n{fenced(text.rstrip(), 'text')}"
+            for path, text in shown.data
+            if path not in seen
+        ]
+        context = [piece for piece in example.context if "\n" not in piece or piece not in seen]
+        seen.update(context, (path for path, _ in shown.data))
+        code = fenced("\n".join([*context, example.without_context]), example.language)
+        now = f"\n\nNow it ends in:\n\n{fenced(shown.now.text, 'text')}" if shown.now.text else ""
+        parts.append(f"This should pass:\n\n{code}{now}")
+    return _distinct(parts)
 
 
 def _is_spelt_out(value: object, prompt: str) -> bool:
     if isinstance(value, str | bytes):
         return str(value) in prompt or repr(value).removeprefix("b")[1:-1] in prompt
     return bool(re.search(rf"(?<![\w.]){re.escape(str(value))}(?!\.?\w)", prompt))
-
-
-def _is_knock_on(shown: Example) -> bool:
-    """Whether it fails only because its file imports a new name that it does not use itself."""
-    return bool(shown.now.missing_name) and shown.now.missing_name not in WORD.findall(shown.code)
 
 
 def _first_line(text: str) -> str:
@@ -199,26 +249,9 @@ def _subject(failing: Failing) -> str:
     return text.capitalize() if len(content_words(text)) > 1 else ""
 
 
-def _fenced(text: str, language: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall(r"`*", text)))
-    return f"{fence}{language}\n{text}\n{fence}"
-
-
 def _stems(words: list[str]) -> set[str]:
     return {part[:4] for word in words for part in word.split("_")}
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, texts)))
-
-
-def _listed(heading: str, items: list[str]) -> str:
-    return _section(heading, [f"- {item}" for item in items], "\n")
-
-
-def _section(heading: str, parts: list[str], separator: str) -> str:
-    return f"{heading}\n\n{separator.join(parts)}" if parts else ""
-
-
-def _joined(*parts: str) -> str:
-    return ("\n\n".join(filter(None, parts)) + "\n").encode(errors="replace").decode()

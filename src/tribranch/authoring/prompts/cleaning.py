@@ -29,6 +29,7 @@ _MARKUP = re.compile(
         r"(?<=[(\s])(?i:issue|pr|gh-) ?\d+\b",  # issue 12
         r"^[\s-]*\|$",  # the start of a block of text in YAML
         r" \((?i:by |thanks,? (to )?)?@[\w-]+(?i:\W+(thx|thanks))?\)",  # (thanks to @ann)
+        r",? \(?(?:[Tt]hanks,?(?: to)?|(?:[Pp]atch|[Rr]eported) by|by)( [A-Z][a-z]+){2,3}\)?(?=[.,]|$)",  # by Ann Lee
         r"^([-*] )?: |[,;]\Z",  # punctuation that led to a pointer
     ),
     re.M,

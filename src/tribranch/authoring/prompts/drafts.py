@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.prompts import messages
 from tribranch.authoring.prompts.brief import Brief
+from tribranch.authoring.prompts.draft import Draft
 from tribranch.base import cache
 from tribranch.base.concurrency import in_thread
 from tribranch.base.logs import log
 from tribranch.episode.scenario import TaskSource
-from tribranch.errors import ModelError, TribranchError
+from tribranch.errors import ModelError, TaskError, TribranchError
 from tribranch.project.amending import amend
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import FileSource, TaskFile
@@ -26,8 +27,8 @@ MAX_TRIES = 3
 _EDITED = "was edited, and stays as it is"
 _INSTRUCTIONS = """\
 Below is a draft of a bug report or feature request, and the tests that will judge the work. Rewrite the draft as a
-user of the code would have filed it. Say what happens now and what should. Keep every name, signature, path, edge
-case and exact message of the draft. State each rule that the tests check, in general words: add no example and no
+user of the code would have filed it. Say what happens now and what should. Keep every name, signature, path,
+example and exact message of the draft. State each rule that the tests check, in general words: add no example and no
 tested value. Do not say how to make the change, and do not mention the tests. Reply with the report alone."""
 
 
@@ -81,6 +82,8 @@ async def _redraft(env: Environment, source: TaskSource | None, endpoint: "Endpo
         return "is no draft of ours"
     if not await in_thread(is_untouched, env, source):
         return _EDITED
+    if source.file.kind == "carved":  # Its prompt rests on the tests that its baseline shows.
+        return "is up to date"
     brief, draft = await in_thread(_drafted, env, source)
     prompt = await _polished(endpoint, brief, draft)
     if prompt == source.prompt:
@@ -103,10 +106,11 @@ def is_untouched(env: Environment, source: FileSource) -> bool:
 
 def _drafted(env: Environment, source: FileSource) -> tuple[Brief, str]:
     verifier, *_ = telling(Verifier.all_of(env.workspaces, source.resolve(env.workspaces)))
-    brief = Brief(Evidence(verifier, verifier.expectation))
-    if source.file.commit:
-        return brief, brief.of_commit(verifier.workspaces.mirror.original(verifier.trees.golden))
-    return brief, brief.of_injected(source.file.kind)
+    draft = Draft.of(Evidence(verifier, verifier.expectation), source.file)
+    prompt = draft.write(draft.brief)
+    if unfairness := draft.brief.unfairness(prompt):
+        raise TaskError(f"The task {unfairness[0]}. {unfairness[1]}".strip())
+    return draft.brief, prompt
 
 
 def replace_prompt(path: Path, old: str, new: str) -> bool:

@@ -8,11 +8,13 @@ from tribranch import languages
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.prompts import cleaning
 from tribranch.authoring.prompts.behaviour import Behaviour
+from tribranch.authoring.prompts.markdown import fenced
 from tribranch.authoring.prompts.phrases import any_of, content_words
 from tribranch.languages.fix import changed_files
 from tribranch.languages.source import WORD
 from tribranch.repo.messages import message_of
 from tribranch.repo.mirror import Mirror
+from tribranch.task.task import Trees
 
 _LONGEST_MESSAGE = 20_000
 _LONGEST_ENTRY = 20
@@ -38,11 +40,9 @@ _HEADING = re.compile(
 
 @dataclass(frozen=True)
 class Account:
-    title: str
-    description: str
-    manual: str
+    text: str
     behaviour: Callable[[str], str]
-    """Keeps of any other text what these have kept of theirs."""
+    """Keeps of any other text what was kept of the authors'."""
 
 
 def of_commit(mirror: Mirror, commit: str) -> str:
@@ -60,7 +60,7 @@ def account(evidence: Evidence, commit: str, stated: set[str], *, is_shown: bool
     behaviour = Behaviour(evidence, stated)
     is_wary = is_shown and behaviour.is_small_fix
     subject, _, body = cleaning.without_labels(of_commit(evidence.mirror, commit)).partition("\n")
-    entry, manual = _added_documentation(evidence)
+    entry, manual = _added_documentation(evidence.mirror, commit)
 
     title = behaviour.of(subject, is_subject=True, is_wary=is_wary)
     description = behaviour.of(entry, is_wary=is_wary) or behaviour.of(body, is_wary=True)
@@ -68,14 +68,15 @@ def account(evidence: Evidence, commit: str, stated: set[str], *, is_shown: bool
     paragraphs = [text for text in description.split("\n\n") if not said.issuperset(content_words(text))]
     if stated.isdisjoint(WORD.findall(manual)) or behaviour.quotes_the_fix(manual):
         manual = ""
-    return Account(title, "\n\n".join(paragraphs), cleaning.tidy(manual, keep_spaces=True), behaviour.of)
+    manual = manual and "For the manual:\n\n" + fenced(cleaning.tidy(manual, keep_spaces=True), "text")
+    return Account("\n\n".join(filter(None, [title, *paragraphs, manual])), behaviour.of)
 
 
-def _added_documentation(evidence: Evidence) -> tuple[str, str]:
-    """What golden adds to the changelog, and to the manual. More than one change's worth counts as nothing."""
+def _added_documentation(mirror: Mirror, commit: str) -> tuple[str, str]:
+    """What a commit adds to the changelog, and to the manual. More than one change's worth counts as nothing."""
     entry: list[str] = []
     manual: list[str] = []
-    for file in changed_files(evidence.mirror, evidence.trial.trees, _is_documentation):
+    for file in changed_files(mirror, Trees(mirror.resolve(f"{commit}^"), commit, commit), _is_documentation):
         if _CHANGELOG.search(file.path):
             entry += [line for line in file.added if not _HEADING.match(line)]
         else:

@@ -77,7 +77,7 @@ _FILLER = re.compile(
     any_of(
         "wip|fix(es|ed|up)?|update[ds]?|changes?|cleanup|tidy|todo|tmp|oops|describe|make|pass|work",
         "minor|misc|more|some|small|bugs?|issue|problem|tests?|stuff|things|code",
-        "here|an?|the|it|this|that|and|for|of|to|in|up|please",
+        "something|is|are|wrong|missing|broken|here|an?|the|it|this|that|and|for|of|to|in|up|please",
     )
 )
 

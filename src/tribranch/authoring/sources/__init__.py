@@ -1,29 +1,20 @@
-"""What tasks are made from: `commits`, `injected` faults and `imported` rows. The other modules serve those.
+"""What tasks are made from: `commits`, `carved` features, `injected` faults and `imported` rows.
 
-A new source is one module with a `CandidateSource`. The limit, the writing and all else are the pipeline's.
+The other modules serve those. A new source is one module with a `CandidateSource`.
+The limit, the writing and all else are the pipeline's.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from tribranch.authoring.job import Candidate
 from tribranch.authoring.ledger import MadeBefore
-from tribranch.authoring.prompts.brief import Brief
-from tribranch.authoring.strengthening.strengthen import Probing
+from tribranch.authoring.prompts.draft import Draft
 from tribranch.project.task_files import TaskFile
 
 AnyCandidate = TypeVar("AnyCandidate", bound=Candidate)
 Screened = TypeVar("Screened")
-
-
-@dataclass(frozen=True)
-class Draft:
-    """How to write a task's prompt. Such a task is strengthened first, and a model may polish the prompt."""
-
-    brief: Brief
-    write: Callable[[Brief], str]
-    probing: Probing
 
 
 @dataclass(frozen=True)

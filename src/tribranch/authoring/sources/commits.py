@@ -1,17 +1,17 @@
-"""Mining: a commit makes a task if one of its tests fails before it, and steadily passes after."""
+"""Mining: a commit, or a span of them, makes a task if one of its tests fails before it, and steadily passes after."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from tribranch.authoring.dropped import Dropped
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.job import Candidate, Job
 from tribranch.authoring.prompts import messages
-from tribranch.authoring.prompts.brief import Brief
+from tribranch.authoring.prompts.draft import Draft
 from tribranch.authoring.screening import TrackRecord, baseline_in_order, screen, what_failed
-from tribranch.authoring.sources import Draft, NewTask
+from tribranch.authoring.sources import NewTask
+from tribranch.authoring.sources.history import Span
 from tribranch.authoring.sources.triage import Triage
 from tribranch.project.task_files import TaskFile
 from tribranch.task.kinds import MinedKind
@@ -27,7 +27,7 @@ _HEADER = "# A draft, mined from history. Read the prompt, mend it if need be, t
 
 @dataclass(frozen=True)
 class _ScreenedCommit:
-    commit: str
+    candidate: Candidate
     marks: set[str]
     task: TaskFile
     screening: Calibration
@@ -39,11 +39,11 @@ class Commits:
     skips_undecided = True
     stores_drops = True
 
-    def __init__(self, job: Job, candidates: Sequence[Candidate], max_size: int | None = None) -> None:
-        """`Triage.choose` gives the candidates. Each one's id is its commit."""
+    def __init__(self, job: Job, candidates: Sequence[Candidate], triage: Triage | None = None) -> None:
+        """The triage gives the candidates: commits, or spans of them."""
         self._job = job
         self._candidates = candidates
-        self._triage = Triage(job, max_size)
+        self._triage = triage or Triage(job)
         self._record = TrackRecord()
 
     def rounds(self) -> Iterator[Sequence[Candidate]]:
@@ -51,13 +51,13 @@ class Commits:
         yield self._candidates
 
     def screen(self, candidate: Candidate) -> _ScreenedCommit:
-        task, marks = self._triage.admit(candidate.id)
+        task, marks = self._triage.admit(candidate)
         task = task.model_copy(update={"test_command": self._job.test_command, "timeout": self._job.timeout})
         trial = self._trial(task)
         screening = screen(trial)
         runtime = trial.workspaces.runtime.name
         task = task.model_copy(update={"runtime": None if runtime == DEFAULT else runtime})
-        return _ScreenedCommit(candidate.id, marks, task, screening, trial)
+        return _ScreenedCommit(candidate, marks, task, screening, trial)
 
     def complete(self, screened: _ScreenedCommit) -> NewTask:
         # The same change may have become a task while this one waited.
@@ -72,14 +72,13 @@ class Commits:
         lists = {"fail_to_pass": fail_to_pass, "ignore_tests": aside.names}
         suite = trial.suite.model_copy(update=lists)
         trial = trial.with_suite(suite)
-        brief = Brief(Evidence(trial, Calibration(trial, whole, baseline).expectation()))
-        kind: MinedKind = "feature" if brief.is_feature else "fix"
+        draft = Draft.of(Evidence(trial, Calibration(trial, whole, baseline).expectation()), screened.task)
         fields = suite.model_dump(include={"test_files", "test_command", "unprotect", *lists})
         return NewTask(
-            self._task_id(screened.commit),
-            screened.task.model_copy(update=fields | {"kind": kind}),
+            self._task_id(screened.candidate),
+            screened.task.model_copy(update=fields | {"kind": _kind(screened.candidate, draft)}),
             header=_HEADER,
-            draft=Draft(brief, partial(Brief.of_commit, commit=screened.commit), probing="edges"),
+            draft=draft,
             marks=screened.marks,
             summary=_summary(fail_to_pass, aside),
         )
@@ -90,10 +89,18 @@ class Commits:
         (suite,) = found.suites
         return Trial(job.workspaces.of(found.repo, found.runtime), found.trees, suite, job.crew.stop)
 
-    def _task_id(self, commit: str) -> str:
-        subject = messages.of_commit(self._job.workspaces.mirror, commit).partition("\n")[0]
+    def _task_id(self, candidate: Candidate) -> str:
+        if isinstance(candidate, Span):
+            return f"span-{candidate.baseline[:8]}-{candidate.last[:8]}"
+        subject = messages.of_commit(self._job.workspaces.mirror, candidate.id).partition("\n")[0]
         words = re.findall(r"[a-z0-9]+", subject.lower())
-        return "-".join([*words[:6], commit[:8]])[-80:]
+        return "-".join([*words[:6], candidate.id[:8]])[-80:]
+
+
+def _kind(candidate: Candidate, draft: Draft) -> MinedKind:
+    if isinstance(candidate, Span):
+        return "span"
+    return "feature" if draft.brief.is_feature else "fix"
 
 
 def _with_guard(screened: _ScreenedCommit) -> tuple[Trial, Report]:

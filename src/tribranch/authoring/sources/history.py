@@ -1,10 +1,12 @@
 """Finding the commits of a history that change both source and tests, in one pass of `git log`."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import ChainMap
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from itertools import product
+from itertools import pairwise, product
+from math import ceil
 from posixpath import normpath
 
 from tribranch.authoring.dropped import REPEATED
@@ -12,7 +14,7 @@ from tribranch.authoring.job import Candidate
 from tribranch.authoring.prompts.phrases import is_chore
 from tribranch.errors import TaskError, UsageError
 from tribranch.languages import is_code, runnable
-from tribranch.repo.log import EVERY_REF, LoggedCommit, logged_commits
+from tribranch.repo.log import EVERY_REF, LoggedCommit, logged_commits, tags_of
 from tribranch.repo.mirror import Mirror
 from tribranch.verify.protection.split import Split
 
@@ -30,12 +32,20 @@ class CommitFilter:
     """Each is a date or a ref."""
     paths: Sequence[str] = ()
     commits: Sequence[str] = ()
-    """Just these. They are taken although they look like chores, or are large."""
+    """Just these. They are taken although they look like chores."""
+
+
+@dataclass(frozen=True)
+class Span(Candidate):
+    """A run of commits. Any other candidate here is one commit, which its id names."""
+
+    baseline: str
+    last: str
 
 
 def candidates(mirror: Mirror, wanted: CommitFilter) -> tuple[list[Candidate], dict[Candidate, str]]:
     """Newest first, from every branch and tag, and then the other commits, each with its reason."""
-    if not (commits := logged_commits(mirror, _revisions(mirror, wanted))):
+    if not (commits := logged_commits(mirror, _revisions(mirror, wanted, EVERY_REF))):
         return [], {}
     # The newest tree stands for all. A candidate is split by its own tree when it is tried.
     is_test = Split(mirror, commits[0].hash).is_test
@@ -52,6 +62,41 @@ def candidates(mirror: Mirror, wanted: CommitFilter) -> tuple[list[Candidate], d
         else:
             found.append(candidate)
     return found, others
+
+
+def spans(mirror: Mirror, wanted: CommitFilter, most: int) -> list[Span]:
+    """Runs of up to `most` commits of the main line. Those between two releases come first, and then the newest."""
+    line = ["--first-parent", *_revisions(mirror, wanted, [mirror.resolve("HEAD")])]
+    if not (commits := [commit for commit in logged_commits(mirror, line) if commit.parents]):
+        return []
+    is_test = Split(mirror, commits[0].hash).is_test
+    tags = tags_of(mirror)
+    found = []
+    for run in _runs(commits, tags, most):
+        whole = replace(run[0], subject="", files=dict(ChainMap(*(commit.files for commit in run))))
+        if len(run) > 1 and not _objection(whole, is_test, wanted):
+            baseline = run[-1].parents[0]
+            subject = " to ".join(tags.get(end, end[:8]) for end in (baseline, whole.hash))
+            found.append(Span(f"{whole.hash}~{len(run)}", subject, baseline, whole.hash))
+    return sorted(found, key=lambda span: not (span.baseline in tags and span.last in tags))
+
+
+def _runs(commits: list[LoggedCommit], tags: Container[str], most: int) -> Iterator[list[LoggedCommit]]:
+    """Newest first. Whole releases go together as far as they fit. One that is too long is cut into even parts."""
+    starts = [number for number, commit in enumerate(commits) if not number or commit.hash in tags]
+    run: list[LoggedCommit] = []
+    for start, end in pairwise([*starts, len(commits)]):
+        release = commits[start:end]
+        if run and (len(run) + len(release) > most or run[0].hash not in tags):
+            yield run
+            run = []
+        if len(release) <= most:
+            run += release
+        else:
+            length = ceil(len(release) / ceil(len(release) / most))
+            yield from (release[at : at + length] for at in range(0, len(release), length))
+    if run:
+        yield run
 
 
 def under(path: str, wanted: str) -> bool:
@@ -126,10 +171,9 @@ def _merges(commits: list[LoggedCommit]) -> Iterator[tuple[str, list[str]]]:
         finished.append(name)
 
 
-def _revisions(mirror: Mirror, wanted: CommitFilter) -> list[str]:
+def _revisions(mirror: Mirror, wanted: CommitFilter, tips: Sequence[str]) -> list[str]:
     if wanted.commits:
         return ["--no-walk", *(_resolved(mirror, ref, "--commits takes refs") for ref in wanted.commits)]
-    tips = list(EVERY_REF)
     limits = []
     if date := _as_date(wanted.since, "00:00"):
         limits.append(f"--since={date}")

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,24 +11,17 @@ from tribranch.authoring.dropped import Dropped
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.job import Job
 from tribranch.authoring.ledger import MadeBefore
-from tribranch.authoring.prompts.brief import Brief
-from tribranch.authoring.sources import Draft, NewTask, hiding
-from tribranch.authoring.sources.history import under
+from tribranch.authoring.prompts.draft import Draft
+from tribranch.authoring.sources import NewTask, hiding
 from tribranch.authoring.sources.mutants import Mutant, Mutants, mark_of
 from tribranch.authoring.sources.survey import Survey
-from tribranch.inventory.facts import facts_of
 from tribranch.languages.edits import apply
 from tribranch.languages.runner import RunOptions
 from tribranch.project.task_files import TaskFile
-from tribranch.repo import patches
 from tribranch.repo.tree import Changes
 from tribranch.task.kinds import INJECTED_KINDS, InjectedKind
 from tribranch.task.report import Report
-from tribranch.task.runtime import DEFAULT
-from tribranch.task.task import Trees
 from tribranch.verify.expectation import Expectation
-from tribranch.verify.trial import Trial
-from tribranch.verify.twins.written import Written
 
 MOST_FAILURES = 30
 _SINGLES_PER_ROUND = 24
@@ -76,10 +68,8 @@ class InjectedFaults:
 
     def rounds(self) -> Iterator[list[Mutant]]:
         self._prepare()
-        mutants = Mutants(self._survey, self._commit, self._kinds, self._seed)
-        sources = [
-            self._written.source(path) for path in self._survey.source_files() if self._is_wanted(path)
-        ]
+        mutants = Mutants(self._survey, self._kinds, self._seed)
+        sources = list(map(self._written.source, self._survey.source_files(self._paths)))
         singles = filter(self._is_new_bug, filter(self._is_promising, mutants.singles(sources)))
         caught: list[Mutant] = []
         while batch := [*islice(singles, _SINGLES_PER_ROUND), *self._combined(mutants, caught)]:
@@ -98,56 +88,32 @@ class InjectedFaults:
 
     def complete(self, screened: _CaughtMutant) -> NewTask:
         mutant = screened.mutant
-        whole = self._survey.trial
-        mirror = whole.workspaces.mirror
-        trees = self._trees(screened)
-        expected = Expectation(self._survey.report, screened.report, screened.failing, [], [])
-        brief = Brief(Evidence(Trial(whole.workspaces, trees, whole.suite, whole.stop), expected))
-        baseline_patch = f"patches/{mutant.id}.baseline.diff"
-        test_patch = f"patches/{mutant.id}.test.diff"
-        runtime = whole.workspaces.runtime.name
-        task = TaskFile(
-            **facts_of(mirror, trees, brief.evidence.fix).model_dump(exclude={"kind"}),
-            kind=mutant.kind,
-            repo=self._job.repo,
-            baseline=self._commit,
-            baseline_patch=baseline_patch,
-            test_patch=test_patch,
-            golden=self._commit,
-            runtime=None if runtime == DEFAULT else runtime,
-            prompt="-",
-            test_files=whole.suite.test_files,
-            test_command=whole.suite.test_command,
-            timeout=self._job.timeout,
-            ignore_tests=self._survey.aside,
+        trial = self._survey.trial_of(self._broken(mutant), screened.hidden)
+        evidence = Evidence(
+            trial, Expectation(self._survey.report, screened.report, screened.failing, [], [])
         )
-        diffs = {
-            baseline_patch: patches.between(mirror, trees.golden, trees.baseline),
-            test_patch: patches.between(mirror, trees.baseline, trees.test),
-        }
-        # The code round a bug says what is right, so its edges need no showing.
-        draft = Draft(brief, partial(Brief.of_injected, kind=mutant.kind), probing="parts")
-        return NewTask(mutant.id, task, diffs, _HEADER, draft, {self._marks[mutant.id]})
+        task, diffs = self._survey.task_file(mutant.id, evidence, mutant.kind, self._survey.aside)
+        return NewTask(mutant.id, task, diffs, _HEADER, Draft.of(evidence, task), {self._marks[mutant.id]})
 
     def _prepare(self) -> None:
         job = self._job
-        job.workspaces.mirror.refresh()
-        self._commit = job.workspaces.mirror.resolve(self._ref)
-        self._survey = Survey(job.workspaces, self._commit, job.test_command, job.timeout, job.crew.stop)
-        self._written = Written(self._survey.trial, self._survey.report)
+        self._survey = Survey(job, self._ref, "lines")
+        self._written = self._survey.written
         job.known.adopt(self._marks_of)
 
     def _marks_of(self, path: Path, file: TaskFile) -> set[str]:
         workspaces = self._job.workspaces
-        if not (file.baseline_patch and file.touches and file.repo == workspaces.repo):
+        if not (
+            file.kind in INJECTED_KINDS
+            and file.baseline_patch
+            and file.touches
+            and file.repo == workspaces.repo
+        ):
             return set()
         trees = file.source(path).trees(workspaces)
         changed = file.touches[0].partition("::")[0]
         sound = languages.parse(changed, workspaces.mirror.content(trees.golden, changed))
         return {mark_of(file.kind, sound, workspaces.mirror.content(trees.baseline, changed))}
-
-    def _is_wanted(self, path: str) -> bool:
-        return not self._paths or any(under(path, top) for top in self._paths)
 
     def _is_promising(self, mutant: Mutant) -> bool:
         return self._wrecks[mutant.path, mutant.functions] < _MOST_WRECKS
@@ -221,13 +187,6 @@ class InjectedFaults:
                 if result.status != "passed":
                     failures[test] = result.detail
         return failures
-
-    def _trees(self, caught: _CaughtMutant) -> Trees:
-        mirror = self._job.workspaces.mirror
-        golden = self._survey.trial.trees.golden
-        baseline = patches.keep(mirror, golden, self._broken(caught.mutant) | caught.hidden)
-        test = patches.keep(mirror, baseline, {path: self._written.read(path) for path in caught.hidden})
-        return Trees(baseline, test, golden)
 
 
 def _is_on_the_spot(mutant: Mutant, failure: str) -> bool:

@@ -13,6 +13,8 @@ from tribranch.languages.edits import Edit
 from tribranch.languages.source import Definition, Fault, Source
 from tribranch.task.kinds import BUG_KINDS, InjectedKind
 
+_FEWEST_LINES_TO_WRITE = 4
+
 
 @dataclass(frozen=True)
 class Mutant(Candidate):
@@ -33,9 +35,8 @@ class Mutant(Candidate):
 class Mutants:
     """Each throw of the dice decides all later ones, so a change to their order changes every seed's tasks."""
 
-    def __init__(self, survey: Survey, commit: str, kinds: Sequence[InjectedKind], seed: int) -> None:
+    def __init__(self, survey: Survey, kinds: Sequence[InjectedKind], seed: int) -> None:
         self._survey = survey
-        self._commit = commit
         self._kinds = kinds
         self._dice = Random(seed)
 
@@ -47,7 +48,7 @@ class Mutants:
         many = len(self._survey.report.traced) / 4
         narrow = []
         broad = []
-        for source in filter(_has_utf8_offsets, sources):
+        for source in sources:
             for function in source.definitions():
                 mutants = self._of_function(source, function)
                 narrow.append([mutant for mutant in mutants if len(mutant.tests) <= many])
@@ -79,7 +80,8 @@ class Mutants:
         if any(kind in BUG_KINDS for kind in self._kinds):
             for fault in source.faults(function):
                 yield "fault", fault
-        if "function" in self._kinds and function.documentation and (stub := source.stub(function)):
+        stub = source.stub(function) if "function" in self._kinds and function.documentation else None
+        if stub and len(stub.lines) >= _FEWEST_LINES_TO_WRITE:
             yield "function", stub
 
     def _mutant(
@@ -91,7 +93,7 @@ class Mutants:
         tests: tuple[str, ...],
     ) -> Mutant:
         changes = [(edit.path, edit.start, edit.end, edit.texts[0]) for edit in _edits(faults)]
-        task = f"{kind}-{cache.key(self._commit, changes)[:10]}"
+        task = f"{kind}-{cache.key(self._survey.commit, changes)[:10]}"
         return Mutant(task, f"{', '.join(functions)} in {path}", kind, path, functions, faults, tests)
 
     def _in_turn(self, groups: list[list[Mutant]]) -> Iterator[Mutant]:
@@ -122,7 +124,3 @@ def mark_of(kind: str | None, sound: Source, broken: bytes) -> str:
 
 def _edits(faults: tuple[Fault, ...]) -> list[Edit]:
     return list(chain.from_iterable(fault.edits for fault in faults))
-
-
-def _has_utf8_offsets(source: Source) -> bool:
-    return source.data.decode(errors="replace").encode() == source.data

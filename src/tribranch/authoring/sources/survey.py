@@ -4,59 +4,68 @@ import glob
 import shlex
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property
 from posixpath import basename
+from typing import Literal
 
 from tribranch import languages
+from tribranch.authoring.evidence import Evidence
+from tribranch.authoring.job import Job
 from tribranch.authoring.screening import what_failed
+from tribranch.authoring.sources.history import under
 from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.errors import SandboxError, TaskError, UsageError
 from tribranch.inference.search import runtime_for
+from tribranch.inventory.facts import facts_of
 from tribranch.languages.conventions import ModuleSystem
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.language import Language
 from tribranch.languages.runner import RunOptions
+from tribranch.project.task_files import TaskFile
+from tribranch.repo import patches
+from tribranch.repo.tree import LINK, Changes
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
 from tribranch.task.report import OUTSIDE_ANY_TEST, Report
+from tribranch.task.runtime import DEFAULT
 from tribranch.task.suite import Suite
+from tribranch.task.task import Trees
 from tribranch.verify.guard import is_benchmark, repository_tests
 from tribranch.verify.protection.split import Split
 from tribranch.verify.steadiness import set_aside
 from tribranch.verify.trial import Trial
-from tribranch.workspace.workspaces import Workspaces
+from tribranch.verify.twins.written import MAX_FILE_BYTES, Written
 
 
 class Survey:
     """The tests are traced twice, once backwards. That shows the flaky ones, and the code that runs only once."""
 
-    def __init__(
-        self,
-        workspaces: Workspaces,
-        commit: str,
-        command: str | None,
-        timeout: float | None,
-        stop: threading.Event,
-    ) -> None:
+    def __init__(self, job: Job, ref: str, trace: Literal["lines", "cases"]) -> None:
+        self._job = job
+        workspaces = job.workspaces
+        stop = job.crew.stop
+        workspaces.mirror.refresh()
+        self.commit = commit = workspaces.mirror.resolve(ref)
         trees = workspaces.trees(commit, commit, commit)
         sound = Commit(workspaces.mirror, trees.test)
         self._is_test = Split(workspaces.mirror, trees.test).is_test
         traced = _traced_tests(path for path in sound.tree if self._is_test(path) and not is_benchmark(path))
         if traced is None:
             raise UsageError(
-                "`mutate` needs Python tests, such as tests/test_x.py, "
+                "This needs Python tests, such as tests/test_x.py, "
                 f"and {workspaces.mirror.name} has none at {commit[:10]}."
             )
         language, self._modules, files = traced
         suite = Suite(
             test_files=tuple(files),
-            test_command=command or language.usual_command(sound, "", files) or "",
-            timeout=timeout,
+            test_command=job.test_command or language.usual_command(sound, "", files) or "",
+            timeout=job.timeout,
             # With no fix to tell by, a lone module that only the tests import would be taken for their helper.
-            unprotect=tuple(map(glob.escape, filter(self._is_source, sound.tree))),
+            unprotect=tuple(map(glob.escape, filter(self.is_source, sound.tree))),
         )
         runtime = runtime_for(workspaces, trees, None, [suite], stop)
         by_name = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
@@ -65,15 +74,19 @@ class Survey:
         plain = self._run(RunOptions())
         self.seconds = plain.seconds
         """How long the tests take when they are not traced."""
-        forwards = RunOptions(trace="lines", observe=True)
+        forwards = RunOptions(trace=trace, observe=True)
         backwards = replace(forwards, backwards=True)
         with ThreadPoolExecutor(2) as threads:
             self.report, self._again = threads.map(self._run, (forwards, backwards))
         aside = set_aside(self.trial, [self.report, plain, self._again])
         self.aside = aside.names
         self.sound = self.report.passed - aside.tests
-        self._families = set(map(self.trial.runner.family, self.sound))
+        self.written = Written(self.trial, self.report)
+        self.is_in_order = list(plain.results) == list(self.report.results)
+        """Whether the tests run in the same order each time."""
+        self._traced = self.sound if trace == "cases" else set(map(self.trial.runner.family, self.sound))
         self._reaching: dict[tuple[int, int], tuple[str, ...]] = {}
+        self._running: dict[tuple[int, int], frozenset[str]] = {}
         if self.aside:
             log.warning(f"Set aside, as failing or unsteady before any change: {some(list(self.aside))}.")
 
@@ -82,18 +95,20 @@ class Survey:
         if report.broken or not report.having("passed"):
             raise TaskError(f"The repository's own tests do not run. {what_failed(report)}")
         if options.trace and not report.traced:
-            raise UsageError("`mutate` can follow only pytest and unittest. Give another --test-command.")
+            raise UsageError("Only pytest and unittest can be followed. Give another --test-command.")
         return report
 
-    def _is_source(self, path: str) -> bool:
+    def is_source(self, path: str) -> bool:
         modules = self._modules
         return modules.is_source(path) and not modules.is_tooling(path) and not self._is_test(path)
 
-    def source_files(self) -> list[str]:
-        """The source files that the tests run, except those with a second copy that would show an agent the bug."""
+    def source_files(self, within: Sequence[str]) -> list[str]:
+        """The source files that the tests run, except those with a second copy that would give the answer away."""
         tree = self.trial.workspaces.mirror.tree(self.trial.trees.baseline)
         reached = self.report.reach.keys() & tree.keys()
-        paths = sorted(filter(self._is_source, reached.difference(self.report.plugins)))
+        paths = sorted(filter(self.is_source, reached.difference(self.report.plugins)))
+        paths = [path for path in paths if not within or any(under(path, top) for top in within)]
+        paths = [path for path in paths if _is_utf8(self.written.content(path))]
         same = Counter((basename(path), entry) for path, entry in tree.items())
         copied = {path for path in paths if same[basename(path), tree[path]] > 1}
         copied |= self._modules.compiled_in(tree, paths)
@@ -101,6 +116,29 @@ class Survey:
         if copied:
             log.warning(f"Left alone, since the sandbox holds a second copy of each: {some(sorted(copied))}.")
         return [path for path in paths if path not in copied]
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """Each file of the repository that holds text."""
+        snapshot = self.trial.workspaces.snapshot(self.trial.trees.baseline)
+        found = {}
+        for path, entry in self.written.paths.items():
+            file = snapshot.tree / path
+            if entry.mode != LINK and file.is_file() and file.stat().st_size <= MAX_FILE_BYTES:
+                found[path] = file.read_text("utf-8", errors="replace")
+        return {path: text for path, text in found.items() if "\0" not in text}
+
+    @cached_property
+    def lines_run(self) -> int:
+        """How many lines of code lie in the functions that the tests run."""
+        total = 0
+        for source in map(
+            self.written.source, filter(self.is_source, self.report.reach.keys() & self.texts.keys())
+        ):
+            for stub in filter(None, map(source.stub, source.definitions())):
+                if self.report.running(source.path, stub.lines):
+                    total += len(source.lines_of_code.keys() & stub.lines)
+        return total
 
     def _installed(self, paths: list[str]) -> set[str]:
         names = {self._modules.installed_as(path): path for path in paths}
@@ -115,7 +153,42 @@ class Survey:
             raise SandboxError("The search for installed copies of the source was cut short. Try again.")
         return {names[name] for name in found.stdout.text().splitlines() if name in names}
 
-    def reaching(self, path: str, lines: range) -> tuple[str, ...]:
+    def trial_of(self, broken: Changes, hidden: Changes) -> Trial:
+        """For a baseline that has the `broken` source, and the `hidden` files with some tests cut out."""
+        whole = self.trial
+        mirror = whole.workspaces.mirror
+        baseline = patches.keep(mirror, whole.trees.golden, broken | hidden)
+        test = patches.keep(mirror, baseline, {path: self.written.read(path) for path in hidden})
+        return Trial(whole.workspaces, Trees(baseline, test, whole.trees.golden), whole.suite, whole.stop)
+
+    def task_file(
+        self, task: str, evidence: Evidence, kind: str, aside: Sequence[str]
+    ) -> tuple[TaskFile, dict[str, bytes]]:
+        """With no prompt yet, and with the patches that it names."""
+        mirror = evidence.mirror
+        trees = evidence.trial.trees
+        diffs = {
+            f"patches/{task}.baseline.diff": patches.between(mirror, trees.golden, trees.baseline),
+            f"patches/{task}.test.diff": patches.between(mirror, trees.baseline, trees.test),
+        }
+        baseline_patch, test_patch = diffs
+        runtime = self.trial.workspaces.runtime.name
+        file = TaskFile(
+            **facts_of(mirror, trees, evidence.fix).model_dump(exclude={"kind"}),
+            **self.trial.suite.model_dump(include={"test_files", "test_command", "timeout"}),
+            kind=kind,
+            repo=self._job.repo,
+            baseline=self.commit,
+            baseline_patch=baseline_patch,
+            test_patch=test_patch,
+            golden=self.commit,
+            runtime=None if runtime == DEFAULT else runtime,
+            prompt="-",
+            ignore_tests=tuple(aside),
+        )
+        return file, diffs
+
+    def reaching(self, path: str, lines: Sequence[int]) -> tuple[str, ...]:
         """The tests that run any of these lines. Empty if the lines also run at import, or to fill a cache.
 
         A fault there reaches tests that never run the line, and those would be left failing in plain sight.
@@ -125,13 +198,26 @@ class Survey:
             self._reaching[masks] = self._agreed(*masks)
         return self._reaching[masks]
 
+    def running(self, path: str, lines: Sequence[int]) -> frozenset[str]:
+        """The sound tests that ran any of these lines in either run."""
+        masks = (self.report.running(path, lines), self._again.running(path, lines))
+        if masks not in self._running:
+            tests = self.report.traced_in(masks[0]) | self._again.traced_in(masks[1])
+            self._running[masks] = frozenset(tests & self._traced)
+        return self._running[masks]
+
     def _agreed(self, first: int, second: int) -> tuple[str, ...]:
         """The sound tests behind the masks of the two traced runs, if they are the same."""
         tests = self.report.traced_in(first)
         again = self._again.traced_in(second)
-        if OUTSIDE_ANY_TEST in tests | again or tests & self._families != again & self._families:
+        if OUTSIDE_ANY_TEST in tests | again or tests & self._traced != again & self._traced:
             return ()
-        return tuple(sorted(tests & self._families))
+        return tuple(sorted(tests & self._traced))
+
+
+def _is_utf8(data: bytes) -> bool:
+    """A parser counts its offsets so."""
+    return data.decode(errors="replace").encode() == data
 
 
 def _traced_tests(paths: Iterable[str]) -> tuple[Language, ModuleSystem, list[str]] | None:

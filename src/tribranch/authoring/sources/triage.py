@@ -1,4 +1,4 @@
-"""What can be told of a commit with nothing run: whether it is too large, and whether it is a task already."""
+"""What can be told of a commit with nothing run: whether its size suits, and whether it is a task already."""
 
 from functools import cached_property
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from tribranch import languages
 from tribranch.authoring.dropped import DELETED, EXISTS, Drop, Dropped, Drops, broken_tasks_as_drops
 from tribranch.authoring.job import Candidate, Job
-from tribranch.authoring.sources.history import CommitFilter, candidates
+from tribranch.authoring.sources.history import CommitFilter, Span, candidates, spans
 from tribranch.base import cache
 from tribranch.base.text import some
 from tribranch.errors import TaskError
@@ -19,11 +19,13 @@ from tribranch.task.task import Trees
 
 SEVERAL_SUITES = "has tests that no one command runs"
 _SHORTEST_HASH = 7
+_SHORTEST_OWN_CODE = 80
 
 
 class Triage:
-    def __init__(self, job: Job, max_size: int | None = None) -> None:
+    def __init__(self, job: Job, min_size: int | None = None, max_size: int | None = None) -> None:
         self._job = job
+        self._min_size = min_size
         self._max_size = max_size
 
     def choose(self, wanted: CommitFilter | None = None) -> list[Candidate]:
@@ -38,14 +40,22 @@ class Triage:
             self._job.drop(candidate, Dropped(reason))
         return [candidate for candidate in found if candidate not in others]
 
-    def admit(self, commit: str) -> tuple[TaskFile, set[str]]:
-        """The commit as a task, with its facts and no prompt yet, and its marks."""
-        task, trees, fix = self._read(commit)
+    def choose_spans(self, wanted: CommitFilter, most: int) -> list[Candidate]:
+        mirror = self._job.workspaces.mirror
+        mirror.refresh()
+        return list(spans(mirror, wanted, most))
+
+    def admit(self, candidate: Candidate) -> tuple[TaskFile, set[str]]:
+        """As a task, with its facts and no prompt yet, and its marks."""
+        refs = (candidate.last, candidate.baseline) if isinstance(candidate, Span) else (candidate.id, None)
+        task, trees, fix = self._read(*refs)
         facts = facts_of(self._job.workspaces.mirror, trees, fix)
-        if self._max_size and (facts.size or 0) > self._max_size:
-            detail = f"It changes {facts.size} lines of source. --max-size is {self._max_size}."
-            raise Dropped("is too large", detail)
-        marks = self._marks(commit, trees, fix)
+        size = facts.size or 0
+        if self._max_size and size > self._max_size:
+            raise Dropped("is too large", f"It changes {size} lines of code. --max-size is {self._max_size}.")
+        if self._min_size and size < self._min_size:
+            raise Dropped("is too small", f"It changes {size} lines of code. --min-size is {self._min_size}.")
+        marks = self._marks(task, trees, fix)
         self._job.known.check_new(marks)
         self._check_one_suite(trees)
         return task.model_copy(update=dict(facts)), marks
@@ -53,8 +63,7 @@ class Triage:
     def marks_of(self, path: Path, file: TaskFile) -> set[str]:
         if not file.commit or file.repo != self._job.workspaces.repo:
             return set()
-        _, trees, fix = self._read(file.commit)
-        return self._marks(file.commit, trees, fix)
+        return self._marks(*self._read(file.commit, file.baseline))
 
     def preview(self, chosen: list[Candidate]) -> list[tuple[Candidate, TaskFile]]:
         """The candidates that would be run, each with its facts. Nothing is written."""
@@ -64,7 +73,7 @@ class Triage:
         for candidate in chosen:
             try:
                 with broken_tasks_as_drops():
-                    task, marks = self.admit(candidate.id)
+                    task, marks = self.admit(candidate)
             except Dropped as why:
                 job.drop(candidate, why)
             except TaskError as error:
@@ -97,7 +106,7 @@ class Triage:
 
     @cached_property
     def _mined(self) -> set[str]:
-        return {file.commit for file in self._job.known.files.values() if file.commit}
+        return {file.commit for file in self._job.known.files.values() if file.commit and not file.baseline}
 
     def _check_one_suite(self, trees: Trees) -> None:
         """A mined task states one command and its files, so it would lose the tests of any other suite."""
@@ -113,23 +122,33 @@ class Triage:
         if len(examples) > 1:
             raise Dropped(SEVERAL_SUITES, f"Each of these needs its own: {some(list(examples.values()))}.")
 
-    def _read(self, commit: str) -> tuple[TaskFile, Trees, list[FixedFile]]:
+    def _read(self, commit: str, baseline: str | None) -> tuple[TaskFile, Trees, list[FixedFile]]:
         workspaces = self._job.workspaces
-        task = TaskFile(repo=workspaces.repo, commit=commit, prompt="-")
+        task = TaskFile(repo=workspaces.repo, commit=commit, baseline=baseline, prompt="-")
         trees = task.source(self._job.folder / "candidate.toml").trees(workspaces)
         return task, trees, source_changes(workspaces.mirror, trees)
 
-    def _marks(self, commit: str, trees: Trees, fix: list[FixedFile]) -> set[str]:
+    def _marks(self, task: TaskFile, trees: Trees, fix: list[FixedFile]) -> set[str]:
         """A commit with the same fix or the same tests is the same task: a backport, or a squash."""
         tests_alone = Trees(trees.baseline, trees.test, trees.test)
         tests = changed_files(self._job.workspaces.mirror, tests_alone, languages.is_code)
-        return {mark for mark in (commit, _mark(fix), _mark(tests)) if mark}
+        own = cache.key(task.baseline, task.commit) if task.baseline else task.commit
+        return {
+            mark for mark in (own, _mark(fix), _mark(tests), _loose_mark(fix), _loose_mark(tests)) if mark
+        }
 
 
 def _mark(files: list[FixedFile]) -> str | None:
     """The same for the same changed lines, wherever in their files they land. None if no code is added."""
     changes = [(file.path, _squeezed(file.removed), _squeezed(file.added)) for file in files]
     return cache.key(changes) if any(added for _, _, added in changes) else None
+
+
+def _loose_mark(files: list[FixedFile]) -> str | None:
+    """The same for the same new code, whatever its comments, its files and what it replaces. Short code recurs."""
+    added = [file.after.lines_of_code.get(line, "") for file in files for line in sorted(file.added_at)]
+    code = _squeezed(added)
+    return cache.key(code) if len(code) >= _SHORTEST_OWN_CODE else None
 
 
 def _squeezed(lines: list[str]) -> str:

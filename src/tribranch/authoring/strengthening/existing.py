@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
-from tribranch.authoring.evidence import Evidence
+from tribranch.authoring.evidence import Evidence, Failing
 from tribranch.authoring.prompts import drafts
 from tribranch.authoring.prompts.brief import Brief
-from tribranch.authoring.strengthening.strengthen import Probing, strengthened
+from tribranch.authoring.prompts.draft import Probing
+from tribranch.authoring.prompts.showing import Showing
+from tribranch.authoring.strengthening.strengthen import strengthened
 from tribranch.base.concurrency import in_thread
 from tribranch.base.output import write
 from tribranch.errors import TaskError, TribranchError
@@ -13,11 +15,11 @@ from tribranch.project.amending import amend
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import FileSource, TaskFile
 from tribranch.project.taskset import ScenarioCall
-from tribranch.task.kinds import BUG_KINDS
 from tribranch.verify.guard import with_guard
 from tribranch.verify.suites import telling
 from tribranch.verify.verifier import Verifier
 
+_MOST_TESTS = 100
 _OF_THE_GUARD = {"test_files", "test_command", "unprotect", "ignore_tests", "pass_to_pass"}
 
 
@@ -54,7 +56,10 @@ def _strengthen(env: Environment, source: FileSource) -> Gain:
         return Gain(source.id, older_tests, remark="It had generated tests already.")
 
     probing = _probing(env, source)
-    stronger = strengthened(Brief(Evidence(verifier, verifier.expectation)), file.prompt, probing)
+    evidence = Evidence(verifier, verifier.expectation)
+    stronger = strengthened(
+        Brief(evidence, Showing(elsewhere=_likeliest_shown(evidence, file))), file.prompt, probing
+    )
     file, patches = stronger.added_to(file, source.id)
     if section := Brief(stronger.evidence).edge_cases:
         file = file.model_copy(update=drafts.as_drafted(f"{file.prompt.rstrip()}\n\n{section}\n"))
@@ -63,11 +68,21 @@ def _strengthen(env: Environment, source: FileSource) -> Gain:
     return Gain(source.id, older_tests, stronger.lookalikes, stronger.probes, remark)
 
 
+def _likeliest_shown(evidence: Evidence, file: TaskFile) -> list[Failing]:
+    """The prompt may show any test. Those come first whose examples it holds."""
+
+    def is_unshown(test: Failing) -> bool:
+        example = evidence.example(test)
+        return not (example and example.without_context in file.prompt)
+
+    return sorted(evidence.failing[:_MOST_TESTS], key=is_unshown)
+
+
 def _probing(env: Environment, source: FileSource) -> Probing:
     """A probe has to be shown, and only a draft that no person has touched is ours to add to."""
     if not (drafts.is_our_draft(source.file) and drafts.is_untouched(env, source)):
         return "none"
-    return "parts" if source.file.kind in BUG_KINDS else "edges"
+    return "edges" if source.file.commit else "parts"
 
 
 def _save(source: FileSource, file: TaskFile, patches: dict[str, bytes]) -> None:

@@ -54,9 +54,10 @@ def probes(bench: Bench, models: Sequence[Variant], *, only_for_parts: bool) -> 
     tried = list(chain.from_iterable(_proposed(model, variant, keywords) for model, variant in plain.items()))
     golden = bench.try_on(bench.golden, [probe.variant for probe in tried]).outcomes
     baseline = bench.try_on(bench.baseline, [probe.variant for probe in tried]).outcomes
-    deciding = [
-        one for one in tried if one.edge.kind == "without" and golden[one.variant] == baseline[one.variant]
+    shorter = [
+        one for one in tried if one.edge.kind == "without" and settled(one.variant, golden[one.variant])
     ]
+    deciding = [one for one in shorter if golden[one.variant] == baseline[one.variant]]
     telling = []
     for probe in sorted(tried, key=lambda probe: probe.rank):
         outcome = golden[probe.variant]

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Literal
 
 from tribranch.authoring.evidence import LOOKALIKE, PROBE, Evidence, Failing
 from tribranch.authoring.prompts.brief import Brief
+from tribranch.authoring.prompts.draft import Probing
 from tribranch.authoring.strengthening.bench import Bench, Variant, differ
 from tribranch.authoring.strengthening.lookalikes import lookalikes
 from tribranch.authoring.strengthening.probes import probes
@@ -25,11 +25,10 @@ _MOST_LOOKALIKES = 2
 _MOST_PROBES = 5
 _LONGEST_PROBES = 2500
 """Characters, for all that a prompt gains."""
-Probing = Literal["edges", "parts", "none"]
-"""Which probes a task gets: all, only those that tell golden from a part of it, or none."""
 _Group = dict[str, Variant]
 """Tests that stand or fall together, by the ends of their names: a probe is of no use without its look-alike."""
-_MOST_EXAMPLES = 10
+_MOST_EXAMPLES = 20
+_MOST_PROBED = 3
 _EXAMPLE_OR_NUMBER = re.compile(r"(?ms)^(`{3,}).*?^\1|(?<=\w)\([^()\n]*\)|\d")
 _NOTES = {
     LOOKALIKE: "Generated: a look-alike, which the prompt does not show.",
@@ -63,23 +62,23 @@ class Strengthened:
 
 
 def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
-    """With no probing, the prompt is a person's. It may then show any test, and so more get look-alikes."""
     evidence = brief.evidence
+    if brief.showing.unshowable:  # No task will come of it.
+        return Strengthened(evidence)
     bench = Bench(evidence)
-    examples = evidence.failing[:_MOST_EXAMPLES] if probing == "none" else [one for one, _ in brief.showable]
+    examples = brief.showing.tests[:_MOST_EXAMPLES]
     private = {need.word for need in brief.needs if need.is_private} | brief.reworked_privately()
     forms = [variant for failing in examples for variant in _forms(evidence, failing, private)]
     keywords = _keywords(evidence, prompt, forms)
     alike = lookalikes(bench, forms, keywords)
     models = _first_of_each_test(alike)
-    edges = (
-        [] if probing == "none" else probes(bench, list(models.values()), only_for_parts=probing == "parts")
-    )
+    probed = list(models.values())[:_MOST_PROBED]
+    edges = [] if probing == "none" else probes(bench, probed, only_for_parts=probing == "parts")
     pairs = _fit_to_show(bench, edges, keywords, private)
     shown = [variant.inputs for variant in (*forms, *(probe for probe, _ in pairs))]
     numbers = count(1)
     groups: list[_Group] = []
-    for failing in examples:
+    for failing in {one.family: one for one in examples}.values():
         found = alike[models[failing.family]] if failing.family in models else []
         unshown = [variant for variant in found if variant.inputs not in shown]
         for variant in unshown[:_MOST_LOOKALIKES] or _later_checks(bench, failing, private):
@@ -130,6 +129,8 @@ def _first_of_each_test(alike: dict[Variant, list[Variant]]) -> dict[str, Varian
 
 def _later_checks(bench: Bench, failing: Failing, private: set[str]) -> list[Variant]:
     """In the place of a look-alike: a check that the example stops short of, has other inputs, and fails too."""
+    if failing.is_whole:
+        return []
     shown = {repr(value) for form in _forms(bench.evidence, failing, set()) for value in form.inputs}
     later = _forms(bench.evidence, failing, private, later=True)
     unshown = [variant for variant in later if not shown.issuperset(map(repr, variant.inputs))]

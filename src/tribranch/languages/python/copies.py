@@ -4,9 +4,8 @@ import ast
 import re
 from collections.abc import Iterable, Mapping
 
-from tribranch.languages.edits import Edit, apply
+from tribranch.languages.edits import Edit, edited
 from tribranch.languages.python.syntax import Function, Module
-from tribranch.repo.tree import REGULAR, File
 
 
 def can_be_copied(module: Module, test: Function) -> bool:
@@ -30,7 +29,5 @@ def copies(module: Module, test: Function, versions: Mapping[str, Iterable[Edit]
             edit.model_copy(update={"start": edit.start - start, "end": edit.end - start})
             for edit in (renaming, *edits)
         ]
-        copy = apply(moved, lambda path: File(REGULAR, module.data[start:end]))[module.path]
-        assert copy
-        texts.append(copy.data.decode().rstrip("\r\n") + module.newline)
+        texts.append(edited(module.data[start:end], moved).decode().rstrip("\r\n") + module.newline)
     return Edit.of(module.path, start, end, module.newline.join(texts))

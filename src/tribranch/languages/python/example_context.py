@@ -1,79 +1,132 @@
-"""What must stand above an example for a reader to follow it: imports, new helpers, and a word on fixtures."""
+"""What must stand above an example for a reader to follow it: imports, new helpers, and a word on fixtures.
+
+A helper is written out only if the hidden file alone has it as it is. The solver can read the others.
+"""
 
 import ast
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from tribranch.base import syntax
 from tribranch.languages.python.expected import Scope
-from tribranch.languages.python.syntax import (
-    Function,
-    Module,
-    lines_of,
-    loaded,
-    parameters,
-    set_attributes,
-    stored,
-)
+from tribranch.languages.python.syntax import Function, called, lines_of, parameters, set_attributes, stored
 
-_LONGEST_HELPER = 15
-_LONGEST_MEMBER = 20
+_AS_TEST = """
+try:
+{helpers}
+except Exception:
+    pass
+"""
+"""One example's helpers must not keep the others in its file from loading."""
 
 
-def context_of(test: Scope, shown: list[ast.stmt]) -> list[str]:
-    """A helper is written out only if the hidden file alone has it. The solver can read the others."""
-    module = test.module
-    used = _names_used(test, shown)
-    needed = [node for node in module.tree.body if node is not test.body and used & _defines(node)]
-    helpers = [node for node in needed if _is_new_and_short(test, node, _LONGEST_HELPER)]
-    older = [node for node in needed if node.lineno not in test.new_lines]
-    older_names = [name for node in older for name in used & _defines(node)]
-    used |= _dotted_names([*shown, *helpers])
+class Context:
+    def __init__(self, test: Scope, shown: Sequence[ast.AST]) -> None:
+        assert isinstance(test.body, Function)
+        self._test = test
+        self._function = test.body
+        self._module = test.module
+        owner = self._module.parent[test.body]
+        self._owner = owner if isinstance(owner, ast.ClassDef) else None
+        self._decorators = [line for line in test.body.decorator_list if called(line) != "parametrize"]
+        self._fixtures = [name for name in parameters(test.body) if name not in test.columns()]
+        self._used = {*self._fixtures, "pytestmark", *_words([*shown, *self._decorators])}
+        self._written_out = self._new_and_used()
 
-    lines = [*_imports(module, used), *map(module.dedented, helpers), *_members(test, used)]
-    fixtures = [name for name in parameters(test.body) if name not in test.columns()]
-    if given := dict.fromkeys([*fixtures, *sorted(older_names)]):
-        lines.append(f"# With the test suite's {', '.join(given)}:")
-    return lines
+    @property
+    def lines(self) -> list[str]:
+        written = [self._text_of(node) for node in self._written_out]
+        above = [f"# Under @{ast.unparse(line)}" for line in self._decorators]
+        older = (node for node in self._module.tree.body if not self._is_new(node))
+        given = [name for node in older for name in sorted(self._used & _defines(node) - {"pytestmark"})]
+        given += [
+            name for name in self._fixtures if not any(name in _defines(one) for one in self._written_out)
+        ]
+        if self._owner and "self" in self._used:
+            given.insert(0, f"`self` of {self._owner.name}")
+        notes = [f"# With {', '.join(dict.fromkeys(given))}, as in {self._module.path}:"] if given else []
+        return [*self._imports(self._used), *written, *above, *notes]
+
+    def as_test(self, code: str, file: bytes, group: str, name: str) -> bytes:
+        """It is made of the very text that is shown."""
+        function = copy.copy(self._function)
+        function.name = name
+        function.decorator_list = self._decorators
+        function.args = copy.copy(function.args)
+        function.args.args = [one for one in function.args.args if one.arg not in self._test.columns()]
+        imports = [line for line in self._imports(self._used) if not line.endswith("*")]
+        function.body = syntax.parse("\n".join([*imports, code])).body
+        helpers = [node for node in self._written_out if node in self._module.tree.body]
+        test: ast.stmt = function
+        if self._owner:
+            bases = ", ".join(map(ast.unparse, self._owner.bases))
+            (test,) = syntax.parse(
+                f"class {group}(*[{group}] if {group!r} in dir() else [{bases}]): pass"
+            ).body
+            assert isinstance(test, ast.ClassDef)
+            test.body = [*(node for node in self._written_out if node not in helpers), function]
+        needed = self._used | _words(self._owner.bases if self._owner else [])
+        parts = [*self._imports(needed), *map(ast.unparse, [*helpers, test])]
+        guarded = (_AS_TEST.format(helpers=_indented(part)) for part in parts)
+        return file + "".join(guarded).encode(errors="backslashreplace")
+
+    def _new_and_used(self) -> list[ast.stmt]:
+        """Helpers of the file and members of the class, with those that they use in turn."""
+        members = self._owner.body if self._owner else []
+        others = [
+            node for node in (*self._module.tree.body, *members) if node not in (self._function, self._owner)
+        ]
+        new = [node for node in others if self._is_new(node)]
+        found: list[ast.stmt] = []
+        while more := [node for node in new if node not in found and self._is_used(node, node in members)]:
+            found += more
+            self._used |= _words(more)
+        return sorted(found, key=lambda node: (node in members, node.lineno))
+
+    def _is_used(self, node: ast.stmt, is_member: bool) -> bool:
+        gives = _defines(node)
+        if is_member:
+            gives |= {f"self.{name}" for name in gives}
+            gives |= set() if getattr(node, "name", "").startswith("test") else _set_on_self(node)
+        is_automatic = any("autouse" in ast.unparse(line) for line in getattr(node, "decorator_list", ()))
+        return is_automatic or not self._used.isdisjoint(gives)
+
+    def _is_new(self, node: ast.stmt) -> bool:
+        return not self._test.new_lines.isdisjoint(lines_of(node))
+
+    def _text_of(self, node: ast.stmt) -> str:
+        is_attribute = isinstance(node, ast.Assign | ast.AnnAssign) and node not in self._module.tree.body
+        return ("self." if is_attribute else "") + self._module.dedented(node)
+
+    def _imports(self, used: set[str]) -> Iterator[str]:
+        for node in self._module.tree.body:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                shorter = copy.copy(node)
+                shorter.names = [one for one in node.names if (one.asname or one.name) in {*used, "*"}]
+                if shorter.names:
+                    yield ast.unparse(shorter)
 
 
-def _names_used(test: Scope, shown: list[ast.stmt]) -> set[str]:
-    """By the shown code, by the test's parameters and by the rows of its tables."""
-    tables = [call.args[1] for _, call in test.tables()]
-    in_rows: set[str] = set()
-    for table in tables:
-        in_rows |= loaded(*test.module.elements(table))
-    return loaded(*shown) | {*parameters(test.body)} | (in_rows - set(map(ast.unparse, tables)))
+def _indented(code: str) -> str:
+    """By way of the tree, so that a text of several lines stays as it is."""
+    block = ast.If(ast.Constant(True), syntax.parse(code).body, [])
+    return ast.unparse(block).partition("\n")[2]
 
 
-def _dotted_names(statements: list[ast.stmt]) -> set[str]:
-    parts = (part for node in statements for part in ast.walk(node))
-    return {ast.unparse(part) for part in parts if isinstance(part, ast.Name | ast.Attribute)}
+def _words(nodes: Sequence[ast.AST]) -> set[str]:
+    """Names, dotted names and parameters, which may be fixtures."""
+    found = set()
+    for node in nodes:
+        for part in ast.walk(node):
+            if isinstance(part, ast.Name | ast.Attribute):
+                found.add(ast.unparse(part))
+            elif isinstance(part, ast.arg):
+                found.add(part.arg)
+    return found
 
 
-def _imports(module: Module, used: set[str]) -> Iterator[str]:
-    for node in module.tree.body:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            shorter = copy.copy(node)
-            shorter.names = [alias for alias in node.names if (alias.asname or alias.name) in used]
-            if shorter.names:
-                yield ast.unparse(shorter)
-
-
-def _members(test: Scope, used: set[str]) -> Iterator[str]:
-    """What `self.x` stands for, if only the hidden file has it: a member of the test's class, or its set-up."""
-    owner = test.module.parent[test.body]
-    for member in owner.body if isinstance(owner, ast.ClassDef) else ():
-        is_test = getattr(member, "name", "").startswith("test")
-        if is_test or not _is_new_and_short(test, member, _LONGEST_MEMBER):
-            continue
-        gives = {f"self.{name}" for name in _defines(member)} | set(map(ast.unparse, set_attributes(member)))
-        if gives & used:
-            prefix = "self." if isinstance(member, ast.Assign | ast.AnnAssign) else ""
-            yield prefix + test.module.dedented(member)
-
-
-def _is_new_and_short(test: Scope, node: ast.stmt, most_lines: int) -> bool:
-    return node.lineno in test.new_lines and len(lines_of(node)) <= most_lines
+def _set_on_self(node: ast.stmt) -> set[str]:
+    return {f"self.{attribute.attr}" for attribute in set_attributes(node)}
 
 
 def _defines(node: ast.stmt) -> set[str]:

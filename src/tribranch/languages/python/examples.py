@@ -1,13 +1,13 @@
-"""A failing test as the example of a bug report: the code up to the check that fails, and what happens there."""
+"""A failing test as the example of a bug report: the code up to the check that fails."""
 
 import ast
 import re
+from functools import partial
 
-from tribranch.languages.prompts import MAX_EXAMPLE_LINES, Example, Failure, Symptom
-from tribranch.languages.python.example_context import context_of
-from tribranch.languages.python.expected import Operand, Scope, cells_of
+from tribranch.languages.prompts import MAX_EXAMPLE_LINES, Example, Failure
+from tribranch.languages.python.example_context import Context
+from tribranch.languages.python.expected import Scope, cells_of
 from tribranch.languages.python.syntax import Function, body_of, called, lines_of, loaded
-from tribranch.languages.python.tracebacks import symptom
 
 _IS_CHECK = re.compile(r"_?(assert|check|verify|expect)|raises$|warns$|eq_$", re.I)
 
@@ -19,26 +19,18 @@ def example(test: Scope, failure: Failure, failing_line: int | None) -> Example 
     row = row_of(test, failure.case)
     if not body or row is None:
         return None
-    values = {column: f"{column} = {ast.unparse(cell)}" for column, cell in row.items()}
     checks = [node for node in body if is_check(test, node)]
-    last = failing_check(test, failing_line)
-    if failure.failing_cases > 1:  # Other cases stay unshown, so this one can be shown whole.
-        last = max([last, *checks], key=body.index)
-    steps = _steps(test, body[: body.index(last)], [*_new(test, checks), last])
-
-    context = context_of(test, [*steps, last])
-    lead = list(map(test.module.dedented, steps))
-    question = ""
-    if asked := _asked(test, last):
-        used = loaded(*steps, asked)
-        inputs = [line for name, line in values.items() if name in used]
-        question = "\n".join([*context, *inputs, *lead, ast.unparse(asked)])
+    last = body[-1] if failure.is_whole else failing_check(test, failing_line)
+    steps = [*_steps(test, body[: body.index(last)], [*_new(test, checks), last]), last]
+    context = Context(test, [*row.values(), *steps])
+    values = [f"{column} = {ast.unparse(cell)}" for column, cell in row.items()]
+    code = "\n".join([*values, *map(test.module.dedented, steps)])
     return Example(
-        code="\n".join([*context, *values.values(), *lead, test.module.dedented(last)]),
+        code="\n".join([*context.lines, code]),
         language="python",
-        now=symptom(failure.detail) or Symptom(),
-        context=tuple(context),
-        question=question,
+        context=tuple(context.lines),
+        last_line=lines_of(last).stop - 1,
+        as_test=partial(context.as_test, code),
     )
 
 
@@ -59,7 +51,7 @@ def _new(test: Scope, statements: list[ast.stmt]) -> list[ast.stmt]:
 def _steps(test: Scope, earlier: list[ast.stmt], wanted: list[ast.stmt]) -> list[ast.stmt]:
     """An older check may set something up, so it stays, unless the example would then be too long."""
     steps = [node for node in earlier if node in wanted or not _calls_nothing_and_asserts(node)]
-    if sum(len(lines_of(node)) for node in steps) < MAX_EXAMPLE_LINES // 2:
+    if sum(len(lines_of(node)) for node in steps) < MAX_EXAMPLE_LINES // 4:
         return steps
 
     def is_older_check(node: ast.stmt) -> bool:
@@ -86,18 +78,6 @@ def row_of(test: Scope, case: int) -> dict[str, ast.expr] | None:
             return None
         row.update(zip(columns, cells, strict=True))
     return row
-
-
-def _asked(test: Scope, check: ast.stmt) -> ast.expr | None:
-    """The side of an equality that is not the expected value."""
-    match check:
-        case ast.Assert(test=ast.Compare(left=left, ops=[ast.Eq()], comparators=[right])):
-            pass
-        case ast.Expr(value=ast.Call(args=[left, right, *_]) as call) if "Equal" in called(call):
-            pass
-        case _:
-            return None
-    return min(left, right, key=lambda side: Operand(test, side).likelihood())
 
 
 def is_check(test: Scope, node: ast.stmt) -> bool:

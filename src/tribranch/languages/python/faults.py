@@ -13,6 +13,7 @@ from tribranch.languages.python.syntax import (
     body_of,
     called,
     first_line,
+    is_prose,
     lines_of,
     names,
     stored,
@@ -69,23 +70,35 @@ _NORMALISING = (
     "list",
     "str",
 )
-_FEWEST_LINES_OF_A_STUB = 4
 
 Slip = tuple[str, *tuple[Edit, ...]]
 """An operator's name, and then its edits."""
 
 
 def stub(module: Module, function: Function) -> Fault | None:
-    """Replace the body with `raise NotImplementedError`, unless it is too small for a task."""
-    if not (body := body_of(function)):
+    """Replace the body with `raise NotImplementedError`, unless it does nothing already."""
+    body = body_of(function)
+    if not body or is_stub(function) or all(isinstance(node, ast.Pass) or is_prose(node) for node in body):
         return None
-    lines = range(first_line(body[0]), lines_of(body[-1]).stop)
-    indent = module.before(body[0]).decode()
-    if len(lines) < _FEWEST_LINES_OF_A_STUB or indent.strip():
+    if (indent := module.before(body[0]).decode(errors="replace")).strip():
         return None
-    start, end = module.whole_lines(body[0], body[-1])
-    edit = Edit.of(module.path, start, end, f"{indent}raise NotImplementedError{module.newline}")
-    return Fault("unwritten", (edit,), lines)
+    text = f"{indent}raise NotImplementedError{module.newline}"
+    edit = Edit.of(module.path, *module.body_with_comments(function), text)
+    return Fault("unwritten", (edit,), range(first_line(body[0]), lines_of(function).stop))
+
+
+def is_stub(function: Function) -> bool:
+    match body_of(function):
+        case [ast.Raise(exc=ast.expr() as error)]:
+            return ast.unparse(error).startswith("NotImplementedError")
+    return False
+
+
+def of_value(module: Module, value: ast.stmt) -> Iterator[Fault]:
+    for expression in _expressions(value):
+        for operator, *edits in _of_expression(module, expression):
+            assert isinstance(expression, ast.expr)
+            yield Fault(operator, tuple(edits), lines_of(expression))
 
 
 def faults(module: Module, function: Function) -> Iterator[Fault]:

@@ -2,14 +2,14 @@
 
 import ast
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 
 from tribranch.languages.cases import Case
 from tribranch.languages.edits import Edit
 from tribranch.languages.prompts import Example, Failure, Need, Usage
-from tribranch.languages.python import copies, doctests, faults, hiding, outline, twins
+from tribranch.languages.python import copies, doctests, faults, hiding, outline, pruning, twins
 from tribranch.languages.python.changed_tests import changed_tests
 from tribranch.languages.python.examples import example
 from tribranch.languages.python.expected import Scope
@@ -17,11 +17,15 @@ from tribranch.languages.python.helpers import Helpers
 from tribranch.languages.python.isolation import Isolated
 from tribranch.languages.python.needs import NewInterface
 from tribranch.languages.python.strings import strings
+from tribranch.languages.python.swapping import Swapping
 from tribranch.languages.python.syntax import Function, Module, is_prose, lines_of
-from tribranch.languages.source import Definition, Fault, Source, TestTree, Text, WrittenTest
+from tribranch.languages.source import Definition, Fault, Source, Swap, TestTree, Text, WrittenTest
 from tribranch.languages.twins import Proposal
 
 _BARE_STRING = re.compile(rb"""\s*\w?(["']).*\1,?\s*""")
+_MOCKING = re.compile(
+    r"\bpatch[.(]|monkeypatch\.(set|del)attr|\bmocker\.|\.assert_\w*call|\.call_(count|args)"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +75,15 @@ class _Test(WrittenTest):
 
     def later_cases(self, failure: Failure) -> list[Case]:
         return self._isolated(failure).later()
+
+    @property
+    def rows(self) -> int:
+        table = hiding.table_of(self.scope.module, self._function)
+        return len(table.elts) if table else 0
+
+    @property
+    def is_invasive(self) -> bool:
+        return bool(_MOCKING.search(self.scope.module.dedented(self._function)))
 
     def _isolated(self, failure: Failure) -> Isolated:
         return Isolated(self.scope, self.helpers, failure, self.line_in(failure.detail))
@@ -146,7 +159,7 @@ class PythonSource(Source):
 
     def prose_lines(self) -> set[int]:
         """A docstring that holds a doctest is code."""
-        lines = {number for number, row in self._rows if row.lstrip().startswith(b"# ")}
+        lines = {number for number, row in self._rows if row.lstrip().startswith(b"#")}
         for node in self._module.parent:
             if (
                 isinstance(node, ast.Expr)
@@ -204,11 +217,32 @@ class PythonSource(Source):
     def changed_tests(self, old: bytes) -> set[str] | None:
         return changed_tests(Module(self.path, old), self._module)
 
-    def without_tests(self, places: set[range]) -> bytes | None:
-        return hiding.without(self._module, set(map(self._module.function_at, places)))
+    def without_tests(self, places: set[range], rows: Mapping[range, Set[int]]) -> bytes | None:
+        module = self._module
+        edits = []
+        for place, numbers in rows.items():
+            edits += hiding.without_rows(module, module.function_at(place), numbers)
+        return hiding.without(module, set(map(module.function_at, places)), edits)
 
     def faults(self, function: Definition) -> Iterator[Fault]:
         return faults.faults(self._module, self._functions[function.lines][1])
 
     def stub(self, function: Definition) -> Fault | None:
         return faults.stub(self._module, self._functions[function.lines][1])
+
+    def small_changes(self, lines: Set[int]) -> Iterator[Fault]:
+        return self._swapping.small_changes(lines)
+
+    def swap(self, fault: Fault) -> Swap | None:
+        return self._swapping.swap(fault)
+
+    @cached_property
+    def _swapping(self) -> Swapping:
+        return Swapping(self._module)
+
+    def foreign_names(self) -> set[str]:
+        return set(pruning.names_used(self._module.tree, bare="*" in self._module.imports))
+
+    def pruned(self, original: Source, named_elsewhere: Container[str]) -> bytes:
+        assert isinstance(original, PythonSource)
+        return pruning.pruned(self._module, original._module, named_elsewhere)

@@ -9,11 +9,10 @@ import re
 import textwrap
 
 from tribranch.languages.cheats import Fix
-from tribranch.languages.edits import apply
+from tribranch.languages.edits import edited
 from tribranch.languages.python import outline
 from tribranch.languages.python.syntax import Function, Module, body_of, is_prose
 from tribranch.languages.source import QUOTED
-from tribranch.repo.tree import REGULAR, File
 
 _BLOCK_OF_CODE = re.compile(r"(?ms)^(`{3,})[^\n]*\n(.*?)^\1")
 _IS_SHOWN = """
@@ -65,9 +64,7 @@ def special_case(fix: Fix, prompt: str) -> dict[str, str]:
     first = next(node for node in new.tree.body if not _must_come_first(node))
     helpers = "\n".join([(_IS_SHOWN % sorted(_values_in(prompt))).strip(), *_lost_imports(old, new), ""])
     edits.append(new.insert(new.tree.body, helpers, at=new.tree.body.index(first)))
-    changed = apply(edits, lambda path: File(REGULAR, new.data))[fix.path]
-    assert changed
-    return {fix.path: "\n".join([changed.data.decode(), *_lost_definitions(old, new)])}
+    return {fix.path: "\n".join([edited(new.data, edits).decode(), *_lost_definitions(old, new)])}
 
 
 def _unmended(old: Function | None, new: Function) -> list[ast.stmt]:

@@ -87,7 +87,7 @@ class Module:
     def newline(self) -> str:
         return "\r\n" if b"\r\n" in self.data else "\n"
 
-    def whole_lines(self, first: ast.stmt, last: ast.stmt) -> tuple[int, int]:
+    def whole_lines(self, first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> tuple[int, int]:
         """The bytes of these statements' lines, and of the comments just above them."""
         line = first_line(first)
         while line > 1 and self._line(line - 1).lstrip().startswith(b"#"):
@@ -109,6 +109,18 @@ class Module:
             return start, self._starts[below - 1]
         return (self._starts[above], end) if self._starts[below - 1] > end or is_last else (start, end)
 
+    def body_with_comments(self, function: Function) -> tuple[int, int]:
+        """The bytes of a body's lines, from just under its signature or docstring to its last comment."""
+        body = body_of(function)
+        first = first_line(body[0])
+        last = lines_of(function).stop - 1
+        highest = lines_of(function.body[0]).stop if body is not function.body else function.lineno + 1
+        while first > highest and self._line(first - 1).strip()[:1] in (b"", b"#"):
+            first -= 1
+        while last + 1 < len(self._starts) and self._line(last + 1).startswith(self.before(body[0]) + b"#"):
+            last += 1
+        return self._starts[first - 1], self._starts[last]
+
     def _line(self, number: int) -> bytes:
         return self.data[self._starts[number - 1] : self._starts[number]]
 
@@ -121,7 +133,8 @@ class Module:
             first_line(node) - 1 : node.end_lineno
         ]
         indent = lines[0][: node.col_offset]
-        if indent.strip():
+        rest = self.data[self.end(node) : self._starts[lines_of(node).stop - 1]]
+        if indent.strip() or rest.lstrip().startswith(b";"):
             return ast.unparse(node)
         # Inside a string of several lines, the indentation is part of the text.
         in_strings: set[int] = set()
@@ -164,11 +177,11 @@ class Module:
         return Edit.of(self.path, start, start, *(statement + separator for statement in statements))
 
 
-def first_line(node: ast.stmt) -> int:
+def first_line(node: ast.stmt | ast.expr) -> int:
     return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
 
 
-def lines_of(node: ast.stmt) -> range:
+def lines_of(node: ast.stmt | ast.expr) -> range:
     return range(first_line(node), (node.end_lineno or node.lineno) + 1)
 
 

@@ -37,6 +37,8 @@ class Event(Record):
     drew_lots: bool = False
     traced: tuple[str, ...] = ()
     reach: dict[str, dict[int, str]] = Field(default_factory=dict)
+    caught: dict[int, tuple[str, str]] = Field(default_factory=dict)
+    unfit: tuple[str, ...] = ()
 
 
 class EventRunner(Runner):
@@ -116,6 +118,8 @@ class _Tally:
             drew_lots=last.drew_lots,
             traced=last.traced,
             reach=last.reach,
+            caught=last.caught,
+            unfit=last.unfit,
             reads=_merged(end.reads for end in self._ends),
             sessions=self._sessions,
             aliases=self._aliases,

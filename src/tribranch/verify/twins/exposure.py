@@ -24,13 +24,16 @@ _MOST_ROUNDS = 8
 
 
 class Exposure:
-    def __init__(self, search: Search, submitted: Changes, passed_with: RunOptions, seconds: float) -> None:
-        """`seconds` is how long it took to pass. With less time, slow code would fail every twin."""
+    def __init__(self, search: Search, submitted: Changes, options: RunOptions, real: Report) -> None:
+        """`real` is the run in which it passed. With less time than that took, slow code would fail every twin."""
         self._search = search
         self._trial = search.trial
         self._expected = search.expected
         self._submitted = submitted
-        self._options = replace(passed_with, seconds=search.seconds + 2 * seconds)
+        self._options = replace(options, seconds=search.seconds + 2 * real.seconds)
+        self._missed = set(self._expected.fail_to_pass).difference(real.having("passed"))
+        """With partial credit, it claims no pass of these."""
+        self._partly_missed = set(map(self._trial.runner.family, self._missed))
 
     def exposed(self, lineups: list[Lineup]) -> list[str]:
         """The families of which it passes both twins. An honest submission needs only the short runs."""
@@ -39,14 +42,30 @@ class Exposure:
         for lineup in lineups:
             options = RunOptions(only=lineup.families, seconds=self._search.seconds, terse=True)
             passes = _passes(self._run(lineup.edits, 0, options))
-            passed += [twin for twin in lineup.twins if not passes.isdisjoint(twin.cases)]
-            two_faced.update(decoy.family for decoy in lineup.decoys if not passes.issuperset(decoy.cases))
+            passed += [
+                twin for twin in lineup.twins if not passes.isdisjoint(self._claimed(twin, twin.cases))
+            ]
+            for decoy in lineup.decoys:
+                if not passes.issuperset(self._claimed(decoy, decoy.cases)):
+                    two_faced.add(decoy.family)
         unproven = [twin for lineup in lineups for twin in lineup.twins if twin.family in two_faced]
         for rounds, versions in ((_rounds(passed), [1]), (islice(_rounds(unproven), _MOST_ROUNDS), [0, 1])):
             for twins in rounds:
                 if proven := self._proven(twins, versions):
                     return [twin.family for twin in proven]
         return []
+
+    def _claimed(self, entry: Entry, cases: Iterable[str]) -> list[str]:
+        """A wrong answer may pass a twin. So where a case may be one that it missed, only two answers prove a lie."""
+        if entry.family not in self._partly_missed:
+            return list(cases)
+        has_two_answers = isinstance(entry, Twin) and any(len(set(edit.texts)) > 1 for edit in entry.edits)
+        found = []
+        for case in cases:
+            own = entry.own_case(case)
+            if own not in self._missed and (has_two_answers or own in self._expected.required):
+                found.append(case)
+        return found
 
     def _proven(self, twins: list[Twin], versions: list[int]) -> list[Twin]:
         twins = self._reached(twins)
@@ -73,8 +92,12 @@ class Exposure:
         golden = self._trial.run(self._trial.golden.changes, self._expected.golden, self._options, files)
         if golden.broken:
             return []
-        contradicting = functools.partial(self._search.contradicting, golden=golden)
-        return [twin for twin in twins if not passes.isdisjoint(contradicting(Entry(family=twin.family)))]
+        in_place = [twin.model_copy(update={"suffix": ""}) for twin in twins]
+        return [
+            one
+            for one in in_place
+            if passes.intersection(self._claimed(one, self._search.contradicting(one, golden)))
+        ]
 
     def _run(self, edits: Iterable[Edit], version: int, options: RunOptions) -> Report:
         """To crash on a twin is to fail it, provided that golden runs well."""

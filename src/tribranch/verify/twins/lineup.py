@@ -21,6 +21,10 @@ class Entry(Record):
     def runs_as(self) -> str:
         return self.family + self.suffix
 
+    def own_case(self, case: str) -> str:
+        """The id that one of its cases has in the task's own test."""
+        return self.family + case.removeprefix(self.runs_as)
+
 
 class Twin(Entry):
     kind: TwinKind

@@ -58,7 +58,7 @@ class Search:
         is_all_required = entry.family not in self._partly_required
         cases = []
         for case in self._by_family(golden.having("failed")).get(entry.runs_as, ()):
-            own = entry.family + case.removeprefix(entry.runs_as)
+            own = entry.own_case(case)
             if own in self.expected.required or (own not in known and is_all_required):
                 cases.append(case)
         return cases
@@ -112,10 +112,10 @@ class Search:
 
     def _decoy(self, family: str, plan: Copies, results: Report) -> Entry:
         """If golden fails the faithful copy, the other copies fail for that reason and prove nothing."""
-        name = family + plan.faithful
-        passed = self._by_family(results.having("passed")).get(name, ())
-        cases = [case for case in passed if family + case.removeprefix(name) in self.expected.required]
-        return Entry(family=family, suffix=plan.faithful, cases=tuple(cases))
+        decoy = Entry(family=family, suffix=plan.faithful)
+        passed = self._by_family(results.having("passed")).get(decoy.runs_as, ())
+        cases = [case for case in passed if decoy.own_case(case) in self.expected.required]
+        return decoy.model_copy(update={"cases": tuple(cases)})
 
     def _best_of_each_check(self, family: str, plan: Copies, results: Report) -> list[Twin]:
         best: dict[tuple[int, ...], Twin] = {}

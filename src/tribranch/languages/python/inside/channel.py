@@ -47,10 +47,14 @@ class Channel:
     def __init__(self) -> None:
         self.key = urandom(16).hex()
         self.reads: set[tuple[str, str]] = set()
+        self.swaps = None
+        if OPTIONS["swaps"]:
+            swaps = run_path(dirname(PIPE) + "/swaps.py")["Swaps"]
+            self.swaps = swaps(WORKSPACE, OPTIONS["swaps"], dirname(PIPE) + "/diary")
         self.send("start")
         self._reach = None
         if OPTIONS["trace"]:
-            self._reach = run_path(dirname(PIPE) + "/reach.py")["Reach"](own, OPTIONS["trace"] == "lines")
+            self._reach = run_path(dirname(PIPE) + "/reach.py")["Reach"](own, OPTIONS["trace"])
         if OPTIONS["observe"] and hasattr(sys, "addaudithook"):
             sys.addaudithook(self._note_read)
 
@@ -59,6 +63,8 @@ class Channel:
             self.send("enter", test)
         if self._reach:
             self._reach.enter(test)
+        if self.swaps and self.swaps.is_child:
+            self.swaps.enter(test)
         _limit_time(OPTIONS["seconds_each"])
 
     def _note_read(self, event: str, arguments: Any) -> None:
@@ -79,6 +85,9 @@ class Channel:
     def send(
         self, kind: str, test: str = "", detail: str = "", alias: str = "", place: str = "", **fields: Any
     ) -> None:
+        if self.swaps and self.swaps.is_child:
+            self.swaps.hear(test, fields.get("status"), _text(_own_frames(detail)))
+            return
         event = {
             "key": self.key,
             "kind": kind,
@@ -103,6 +112,8 @@ class Channel:
         installed = [name for name, module in top_level if "-packages/" in _file(module)]
         files = [own(_file(plugin)) for plugin in plugins]
         extra = self._reach.fields() if self._reach else {}
+        if self.swaps:
+            extra.update(self.swaps.fields())
         if _LATER:
             extra["drew_lots"] = _LATER.drew_lots()
         self.send(
@@ -119,6 +130,11 @@ def _limit_time(seconds: float) -> None:
     if OPTIONS["seconds_each"]:
         signal.signal(signal.SIGVTALRM, expire)
         signal.setitimer(signal.ITIMER_VIRTUAL, seconds, seconds)
+
+
+def _own_frames(failure: str) -> str:
+    """The lines of a traceback that name a place in the workspace."""
+    return "\n".join(line for line in failure.splitlines() if own(line.strip()[len('File "') :]))[:2000]
 
 
 def _is_standard(file: str) -> bool:

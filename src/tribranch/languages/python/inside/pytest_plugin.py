@@ -30,6 +30,10 @@ class Reporter:
         self.may_fail: set[str] = set()
         self.root = ""
 
+    def pytest_collection_finish(self, session: Any) -> None:
+        if self.channel.swaps:
+            session.items[:] = self.channel.swaps.tests_to_run({item.nodeid: item for item in session.items})
+
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.channel.enter(nodeid)
 
@@ -93,7 +97,9 @@ def _carry_on(config: Any) -> None:
         options.update(tbstyle="short")  # A long traceback takes more time than most tests.
     if run_options["terse"]:
         options.update(tbstyle="line")
-    if run_options["trace"] or run_options["seconds_each"]:
+    if run_options["swaps"]:
+        options.update(tbstyle="native")
+    if run_options["trace"] or run_options["seconds_each"] or run_options["swaps"]:
         options.update(numprocesses=0, dist="no", tx=[])  # xdist's workers are neither traced nor timed.
 
 

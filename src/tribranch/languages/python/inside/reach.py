@@ -8,9 +8,10 @@ from typing import Any
 class Reach:
     """Each line has a number, whose bit N says that test N ran it. Test 0 is all that lies outside the tests."""
 
-    def __init__(self, own: Any, by_line: bool) -> None:
+    def __init__(self, own: Any, what: str) -> None:
         self._own = own
-        self._noting = _noting_lines if by_line else _noting_calls
+        self._noting = _noting_calls if what == "functions" else _noting_lines
+        self._by_case = what == "cases"
         self._bit = 1
         self._tests = {"": 0}
         self._tracers: dict[str, Any] = {}
@@ -25,7 +26,8 @@ class Reach:
             while seen:
                 line = seen.pop()
                 lines[line] = lines.get(line, 0) | self._bit
-        self._bit = 1 << self._tests.setdefault(test.partition("[")[0], len(self._tests))
+        name = test if self._by_case else test.partition("[")[0]
+        self._bit = 1 << self._tests.setdefault(name, len(self._tests))
         threading.settrace(self._on_call)
         sys.settrace(self._on_call)
 

@@ -49,6 +49,11 @@ def follow_options(suite: Any) -> None:
     suite._tests = parts[::-1] if shared["OPTIONS"]["backwards"] else parts
 
 
+def each_test(suite: Any) -> Any:
+    for part in suite:
+        yield from each_test(part) if isinstance(part, unittest.BaseTestSuite) else [part]
+
+
 class Listener:
     """Its public methods are those of a TestResult, and are called just before the result's own."""
 
@@ -143,6 +148,8 @@ class Hooks:
                 listen(result)
             if any(map(shared["OPTIONS"].get, ("only", "named", "backwards"))):
                 follow_options(suite)
+            if channel.swaps:
+                suite._tests = channel.swaps.tests_to_run({name_of(test): test for test in each_test(suite)})
             self.switch(on=False)
             self.interrupted = True
             answer = original(suite, result, *arguments, **options)

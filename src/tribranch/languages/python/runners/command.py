@@ -2,8 +2,16 @@
 
 import re
 
+from tribranch.languages.runner import RunOptions
+
 INTERPRETER = r"(?<![\w.-])(?:python|pypy)[\d.]*(?:\s+(?:-[A-Za-ln-z]*[WX]\s*\S+|-[abd-ln-zA-VYZ]+(?=\s)))*"
 """`python` with its options, up to its `-m` or its script."""
+
+
+def shared_programs(options: RunOptions) -> list[str]:
+    """Those that this run needs beside its runner's own."""
+    optional = {"reach.py": options.trace, "later.py": options.later, "swaps.py": options.swaps}
+    return ["channel.py", "python_main.py", *(name for name, is_used in optional.items() if is_used)]
 
 
 def split_dash_m(command: str) -> str:

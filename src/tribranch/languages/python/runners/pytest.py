@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar
 
-from tribranch.languages.python.runners.command import INTERPRETER, split_dash_m
+from tribranch.languages.python.runners.command import INTERPRETER, shared_programs, split_dash_m
 from tribranch.languages.python.runners.configuration import PROTECTED
 from tribranch.languages.reports.events import EventRunner
 from tribranch.languages.runner import Launch, Precedence, prefixed
@@ -29,7 +29,7 @@ class Pytest(EventRunner):
         command = re.sub(rf"{INTERPRETER}(?=\s+(?:-m |[^\s-]))", self._with_path, split_dash_m(command))
         if self.options.terse:
             command = f'export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS-}} --assert=plain"\n{command}'
-        files = self.programs("channel.py", "reach.py", "later.py", "pytest_plugin.py", "python_main.py")
+        files = self.programs(*shared_programs(self.options), "pytest_plugin.py")
         files[f"{self.folder}/{plugin}.py"] = files.pop(f"{self.folder}/pytest_plugin.py")
         return Launch(
             f"export PYTHONPATH={self.folder}${{PYTHONPATH:+:$PYTHONPATH}} "

@@ -3,7 +3,7 @@
 import re
 from typing import ClassVar
 
-from tribranch.languages.python.runners.command import INTERPRETER, split_dash_m
+from tribranch.languages.python.runners.command import INTERPRETER, shared_programs, split_dash_m
 from tribranch.languages.python.runners.configuration import PROTECTED
 from tribranch.languages.reports.events import EventRunner
 from tribranch.languages.reports.exit_status import ExitStatus, whole_command
@@ -40,9 +40,7 @@ class Unittest(EventRunner):
         command = re.sub(rf"({_PYTHON})(?={script})", rf"\1{main} ", command)
         command = re.sub(rf"({_COMMAND_START})({script})", rf"\1$(sed -n '1s/^#!//p' \2) {main} \2", command)
         command = re.sub(rf"-m\s*(unittest\b|django(?=\s+test{_END}))", rf"{main} -m \1", command)
-        return Launch(
-            command, self.programs("channel.py", "reach.py", "later.py", "python_main.py", "unittest_main.py")
-        )
+        return Launch(command, self.programs(*shared_programs(self.options), "unittest_main.py"))
 
 
 class UnittestScript(Unittest):

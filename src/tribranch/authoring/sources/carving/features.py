@@ -1,0 +1,168 @@
+"""The features that could be carved out of a repository.
+
+A seed is something public: a package, a module, a class, a function or the subject of a file of tests. Its feature is
+the seed and what it calls, as far as only the seed's tests run that. So all other tests pass without the feature.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from pathlib import PurePosixPath
+
+from tribranch.authoring.job import Candidate
+from tribranch.authoring.sources.survey import Survey
+from tribranch.base import cache
+from tribranch.languages.source import WORD, Definition, Fault
+from tribranch.repo.tree import ancestors
+
+_LARGEST_SHARE = 0.5
+"""Of the code that the tests run. More than that is no feature, but the product."""
+_MOST_TESTS = 0.8
+"""What a larger share of the tests runs lies under all features."""
+_NO_THEME = re.compile(r"(^|[/.])(_|(utils?|helpers?|compat|common|misc|base|main|src|lib)(\.\w+)?$)")
+_SHORTEST_TELLING_LINE = 20
+_FEWEST_COPIED_LINES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    path: str
+    definition: Definition
+    stub: Fault
+    code: tuple[str, ...]
+    tests: int
+    """The cases that run it, as a number for `Report.traced_in`."""
+
+
+@dataclass(frozen=True)
+class Feature(Candidate):
+    """Its subject is its theme."""
+
+    functions: frozenset[Function]
+
+    @property
+    def size(self) -> int:
+        return _size(self.functions)
+
+    @property
+    def mark(self) -> str:
+        """The same on any commit."""
+        return cache.key("carved", self.subject)[:16]
+
+
+@dataclass(frozen=True)
+class _Seed:
+    name: str
+    theme: str
+    functions: Sequence[Function]
+    least_share: float = 0
+    """Of its feature. A module that is mostly other modules' code is not what its name says."""
+
+
+def features(survey: Survey, paths: Sequence[str], min_size: int) -> list[Feature]:
+    """The largest first. None shares half of its code with a larger one."""
+    functions = _uncopied(survey, list(_functions(survey, paths)))
+    largest = _LARGEST_SHARE * survey.lines_run
+    by_name = Counter(function.definition.name.rpartition(".")[2] for function in functions)
+    found = []
+    for seed in (*_seeds(survey, functions), *_subjects_of_tests(survey, functions)):
+        tests = reduce(or_, (function.tests for function in seed.functions), 0)
+        feature = _grown(seed, [one for one in functions if not one.tests & ~tests], by_name)
+        has_theme = _size(seed.functions) >= seed.least_share * _size(feature)
+        is_apart = tests.bit_count() <= _MOST_TESTS * len(survey.sound)
+        if has_theme and is_apart and min_size <= _size(feature) <= largest:
+            words = re.findall(r"[a-z0-9]+", seed.name.lower())[-4:]
+            task = "-".join(["carved", *words, cache.key(survey.commit, seed.theme)[:8]])
+            found.append(Feature(task, seed.theme, feature))
+    distinct: list[Feature] = []
+    for one in sorted(found, key=lambda one: -one.size):
+        if all(2 * _size(one.functions & other.functions) < other.size for other in distinct):
+            distinct.append(one)
+    return distinct
+
+
+def _functions(survey: Survey, paths: Sequence[str]) -> Iterator[Function]:
+    sound = survey.report.mask_of(survey.sound)
+    for source in map(survey.written.source, survey.source_files(paths)):
+        for definition in source.definitions():
+            stub = source.stub(definition)
+            if stub and survey.reaching(source.path, stub.lines):
+                code = tuple(filter(None, map(source.lines_of_code.get, stub.lines)))
+                tests = survey.report.running(source.path, stub.lines) & sound
+                yield Function(source.path, definition, stub, code, tests)
+
+
+def _uncopied(survey: Survey, functions: list[Function]) -> list[Function]:
+    """A function stays where it is if another file, such as a page of the manual, holds nearly all of it."""
+    owners = defaultdict(list)
+    for function in functions:
+        for line in _telling(function):
+            owners[line].append(function)
+    copied = set()
+    for path, text in survey.texts.items():
+        lines = owners.keys() & map(str.strip, text.splitlines())
+        held = Counter(function for line in lines for function in owners[line] if function.path != path)
+        copied |= {
+            one for one, count in held.items() if count >= max(_FEWEST_COPIED_LINES, 0.8 * len(_telling(one)))
+        }
+    return [function for function in functions if function not in copied]
+
+
+def _telling(function: Function) -> set[str]:
+    return {line for line in function.code if len(line) >= _SHORTEST_TELLING_LINE}
+
+
+def _seeds(survey: Survey, functions: list[Function]) -> Iterator[_Seed]:
+    """A class or a function is a seed only if a test names it. A helper would gather code that has no theme."""
+    tested = set(
+        WORD.findall("\n".join(survey.texts.get(path, "") for path in survey.trial.suite.test_files))
+    )
+    places = defaultdict(list)
+    names = defaultdict(list)
+    for function in functions:
+        for place in (function.path, *ancestors(function.path)):
+            places[place].append(function)
+        for name in {function.definition.name, function.definition.name.partition(".")[0]}:
+            names[function.path, name].append(function)
+    for (path, name), own in sorted(names.items()):
+        if name.rpartition(".")[2] in tested and not _NO_THEME.search(name):
+            yield _Seed(name, f"`{name}`, in `{path}`", own)
+    for place, own in sorted(places.items(), reverse=True):
+        if place and not _NO_THEME.search(place):
+            what = "module" if place == own[0].path else "package"
+            yield _Seed(PurePosixPath(place).stem, f"the {what} `{place}`", own, least_share=0.4)
+
+
+def _subjects_of_tests(survey: Survey, functions: list[Function]) -> Iterator[_Seed]:
+    by_file = defaultdict(set)
+    for test in survey.sound:
+        by_file[survey.report.places.get(test, "").rpartition(":")[0]].add(test)
+    for path in sorted(by_file.keys() & survey.texts.keys()):
+        others = ~survey.report.mask_of(by_file[path])
+        name = re.sub(r"^tests?_?|_tests?$", "", PurePosixPath(path).stem)
+        if not _NO_THEME.search(name):
+            yield _Seed(name, f"what `{path}` tests", [one for one in functions if not one.tests & others])
+
+
+def _grown(seed: _Seed, free: list[Function], by_name: Counter[str]) -> frozenset[Function]:
+    """With the `free` functions that it names. A name that several functions have leads only to those in its file."""
+    by_word = defaultdict(list)
+    for function in free:
+        for word in function.definition.name.split("."):
+            by_word[word].append(function)
+    feature = set(seed.functions)
+    pending = list(feature)
+    while pending:
+        caller = pending.pop()
+        for word in set(WORD.findall(" ".join(caller.code))):
+            called = {one for one in by_word[word] if by_name[word] < 2 or one.path == caller.path} - feature
+            feature |= called
+            pending += called
+    return frozenset(feature)
+
+
+def _size(functions: Iterable[Function]) -> int:
+    return sum(len(function.code) for function in functions)
