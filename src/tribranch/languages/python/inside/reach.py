@@ -4,61 +4,94 @@ import sys
 import threading
 from typing import Any
 
+_TOOL = 4
+"""One of the numbers that `sys.monitoring` keeps for no debugger or profiler."""
+
 
 class Reach:
     """Each line has a number, whose bit N says that test N ran it. Test 0 is all that lies outside the tests."""
 
     def __init__(self, own: Any, what: str) -> None:
-        self._own = own
-        self._noting = _noting_calls if what == "functions" else _noting_lines
         self._by_case = what == "cases"
         self._bit = 1
         self._tests = {"": 0}
-        self._tracers: dict[str, Any] = {}
-        self._seen: dict[str, set[int]] = {}
-        self._lines: dict[str, dict[int, int]] = {}
+        self._seen: set[tuple[str, int]] = set()
+        self._lines: dict[tuple[str, int], int] = {}
+        self._own = own
+        watcher = _Monitor if hasattr(sys, "monitoring") else _Tracer
+        self._watcher = watcher(own, self._seen.add, what != "functions")
         self.enter("")
 
     def enter(self, test: str) -> None:
-        """A test or a plugin may have put its own tracer in the place of ours, so it is set anew each time."""
-        for path, seen in list(self._seen.items()):
-            lines = self._lines.setdefault(path, {})
-            while seen:
-                line = seen.pop()
-                lines[line] = lines.get(line, 0) | self._bit
+        while self._seen:
+            place = self._seen.pop()
+            self._lines[place] = self._lines.get(place, 0) | self._bit
         name = test if self._by_case else test.partition("[")[0]
         self._bit = 1 << self._tests.setdefault(name, len(self._tests))
-        threading.settrace(self._on_call)
-        sys.settrace(self._on_call)
-
-    def _on_call(self, frame: Any, event: str, argument: Any) -> Any:
-        file = frame.f_code.co_filename
-        if file not in self._tracers:
-            path = self._own(file)
-            self._tracers[file] = self._noting(self._seen.setdefault(path, set())) if path else None
-        tracer = self._tracers[file]
-        return tracer and tracer(frame, event, argument)
+        self._watcher.start()
 
     def fields(self) -> "dict[str, Any]":
         self.enter("")
-        sys.settrace(None)
-        reach = {}
-        for path, lines in self._lines.items():
-            reach[path] = {line: f"{tests:x}" for line, tests in lines.items() if line}
+        self._watcher.stop()
+        reach: dict[str, dict[int, str]] = {}
+        for (file, line), tests in self._lines.items():
+            if line:
+                reach.setdefault(self._own(file), {})[line] = f"{tests:x}"
         return {"traced": sorted(self._tests, key=self._tests.__getitem__), "reach": reach}
 
 
-def _noting_lines(seen: "set[int]") -> Any:
-    def on_line(frame: Any, event: str, argument: Any) -> Any:
-        seen.add(frame.f_lineno)
-        return on_line
+class _Monitor:
+    """Since Python 3.12. It hears of each line once in a test, so loops run at full speed."""
 
-    return lambda frame, event, argument: on_line
+    def __init__(self, own: Any, note: Any, by_line: bool) -> None:
+        self._monitoring = monitoring = vars(sys)["monitoring"]
+
+        def on_line(code: Any, line: int) -> Any:
+            note((code.co_filename, line))
+            return monitoring.DISABLE
+
+        def on_call(code: Any, offset: int) -> Any:
+            is_own = own(code.co_filename)
+            if is_own and by_line:
+                monitoring.set_local_events(_TOOL, code, monitoring.events.LINE)
+            elif is_own and code.co_name != "<module>":
+                note((code.co_filename, code.co_firstlineno))
+            return monitoring.DISABLE
+
+        monitoring.use_tool_id(_TOOL, "tribranch")
+        monitoring.register_callback(_TOOL, monitoring.events.LINE, on_line)
+        monitoring.register_callback(_TOOL, monitoring.events.PY_START, on_call)
+        monitoring.set_events(_TOOL, monitoring.events.PY_START)
+
+    def start(self) -> None:
+        self._monitoring.restart_events()
+
+    def stop(self) -> None:
+        self._monitoring.set_events(_TOOL, 0)
 
 
-def _noting_calls(seen: "set[int]") -> Any:
-    def on_call(frame: Any, event: str, argument: Any) -> None:
-        if frame.f_code.co_name != "<module>":
-            seen.add(frame.f_code.co_firstlineno)
+class _Tracer:
+    def __init__(self, own: Any, note: Any, by_line: bool) -> None:
+        is_own: dict[str, bool] = {}
 
-    return on_call
+        def on_line(frame: Any, event: str, argument: Any) -> Any:
+            note((frame.f_code.co_filename, frame.f_lineno))
+            return on_line
+
+        def on_call(frame: Any, event: str, argument: Any) -> Any:
+            code = frame.f_code
+            if code.co_filename not in is_own:
+                is_own[code.co_filename] = bool(own(code.co_filename))
+            if is_own[code.co_filename] and not by_line and code.co_name != "<module>":
+                note((code.co_filename, code.co_firstlineno))
+            return on_line if by_line and is_own[code.co_filename] else None
+
+        self._on_call = on_call
+
+    def start(self) -> None:
+        """A test or a plugin may have put its own tracer in the place of ours, so it is set anew each time."""
+        threading.settrace(self._on_call)
+        sys.settrace(self._on_call)
+
+    def stop(self) -> None:
+        sys.settrace(None)

@@ -19,7 +19,7 @@ from signal import setitimer
 from types import CodeType, FunctionType
 from typing import Any
 
-LEAST_SECONDS = 0.5
+LEAST_SECONDS = 0.3
 """Of processor time for one test, before a change counts as a loop with no end."""
 MOST_SECONDS = 5
 _LAZY_ANNOTATIONS = getattr(getattr(__future__, "annotations", None), "compiler_flag", 0)
