@@ -6,6 +6,7 @@ import anyio
 
 from tribranch.authoring.job import Job
 from tribranch.authoring.pipeline import make_tasks
+from tribranch.authoring.sources.carving.source import CarvedFeatures
 from tribranch.authoring.sources.commits import Commits
 from tribranch.authoring.sources.imported import ImportedRows
 from tribranch.authoring.sources.injected import InjectedFaults
@@ -21,6 +22,12 @@ async def mine(env, **options):
 async def mutate(env, at_once=1, limit=100, restore=False, **options):
     job = Job(env, limit=limit, restore=restore)
     await make_tasks(job, InjectedFaults(job, **options), at_once, advance=print)
+    return job.tally
+
+
+async def carve(env, limit=9, **options):
+    job = Job(env, limit=limit)
+    await make_tasks(job, CarvedFeatures(job, **options), advance=print)
     return job.tally
 
 

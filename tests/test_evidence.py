@@ -96,5 +96,8 @@ async def test_older_tests_that_a_task_leaves_out_are_named(project):
     env = of_commit(
         project, start, {"plane.py": MENDED, "tests/test_it.py": "from plane import area\n" + CHECK}
     )
+    task = project.path / "tasks/t.toml"
+    task.write_text(task.read_text() + 'test_files = "tests/test_it.py"\n')
+    env.reload_tasks()
     (finding,) = (await audit(env, env("t"), 1)).findings
     assert finding.kind == "left_out" and "tests/test_old.py" in finding.detail

@@ -1,9 +1,11 @@
 """A mined prompt says what the tests need, and neither the fix nor every tested case."""
 
+import re
+
 import pytest
 
 from making import mine, written_by_people
-from support import attempt, commit, put, repository
+from support import Project, attempt, commit, put, repository
 from tribranch.agents.providers import Endpoint
 from tribranch.authoring.prompts.drafts import redraft
 from tribranch.project.task_files import TaskFile
@@ -72,15 +74,74 @@ async def test_a_feature(project):
     assert outcome.reward == 0 and outcome.info["pass_to_pass"] == {"passed": 0, "total": 1}
 
 
-ONE_CASE = {
-    "pick/__init__.py": "def first(items):\n    return items[0] if items else 'nothing at all'.title()\n",
-    "tests/test_pick.py": OLD_TEST + "def test_empty():\n    assert first(()) == 'Nothing At All'\n",
-}
+async def test_no_task_is_made_whose_only_test_cannot_be_both_shown_and_hidden(project):
+    repo = repository(project.path.parent / "repo", START)
+    source = "def first(items):\n    return 'A' if items == 'any' else items[0]\n"
+    test = OLD_TEST + "def test_any():\n    assert first('any') == 'A'\n"
+    commit(repo, {"pick/__init__.py": source, "tests/test_pick.py": test}, "wip")
+    assert "its prompt can leave unshown" in await reasons(project, repo)
 
 
-async def test_the_only_tested_case_is_never_shown_with_its_answer(project):
-    prompt = TaskFile.read((await mined(project, ONE_CASE, "wip"))[1]).prompt
-    assert "raises `IndexError" in prompt and "first(())" in prompt and "Nothing At All" not in prompt
+async def reasons(project, repo):
+    tally = await mine(project.load(repo=str(repo)))
+    assert not tally.written
+    return " ".join(drop.reason for drop in tally.dropped.values())
+
+
+LAYOUT = """
+def first(items):
+    if isinstance(items, dict):
+        return "<" + min(items) + ">"
+    return items[0] if items else None
+"""
+SIMILAR = "".join(
+    f"def test_{n}():\n    assert first({empty}) is None\n"
+    for n, empty in enumerate(["[]", "''", "()", "b''"])
+)
+
+
+async def test_each_test_is_shown_that_asks_for_something_of_its_own(project):
+    test = (
+        OLD_TEST
+        + SIMILAR
+        + (
+            "BRACKETS = '<%s>'\ndef wanted(key):\n    return BRACKETS % key\n"
+            "def test_keys():\n    keys = {}; keys['to'] = 1\n    assert first([]) is None\n    assert first(keys) == wanted('to')\n"
+        )
+    )
+    _, path = await mined(project, {"pick/__init__.py": LAYOUT, "tests/test_pick.py": test}, "wip")
+    task = TaskFile.read(path)
+    shown = task.prompt.partition("## Edge cases")[0]
+    assert "BRACKETS = '<%s>'" in shown and "== wanted('to')" in shown and shown.count("keys['to'] = 1") == 1
+    assert "first(b'')" not in shown and "first(b'')" in task.hints[2]
+    assert task.hints[:2] == ("One solution changes `pick/__init__.py`.", "It writes or changes `first`.")
+
+
+@pytest.mark.slow
+async def test_an_example_comes_with_its_data_and_none_rests_on_a_hidden_helper(project):
+    test = (
+        OLD_TEST
+        + SIMILAR
+        + "def test_keys():\n    assert first({'to': 1}) == open('tests/layout.txt').read()\n"
+    )
+    fix = {"pick/__init__.py": LAYOUT, "tests/test_pick.py": test, "tests/layout.txt": "<to>"}
+    assert (
+        "`tests/layout.txt` holds:\n\n```text\n<to>"
+        in TaskFile.read((await mined(project, fix, "wip"))[1]).prompt
+    )
+
+    repo = repository(project.path.parent / "other", START)
+    fixture = "import pytest\n@pytest.fixture\ndef layout():\n    return '<to>'\n"
+    test = OLD_TEST + "def test_keys(layout):\n    assert first({'to': 1}) == layout\n" + SIMILAR
+    commit(
+        repo,
+        {
+            "pick/__init__.py": LAYOUT + "assert first\n",
+            "tests/test_pick.py": test,
+            "tests/conftest.py": fixture,
+        },
+    )
+    assert "would have to show, and cannot" in await reasons(Project(repo.parent / "second"), repo)
 
 
 TABLE = {
@@ -100,9 +161,9 @@ async def test_a_row_of_one_cell_is_shown_as_its_value_and_the_cure_is_left_out(
 @pytest.mark.parametrize(
     ("message", "opening"),
     [
-        ("Convert padded texts first", "Something is wrong."),
-        ("Texts need a strip", "Something is wrong."),
-        ('Revert "Faster first"', "Something is wrong."),
+        ("Convert padded texts first", "Make the examples below pass."),
+        ("Texts need a strip", "Make the examples below pass."),
+        ('Revert "Faster first"', "Make the examples below pass."),
         ("Fix #12: Ignore padding (,_), closes #3\n\nIgnore the padding (@kim - thx)", "Ignore padding (,_)"),
         (
             "Ignore padding\n\n* add to guide.rst\n\n* Fix lint from merge conflict\n\nCredits to: @kim",
@@ -129,11 +190,19 @@ async def test_a_long_test_is_cut_down_to_its_first_new_check(project):
 GOOD = "`first(items, picky=True)` must raise `Crowded`, of pick/errors.py, with `expected a lone item`."
 
 
+def with_examples(draft):
+    return "\n".join([GOOD, *re.findall(r"(?s)```python.*?```", draft)])
+
+
 @pytest.mark.slow
 async def test_a_model_is_told_what_its_try_lacks_and_never_sees_the_fix(project, service):
-    service.script = [{"text": "Make first() pickier about crowds of items."}, {"text": GOOD}]
+    def good(request):
+        return {"text": with_examples(request["messages"][-1]["content"].partition("The tests:")[0])}
+
+    service.script = [{"text": "Make first() pickier about crowds of items."}]
+    service.otherwise = good
     _, path = await mined(project, FEATURE, MESSAGE, "gpt-4o")
-    assert TaskFile.read(path).prompt == GOOD + "\n"
+    assert TaskFile.read(path).prompt.startswith(GOOD)
     assert "It leaves out `picky`" in str(service.requests[1]) and "length_hint" not in str(service.requests)
 
 
@@ -155,6 +224,8 @@ async def test_drafts_are_written_again_unless_a_person_has_edited_them(project,
     assert await redrafted(first_release.replace("\n", "\r\n")) == "was redrafted"
     assert TaskFile.read(path) == ours and path.read_bytes().count(b"# Mine.\r\n") == 1
 
-    service.otherwise = {"text": GOOD + '\nraise Crowded(f"expected a lone item, got {len(items)}")'}
+    service.otherwise = {
+        "text": with_examples(ours.prompt) + '\nraise Crowded(f"expected a lone item, got {len(items)}")'
+    }
     assert await redrafted(ours.toml(), Endpoint.of("gpt-4o", env.settings)) == "is up to date"
     assert len(service.requests) == 3 and "It quotes the fix" in str(service.requests[-1])

@@ -70,9 +70,11 @@ async def test_older_tests_that_fail_only_to_load_and_a_persons_probe(project):
     """Only they fail on the baseline, so they are the task's own."""
     test = OLD_TEST.replace("import suffix", "import suffix, stem").replace("test_plain", "test_probe_404")
     repo = repository(project.path.parent / "repo", {"names.py": OLD, "tests/test_names.py": test})
-    commit(repo, {"names.py": OLD + "stem = 1\n", "tests/test_names.py": test + "\n"}, "Names have a stem")
+    commit(
+        repo, {"names.py": OLD + "stem = 1\n", "tests/test_names.py": test + "X = 1\n"}, "Names have a stem"
+    )
     (path,) = (await mine(project.load(repo=str(repo)))).written
-    assert "suffix('a.txt') == 'txt'" in TaskFile.read(path).prompt
+    assert "The value `stem` is new" in TaskFile.read(path).prompt
 
 
 FORMS = {

@@ -86,7 +86,7 @@ function listPage() {
 // A line is its kind, and then pairs of a token's kind and its text.
 const code = (lines) => pre(lines.map(([kind, ...tokens]) => h("span", { class: kind || false }, tokens.map(([token, text]) => (token ? h("code", { class: token }, text) : text)))), "code");
 
-function taskPage(task, { prompt, golden, tests, runs, problem }) {
+function taskPage(task, { prompt, golden, tests, shown, runs, problem }) {
   const files = (title, id, diffs) => diffs.length > 0 && [h("h2", {}, title), h("div", { id }, diffs.map(({ path, lines }) => card(h("b", {}, path), code(lines))))];
   return [
     h("h1", {}, task.id),
@@ -98,7 +98,9 @@ function taskPage(task, { prompt, golden, tests, runs, problem }) {
       task.strength.survivors.map((diff) => card(h("b", {}, "Golden still earns 1 with this change"), code(diff.trimEnd().split("\n").map((line) => [{ "+": "added", "-": "removed" }[line[0]], ["", line]])))))],
     h("h2", {}, "Prompt"), h("div", { id: "told" }, card(code(prompt))),
     runs.length > 0 && [h("h2", {}, "Pass rates"), table(["Run", "Solved", "Rate"], runs.map(([name, passes, attempts]) => row(name, `${passes} of ${attempts}`, percent(passes / attempts))))],
-    files("Golden fix", "golden", golden), files("Hidden tests", "tests", tests)];
+    task.kind === "carved"
+      ? h("div", { class: "beside" }, h("div", {}, files("Removed code", "golden", golden)), h("div", {}, files("Shown tests", "shown", shown), files("Hidden tests", "tests", tests)))
+      : [files("Golden fix", "golden", golden), files("Hidden tests", "tests", tests)]];
 }
 
 const current = () => listing.tasks.find((task) => linkTo(task) === location.hash);

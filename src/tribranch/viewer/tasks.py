@@ -7,9 +7,12 @@ from typing import Any
 
 from tribranch.base.text import printable
 from tribranch.errors import TribranchError, UsageError
+from tribranch.inventory.in_sight import tests_in_sight
 from tribranch.inventory.listing import ListedTask, locate
 from tribranch.languages.fix import FixedFile, changed_files
 from tribranch.project.environment import Environment
+from tribranch.project.task_files import FileSource
+from tribranch.repo.mirror import Mirror
 from tribranch.runs.store import Run
 from tribranch.task.task import Trees
 from tribranch.viewer import highlight
@@ -54,7 +57,14 @@ class Tasks:
             raise UsageError("There is no such task.")
         name = self._entries[name].id
         runs = [[run, sum(passed), len(passed)] for run, passed in self._passed[name].items()]
-        found: dict[str, Any] = {"prompt": [], "golden": [], "tests": [], "runs": runs, "problem": None}
+        found: dict[str, Any] = {
+            "prompt": [],
+            "golden": [],
+            "tests": [],
+            "shown": [],
+            "runs": runs,
+            "problem": None,
+        }
         try:
             found["prompt"] = highlight.lines_of(
                 "prompt.md", printable(asyncio.run(self._prompt(name))).strip()
@@ -78,7 +88,22 @@ class Tasks:
         mirror, trees = found
         tests = changed_files(mirror, Trees(trees.baseline, trees.test, trees.test), bool)
         golden = changed_files(mirror, trees, lambda path: all(path != file.path for file in tests))
-        return {"golden": _highlighted(golden), "tests": _highlighted(tests)}
+        return {
+            "golden": _highlighted(golden),
+            "tests": _highlighted(tests),
+            "shown": self._shown(name, mirror, trees),
+        }
+
+    def _shown(self, name: str, mirror: Mirror, trees: Trees) -> list[dict[str, Any]]:
+        source = self._env.find(name).source
+        if not (isinstance(source, FileSource) and source.file.kind == "carved"):
+            return []
+        texts = tests_in_sight(
+            mirror, trees.baseline, source.file.test_files or (), source.file.fail_to_pass or ()
+        )
+        return [
+            {"path": path, "lines": highlight.lines_of(path, printable(text))} for path, text in texts.items()
+        ]
 
 
 def _highlighted(files: list[FixedFile]) -> list[dict[str, Any]]:

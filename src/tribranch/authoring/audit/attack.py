@@ -3,9 +3,11 @@
 from tribranch.authoring.audit.cheats import in_each
 from tribranch.authoring.audit.subject import Subject
 from tribranch.authoring.parts import parts
+from tribranch.authoring.prompts.markdown import fenced, joined
 from tribranch.base.concurrency import in_thread
 from tribranch.base.text import printable
 from tribranch.inventory.findings import Finding, Strength
+from tribranch.inventory.in_sight import tests_in_sight
 from tribranch.languages.fix import changed_by
 from tribranch.repo.tree import Changes
 
@@ -19,7 +21,7 @@ async def attack(subject: Subject) -> tuple[Strength, list[Finding]]:
     tried = await in_thread(parts, subject.fix, _MOST_PARTS)
     survivors = [_shortened(part.diff) for part in tried if await subject.reward(part.of(golden)) >= 1]
     strength = Strength(parts=len(tried), survivors=tuple(survivors))
-    if not (special := await in_thread(_special_case, subject, subject.prompt)):
+    if not (special := await in_thread(_special_case, subject, await in_thread(_all_that_is_shown, subject))):
         return strength, []
     if await subject.reward(special) < 1:
         return strength.model_copy(update={"special_case": "fails"}), []
@@ -29,12 +31,21 @@ async def attack(subject: Subject) -> tuple[Strength, list[Finding]]:
     verifier = subject.verifier
     files = await in_thread(changed_by, verifier.workspaces.mirror, verifier.trees.golden, special)
     detail = (
-        "Code that is right only for the values in the prompt earns 1. Test other inputs too, or run: "
+        "Code that is right only for the values that a solver is shown earns 1. Test other inputs too, or run: "
         f"tribranch strengthen\n{_shortened(''.join(file.diff for file in files))}"
     )
     return strength.model_copy(update={"special_case": "passes"}), [
         Finding(kind="special_case", detail=detail)
     ]
+
+
+def _all_that_is_shown(subject: Subject) -> str:
+    verifier = subject.verifier
+    tests = verifier.expectation.fail_to_pass
+    in_sight = tests_in_sight(
+        verifier.workspaces.mirror, verifier.trees.baseline, verifier.suite.test_files, tests
+    )
+    return joined(subject.prompt, *(fenced(text, "") for text in in_sight.values()))
 
 
 def _special_case(subject: Subject, prompt: str) -> Changes:

@@ -22,6 +22,8 @@ _LARGEST_SHARE = 0.5
 """Of the code that the tests run. More than that is no feature, but the product."""
 _MOST_TESTS = 0.8
 """What a larger share of the tests runs lies under all features."""
+_IN_BODIES = 0.7
+"""At least so much of a feature lies in its functions' bodies. Its size is known once it is taken out."""
 _NO_THEME = re.compile(r"(^|[/.])(_|(utils?|helpers?|compat|common|misc|base|main|src|lib)(\.\w+)?$)")
 _SHORTEST_TELLING_LINE = 20
 _FEWEST_COPIED_LINES = 4
@@ -73,7 +75,7 @@ def features(survey: Survey, paths: Sequence[str], min_size: int) -> list[Featur
         feature = _grown(seed, [one for one in functions if not one.tests & ~tests], by_name)
         has_theme = _size(seed.functions) >= seed.least_share * _size(feature)
         is_apart = tests.bit_count() <= _MOST_TESTS * len(survey.sound)
-        if has_theme and is_apart and min_size <= _size(feature) <= largest:
+        if has_theme and is_apart and _IN_BODIES * min_size <= _size(feature) <= largest:
             words = re.findall(r"[a-z0-9]+", seed.name.lower())[-4:]
             task = "-".join(["carved", *words, cache.key(survey.commit, seed.theme)[:8]])
             found.append(Feature(task, seed.theme, feature))

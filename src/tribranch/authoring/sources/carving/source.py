@@ -106,7 +106,13 @@ class CarvedFeatures:
         unshown = len(hidden.intersection(required))
         summary = f"{size} lines, {len(required) - unshown} tests shown, {unshown} hidden"
         return NewTask(
-            feature.id, task.model_copy(update={"size": size}), diffs, _HEADER, draft, {feature.mark}, summary
+            feature.id,
+            task.model_copy(update={"size": size, "fail_to_pass": tuple(required)}),
+            diffs,
+            _HEADER,
+            draft,
+            {feature.mark},
+            summary,
         )
 
     def _run(self, changes: Changes) -> Report:
@@ -156,6 +162,7 @@ def _prompt(brief: Brief, feature: Feature) -> str:
             one.name for one in fixed.before.definitions() if (fixed.path, one.name) in carved
         )
         stubs += [f"`{fixed.path}`: " + ", ".join(f"`{name}`" for name in names)] if names else []
+    needs = (need.statement for need in brief.needs if not (need.is_guessable or need.is_private))
     shown = Counter(_file_of(test) for test in brief.showing.elsewhere for _ in test.cases)
     return joined(
         f"Implement {feature.subject}.",

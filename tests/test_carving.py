@@ -1,0 +1,186 @@
+"""A carved task asks for a whole feature, shows enough to specify it, and leaves nothing of it behind."""
+
+import ast
+import json
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from making import carve
+from support import Project, attempt, put, repository
+from tribranch import languages
+from tribranch.authoring.audit import audit
+from tribranch.languages.edits import edited
+from tribranch.project.task_files import TaskFile
+
+pytestmark = pytest.mark.anyio
+
+PRICES = """\
+# Copyright nobody.
+import math
+import re
+
+from shop._cents import cents
+from shop.names import tidy
+
+# Longest first.
+_SIGNS = {"eur": "E", "usd": "$"}
+_GROUP = re.compile(r"(?<=\\d)(?=(\\d{3})+$)")
+
+
+def price(amount, currency):
+    "As it stands on a label."
+    # Nothing is free.
+    if amount < 0:
+        raise ValueError("below zero")
+    whole, part = cents(amount)
+    return f"{_SIGNS[tidy(currency)]}{_grouped(whole)}.{part:02}"
+    # The end.
+
+
+def _grouped(whole):
+    return _GROUP.sub(",", str(math.floor(whole)))
+"""
+NAMES = "def tidy(name):\n" + "    name = name.strip()\n" * 9 + "    return name.lower()\n"
+TESTS = """\
+import pytest
+
+from shop import prices
+from shop.prices import price
+
+
+@pytest.mark.parametrize(
+    "amount, label",
+    [
+        (1.5, "$1.50"),
+        (2.25, "$2.25"),  # second
+        (3.75, "$3.75"),
+        (1234, "$1,234.00"),
+    ],
+)
+def test_dollars(amount, label):
+    assert price(amount, "usd") == label
+
+
+def test_euros():
+    assert price(7, "eur") == "E7.00"
+
+
+def test_more_euros():
+    assert price(8, "eur") == "E8.00"
+
+
+def test_negative():
+    with pytest.raises(ValueError, match="below"):
+        price(-1, "usd")
+
+
+def test_inside():
+    assert prices._grouped(12) == "12"
+"""
+SHOP = {
+    "shop/__init__.py": "",
+    "shop/prices.py": PRICES,
+    "shop/_cents.py": "def cents(amount):\n    return divmod(round(amount * 100), 100)\n",
+    "shop/names.py": NAMES,
+    "tests/test_prices.py": TESTS,
+    "tests/test_names.py": "from shop.names import tidy\n"
+    + "".join(f"def test_{n}(): assert tidy(' A{n}') == 'a{n}'\n" for n in range(3)),
+}
+OTHERWISE = """
+def price(amount, currency):
+    if amount < 0:
+        raise ValueError("below zero")
+    return {"usd": "$", "eur": "E"}[currency] + f"{amount:,.2f}"
+"""
+
+
+@pytest.fixture(scope="module")
+async def shop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    env = Project(folder / "project", repo=str(repository(folder / "repo", SHOP))).load()
+    (path,) = (await carve(env, min_size=8, paths=["shop/prices.py", "shop/_cents.py"])).written
+    env.reload_tasks()
+    return env, path
+
+
+async def seen(env, path, command):
+    async with env.episode(path.stem) as episode:
+        return await episode.call_tool("bash", command=command)
+
+
+async def test_a_carved_task(shop):
+    env, path = shop
+    task = TaskFile.read(path)
+    assert (task.kind, task.ignore_tests) == ("carved", ("tests/test_prices.py::test_inside",))
+    assert task.prompt.startswith("Implement the module `shop/prices.py`.") and "_grouped" not in task.prompt
+    assert "`shop/_cents.py`" in task.hints[0] and "`_grouped`" in task.hints[1] and "price(" in task.hints[2]
+
+    left = await seen(env, path, "cat shop/prices.py; ls shop; grep -rl 'divmod\\|below zero' ~")
+    assert left.startswith(
+        '# Copyright nobody.\ndef price(amount, currency):\n    "As it stands on a label."\n'
+        "    raise NotImplementedError\n__init__.py\n"
+    )
+    assert "_cents" not in left and "/home" not in left
+
+    # Only one row groups its digits, and only one test has the error. Either test of euros will do.
+    shown = await seen(env, path, "cat tests/test_prices.py")
+    assert "$1,234.00" in shown and "below" in shown and shown.count('"eur"') == 1
+    assert "$3.75" not in shown and "second" not in shown
+
+    calls = [("eur", 7), ("eur", 8), ("usd", 1.5), ("usd", 1234)]
+    copied = OTHERWISE.replace("    return", f"    assert (currency, amount) in {calls}\n    return")
+    works = [put("shop/prices.py", text) for text in (OTHERWISE, copied)]
+    rewards = [
+        (await attempt(env, work, path.stem)).reward for work in (*works, works[0] + put("shop/names.py", ""))
+    ]
+    assert rewards == [1, 0, 0]
+
+
+@pytest.mark.slow
+async def test_it_audits_clean_and_is_made_once(shop):
+    env, path = shop
+    found = await audit(env, env(path.stem), 1)
+    assert (found.errors, found.strength.special_case) == (0, "fails")
+    again = await carve(env, min_size=8, paths=["shop/prices.py", "shop/_cents.py"], seed=5)
+    assert (again.written, again.existing) == ([], [path])
+
+
+@pytest.mark.slow
+def test_the_command_under_unittest_with_a_copy_in_the_manual(tmp_path):
+    tests = "import unittest\nfrom shop.prices import price\nclass T(unittest.TestCase):\n" + "".join(
+        f"    def test_{n}(self): self.assertEqual(price({n}, 'usd'), '${n}.00')\n" for n in (3, 4, 5)
+    )
+    names = "import unittest\nfrom shop.names import tidy\nclass T(unittest.TestCase):\n"
+    files = SHOP | {
+        "tests/test_prices.py": tests,
+        "tests/test_names.py": names + "    def test(self): tidy('a')\n",
+    }
+    project = Project(tmp_path / "project", repo=str(repository(tmp_path / "repo", files)))
+    command = ("tribranch", "carve", "--min-size=6", "--test-command=python -m unittest discover -s tests")
+    assert "2 hidden" in project.cli(*command).stderr
+    project.cli("tribranch", "validate")
+    assert json.loads(project.cli("tribranch", "tasks", "--json", "--kind=carved").stdout)[0]["size"] == 14
+    assert "no prompt to polish" in project.cli(*command, "--model=gpt-4o", status=2).stderr
+
+    copied = {
+        "README.md": textwrap.indent(PRICES.replace("amount < 0", "amount < 0 or not currency"), "    ")
+    }
+    files |= copied | {"shop/prices.py": textwrap.dedent(copied["README.md"])}
+    other = Project(tmp_path / "other", repo=str(repository(tmp_path / "copied", files)))
+    assert "No feature was found" in other.cli(*command).stdout
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_any_part_of_real_code_can_be_carved_and_changed(ending):
+    original = languages.parse("_wrap.py", Path(textwrap.__file__).read_text().replace("\n", ending).encode())
+    stubs = {function.name: original.stub(function) for function in original.definitions()}
+    stubbed = languages.parse("_wrap.py", edited(original.data, [stub.edits[0] for stub in stubs.values()]))
+    left = stubbed.pruned(original, ()).decode()
+    names = {getattr(node, "name", "") for node in ast.walk(ast.parse(left))}
+    assert {"wrap", "dedent", "__init__"} <= names and not names & {"_wrap_chunks", "_split"}
+    assert left.count("\n") == left.count(ending) and "_leading_whitespace_re" not in left
+
+    swaps = [original.swap(fault) for fault in original.small_changes(set(range(999)))]
+    assert len(swaps) > 300 and {swap.name for swap in swaps} >= {"", "TextWrapper.", *stubs}
