@@ -171,10 +171,7 @@ def _prompt(brief: Brief, feature: Feature) -> str:
         "and all tests that pass now must go on passing.",
         listed("## What is not implemented", stubs),
         listed("## Tests that fail now", [f"`{path}`: {count}" for path, count in shown.most_common()]),
-        listed(
-            "## Interface",
-            list(dict.fromkeys(need.statement for need in brief.needs if not need.is_guessable)),
-        ),
+        listed("## Interface", list(dict.fromkeys(needs))),
     )
 
 
