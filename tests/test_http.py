@@ -44,6 +44,13 @@ def start(harness, **arguments):
 
 
 @pytest.mark.slow
+def test_the_servers_hints_go_to_a_trainer_that_gives_no_arguments(project):
+    with server(project, "--hints") as (harness, _):
+        assert "Multiply." in start(harness).json()["prompt"]
+        assert "Multiply." not in start(harness, hints_enabled=False).json()["prompt"]
+
+
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_episodes_are_private_and_offer_tools_only(project):
     with server(project) as (harness, token):

@@ -164,6 +164,7 @@ async def test_a_row_of_one_cell_is_shown_as_its_value_and_the_cure_is_left_out(
         ("Convert padded texts first", "Make the examples below pass."),
         ("Texts need a strip", "Make the examples below pass."),
         ('Revert "Faster first"', "Make the examples below pass."),
+        ("Ignore padding, by Ann Lee\n\nImplementation:\n\n- Use a strip", "Ignore padding"),
         ("Fix #12: Ignore padding (,_), closes #3\n\nIgnore the padding (@kim - thx)", "Ignore padding (,_)"),
         (
             "Ignore padding\n\n* add to guide.rst\n\n* Fix lint from merge conflict\n\nCredits to: @kim",

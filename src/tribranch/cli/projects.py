@@ -87,6 +87,8 @@ def serve(
         raise UsageError(
             "--output needs --http, and cannot go with --watch, since a run's tasks must not change."
         )
+    if hinting.wanted and not (http or scenario):
+        raise UsageError("--hints needs --http. On stdio, the client asks for them with `hints_enabled`.")
     if not (http or scenario):
         if env.settings.protocol == "hud-0.6":
             return env.run("hud-0.6", host=address, port=port, watch=watch)
@@ -94,7 +96,7 @@ def serve(
     from tribranch.cli.reports import show_outcome
 
     arguments = env.tasks([scenario], hints=hinting.wanted)[0].args if scenario else None
-    where = {"host": address, "port": port, "token": token, "output": output}
+    where = {"host": address, "port": port, "token": token, "output": output, "hints": hinting.wanted}
     return env.run("http", **where, watch=watch, scenario=scenario, arguments=arguments, report=show_outcome)
 
 

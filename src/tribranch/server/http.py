@@ -33,6 +33,7 @@ async def serve(
     watch: bool = False,
     scenario: str | None = None,
     arguments: Mapping[str, Any] | None = None,
+    hints: bool | int = False,
     report: Callable[[Outcome], None] = print,
     output: Path | None = None,
 ) -> None:
@@ -46,7 +47,7 @@ async def serve(
     hud = HudServer(harness)
     given = token or env.settings.secret(SERVER_TOKEN)
     token = given or secrets.token_urlsafe(24)
-    routes = Routes(pool, hud.mcp, token)
+    routes = Routes(pool, hud.mcp, token, hints)
     with listen(host, port) as listener:
         url = url_of(listener)
         async with AsyncExitStack() as stack:

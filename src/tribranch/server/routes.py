@@ -41,8 +41,9 @@ class Answer(Record):
 
 
 class Routes:
-    def __init__(self, pool: Pool, harness: FastMCP | None, token: str) -> None:
-        """`harness` is the HUD 0.5 wire, at /mcp."""
+    def __init__(self, pool: Pool, harness: FastMCP | None, token: str, hints: bool | int = False) -> None:
+        """`harness` is the HUD 0.5 wire, at /mcp. The `hints` are for episodes that are started with no arguments."""
+        self._hints = hints
         self._pool = pool
         self._token = token
         tools = tool_server(pool.env.name, pool.env.toolbox.tools.values(), _call_of_request)
@@ -98,6 +99,7 @@ class Routes:
     async def _start(self, request: Request) -> Response:
         task = await _body(request, ScenarioCall)
         self._pool.check(task.scenario, task.args)
+        task = task if task.args else self._pool.env.hinted(task, self._hints)
         try:
             live = await self._pool.start(task.scenario, task.args)
         except Full:

@@ -108,5 +108,9 @@ def _capitalised(sentence: str) -> str:
 
 
 def _joined(paragraphs: list[list[str]]) -> str:
-    texts = [" ".join(sentences) for sentences in paragraphs if sentences]
+    """Less a last sentence that only leads to what was left out."""
+    paragraphs = list(filter(None, paragraphs))
+    while paragraphs and paragraphs[-1][-1].endswith(":"):
+        paragraphs = list(filter(None, [*paragraphs[:-1], paragraphs[-1][:-1]]))
+    texts = map(" ".join, paragraphs)
     return "\n\n".join(dict.fromkeys(texts))[:_LONGEST_TEXT]
