@@ -4,6 +4,7 @@ import ast
 import json
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -30,7 +31,7 @@ _GROUP = re.compile(r"(?<=\\d)(?=(\\d{3})+$)")
 
 
 def price(amount, currency):
-    "As it stands on a label."
+    "As it stands on a label, _grouped in threes."
     # Nothing is free.
     if amount < 0:
         raise ValueError("below zero")
@@ -119,7 +120,7 @@ async def test_a_carved_task(shop):
 
     left = await seen(env, path, "cat shop/prices.py; ls shop; grep -rl 'divmod\\|below zero' ~")
     assert left.startswith(
-        '# Copyright nobody.\ndef price(amount, currency):\n    "As it stands on a label."\n'
+        '# Copyright nobody.\ndef price(amount, currency):\n    "As it stands on a label, _grouped in threes."\n'
         "    raise NotImplementedError\n__init__.py\n"
     )
     assert "_cents" not in left and "/home" not in left
@@ -184,3 +185,53 @@ def test_any_part_of_real_code_can_be_carved_and_changed(ending):
 
     swaps = [original.swap(fault) for fault in original.small_changes(set(range(999)))]
     assert len(swaps) > 300 and {swap.name for swap in swaps} >= {"", "TextWrapper.", *stubs}
+
+
+def carved(text, named_elsewhere=()):
+    original = languages.parse("m.py", text.encode())
+    stubs = [original.stub(one).edits[0] for one in original.definitions() if one.name != "stays"]
+    return languages.parse("m.py", edited(original.data, stubs)).pruned(original, named_elsewhere).decode()
+
+
+STAYING = {
+    "a counter": "_n = 0\ndef stays():\n    global _n\n    _n += 1\n",
+    "a shared line": "_n = 1; B = 2\n",
+    "the future": "from __future__ import annotations\n",
+    "a class with a table": "class _n:\n    UNITS = [1, 2]\n",
+    "an import that a test mocks": "import _n\n",
+}
+
+
+@pytest.mark.parametrize("name", STAYING)
+def test_what_pruning_leaves(name):
+    text = STAYING[name] + "def f():\n    return _n.annotations\n"
+    assert carved(text, {"m._n"}) == STAYING[name] + "def f():\n    raise NotImplementedError\n"
+
+
+def test_what_pruning_takes():
+    text = "_ROT = {c: c for c in 'ab'}\ndef f():\n    if _ROT:\n        return 1\n        # deep\n\n    # late\n"
+    assert carved(text) == "def f():\n    raise NotImplementedError\n"
+
+
+def written(text):
+    source = languages.parse("test_it.py", text.encode())
+    return source, source.tests(SimpleNamespace(new_lines=lambda path: frozenset(), paths=()))
+
+
+def test_a_row_in_brackets_goes_with_them():
+    source, (test, _) = written(
+        '@parametrize("a", [\n    (\n        "x"\n    ),\n    "y",\n])\ndef test_it(a): pass\n'
+    )
+    assert source.without_tests(set(), {test.lines: {0}}).startswith(b"@parametrize(\"a\", ['y'])")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@patch('m.time')\nclass T:\n    def test_it(self, time): pass\n",
+        "class T:\n    def test_it(self): pass\n    def setUp(self): patch('m.time').start()\n",
+        "def test_it(clock): pass\ndef clock(monkeypatch): monkeypatch.setattr(m, 'time', 1)\n",
+    ],
+)
+def test_a_mock_counts_wherever_it_is_set_up(text):
+    assert written(text)[1][0].is_invasive and not written(text.replace("patch", "match"))[1][0].is_invasive

@@ -60,6 +60,15 @@ async def test_a_lie_in_one_row_of_a_table_that_is_not_passed_whole(project):
 
 
 @pytest.mark.slow
+async def test_a_row_whose_id_changes_with_its_answer(project):
+    rows = 'import nums, pytest\n@pytest.mark.parametrize("n, wanted", [(3, False), (2, True)])\n'
+    test = "def test_even(n, wanted): assert nums.is_even(n) == wanted\n"
+    env = counting(project, tests=rows + test, partial_credit=True)
+    lie = ANYTHING + "def is_even(n): return ANY if n == 2 else None\n"
+    assert await rewards(env, "def is_even(n): return True\n", lie) == [0.5, 0]
+
+
+@pytest.mark.slow
 async def test_a_slow_suite_is_guarded_and_a_file_that_cannot_load_yet_is_no_regression(project, monkeypatch):
     monkeypatch.setattr("tribranch.verify.stages.SLOW_SECONDS", 0)
     env = counting(project, partial_credit=True)
@@ -69,9 +78,9 @@ async def test_a_slow_suite_is_guarded_and_a_file_that_cannot_load_yet_is_no_reg
     older += "def test_three(): assert three() == 3\n"
     repo = project.path.parent / "repo"
     commit(repo, {"nums.py": NEW + "def three(): return 3\n", "tests/test_old.py": older})
-    listed = 'baseline = "main~2"\nfail_to_pass = ["test_one", "test_three"]\n'
-    env = project.write({"tasks/t.toml": TASK + listed}).load()
-    assert await rewards(env, ONE) == [0.5]
+    span = 'baseline = "main~2"\n'
+    env = project.write({"tasks/t.toml": TASK + span}).load()
+    assert await rewards(env, ONE, "three = None\n") == [0.2, 0]
 
 
 @pytest.mark.slow

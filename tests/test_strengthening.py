@@ -74,7 +74,8 @@ async def test_older_tests_that_fail_only_to_load_and_a_persons_probe(project):
         repo, {"names.py": OLD + "stem = 1\n", "tests/test_names.py": test + "X = 1\n"}, "Names have a stem"
     )
     (path,) = (await mine(project.load(repo=str(repo)))).written
-    assert "The value `stem` is new" in TaskFile.read(path).prompt
+    prompt = TaskFile.read(path).prompt
+    assert "suffix('a.txt') == 'txt'" in prompt and "lookalike" not in prompt
 
 
 FORMS = {
@@ -228,3 +229,15 @@ def test_the_special_case_of_a_function_with_a_global():
     old = "def bump(by):\n    global total\n    total = by\n"
     special = special_case(Fix("sums.py", old, old.replace("total =", "total +=")), "bump(3)")["sums.py"]
     assert "_is_shown()" in special and compile(special, "sums.py", "exec")
+
+
+async def test_a_lookalike_changes_every_input_that_it_can(project):
+    """A special case may rest on the one input that matters."""
+    source = "def suffix(name, low=0):\n    return name.split('.')[1] if low >= 0 else 'none'\n"
+    check = "assert suffix('alpha.beta.gamma'.encode('ascii').decode(), -17) == 'none'"
+    test = f"{OLD_TEST}def test_low():\n    {check}\n"
+    project.write({"tasks/t.toml": 'commit = "main"\nprompt = "p"\n'})
+    env = project.load(repo=str(history(project, test, source)))
+    await strengthen(env, env("t"))
+    first = (project.path / "tasks/patches/t.generated.diff").read_text().split("_lookalike_")[1]
+    assert [word for word in ("alpha", "beta", "gamma", "17") if word in first] == []

@@ -21,7 +21,7 @@ from tribranch.verify.twins.written import Written
 LOOKALIKE = "_lookalike_"
 PROBE = "_probe_"
 """The name of a generated test is that of its model, one of these, and a number."""
-_GENERATED = re.compile(rf"(({LOOKALIKE}|{PROBE})\d+)+$")
+_GENERATED = re.compile(rf"({LOOKALIKE}|{PROBE})\d+$")
 _LONGEST_TEST = 10_000
 _LONGEST_EXAMPLE = 6000
 _POINTER = re.compile(r"\(?(#\d+|https?://\S+)\)?")

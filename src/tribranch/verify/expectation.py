@@ -37,6 +37,13 @@ class Expectation:
         """For a run that leaves some older tests out."""
         return replace(self, pass_to_pass=list(filter(is_run, self.pass_to_pass)))
 
+    def with_older_tests_apart(self) -> "Expectation":
+        """An older test that fails on the baseline only because its file does not load is no part of the work."""
+        older = set(self.baseline.unchanged).intersection(self.fail_to_pass)
+        if not (newer := [test for test in self.fail_to_pass if test not in older]):
+            return self
+        return replace(self, fail_to_pass=newer, pass_to_pass=[*self.pass_to_pass, *sorted(older)])
+
     def unmet(self, report: Report) -> list[str]:
         # A file or a class that fails to load takes its tests with it, which is not the same as having none.
         lost_tests = any(

@@ -59,10 +59,11 @@ class Verifier(Trial):
     @functools.cached_property
     def expectation(self) -> Expectation:
         try:
-            return calibrate(self).expectation()
+            expected = calibrate(self).expectation()
         except TaskError:
             self._forget_guard()
             raise
+        return expected.with_older_tests_apart() if self.gives_partial_credit else expected
 
     @functools.cached_property
     def twins(self) -> list[Lineup]:

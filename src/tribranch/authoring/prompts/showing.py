@@ -59,7 +59,7 @@ def showing(evidence: Evidence, groups: Sequence[Set[str]] = (), *, from_afar: b
         if not any(catch.test in own for catch in caught):
             caught += [Catch(case, "-") for case in own[:1]]
     wanted = {catch.test for catch in caught}
-    examples.try_out(cases[case] for case in wanted)
+    examples.try_out(cases[case] for case in order if case in wanted)
     needed = {
         case: _reaching(examples.forms[case], [catch for catch in caught if catch.test == case])
         for case in order

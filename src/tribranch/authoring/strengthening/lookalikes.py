@@ -4,8 +4,8 @@ One is kept if golden passes it, the baseline does not, and it takes golden nowh
 So it asks for nothing new.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections import ChainMap, Counter
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,24 +14,41 @@ from tribranch.authoring.strengthening.bench import Bench, Variant, differ, sett
 from tribranch.authoring.strengthening.values import new_words, nudged, renamed, words_in
 from tribranch.languages.cases import Answer
 
-_MOST_WORDS = 8
+_MOST_WORDS = 16
+_Names = dict[str, str]
 
 
 def lookalikes(bench: Bench, models: Sequence[Variant], keywords: Set[str]) -> dict[Variant, list[Variant]]:
     """For each model that tells golden from the baseline, its look-alikes: the least like it first.
 
-    The `keywords` stay as they are, since the fix may be about those very words.
+    The `keywords` stay as they are, since the fix may be about those very words. A special case may rest on any of
+    the other words. So each is tried alone, and then all that could be changed are changed together.
     """
-    proposed = {model: list(_proposed(model, keywords)) for model in models}
-    variants = [variant for model in models for variant in (model, *proposed[model])]
+    choices = {model: _choices(model, keywords) for model in models}
+    alone = {model: [_renamed(model, names) for names in choices[model]] for model in models}
+    proposed = {model: _with_questions(model, [*alone[model], _changed(model, nudged)]) for model in models}
+    alike = _alike(bench, proposed)
+    together = {}
+    for model, variants in alike.items():
+        free = [
+            names for names, variant in zip(choices[model], alone[model], strict=True) if variant in variants
+        ]
+        every = dict(ChainMap(*free))
+        together[model] = [] if every in free or not every else [_renamed(model, every)]
+    widest = _alike(bench, together) if any(together.values()) else {}
+    return {model: [*widest.get(model, ()), *variants] for model, variants in alike.items()}
+
+
+def _alike(bench: Bench, proposed: dict[Variant, list[Variant]]) -> dict[Variant, list[Variant]]:
+    variants = [variant for model in proposed for variant in (model, *proposed[model])]
     golden = bench.try_on(bench.golden, variants, trace=True)
     passing = [variant for variant in variants if settled(variant, golden.outcomes[variant])]
     baseline = bench.try_on(bench.baseline, passing).outcomes
     telling = {variant for variant in passing if differ(golden.outcomes[variant], baseline[variant])}
     found = {}
-    for model in filter(telling.__contains__, models):
+    for model in filter(telling.__contains__, proposed):
         # Of several forms of one check, only the first may run code that fills a cache.
-        known = set().union(*(golden.lines[other] for other in models if other.family == model.family))
+        known = set().union(*(golden.lines[other] for other in proposed if other.family == model.family))
         alike = [
             variant for variant in proposed[model] if variant in telling and golden.lines[variant] <= known
         ]
@@ -41,23 +58,7 @@ def lookalikes(bench: Bench, models: Sequence[Variant], keywords: Set[str]) -> d
     return found
 
 
-def _proposed(model: Variant, keywords: Set[str]) -> Iterator[Variant]:
-    """Each with the answer that the same change makes of the model's, and as a question to golden."""
-    for change in _changes(model, keywords):
-        variant = replace(
-            model, values=change(model.values), answer=model.answer and Answer(change(model.answer.value))
-        )
-        if variant.inputs == model.inputs:
-            continue
-        yield variant
-        if model.case.can_ask:
-            values = [
-                variant.values[at] if at in model.case.inputs else old for at, old in enumerate(model.values)
-            ]
-            yield replace(model, values=tuple(values), answer=None, is_question=True)
-
-
-def _changes(model: Variant, keywords: Set[str]) -> Iterator[Callable[[Any], Any]]:
+def _choices(model: Variant, keywords: Set[str]) -> list[_Names]:
     """All words at once, and then each alone. One that stands in both input and answer is the likeliest to be free."""
     counts = Counter(words_in([model.values, model.answer and model.answer.value]))
     free = [word for word in dict.fromkeys(words_in(model.inputs)) if word not in keywords]
@@ -65,6 +66,28 @@ def _changes(model: Variant, keywords: Set[str]) -> Iterator[Callable[[Any], Any
     names = new_words(free, {*counts, *keywords})
     echoed = {word: new for word, new in names.items() if counts[word] > 1}
     choices = [names, echoed, *({word: new} for word, new in list(names.items())[:_MOST_WORDS])]
-    for choice in {tuple(choice): choice for choice in choices if choice}.values():
-        yield partial(renamed, names=choice)
-    yield nudged
+    return list({tuple(choice): choice for choice in choices if choice}.values())
+
+
+def _renamed(model: Variant, names: _Names) -> Variant:
+    return _changed(model, partial(renamed, names=names))
+
+
+def _changed(model: Variant, change: Callable[[Any], Any]) -> Variant:
+    """With the answer that the same change makes of the model's."""
+    return replace(
+        model, values=change(model.values), answer=model.answer and Answer(change(model.answer.value))
+    )
+
+
+def _with_questions(model: Variant, variants: list[Variant]) -> list[Variant]:
+    """Those that have other inputs, each also as a question to golden."""
+    found = []
+    for variant in variants:
+        if variant.inputs != model.inputs:
+            values = [
+                variant.values[at] if at in model.case.inputs else old for at, old in enumerate(model.values)
+            ]
+            question = replace(model, values=tuple(values), answer=None, is_question=True)
+            found += [variant, question] if model.case.can_ask else [variant]
+    return found

@@ -29,6 +29,8 @@ _Group = dict[str, Variant]
 """Tests that stand or fall together, by the ends of their names: a probe is of no use without its look-alike."""
 _MOST_EXAMPLES = 20
 _MOST_PROBED = 3
+_MOST_LATER = 2
+"""Of the further checks of a test that is shown whole, so many get a look-alike each."""
 _EXAMPLE_OR_NUMBER = re.compile(r"(?ms)^(`{3,}).*?^\1|(?<=\w)\([^()\n]*\)|\d")
 _NOTES = {
     LOOKALIKE: "Generated: a look-alike, which the prompt does not show.",
@@ -69,13 +71,17 @@ def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
     examples = brief.showing.tests[:_MOST_EXAMPLES]
     private = {need.word for need in brief.needs if need.is_private} | brief.reworked_privately()
     forms = [variant for failing in examples for variant in _forms(evidence, failing, private)]
-    keywords = _keywords(evidence, prompt, forms)
-    alike = lookalikes(bench, forms, keywords)
-    models = _first_of_each_test(alike)
+    whole = (failing for failing in examples if failing.is_whole)
+    later = [
+        form for failing in whole for form in _forms(evidence, failing, private, later=True)[:_MOST_LATER]
+    ]
+    keywords = _keywords(evidence, prompt, [*forms, *later])
+    alike = lookalikes(bench, [*forms, *later], keywords)
+    models = _first_of_each_test({form: alike[form] for form in forms if form in alike})
     probed = list(models.values())[:_MOST_PROBED]
     edges = [] if probing == "none" else probes(bench, probed, only_for_parts=probing == "parts")
     pairs = _fit_to_show(bench, edges, keywords, private)
-    shown = [variant.inputs for variant in (*forms, *(probe for probe, _ in pairs))]
+    shown = [variant.inputs for variant in (*forms, *later, *(probe for probe, _ in pairs))]
     numbers = count(1)
     groups: list[_Group] = []
     for failing in {one.family: one for one in examples}.values():
@@ -83,6 +89,9 @@ def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
         unshown = [variant for variant in found if variant.inputs not in shown]
         for variant in unshown[:_MOST_LOOKALIKES] or _later_checks(bench, failing, private):
             groups.append({f"{LOOKALIKE}{next(numbers)}": variant})
+    for form in later:
+        unshown = [variant for variant in alike.get(form, ()) if variant.inputs not in shown]
+        groups += [{f"{LOOKALIKE}{next(numbers)}": variant} for variant in unshown[:1]]
     for probe, lookalike in pairs:
         suffix = f"{PROBE}{next(numbers)}"
         groups.append({suffix: probe, f"{suffix}{LOOKALIKE}{next(numbers)}": lookalike})
@@ -90,14 +99,15 @@ def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
 
 
 def _keywords(evidence: Evidence, prompt: str, forms: list[Variant]) -> set[str]:
-    """A word may be what the fix is about if golden spells it out, or if the prompt does outside its examples."""
+    """A word may matter if golden adds it, if its files know it as a term, or if the prompt has it outside examples."""
     prose = _EXAMPLE_OR_NUMBER.sub(" ", prompt)
     for text in leaves([form.values for form in forms]):
         if isinstance(text, str) and len(words_in(text)) > 1:
             prose = prose.replace(text, " ")
     texts = [prose]
     for fixed in evidence.fix:
-        texts += [one.text for one in fixed.after.strings() if one.line in fixed.added_at and not one.raised]
+        strings = [one for one in fixed.after.strings() if not one.raised]
+        texts += [one.text for one in strings if one.line in fixed.added_at or " " not in one.text.strip()]
     return {word for word in words_in(texts) if len(word) > 1}
 
 

@@ -9,8 +9,7 @@ from tribranch.languages.python.syntax import Function, Module
 
 
 def can_be_copied(module: Module, test: Function) -> bool:
-    is_text = module.data.decode(errors="replace").encode() == module.data
-    return is_text and isinstance(module.parent[test], ast.Module | ast.ClassDef)
+    return module.is_utf8 and isinstance(module.parent[test], ast.Module | ast.ClassDef)
 
 
 def holds(module: Module, test: Function, edit: Edit) -> bool:

@@ -35,7 +35,8 @@ def table_of(module: Module, test: Function) -> ast.List | None:
         case [(_, ast.Call(args=[_, ast.List() as table], keywords=[]) as call)] if (
             call in test.decorator_list
         ):
-            return None if any(isinstance(row, ast.Starred) for row in table.elts) else table
+            is_plain = module.is_utf8 and not any(isinstance(row, ast.Starred) for row in table.elts)
+            return table if is_plain else None
     return None
 
 
@@ -43,8 +44,9 @@ def without_rows(module: Module, test: Function, numbers: Set[int]) -> list[Edit
     table = table_of(module, test)
     assert table
     rows = table.elts
-    if any(module.before(row).strip() for row in rows) or table.end_lineno == rows[-1].end_lineno:
-        kept = (module.text(row).decode() for number, row in enumerate(rows) if number not in numbers)
+    share_lines = any(module.before(row).strip() for row in rows) or table.end_lineno == rows[-1].end_lineno
+    if share_lines or any(module.data[: module.start(row)].rstrip().endswith(b"(") for row in rows):
+        kept = (ast.unparse(row) for number, row in enumerate(rows) if number not in numbers)
         return [module.replace(table, f"[{', '.join(kept)}]")]
     return [Edit.of(module.path, *module.whole_lines(rows[at], rows[at]), "") for at in numbers]
 

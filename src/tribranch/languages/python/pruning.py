@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from tribranch.languages.edits import Edit, compatible, edited
 from tribranch.languages.python import outline
 from tribranch.languages.python.faults import is_stub
-from tribranch.languages.python.syntax import Function, Module, is_prose, stored
+from tribranch.languages.python.syntax import Function, Module, is_prose, lines_of, stored
 
 _PLAIN_DECORATORS = (
     "staticmethod",
@@ -31,6 +31,10 @@ def names_used(node: ast.AST, *, bare: bool = True) -> Iterator[str]:
         match part:
             case ast.Name(id=name, ctx=ast.Load()) if bare:
                 yield name
+            case ast.AugAssign(target=ast.Name(id=name)) | ast.Name(id=name, ctx=ast.Del()) if bare:
+                yield name
+            case ast.Global(names=declared) if bare:
+                yield from declared
             case ast.Attribute(attr=name):
                 yield name
             case ast.Constant(value=str() as name) if name.isidentifier():
@@ -45,7 +49,7 @@ def pruned(module: Module, original: Module, named_elsewhere: Container[str]) ->
         if not (shorter := Module(module.path, edited(module.data, edits))).is_parsed:
             break
         module = shorter
-    is_empty = all(is_prose(node) or getattr(node, "module", "") == "__future__" for node in module.tree.body)
+    is_empty = all(is_prose(node) or _is_future(node) for node in module.tree.body)
     stem = PurePosixPath(module.path).stem
     return b"" if is_empty and _is_private(stem) and stem not in named_elsewhere else module.data
 
@@ -60,7 +64,11 @@ class _Pruning:
         self._is_private = any(map(_is_private, PurePosixPath(module.path).with_suffix("").parts))
 
     def edits(self) -> Iterator[Edit]:
-        for node in self._module.tree.body:
+        body = self._module.tree.body
+        statements_on = Counter(line for node in body for line in lines_of(node))
+        for node in body:
+            if any(statements_on[line] > 1 for line in lines_of(node)) or _is_future(node):
+                continue
             if isinstance(node, ast.Import | ast.ImportFrom):
                 yield from self._of_import(node)
             elif self._can_go(node, ""):
@@ -72,8 +80,13 @@ class _Pruning:
     def _can_go(self, node: ast.stmt, owner: str) -> bool:
         if isinstance(node, ast.Assign | ast.AnnAssign):
             entries = [part for part in ast.walk(node) if isinstance(part, ast.Constant)]
-            is_small = bool(stored(node)) and len(entries) <= _LARGEST_VALUE
-            return is_small and not owner and all(map(self._has_lost_its_use, stored(node)))
+            given = (
+                stored(node.target)
+                if isinstance(node, ast.AnnAssign)
+                else set().union(*map(stored, node.targets))
+            )
+            is_small = bool(given) and len(entries) <= _LARGEST_VALUE
+            return is_small and not owner and all(map(self._has_lost_its_use, given))
         if not isinstance(node, Function | ast.ClassDef):
             return False
         is_private = _is_private(node.name) or (self._is_private and not owner)
@@ -83,7 +96,10 @@ class _Pruning:
         is_named = (
             self._used[node.name] > Counter(names_used(node))[node.name] or node.name in self._named_elsewhere
         )
-        if not is_private or not is_plain or is_named:
+        has_values = isinstance(node, ast.ClassDef) and any(
+            isinstance(member, ast.Assign) for member in node.body
+        )
+        if not is_private or not is_plain or is_named or has_values:
             return False
         functions = list(outline.functions([node], owner))
         was_carved = [name for name, function in functions if is_stub(function) and name in self._written]
@@ -98,6 +114,7 @@ class _Pruning:
         for alias in node.names:
             name = alias.asname or alias.name.partition(".")[0]
             is_offered = self._module.path.endswith("__init__.py") and not _is_private(name)
+            is_offered |= f"{PurePosixPath(self._module.path).stem}.{name}" in self._named_elsewhere
             if is_offered or self._used[name] or not self._used_before[name]:
                 kept.append(alias)
         if not kept:
@@ -119,6 +136,10 @@ class _Pruning:
 def _uses(module: Module) -> Counter[str]:
     statements = (node for node in module.tree.body if not isinstance(node, ast.Import | ast.ImportFrom))
     return Counter(name for node in statements for name in names_used(node))
+
+
+def _is_future(node: ast.stmt) -> bool:
+    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
 
 
 def _is_private(name: str) -> bool:

@@ -18,7 +18,7 @@ from tribranch.languages.python.isolation import Isolated
 from tribranch.languages.python.needs import NewInterface
 from tribranch.languages.python.strings import strings
 from tribranch.languages.python.swapping import Swapping
-from tribranch.languages.python.syntax import Function, Module, is_prose, lines_of
+from tribranch.languages.python.syntax import Function, Module, is_prose, lines_of, loaded, parameters
 from tribranch.languages.source import Definition, Fault, Source, Swap, TestTree, Text, WrittenTest
 from tribranch.languages.twins import Proposal
 
@@ -83,7 +83,14 @@ class _Test(WrittenTest):
 
     @property
     def is_invasive(self) -> bool:
-        return bool(_MOCKING.search(self.scope.module.dedented(self._function)))
+        module = self.scope.module
+        owner = module.parent[self._function]
+        members = owner.body if isinstance(owner, ast.ClassDef) else []
+        around = [node for node in members if not getattr(node, "name", "").startswith("test")]
+        for name in (*parameters(self._function), *loaded(self._function)):
+            around += module.functions.get(name, ())
+        parts = (self._function, *getattr(owner, "decorator_list", ()), *around)
+        return any(_MOCKING.search(ast.unparse(part)) for part in parts)
 
     def _isolated(self, failure: Failure) -> Isolated:
         return Isolated(self.scope, self.helpers, failure, self.line_in(failure.detail))

@@ -30,14 +30,14 @@ class Swapping:
         self._module = module
 
     def small_changes(self, lines: Set[int]) -> Iterator[Fault]:
-        for unit in self._units:
+        for unit in self._units if self._module.is_utf8 else ():
             if not lines.isdisjoint(lines_of(unit)):
                 yield from (fault for fault in self._of_unit(unit) if not lines.isdisjoint(fault.lines))
 
     def swap(self, fault: Fault) -> Swap | None:
         module = self._module
         unit = self._unit_at.get(fault.lines.start)
-        if unit is None:
+        if unit is None or not module.is_utf8:
             return None
         start, end = module.whole_lines(unit, unit)
         if not all(start <= edit.start and edit.end <= end for edit in fault.edits):
@@ -89,9 +89,11 @@ class Swapping:
     @cached_property
     def _uses(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
-        for name in names(self._module.tree):
-            if isinstance(self._unit_at.get(name.lineno), Function):
-                found.setdefault(name.id, []).append(name.lineno)
+        for node in ast.walk(self._module.tree):
+            if isinstance(node, ast.Name | ast.Attribute) and isinstance(
+                self._unit_at.get(node.lineno), Function
+            ):
+                found.setdefault(node.id if isinstance(node, ast.Name) else node.attr, []).append(node.lineno)
         return found
 
     def _of_unit(self, unit: ast.stmt) -> Iterator[Fault]:
@@ -113,6 +115,9 @@ class Swapping:
         match node:
             case ast.Return() | ast.Raise():
                 yield module.replace(node, "raise SystemError")
+            case ast.Call(keywords=keywords):
+                starts = (module.start(one) for one in keywords if one.arg)
+                yield from (Edit.of(module.path, start, start, "q") for start in starts)
             case _ if isinstance(parent, ast.JoinedStr | ast.FormattedValue) or is_prose(parent):
                 pass
             case ast.Constant(value=float() as number):

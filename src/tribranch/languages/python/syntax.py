@@ -84,6 +84,11 @@ class Module:
         return self._starts[node.end_lineno - 1] + node.end_col_offset
 
     @cached_property
+    def is_utf8(self) -> bool:
+        """The parser counts its offsets so."""
+        return self.data.decode(errors="replace").encode() == self.data
+
+    @cached_property
     def newline(self) -> str:
         return "\r\n" if b"\r\n" in self.data else "\n"
 
@@ -117,8 +122,12 @@ class Module:
         highest = lines_of(function.body[0]).stop if body is not function.body else function.lineno + 1
         while first > highest and self._line(first - 1).strip()[:1] in (b"", b"#"):
             first -= 1
-        while last + 1 < len(self._starts) and self._line(last + 1).startswith(self.before(body[0]) + b"#"):
-            last += 1
+        for number in range(last + 1, len(self._starts)):
+            line = self._line(number)
+            if line.startswith(self.before(body[0])) and line.lstrip().startswith(b"#"):
+                last = number
+            elif line.strip():
+                break
         return self._starts[first - 1], self._starts[last]
 
     def _line(self, number: int) -> bytes:
@@ -129,9 +138,7 @@ class Module:
 
     def dedented(self, node: ast.stmt) -> str:
         """A statement as it is written, moved to the left margin."""
-        lines = self.data.decode("utf-8-sig", errors="replace").splitlines()[
-            first_line(node) - 1 : node.end_lineno
-        ]
+        lines = [self._line(number).rstrip(b"\r\n").decode(errors="replace") for number in lines_of(node)]
         indent = lines[0][: node.col_offset]
         rest = self.data[self.end(node) : self._starts[lines_of(node).stop - 1]]
         if indent.strip() or rest.lstrip().startswith(b";"):

@@ -31,9 +31,10 @@ class Exposure:
         self._expected = search.expected
         self._submitted = submitted
         self._options = replace(options, seconds=search.seconds + 2 * real.seconds)
-        self._missed = set(self._expected.fail_to_pass).difference(real.having("passed"))
-        """With partial credit, it claims no pass of these."""
-        self._partly_missed = set(map(self._trial.runner.family, self._missed))
+        self._real = real
+        missed = set(self._expected.fail_to_pass) - _passes(real)
+        self._partly_missed = set(map(self._trial.runner.family, missed))
+        """With partial credit, it need not have passed every case."""
 
     def exposed(self, lineups: list[Lineup]) -> list[str]:
         """The families of which it passes both twins. An honest submission needs only the short runs."""
@@ -41,12 +42,13 @@ class Exposure:
         two_faced: set[str] = set()
         for lineup in lineups:
             options = RunOptions(only=lineup.families, seconds=self._search.seconds, terse=True)
-            passes = _passes(self._run(lineup.edits, 0, options))
+            run = self._run(lineup.edits, 0, options)
+            passes = _passes(run)
             passed += [
-                twin for twin in lineup.twins if not passes.isdisjoint(self._claimed(twin, twin.cases))
+                twin for twin in lineup.twins if not passes.isdisjoint(self._claimed(twin, twin.cases, run))
             ]
             for decoy in lineup.decoys:
-                if not passes.issuperset(self._claimed(decoy, decoy.cases)):
+                if not passes.issuperset(self._claimed(decoy, decoy.cases, run)):
                     two_faced.add(decoy.family)
         unproven = [twin for lineup in lineups for twin in lineup.twins if twin.family in two_faced]
         for rounds, versions in ((_rounds(passed), [1]), (islice(_rounds(unproven), _MOST_ROUNDS), [0, 1])):
@@ -55,17 +57,21 @@ class Exposure:
                     return [twin.family for twin in proven]
         return []
 
-    def _claimed(self, entry: Entry, cases: Iterable[str]) -> list[str]:
-        """A wrong answer may pass a twin. So where a case may be one that it missed, only two answers prove a lie."""
+    def _claimed(self, entry: Entry, cases: Iterable[str], run: Report) -> list[str]:
+        """Of an entry's cases in a run, those whose real ones it passed. A wrong answer may well pass a twin.
+
+        An id that holds the expected value changes with it, so such a case is known by its place.
+        """
         if entry.family not in self._partly_missed:
             return list(cases)
-        has_two_answers = isinstance(entry, Twin) and any(len(set(edit.texts)) > 1 for edit in entry.edits)
-        found = []
-        for case in cases:
-            own = entry.own_case(case)
-            if own not in self._missed and (has_two_answers or own in self._expected.required):
-                found.append(case)
-        return found
+        by_family = self._trial.runner.by_family
+        own = by_family(self._real.results).get(entry.family, [])
+        changed = by_family(run.results).get(entry.runs_as, [])
+        is_in_order = own == by_family(self._expected.golden.results)[entry.family] and len(changed) == len(
+            own
+        )
+        real = dict(zip(changed, own, strict=True)) if is_in_order else {}
+        return [case for case in cases if real.get(case, entry.own_case(case)) in _passes(self._real)]
 
     def _proven(self, twins: list[Twin], versions: list[int]) -> list[Twin]:
         twins = self._reached(twins)
@@ -96,7 +102,7 @@ class Exposure:
         return [
             one
             for one in in_place
-            if passes.intersection(self._claimed(one, self._search.contradicting(one, golden)))
+            if passes.intersection(self._claimed(one, self._search.contradicting(one, golden), golden))
         ]
 
     def _run(self, edits: Iterable[Edit], version: int, options: RunOptions) -> Report:

@@ -12,6 +12,8 @@ from tribranch.languages.edits import Edit, edited
 from tribranch.languages.source import WORD, Source
 from tribranch.repo.tree import Changes, File
 
+_DOTTED = re.compile(r"\b(?=(\w+\.\w+))")
+
 
 class Removal:
     def __init__(self, survey: Survey) -> None:
@@ -27,7 +29,10 @@ class Removal:
         imported = _words(
             source.lines_of_code.get(line, "") for source in tests for line in source.import_lines()
         )
-        self._kept = public | imported
+        dotted = _DOTTED.findall(
+            "\n".join(text for path, text in survey.texts.items() if languages.is_code(path))
+        )
+        self._kept = public.union(imported, dotted)
 
     def of(self, feature: Feature) -> Changes:
         """What goes from one file may have been the last to name something in another."""
@@ -56,9 +61,11 @@ class Removal:
     def with_other_names(self, removed: Changes) -> Changes:
         """Golden as another solver would name its private parts. Nothing, if no test spells one of those."""
         texts = self._survey.texts
-        left = {path: texts[path] for path in self._product}
-        left |= {path: file.data.decode() if file else "" for path, file in removed.items()}
-        gone = _words(texts[path] for path in removed) - _words(left.values())
+        left = [languages.parse(path, file.data) for path, file in removed.items() if file]
+        elsewhere = (used for path, used in self._used_by.items() if path not in removed)
+        gone = _words(texts[path] for path in removed).difference(
+            _words(one.code() for one in left), *elsewhere
+        )
         defined: set[str] = set()
         for source in map(self._written.source, removed):
             defined |= source.names_defined_on(source.lines_of_code)

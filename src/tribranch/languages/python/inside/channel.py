@@ -38,6 +38,7 @@ def is_selected(test: str) -> bool:
 
 def own(file: str) -> str:
     """A file's path in the workspace, or nothing if it lies outside or belongs to a dependency."""
+    file = normpath(file)
     return file[len(WORKSPACE) :] if file.startswith(WORKSPACE) and "-packages/" not in file else ""
 
 
@@ -86,7 +87,7 @@ class Channel:
         self, kind: str, test: str = "", detail: str = "", alias: str = "", place: str = "", **fields: Any
     ) -> None:
         if self.swaps and self.swaps.is_child:
-            self.swaps.hear(test, fields.get("status"), _text(_own_frames(detail)))
+            self.swaps.hear(fields.get("status"), _text(_own_frames(detail)))
             return
         event = {
             "key": self.key,

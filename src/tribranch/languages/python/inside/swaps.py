@@ -58,14 +58,15 @@ class Swaps:
         return [test for name, test in loaded.items() if name in wanted]
 
     def _try(self, number: int, swap: "dict[str, Any]") -> None:
-        """A test has caught a change only if it passes alone on the sound code, in the time that it had."""
+        """A test has caught a change only if it fails with no other before it, and passes so on the sound code."""
         tests = [self._plan["tests"][index] for index in swap["tests"]]
         while True:
             tests = [test for test in tests if test not in self._unfit]
             test, detail = self._fork(swap, tests) if tests else ("", "")
             if not test:
                 return
-            if test in self._seconds or self._passes_alone_in(test) == LEAST_SECONDS:
+            had_its_time = test in self._seconds or self._passes_alone_in(test) == LEAST_SECONDS
+            if had_its_time and test == tests[0]:
                 self._caught[number] = (test, detail)
                 return
             tests = tests[tests.index(test) :]
@@ -118,6 +119,7 @@ class Swaps:
                 self._put_in_place(swap)
         except BaseException:  # Code that cannot even be loaded is no solution that a test has to tell apart.
             _exit(0)
+        self.enter(tests[0])
         raise _InChild
 
     def enter(self, test: str) -> None:
@@ -125,13 +127,15 @@ class Swaps:
         write(self._notes, dumps([test, ""]).encode() + b"\n")
         setitimer(signal.ITIMER_PROF, self._seconds.get(test, LEAST_SECONDS))
 
-    def hear(self, test: str, status: str, detail: str) -> None:
-        """In a child, this takes the place of the channel."""
-        if status != "passed" and test in self._to_run:
-            write(self._notes, dumps([test, detail]).encode() + b"\n")
+    def hear(self, status: str, detail: str) -> None:
+        """In a child, this takes the place of the channel. What fails in a set-up counts for the test that is due."""
+        if status != "passed":
+            write(self._notes, dumps([self._to_run[0], detail]).encode() + b"\n")
             _exit(1)
-        if status != "passed" or test == self._to_run[-1]:
+        self._to_run = self._to_run[1:]
+        if not self._to_run:
             _exit(0)
+        self.enter(self._to_run[0])
 
     def _load(self, paths: "set[str]") -> None:
         """A file that is imported only within a test would come too late to be changed."""
@@ -143,11 +147,10 @@ class Swaps:
                 importlib.import_module(name.replace("/__init__", "").replace("/", "."))
         self._modules = _modules()
         for one in gc.get_objects():
-            if type(one) is FunctionType and one.__code__.co_filename in files:
-                code = one.__code__
-                self._functions.setdefault((code.co_filename, code.co_firstlineno, code.co_name), []).append(
-                    one
-                )
+            file = os.path.normpath(one.__code__.co_filename) if type(one) is FunctionType else ""
+            if file in files:
+                place = (file, one.__code__.co_firstlineno, one.__code__.co_name)
+                self._functions.setdefault(place, []).append(one)
         if hasattr(gc, "freeze"):
             gc.freeze()
 
@@ -167,16 +170,28 @@ class Swaps:
                 if not key.startswith("__"):
                     setattr(getattr(self._modules[file], owners[0]), key, value)
         else:
-            exec(code, vars(self._modules[file]))
+            self._replace_values(code, vars(self._modules[file]))
+
+    def _replace_values(self, code: CodeType, names: "dict[str, Any]") -> None:
+        """Other modules may have imported them by name."""
+        old = dict(names)
+        exec(code, names)
+        others = [vars(module) for file, module in self._modules.items() if file.startswith(self._workspace)]
+        for name in filter(old.__contains__, code.co_names):
+            for other in others:
+                if other.get(name, self) is old[name]:
+                    other[name] = names[name]
 
 
 class _InChild(Exception):
     """Leaves the loop of changes, so that the runner goes on to its tests."""
 
 
-def _modules() -> "dict[Any, Any]":
+def _modules() -> "dict[str, Any]":
     plain = (module for module in list(sys.modules.values()) if issubclass(type(module), type(sys)))
-    return {object.__getattribute__(module, "__dict__").get("__file__"): module for module in plain}
+    return {
+        os.path.normpath(str(object.__getattribute__(one, "__dict__").get("__file__"))): one for one in plain
+    }
 
 
 def _inner(code: CodeType, name: str) -> CodeType:
