@@ -236,8 +236,8 @@ async def test_a_lookalike_changes_every_input_that_it_can(project):
     source = "def suffix(name, low=0):\n    return name.split('.')[1] if low >= 0 else 'none'\n"
     check = "assert suffix('alpha.beta.gamma'.encode('ascii').decode(), -17) == 'none'"
     test = f"{OLD_TEST}def test_low():\n    {check}\n"
-    project.write({"tasks/t.toml": 'commit = "main"\nprompt = "p"\n'})
+    project.write({"tasks/t.toml": 'commit = "main"\nprompt = "In the beta, `gamma` is wrong."\n'})
     env = project.load(repo=str(history(project, test, source)))
     await strengthen(env, env("t"))
     first = (project.path / "tasks/patches/t.generated.diff").read_text().split("_lookalike_")[1]
-    assert [word for word in ("alpha", "beta", "gamma", "17") if word in first] == []
+    assert [word for word in ("alpha", "beta", "gamma", "17") if word in first] == ["gamma"]

@@ -7,6 +7,7 @@ from itertools import count
 from tribranch.authoring.evidence import LOOKALIKE, PROBE, Evidence, Failing
 from tribranch.authoring.prompts.brief import Brief
 from tribranch.authoring.prompts.draft import Probing
+from tribranch.authoring.prompts.phrases import names_in
 from tribranch.authoring.strengthening.bench import Bench, Variant, differ
 from tribranch.authoring.strengthening.lookalikes import lookalikes
 from tribranch.authoring.strengthening.probes import probes
@@ -32,6 +33,8 @@ _MOST_PROBED = 3
 _MOST_LATER = 2
 """Of the further checks of a test that is shown whole, so many get a look-alike each."""
 _EXAMPLE_OR_NUMBER = re.compile(r"(?ms)^(`{3,}).*?^\1|(?<=\w)\([^()\n]*\)|\d")
+_MARKED = re.compile(r"""(?<!\w)["'][^"'\n]+["']|\b[A-Z]{2,}\b|(?<=[a-z,] )[A-Z]\w+""")
+"""What prose sets off as a term: by quotes, or by capitals."""
 _NOTES = {
     LOOKALIKE: "Generated: a look-alike, which the prompt does not show.",
     PROBE: "Generated: a probe, which the prompt shows.",
@@ -99,12 +102,12 @@ def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
 
 
 def _keywords(evidence: Evidence, prompt: str, forms: list[Variant]) -> set[str]:
-    """A word may matter if golden adds it, if its files know it as a term, or if the prompt has it outside examples."""
+    """A word may matter if golden adds it, if its files know it as a term, or if the prompt's prose does."""
     prose = _EXAMPLE_OR_NUMBER.sub(" ", prompt)
     for text in leaves([form.values for form in forms]):
         if isinstance(text, str) and len(words_in(text)) > 1:
             prose = prose.replace(text, " ")
-    texts = [prose]
+    texts = [*names_in(prose), *_MARKED.findall(prose)]
     for fixed in evidence.fix:
         strings = [one for one in fixed.after.strings() if not one.raised]
         texts += [one.text for one in strings if one.line in fixed.added_at or " " not in one.text.strip()]
