@@ -125,6 +125,25 @@ def peer():
 
 
 @pytest.fixture
+def page():
+    need(
+        shutil.which("chromium") and importlib.util.find_spec("playwright"),
+        "Chromium or playwright is not installed",
+    )
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        nowhere = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[nowhere])
+        page, problems = browser.new_page(), []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        yield page
+        browser.close()
+    assert not problems
+
+
+@pytest.fixture
 def service(monkeypatch):
     with model_service() as server:
         for name, value in server.variables.items():

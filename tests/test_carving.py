@@ -1,6 +1,7 @@
 """A carved task asks for a whole feature, shows enough to specify it, and leaves nothing of it behind."""
 
 import ast
+import asyncio
 import json
 import textwrap
 from pathlib import Path
@@ -9,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from making import carve
-from support import Project, attempt, put, repository
+from support import Project, attempt, cli, put, repository
 from tribranch import languages
 from tribranch.authoring.audit import audit
 from tribranch.languages.edits import edited
@@ -98,10 +99,10 @@ def price(amount, currency):
 
 
 @pytest.fixture(scope="module")
-async def shop(tmp_path_factory):
+def shop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
     env = Project(folder / "project", repo=str(repository(folder / "repo", SHOP))).load()
-    (path,) = (await carve(env, min_size=8, paths=["shop/prices.py", "shop/_cents.py"])).written
+    (path,) = asyncio.run(carve(env, min_size=8, paths=["shop/prices.py", "shop/_cents.py"])).written
     env.reload_tasks()
     return env, path
 
@@ -146,6 +147,16 @@ async def test_it_audits_clean_and_is_made_once(shop):
     assert (found.errors, found.strength.special_case) == (0, "fails")
     again = await carve(env, min_size=8, paths=["shop/prices.py", "shop/_cents.py"], seed=5)
     assert (again.written, again.existing) == ([], [path])
+
+
+@pytest.mark.slow
+def test_the_page_sets_the_removed_code_beside_its_tests(shop, page):
+    env, path = shop
+    cli("tribranch", "view", "--tasks", "--html=page.html", cwd=env.settings.root)
+    page.goto(f"file://{env.settings.root}/page.html#/task/{path.stem}")
+    assert "divmod" in page.inner_text("#golden")
+    assert "1,234" in page.inner_text("#shown") and "3.75" not in page.inner_text("#shown")
+    assert "3.75" in page.inner_text("#tests") and page.locator("#shown").bounding_box()["x"] > 400
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Hints and partial credit."""
 
 import json
+import tarfile
 
 import pytest
 
@@ -100,6 +101,9 @@ def test_the_default_is_all_or_nothing_and_a_run_does_not_mix_the_two(project):
         "its partial credit" in project.cli("tribranch", "export", "swe-bench", "--output=rows.json").stdout
     )
     assert read_json(project.path / "rows.json")[0]["tribranch"]["partial_credit"] is True
+    project.cli("tribranch", "export", "harbor", "--output=out")
+    with tarfile.open(project.path / "out/t/tests/trees.tar") as trees:
+        assert json.load(trees.extractfile("./settings.json"))["partial_credit"] is True
 
 
 @pytest.mark.slow

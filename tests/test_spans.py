@@ -69,6 +69,8 @@ def test_releases_come_first_and_a_long_one_is_cut_evenly(project):
     project.configure(repo=str(repo))
     listed = project.cli("tribranch", "mine", "--span=9", "--min-size=5", "--dry-run").stdout
     assert "v0 to v3" in listed and "is too small" in listed
+    project.cli("tribranch", "mine", "--span=9", "--max-size=1")
+    assert "(v0 to v3) is too large" in project.cli("tribranch", "mine", "--why=v3").stdout
     assert "cannot go with" in project.cli("tribranch", "mine", "--span=2", "--commits=v1", status=2).stderr
 
 

@@ -1,8 +1,6 @@
 """The page, in headless Chromium."""
 
-import importlib.util
 import json
-import shutil
 import tracemalloc
 
 import httpx
@@ -10,7 +8,7 @@ import pytest
 
 from fake_model import bash, fails, solver
 from submissions import WRONG
-from support import SHAPES_TASK, need, write_files
+from support import SHAPES_TASK, write_files
 from tribranch.agents.config import AgentConfig
 from tribranch.inventory import findings
 from tribranch.project.taskset import ScenarioCall
@@ -20,25 +18,6 @@ from tribranch.viewer.data import Runs
 from tribranch.viewer.page import write_self_contained
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\">"
-
-
-@pytest.fixture
-def page():
-    need(
-        shutil.which("chromium") and importlib.util.find_spec("playwright"),
-        "Chromium or playwright is not installed",
-    )
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        nowhere = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[nowhere])
-        page, problems = browser.new_page(), []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        yield page
-        browser.close()
-    assert not problems
 
 
 @pytest.mark.slow

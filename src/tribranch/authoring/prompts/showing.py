@@ -1,18 +1,17 @@
 """Choosing the examples of a prompt: each test that asks for something which no other example shows."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
-from tribranch.authoring.catching import Catch, catches
+from tribranch.authoring.catching import Catch
 from tribranch.authoring.evidence import Evidence, Failing
+from tribranch.authoring.prompts.demands import demands
 from tribranch.authoring.prompts.examples import Examples, Shown
-from tribranch.languages.source import WORD, Swap
+from tribranch.languages.source import WORD
 
 _USUAL_EXAMPLES = 3
 _MOST_TRIED_AT_FIRST = 40
-_MOST_CASES = 400
-_MOST_SWAPS = 1500
 
 
 @dataclass(frozen=True)
@@ -39,34 +38,21 @@ class Showing:
 def showing(evidence: Evidence, groups: Sequence[Set[str]] = (), *, from_afar: bool = False) -> Showing:
     """Each group of families gets an example. Those `from_afar` do not name the function that golden changes."""
     examples = Examples(evidence)
-    cases = {one.cases[0]: one for one in single_cases(evidence.failing)}
-    examples.try_out(list(cases.values())[:_MOST_TRIED_AT_FIRST])
-    places = (
-        {place.rpartition(".")[2] for fixed in evidence.fix for place in fixed.places} if from_afar else set()
-    )
-
-    def rank(case: str) -> tuple[int, ...]:
-        if not (forms := examples.forms.get(case)):
-            return (2 if case in examples.forms and case not in examples.idle else 1,)
-        code = forms[0].example.code
-        return 0, not places.isdisjoint(WORD.findall(code)), code.count("\n") // 12
-
-    order = sorted(cases, key=rank)
-    is_measured = evidence.trial.runner.traces
-    caught = _catches(evidence, order[:_MOST_CASES]) if is_measured else []
-    for group in (groups or [{one.family for one in evidence.failing}]) if is_measured else ():
-        own = [case for case in order if cases[case].family in group and case not in examples.idle]
-        if not any(catch.test in own for catch in caught):
-            caught += [Catch(case, "-") for case in own[:1]]
-    wanted = {catch.test for catch in caught}
-    examples.try_out(cases[case] for case in order if case in wanted)
-    needed = {
-        case: _reaching(examples.forms[case], [catch for catch in caught if catch.test == case])
-        for case in order
-        if case in wanted and case not in examples.idle
-    }
+    tests = {one.cases[0]: one for one in single_cases(evidence.failing)}
+    examples.try_out(list(tests.values())[:_MOST_TRIED_AT_FIRST])
+    order = _best_first(evidence, examples, tests, from_afar=from_afar)
+    caught = demands(evidence, order) if evidence.trial.runner.traces else {}
+    for group in (
+        (groups or [{one.family for one in evidence.failing}]) if evidence.trial.runner.traces else ()
+    ):
+        own = [case for case in order if tests[case].family in group and case not in examples.idle]
+        if own and caught.keys().isdisjoint(own):
+            caught[own[0]] = []
+    examples.try_out(tests[case] for case in order if case in caught)
+    wanted = [case for case in order if case in caught and case not in examples.idle]
+    needed = {case: _reaching(examples.forms[case], caught[case]) for case in wanted}
     others = [forms[0] for case in order if case not in needed and (forms := examples.forms.get(case))]
-    spare = [] if from_afar and needed else _of_other_families(others, [cases[case] for case in needed])
+    spare = [] if from_afar and needed else _of_other_families(others, [tests[case] for case in needed])
     return Showing(
         needed=list(filter(None, needed.values())),
         spare=spare,
@@ -82,18 +68,19 @@ def single_cases(tests: Sequence[Failing]) -> list[Failing]:
     return list(filter(None, chain.from_iterable(zip_longest(*each))))
 
 
-def _catches(evidence: Evidence, order: list[str]) -> list[Catch]:
-    swaps = list(dict.fromkeys(_swaps(evidence)))
-    sampled = swaps[:: 1 + len(swaps) // _MOST_SWAPS]
-    found = catches(evidence.trial, evidence.expected.golden, dict.fromkeys(sampled, order))
-    return list(dict.fromkeys(chain.from_iterable(found.values())))
+def _best_first(
+    evidence: Evidence, examples: Examples, cases: Iterable[str], *, from_afar: bool
+) -> list[str]:
+    """Short examples, then cases that were not tried, and last those that cannot be shown."""
+    changed = {place.rpartition(".")[2] for fixed in evidence.fix for place in fixed.places}
 
+    def rank(case: str) -> tuple[int, ...]:
+        if not (forms := examples.forms.get(case)):
+            return (2 if case in examples.forms and case not in examples.idle else 1,)
+        code = forms[0].example.code
+        return 0, from_afar and not changed.isdisjoint(WORD.findall(code)), code.count("\n") // 12
 
-def _swaps(evidence: Evidence) -> Iterator[Swap]:
-    """Each hunk of golden taken back, and each small change to a line that it adds."""
-    for fixed in evidence.fix:
-        faults = chain(map(fixed.undoing, fixed.hunks), fixed.after.small_changes(fixed.added_at))
-        yield from filter(None, map(fixed.after.swap, faults))
+    return sorted(cases, key=rank)
 
 
 def _reaching(forms: list[Shown], caught: list[Catch]) -> Shown | None:
@@ -102,7 +89,7 @@ def _reaching(forms: list[Shown], caught: list[Catch]) -> Shown | None:
         assert form.test.written
         lines = [form.test.written.line_in(catch.where) or 0 for catch in caught]
         is_placed = all(catch.where for catch in caught)
-        if form.test.is_whole or (is_placed and max(lines) <= form.example.last_line):
+        if form.test.is_whole or (is_placed and max(lines, default=0) <= form.example.last_line):
             return form
     return None
 

@@ -86,7 +86,7 @@ class Triage:
         return found
 
     def why(self, refs: list[str]) -> dict[str, Drop]:
-        """What became of these commits when they were last looked at, or else what would."""
+        """What became of these commits when they were last looked at, or else what would. Then the spans that they end."""
         earlier = Drops.of(self._job.env.settings.root).commits
         untried = self.choose(CommitFilter(commits=refs))
         found = {}
@@ -95,7 +95,8 @@ class Triage:
         for candidate in untried:
             never = Drop(subject=candidate.subject, reason="has not been tried")
             found[candidate.id] = earlier.get(candidate.id, never)
-        return found
+        ending_there = {name: drop for name, drop in earlier.items() if name.partition("~")[0] in found}
+        return found | {name: drop for name, drop in ending_there.items() if name not in found}
 
     def _why_not_again(self, commit: str) -> str | None:
         """A task file may give its commit in short."""
