@@ -86,7 +86,7 @@ class Triage:
         return found
 
     def why(self, refs: list[str]) -> dict[str, Drop]:
-        """What became of these commits when they were last looked at, or else what would. Then the spans that they end."""
+        """What became of these commits when last looked at, or else what would. Then the spans that they end."""
         earlier = Drops.of(self._job.env.settings.root).commits
         untried = self.choose(CommitFilter(commits=refs))
         found = {}
