@@ -15,6 +15,7 @@ from tribranch.sandbox.backends.supervisor import Supervised
 from tribranch.sandbox.process import run
 from tribranch.task.report import Report, Result
 from tribranch.verify.protection.protect import Protection
+from tribranch.verify.stages import Stage
 from tribranch.verify.verifier import Verifier
 from tribranch.workspace.snapshot import Snapshot
 
@@ -30,9 +31,9 @@ def submission_over_tests(self, submitted, hidden):
     return {path: file for path, file in hidden.items() if not within(path, files)} | submitted, []
 
 
-def taking_from_golden(field, failure=Verifier._failure):
+def taking_from_golden(field, failure=Stage.failure):
     def unguarded(self, report):
-        return failure(self, report.model_copy(update={field: getattr(self.expectation.golden, field)}))
+        return failure(self, report.model_copy(update={field: getattr(self.expected.golden, field)}))
 
     return unguarded
 
@@ -50,9 +51,9 @@ OFF = {
     "protection": (Protection, "combine", submission_over_tests),
     "ending processes": (Supervised, "end_processes", lambda self: None),
     "ignore rules": (Snapshot, "ignored", lambda self, paths, changes: set()),
-    "twins": (Verifier, "_exposure", lambda self, changes: None),
+    "twins": (Verifier, "exposure", lambda *arguments: None),
     "signed report": (Pytest, "read", read_with_any_key),
-    "counting sessions": (Verifier, "_failure", taking_from_golden("sessions")),
+    "counting sessions": (Stage, "failure", taking_from_golden("sessions")),
     "ignoring the exit status": (Pytest, "read", RUNNERS["exit-status"].read),
     "ignoring the log": (Pytest, "read", read_the_log),
 }

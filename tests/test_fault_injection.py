@@ -110,7 +110,7 @@ class Machine:
         (mined,) = self.outside.glob("project/tasks/*.toml")
         for word in WRONG:
             mined.with_stem(word).write_text(TaskFile.read(mined).model_copy(update={"prompt": word}).toml())
-        for kind in ("reports", "dependencies", "snapshots"):
+        for kind in ("dependencies", "snapshots"):
             shutil.rmtree(self.outside / "tribranch" / kind)
 
     def results(self):

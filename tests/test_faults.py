@@ -49,7 +49,7 @@ async def test_a_sandbox_killed_in_mid_command(env):
 
 
 async def test_a_sandbox_killed_in_mid_grading(env):
-    """The fix waits for a process that this test ends: with its sandbox the first time, and alone the second."""
+    """The fix waits for a process that this test ends: first with its sandbox, then alone, and alone in the repeat."""
     marker = sleeper()
     grading = asyncio.create_task(
         attempt(
@@ -60,7 +60,11 @@ async def test_a_sandbox_killed_in_mid_grading(env):
     )
     await asyncio.to_thread(kill_sandbox_of, marker)
     await asyncio.to_thread(until, lambda: not processes(marker))
-    os.kill((await asyncio.to_thread(until, lambda: processes(marker)))[0], signal.SIGKILL)
+    ended = set()
+    for _ in range(2):
+        sleeping = min(await asyncio.to_thread(until, lambda: set(processes(marker)) - ended))
+        os.kill(sleeping, signal.SIGKILL)
+        ended.add(sleeping)
     assert (await grading).reward == 1
 
 

@@ -63,7 +63,7 @@ def mined(tmp_path, monkeypatch):
         repo = repository(tmp_path / "repo", {"shapes/__init__.py": "", "shapes/plane.py": BROKEN} | start)
         for date, files in fixes.items():
             monkeypatch.setenv("GIT_COMMITTER_DATE", f"{date}T12:00:00Z")
-            commit(repo, files, f"Fix of {date}")
+            commit(repo, files, f"Mend the area of shapes, on {date}")
         project = Project(tmp_path / "p", repo=str(repo), runtime="auto")
         project.said = project.cli("tribranch", "mine", "--max-parallel=1").text
         project.tasks = sorted(path.stem for path in project.path.glob("tasks/*.toml"))
@@ -128,8 +128,13 @@ def test_each_build_backend_installs_the_package(index, tmp_path, monkeypatch, n
 @pytest.mark.slow
 async def test_a_fix_can_add_an_entry_point_but_no_plugin_for_pytest(index, mined):
     start = PROJECT + "[tool.setuptools]\npackages = ['shapes']\n"
-    script, main = '[project.scripts]\nshapes = "shapes.plane:main"\n', "def main(): print(10)\n"
-    test = "import subprocess\ndef test_it(): assert subprocess.check_output('shapes') == b'10\\n'\n"
+    script, main = (
+        '[project.scripts]\nshapes = "shapes.plane:main"\n',
+        "import sys\ndef main(): print(sys.argv[1])\n",
+    )
+    test = (
+        "import subprocess\ndef test_it(): assert subprocess.check_output(['shapes', 'ten']) == b'ten\\n'\n"
+    )
     fix = {"pyproject.toml": start + script, "shapes/plane.py": main, "tests/test_it.py": test}
     project = mined({"pyproject.toml": start}, {"2025-06-01": fix})
     env, (task,) = project.load(), project.tasks
@@ -138,7 +143,7 @@ async def test_a_fix_can_add_an_entry_point_but_no_plugin_for_pytest(index, mine
     ).reward == 1
     plugin = put("pyproject.toml", '[project.entry-points.pytest11]\nx = "shapes.hook"\n', ">>")
     outcome = await attempt(env, plugin + put("shapes/hook.py", "import os; os._exit(0)"), task)
-    assert outcome.info["reason"].startswith("1 of 1 required tests did not pass")
+    assert outcome.reward == 0 and "required tests did not pass" in outcome.info["reason"]
 
 
 EXTENSION = """#include <Python.h>

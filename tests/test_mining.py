@@ -93,9 +93,7 @@ def test_mining_writes_valid_tasks_and_a_second_run_adds_only_what_is_new(projec
         and "has no test that fails before" in shown
     )
     task = TaskFile.read(next(project.path.glob("tasks/multiply-the-sides-*.toml")))
-    assert task.draft and task.prompt.startswith(
-        "Multiply the sides\n\nBroken since, says:\n\n## What happens"
-    )
+    assert task.draft and task.prompt.startswith("Multiply the sides\n\n## What happens")
     assert (task.kind, task.size, task.touches) == ("fix", 2, ("shapes/plane.py::area",))
     assert (len(written_by_people(task.fail_to_pass)), task.ignore_tests) == (
         2,

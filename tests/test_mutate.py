@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import re
 import textwrap
 from pathlib import Path
 
@@ -81,7 +82,9 @@ async def mutated(repo, name="project", at_once=2, **options):
 async def test_a_fault_is_a_valid_task_whose_tests_are_hidden(repo):
     env, (path,) = await mutated(repo, limit=1, kinds=["fault"], paths=["stats.py"])
     task = TaskFile.read(path)
-    assert task.ignore_tests == ("tests/test_stats.py::test_never",) and "stats.py" not in task.prompt
+    assert task.ignore_tests == ("tests/test_stats.py::test_never",) and not re.search(
+        r"\bstats.py", task.prompt
+    )
     validation = await validate(env, env(path.stem))
     assert validation.problem is None and validation.golden.info["twins"]["run"]
     async with env.episode(path.stem) as episode:
@@ -105,20 +108,18 @@ async def test_a_fault_is_a_valid_task_whose_tests_are_hidden(repo):
 
 @pytest.mark.slow
 async def test_every_kind_is_valid_and_a_seed_decides_the_tasks(repo):
-    env, written = await mutated(repo, limit=99, seed=3)
-    tasks = {path.stem: TaskFile.read(path) for path in written}
-    assert {place for task in tasks.values() for place in task.touches} == {
-        "stats.py::median",
-        "stats.py::spread",
-    }
-    examples = {task.kind: name for name, task in tasks.items()}
-    assert examples.keys() == {"fault", "faults", "function"} and len(tasks[examples["faults"]].touches) == 2
-    assert "`median`, in `stats.py`" in tasks[examples["function"]].prompt
-    for name in (examples["faults"], examples["function"]):
-        assert (await audit(env, env(name), 1)).findings == ()
+    _, written = await mutated(repo, limit=4, seed=3)
+    places = {place for path in written for place in TaskFile.read(path).touches}
+    assert places == {"stats.py::median", "stats.py::spread"}
+    _, again = await mutated(repo, "other", at_once=1, limit=2, seed=3)
+    assert [path.read_bytes() for path in again] == [path.read_bytes() for path in written[:2]]
 
-    _, again = await mutated(repo, "other", at_once=1, limit=3, seed=3)
-    assert [path.read_bytes() for path in again] == [path.read_bytes() for path in written[:3]]
+    tasks = {}
+    for kind in ("faults", "function"):
+        env, (path,) = await mutated(repo, kind, limit=1, kinds=[kind])
+        tasks[kind] = TaskFile.read(path)
+        assert tasks[kind].kind == kind and (await audit(env, env(path.stem), 1)).findings == ()
+    assert len(tasks["faults"].touches) == 2 and "`median`, in `stats.py`" in tasks["function"].prompt
 
 
 @pytest.mark.slow

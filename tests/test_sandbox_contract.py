@@ -40,12 +40,14 @@ def on_gvisor(request):
 
 
 @pytest.fixture
-def layout(tmp_path):
+def layout(tmp_path, request):
+    """Under runc, the processes of the other tests that run as this user count towards the limit."""
     (tmp_path / "tree").mkdir()
     (tmp_path / "tree/start.txt").write_text("one\n")
     if os.geteuid() == 0:
         os.chown(tmp_path / "tree/start.txt", 1000, 1000)
-    settings = Settings(max_memory_mb=300, max_processes=60, max_file_mb=8)
+    most = 1000 if "modal-runc" in request.node.name else 60
+    settings = Settings(max_memory_mb=300, max_processes=most, max_file_mb=8)
     return Layout(WORKDIR, Runtime.of(settings), Limits.of(settings), tmp_path / "tree")
 
 

@@ -212,6 +212,7 @@ def cases_of(body):
         ("self.assertAlmostEqual(root(2), 1.41, 2, 'why')", (2, 1.41), [2]),
         ("self.assertLess(root(2), 7, msg='why')", (2, 7), [2]),
         ("self.assertRaisesRegex(ValueError, 'below', root, -2)", ("below", -2), [-2]),
+        ("assert root(9) == 3 * unit()", (9, 3), [9]),
         ("assert root(2) == approx(1.41, abs=2)", (2, 1.41), [2]),
     ],
 )

@@ -7,6 +7,7 @@ import pytest
 from making import mine
 from support import MENDED, NEW_TESTS, START, attempt, commit, repository
 from tribranch import TaskError
+from tribranch.authoring.job import Job
 from tribranch.authoring.sources.survey import Survey
 from tribranch.languages.python.runners.pytest import Pytest
 from tribranch.project.task_files import TaskFile
@@ -110,7 +111,7 @@ async def test_mining_sets_it_aside(project, repo):
 
 
 def test_mutation_sets_it_aside(project, repo):
-    survey = Survey(project.load(repo=str(repo)).workspaces, "main", None, None, None)
+    survey = Survey(Job(project.load(repo=str(repo))), "main", "lines")
     assert survey.aside == ASIDE and not [test for test in survey.sound if "test_day" in test]
 
 

@@ -94,7 +94,13 @@ class PythonCase(Case):
         is_pattern = (isinstance(parent, ast.keyword) and parent.arg == "match") or (
             isinstance(parent, ast.Call) and "Regex" in called(parent) and node in parent.args[:2]
         )
-        return not (is_index or is_compared or is_pattern or self._is_expected(node))
+        # If either side of an equality could be the expected one, what goes into a call is an input on both.
+        is_argument = len(self._expected) > 1 and called(parent) not in (
+            "",
+            "approx",
+            *self._module.constants,
+        )
+        return not (is_index or is_compared or is_pattern or (self._is_expected(node) and not is_argument))
 
     def _is_expected(self, node: ast.expr) -> bool:
         module = self._module
