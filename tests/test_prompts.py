@@ -120,17 +120,16 @@ async def test_each_test_is_shown_that_asks_for_something_of_its_own(project):
 @pytest.mark.slow
 async def test_what_no_small_change_reaches_is_shown(project):
     beyond = (
-        "def test_notice():\n    assert first([]) is None and 'free' in open('NOTICE').read()\n"
+        "import pick\ndef test_notice():\n    assert first([]) is None and 'free' in pick.notice()\n"
         "def test_apart():\n    import subprocess\n"
         "    subprocess.run(['python', '-c', 'import pick; pick.first(range(0))'], check=True)\n"
     )
-    fix = {
-        "pick/__init__.py": LAYOUT,
-        "tests/test_pick.py": OLD_TEST + SIMILAR + beyond,
-        "NOTICE": "It is free.",
-    }
-    prompt = TaskFile.read((await mined(project, fix, "wip", start=START | {"NOTICE": ""}))[1]).prompt
-    assert "'free' in open" in prompt and "first(range(0))" in prompt and "first(b'')" not in prompt
+    notice = "def notice():\n    return open('pick/notice.txt').read()\n"
+    start = START | {"pick/__init__.py": START["pick/__init__.py"] + notice, "pick/notice.txt": ""}
+    fix = {"pick/__init__.py": LAYOUT + notice, "pick/notice.txt": "It is free."}
+    fix["tests/test_pick.py"] = OLD_TEST + SIMILAR + beyond
+    prompt = TaskFile.read((await mined(project, fix, "wip", start=start))[1]).prompt
+    assert "'free' in pick" in prompt and "first(range(0))" in prompt and "first(b'')" not in prompt
 
 
 @pytest.mark.slow
