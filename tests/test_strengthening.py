@@ -221,6 +221,14 @@ def test_a_bound_or_a_tolerance_is_no_input(body, values, inputs):
     assert (case.values, [case.values[at] for at in case.inputs]) == (values, inputs)
 
 
+def test_only_a_round_float_is_taken_for_an_answer():
+    (case,) = cases_of("assert half(4) == 2")
+    answers = [
+        case.answer_in(f"AssertionError: answer<{text}>") for text in ("3.0", "[0.25]", "0.1", "1e+300")
+    ]
+    assert [answer and answer.value for answer in answers] == [3, [0.25], None, None]
+
+
 def test_a_row_that_cannot_stand_alone_stays_in_its_loop():
     cases = cases_of("for n in [1, 2]:\n        if n == 1: continue\n        assert root(n) == 1")
     assert [case.is_loop for case in cases] == [True]

@@ -132,7 +132,9 @@ def _is_literal(node: ast.expr | None) -> bool:
 
 
 def _is_exact(value: Any) -> bool:
-    """A right solution may differ in a float's last digit."""
+    """A right solution may differ in a float's last digit, unless that is as round as 2.0 or 0.25."""
+    if isinstance(value, float):
+        return abs(value) < 1e9 and (value * 16).is_integer()
     if isinstance(value, dict):
         return _is_exact(list(value.items()))
     if isinstance(value, list | tuple):

@@ -139,13 +139,15 @@ def _seeds(survey: Survey, functions: list[Function]) -> Iterator[_Seed]:
 
 
 def _subjects_of_tests(survey: Survey, functions: list[Function]) -> Iterator[_Seed]:
+    """A file that is named after a whole package tests a bit of everything."""
+    packages = {folder for function in functions for folder in PurePosixPath(function.path).parts[:-1]}
     by_file = defaultdict(set)
     for test in survey.sound:
         by_file[survey.report.places.get(test, "").rpartition(":")[0]].add(test)
     for path in sorted(by_file.keys() & survey.texts.keys()):
         others = ~survey.report.mask_of(by_file[path])
         name = re.sub(r"^tests?_?|_tests?$", "", PurePosixPath(path).stem)
-        if not _NO_THEME.search(name):
+        if not _NO_THEME.search(name) and name not in packages:
             yield _Seed(name, f"what `{path}` tests", [one for one in functions if not one.tests & others])
 
 
