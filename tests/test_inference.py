@@ -63,7 +63,7 @@ def mined(tmp_path, monkeypatch):
         repo = repository(tmp_path / "repo", {"shapes/__init__.py": "", "shapes/plane.py": BROKEN} | start)
         for date, files in fixes.items():
             monkeypatch.setenv("GIT_COMMITTER_DATE", f"{date}T12:00:00Z")
-            commit(repo, files, f"Mend the area of shapes, on {date}")
+            commit(repo, files, f"On {date}, the area of shapes is wrong")
         project = Project(tmp_path / "p", repo=str(repo), runtime="auto")
         project.said = project.cli("tribranch", "mine", "--max-parallel=1").text
         project.tasks = sorted(path.stem for path in project.path.glob("tasks/*.toml"))
