@@ -72,9 +72,7 @@ class Subject:
     @cached_property
     def _only_fail_to_pass(self) -> RunOptions:
         verifier = self.verifier
-        return RunOptions(
-            only=tuple(dict.fromkeys(map(verifier.runner.family, verifier.expectation.fail_to_pass)))
-        )
+        return RunOptions(only=tuple(verifier.runner.by_family(verifier.expectation.fail_to_pass)))
 
     def _mends(self, report: Report) -> bool:
         return not report.broken and report.passed.issuperset(self.verifier.expectation.fail_to_pass)

@@ -54,9 +54,7 @@ class Bench:
         self.evidence = evidence
         self.golden = evidence.trial.golden.changes
         self.baseline: Changes = {}
-        self.fail_to_pass = tuple(
-            dict.fromkeys(map(evidence.trial.runner.family, evidence.expected.fail_to_pass))
-        )
+        self.fail_to_pass = tuple(evidence.trial.runner.by_family(evidence.expected.fail_to_pass))
         self._seconds = 30 + 5 * evidence.expected.golden.seconds
 
     def files(self, tests: Iterable[tuple[Variant, str]]) -> Changes:
