@@ -30,4 +30,6 @@ if [ ! -e "$stamp" ]; then
     ${EXTRAS:+--all-extras --group browser}
   touch "$stamp"
 fi
+# Where Python writes no bytecode, each program that a test starts would compile the source again.
+python -m compileall -q src
 export PATH

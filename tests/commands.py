@@ -5,6 +5,7 @@ folder, variables, signals and memory, as a started program has, and remembers n
 """
 
 import atexit
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -16,6 +17,9 @@ from pathlib import Path
 MAINS = {"tribranch": "tribranch.cli", "imagectl": "tribranch.cli.imagectl"}
 _IMPORTED_ONCE = [
     *MAINS.values(),
+    "docker",
+    "fastmcp.tools",
+    "httpx",
     "tribranch.authoring.audit",
     "tribranch.authoring.pipeline",
     "tribranch.authoring.sources.commits",
@@ -45,6 +49,7 @@ def call(argv, cwd, env, input):
 
 
 def _run(argv, cwd, env, streams):
+    gc.freeze()  # A collection would copy every page that the fork shares.
     for number, path in enumerate(streams):
         os.dup2(os.open(path, os.O_RDWR | os.O_APPEND), number)
     sys.stdin = sys.__stdin__ = open(0)  # noqa: SIM115
