@@ -13,6 +13,9 @@ from making import carve
 from support import Project, attempt, cli, put, repository
 from tribranch import languages
 from tribranch.authoring.audit import audit
+from tribranch.authoring.job import Job
+from tribranch.authoring.sources.carving.features import features
+from tribranch.authoring.sources.survey import Survey
 from tribranch.languages.edits import edited
 from tribranch.project.task_files import TaskFile
 
@@ -23,11 +26,10 @@ PRICES = """\
 import math
 import re
 
-from shop._cents import cents
+from shop._cents import _SIGNS, cents
 from shop.names import tidy
 
 # Longest first.
-_SIGNS = {"eur": "E", "usd": "$"}
 _GROUP = re.compile(r"(?<=\\d)(?=(\\d{3})+$)")
 
 
@@ -84,7 +86,8 @@ def test_inside():
 SHOP = {
     "shop/__init__.py": "",
     "shop/prices.py": PRICES,
-    "shop/_cents.py": "def cents(amount):\n    return divmod(round(amount * 100), 100)\n",
+    "shop/_cents.py": '_SIGNS = {"eur": "E", "usd": "$"}\n'
+    "def cents(amount):\n    if amount > 1e9:\n        raise OverflowError(_SIGNS)\n    return divmod(round(amount * 100), 100)\n",
     "shop/names.py": NAMES,
     "tests/test_prices.py": TESTS,
     "tests/test_names.py": "from shop.names import tidy\n"
@@ -173,7 +176,7 @@ def test_the_command_under_unittest_with_a_copy_in_the_manual(tmp_path):
     command = ("tribranch", "carve", "--min-size=6", "--test-command=python -m unittest discover -s tests")
     assert "2 hidden" in project.cli(*command).stderr
     project.cli("tribranch", "validate")
-    assert json.loads(project.cli("tribranch", "tasks", "--json", "--kind=carved").stdout)[0]["size"] == 14
+    assert json.loads(project.cli("tribranch", "tasks", "--json", "--kind=carved").stdout)[0]["size"] == 16
     assert "no prompt to polish" in project.cli(*command, "--model=gpt-4o", status=2).stderr
 
     copied = {
@@ -246,3 +249,30 @@ def test_a_row_in_brackets_goes_with_them():
 )
 def test_a_mock_counts_wherever_it_is_set_up(text):
     assert written(text)[1][0].is_invasive and not written(text.replace("patch", "match"))[1][0].is_invasive
+
+
+@pytest.mark.slow
+def test_a_feature_has_a_theme_and_is_mostly_tested(tmp_path):
+    def function(name, run, unrun=0):
+        return (
+            f"def {name}(n):\n"
+            + "    n += 1\n" * run
+            + "    if n < 0:\n        n = 0\n"
+            + "        n += 1\n" * unrun
+            + "    return n\n"
+        )
+
+    files = {
+        "lib/tax.py": function("_rate", 3),
+        "lib/fees.py": function("_tax_fee", 3),
+        "lib/a.py": function("_first", 3),
+        "lib/b.py": function("_second", 3),
+        "lib/rare.py": function("seldom", 1, 12),
+        "lib/utils.py": function("_large", 60),
+        "tests/test_tax.py": "from lib import fees, tax\ndef test_it(): assert tax._rate(fees._tax_fee(1))\n",
+        "tests/test_review.py": "from lib import a, b\ndef test_it(): assert a._first(b._second(1))\n",
+        "tests/test_rest.py": "from lib import rare, utils\ndef test_it(): assert rare.seldom(utils._large(1))\n",
+    }
+    env = Project(tmp_path / "project", repo=str(repository(tmp_path / "repo", files))).load()
+    survey = Survey(Job(env), "HEAD", "cases")
+    assert [one.subject for one in features(survey, (), 12)] == ["what `tests/test_tax.py` tests"]

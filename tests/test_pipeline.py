@@ -97,7 +97,7 @@ async def test_an_interruption_in_the_models_turn_loses_only_the_polish(env, mon
     monkeypatch.setattr("tribranch.authoring.pipeline._drafted", lambda task: task)
     job = Job(env)
     source = Letters("ab")
-    source.draft = Draft(None, None, "none")
+    source.draft = Draft(None, None)
     with anyio.CancelScope() as scope:
         await make_tasks(job, source)
     assert written(job) == "a" and TaskFile.read(job.folder / "a.toml").draft

@@ -7,7 +7,11 @@ import pytest
 from making import mine, written_by_people
 from support import Project, attempt, commit, put, repository
 from tribranch.agents.providers import Endpoint
+from tribranch.authoring.job import Job
+from tribranch.authoring.prompts import demands, messages
 from tribranch.authoring.prompts.drafts import redraft
+from tribranch.authoring.sources.commits import Commits
+from tribranch.authoring.sources.triage import Triage
 from tribranch.project.task_files import TaskFile
 
 pytestmark = pytest.mark.anyio
@@ -52,6 +56,16 @@ async def mined(project, fix, message, endpoint=None, start=START):
     tally = await mine(env, endpoint=endpoint and Endpoint.of(endpoint, env.settings))
     env.reload_tasks()
     return env, tally.written[0]
+
+
+def drafted(project, fix, start=START):
+    """With no generated tests, which take most of the time."""
+    repo = repository(project.path.parent / "repo", start)
+    commit(repo, fix, "wip")
+    job = Job(project.load(repo=str(repo)))
+    source = Commits(job, Triage(job).choose())
+    (candidate,) = next(source.rounds())
+    return source.complete(source.screen(candidate)).draft
 
 
 async def test_a_feature(project):
@@ -117,6 +131,39 @@ async def test_each_test_is_shown_that_asks_for_something_of_its_own(project):
     assert task.hints[:2] == ("One solution changes `pick/__init__.py`.", "It writes or changes `first`.")
 
 
+TRACED = """
+MARK = "marked"
+TEXTS = {}
+TEXTS["empty"] = "blank"
+def first(items):
+    return items[0] if items else None
+def report():
+    return {"owner": "nobody", "state": "open"}
+"""
+RELYING = """
+import functools, pick
+kept = functools.cache(lambda: pick.report())
+def test_a(): assert kept()
+def test_b(): assert kept()["owner"] == "nobody"
+def test_c(): assert pick.MARK == "marked"
+def test_d(): assert kept() != 0
+"""
+
+
+def test_tracing_spares_no_test_of_a_cached_result_or_of_a_value(project, monkeypatch):
+    plans = []
+    catches = demands.catches
+    monkeypatch.setattr(demands, "_FEW_PAIRS", 0)
+    monkeypatch.setattr(demands, "catches", lambda *given: plans.append(given[2]) or catches(*given))
+    drafted(project, {"pick/__init__.py": TRACED, "tests/test_pick.py": OLD_TEST + SIMILAR + RELYING})
+
+    def tried_on(text):
+        return {case[-1] for swap, cases in plans[0].items() if text in swap.text for case in cases}
+
+    assert tried_on("items[1]") == set("0123")
+    assert tried_on("qobody") == tried_on("qarked") == tried_on("qlank") == set("0123abcd")
+
+
 @pytest.mark.slow
 async def test_what_no_small_change_reaches_is_shown(project):
     beyond = (
@@ -159,6 +206,40 @@ async def test_an_example_comes_with_its_data_and_none_rests_on_a_hidden_helper(
     assert "would have to show, and cannot" in await reasons(Project(repo.parent / "second"), repo)
 
 
+def test_an_example_is_shown_though_the_older_tests_import_a_name_that_is_gone(project):
+    test = OLD_TEST.replace("first", "head")
+    fix = {"pick/__init__.py": START["pick/__init__.py"].replace("first", "head"), "tests/test_pick.py": test}
+    start = START | {
+        "tests/test_pick.py": f'"Old."\nfrom __future__ import annotations\nimport os; {OLD_TEST}'
+    }
+    showing = drafted(project, fix, start).brief.showing
+    assert not showing.unshowable and "head([4]) == 4" in showing.needed[0].example.code
+
+
+ANNOTATED = """\
+from __future__ import annotations
+from pathlib import Path
+from pick import first
+def test_none(tmp_path: Path) -> None:
+    assert first([]) is None
+def test_keys():
+    ...
+    class Key(str):
+        def same(self) -> Key: ...
+    assert first({Key("to"): 1}) == "<to>"
+def test_spare():
+    ...
+    assert first("") is None
+"""
+
+
+def test_an_example_that_is_needed_may_be_annotated_and_long(project):
+    test = ANNOTATED.replace("    ...\n", "    n = 0\n" * 90)
+    showing = drafted(project, {"pick/__init__.py": LAYOUT, "tests/test_new.py": test}).brief.showing
+    assert [one.example.code.count("__future__") for one in showing.needed] == [0, 1]
+    assert not showing.unshowable and not showing.spare
+
+
 TABLE = {
     "pick/__init__.py": "def first(items):\n    return items.strip()[0] if isinstance(items, str) else items[0]\n",
     "tests/test_pick.py": "import pytest\n"
@@ -173,25 +254,23 @@ async def test_a_row_of_one_cell_is_shown_as_its_value_and_the_cure_is_left_out(
     assert "text = ' a'\n" in prompt and "gave a space" in prompt and "Strip" not in prompt
 
 
-@pytest.mark.parametrize(
-    ("message", "opening"),
-    [
-        ("Convert padded texts first", "Make the examples below pass."),
-        ("Texts need a strip", "Make the examples below pass."),
-        ('Revert "Faster first"', "Make the examples below pass."),
-        ("Ignore padding, by Ann Lee\n\nImplementation:\n\n- Use a strip", "Ignore padding"),
-        ("Fix #12: Ignore padding (,_), closes #3\n\nIgnore the padding (@kim - thx)", "Ignore padding (,_)"),
-        (
-            "Ignore padding\n\n* add to guide.rst\n\n* Fix lint from merge conflict\n\nCredits to: @kim",
-            "Ignore padding",
-        ),
-    ],
-)
-@pytest.mark.slow
-async def test_what_is_kept_of_the_message_of_a_small_fix(project, message, opening):
-    source = TABLE["pick/__init__.py"] + "_ = None\n"
-    prompt = TaskFile.read((await mined(project, TABLE | {"pick/__init__.py": source}, message))[1]).prompt
-    assert prompt.startswith(f"{opening}\n\n## What happens")
+OPENINGS = {
+    "Ignore padding (issue #12)": "Ignore padding",
+    "Ignore padding (#1, #2)": "Ignore padding",
+    "Convert padded texts first": "Make the examples below pass.",
+    "Texts need a strip": "Make the examples below pass.",
+    'Revert "Faster first"': "Make the examples below pass.",
+    "Ignore padding, by Ann Lee\n\nImplementation:\n\n- Use a strip": "Ignore padding",
+    "Fix #12: Ignore padding (,_), closes #3\n\nIgnore the padding (@kim - thx)": "Ignore padding (,_)",
+    "Ignore padding\n\n* add to guide.rst\n\n* Fix lint from merge conflict\n\nCredits to: @kim": "Ignore padding",
+}
+
+
+def test_what_is_kept_of_the_message_of_a_small_fix(project, monkeypatch):
+    draft = drafted(project, TABLE | {"pick/__init__.py": TABLE["pick/__init__.py"] + "_ = None\n"})
+    for message, opening in OPENINGS.items():
+        monkeypatch.setattr(messages, "message_of", lambda *_, message=message: message)
+        assert draft.write(draft.brief).startswith(f"{opening}\n\n## What happens"), message
 
 
 async def test_a_long_test_is_cut_down_to_its_first_new_check(project):
@@ -245,3 +324,32 @@ async def test_drafts_are_written_again_unless_a_person_has_edited_them(project,
     }
     assert await redrafted(ours.toml(), Endpoint.of("gpt-4o", env.settings)) == "is up to date"
     assert len(service.requests) == 3 and "It quotes the fix" in str(service.requests[-1])
+
+
+COMPUTED = (
+    "import glob, pytest\n"
+    + OLD_TEST
+    + SIMILAR
+    + """
+KEYS = {"one": {"to": 1}, "two": {"at": 1, "be": 2}}
+@pytest.mark.parametrize("name", %s)
+def test_keys(name):
+    keys = KEYS[name[-3:]]
+    assert first(keys) == "<" + min(keys) + ">"
+"""
+)
+
+
+@pytest.mark.slow
+async def test_a_computed_table_is_shown_as_one_loop(project):
+    fix = {"pick/__init__.py": LAYOUT, "tests/test_pick.py": COMPUTED % "sorted(KEYS)"}
+    prompt = TaskFile.read((await mined(project, fix, "Mend first"))[1]).prompt
+    assert prompt.count("for name in sorted(KEYS):\n    keys = ") == prompt.count('{"to": 1}') == 1
+
+
+@pytest.mark.slow
+async def test_a_loop_that_lacks_a_hidden_row_is_no_example(project):
+    repo = repository(project.path.parent / "repo", START | {"tests/rows/one": ""})
+    test = COMPUTED % "sorted(glob.glob('tests/rows/*'))"
+    commit(repo, {"pick/__init__.py": LAYOUT, "tests/test_pick.py": test, "tests/rows/two": ""}, "Mend first")
+    assert "would have to show, and cannot" in await reasons(project, repo)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from support import SHAPES_TASK, attempt, put
+from support import FIX, SHAPES_TASK, attempt, put
 from toy_languages import graded, mend, mendable, tool
+from tribranch.languages import symptom
 
 pytestmark = pytest.mark.anyio
 
@@ -175,3 +176,29 @@ async def test_an_overridden_run_tests_on_the_oldest_python(project):
     project.write({"tasks/shapes.py": SHAPES_TASK.replace("weight=1,", "weight=1, runner=Own,") + OWN_RUNNER})
     env = mendable(project, SOURCE, {"tests/x": ""}, toolchains=[tool("oldest")])
     assert (await attempt(env, mend())).reward == 1
+
+
+MANY_FAILURES = """import gc, pytest
+from shapes import area
+
+def test_garbage_is_collected_as_usual():
+    assert gc.get_threshold()[0] < 10_000
+
+@pytest.mark.parametrize("side", range(3, 12))
+def test_square(side):
+    assert area(side, side) == side**2
+"""
+
+
+async def test_late_failures_give_their_error_and_their_place_but_no_source(project):
+    env = mendable(project, SOURCE, {"test_it.py": MANY_FAILURES})
+    verdict = await graded(env, "python -m pytest", "true")
+    first, *_, last = (result.detail for result in verdict.fail_to_pass.values())
+    assert "def test_square" in first and "def test_square" in verdict.log
+    assert "def test_square" not in last and last.endswith('/test_it.py", line 9')
+    assert symptom(last).text == "assert 22 == (11 ** 2)" and len(verdict.pass_to_pass) == 1
+
+
+async def test_pytest_with_no_terminal(env):
+    options = {"test_command": "python -m pytest -p no:terminal {test_files}"}
+    assert (await attempt(env, FIX, options=options)).reward == 1

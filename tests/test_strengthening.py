@@ -250,3 +250,15 @@ async def test_a_lookalike_changes_every_input_that_it_can(project):
     await strengthen(env, env("t"))
     first = (project.path / "tasks/patches/t.generated.diff").read_text().split("_lookalike_")[1]
     assert [word for word in ("alpha", "beta", "gamma", "17") if word in first] == ["gamma"]
+
+
+@pytest.mark.slow
+async def test_no_lookalike_has_an_input_that_golden_only_puts_up_with(project):
+    reader = "def words(text):\n    if not text.startswith('take '):\n        print('bad')\n    return text.split()\n"
+    source = "from reader import words\ndef taken(text):\n    return words(text)[%d]\n"
+    repo = repository(project.path.parent / "repo", {"reader.py": reader, "orders.py": source % 0})
+    test = "from orders import taken\ndef test_it():\n    assert taken('take soup') == 'soup'\n"
+    commit(repo, {"orders.py": source % 1, "tests/test_it.py": test}, "The wrong dish is taken")
+    (path,) = (await mine(project.load(repo=str(repo)))).written
+    added = (path.parent / TaskFile.read(path).generated_tests).read_text()
+    assert set(re.findall(r"test_it_lookalike_\d+\(\):\s+\+\s+assert taken\('(\w+)", added)) == {"take"}

@@ -28,18 +28,30 @@ class Catch:
     """The frames of its traceback."""
 
 
-def catches(trial: Trial, golden: Report, tests_for: Mapping[Swap, Sequence[str]]) -> dict[Swap, list[Catch]]:
-    """For each swap, the first of its tests that fails. A test that cannot be tried counts as catching it too."""
-    if not (tests := list(dict.fromkeys(chain.from_iterable(tests_for.values())))):
+def catches(
+    trial: Trial,
+    golden: Report,
+    tests_for: Mapping[Swap, Sequence[str]],
+    in_sight: Mapping[Swap, Sequence[str]] | None = None,
+) -> dict[Swap, list[Catch]]:
+    """For each swap, the first of its tests that fails. A test that cannot be tried counts as catching it too.
+
+    With `in_sight`, the aim is to have few catchers. Those tests and the earlier catchers then go before any other.
+    """
+    if not any(tests_for.values()):
         return {swap: [] for swap in tests_for}
-    numbers = {test: number for number, test in enumerate(tests)}
-    swaps = [vars(swap) | {"tests": [numbers[test] for test in own]} for swap, own in tests_for.items()]
+    tests = list(dict.fromkeys(chain(*tests_for.values(), *(in_sight or {}).values())))
+    number_of = {test: number for number, test in enumerate(tests)}.__getitem__
+    swaps = []
+    for swap, own in tests_for.items():
+        others = list(map(number_of, in_sight[swap])) if in_sight else None
+        swaps.append(vars(swap) | {"tests": list(map(number_of, own)), "in_sight": others})
     plan = File(REGULAR, json.dumps({"tests": tests, "swaps": swaps}).encode())
     options = RunOptions(
         only=tuple(trial.runner.by_family(tests)),
         swaps=_PLAN,
         terse=True,
-        seconds=60 + 5 * golden.seconds + _SECONDS_EACH * len(swaps),
+        seconds=golden.ample_seconds + _SECONDS_EACH * len(swaps),
     )
     report = trial.run(trial.golden.changes, golden, options, {_PLAN: plan})
     if report.broken:

@@ -9,7 +9,7 @@ from itertools import chain
 
 from tribranch.languages import is_code
 from tribranch.languages.fix import FixedFile, changed_files
-from tribranch.languages.prompts import MAX_EXAMPLE_LINES, Example, Failure, Usage
+from tribranch.languages.prompts import Example, Failure, Usage
 from tribranch.languages.source import QUOTED, WORD, WrittenTest
 from tribranch.repo import grep
 from tribranch.task.report import Report
@@ -23,7 +23,7 @@ PROBE = "_probe_"
 """The name of a generated test is that of its model, one of these, and a number."""
 _GENERATED = re.compile(rf"({LOOKALIKE}|{PROBE})\d+$")
 _LONGEST_TEST = 10_000
-_LONGEST_EXAMPLE = 6000
+_LONGEST_EXAMPLE = 15_000
 _POINTER = re.compile(r"\(?(#\d+|https?://\S+)\)?")
 _PATTERN_SYNTAX = re.compile(r"\\(\W)|^\^|\$$")
 
@@ -95,14 +95,13 @@ class Evidence:
         """How its first case fails on the baseline."""
         first = failing.cases[0]
         detail = self.expected.baseline.result(first, self.expected.golden).detail
-        return Failure(detail, self._cases[failing.family].index(first), failing.is_whole)
+        cases = self._cases[failing.family]
+        return Failure(detail, cases.index(first), failing.is_whole, len(cases))
 
     def example(self, failing: Failing) -> Example | None:
         """None if it would be too long for a prompt."""
         found = failing.written.example(self.failure(failing)) if failing.written else None
-        if found and found.code.count("\n") < MAX_EXAMPLE_LINES and len(found.code) < _LONGEST_EXAMPLE:
-            return found
-        return None
+        return found if found and len(found.code) < _LONGEST_EXAMPLE else None
 
     @cached_property
     def _telling_lines(self) -> dict[str, set[int]]:

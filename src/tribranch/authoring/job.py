@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tribranch.authoring.dropped import Drop, Dropped
-from tribranch.authoring.ledger import KnownTasks
+from tribranch.authoring.ledger import KnownTasks, MadeBefore
 from tribranch.base.concurrency import Crew
 from tribranch.base.text import printable
 from tribranch.project.environment import Environment
@@ -73,6 +73,10 @@ class Job:
     @cached_property
     def known(self) -> KnownTasks:
         return KnownTasks(self.env.settings.root, restore=self.restore)
+
+    def made_before(self, task: str, mark: str) -> MadeBefore | None:
+        path = self.folder / f"{task}.toml"
+        return MadeBefore(task, path) if path.exists() else self.known.find({mark})
 
     def drop(self, candidate: Candidate, why: Dropped) -> None:
         detail = self._fit_to_show(why.detail)

@@ -17,6 +17,7 @@ from tribranch.authoring.job import Candidate, Job
 from tribranch.authoring.ledger import MadeBefore
 from tribranch.authoring.prompts import drafts
 from tribranch.authoring.prompts.brief import Brief
+from tribranch.authoring.prompts.draft import probing_for
 from tribranch.authoring.sources import AnyCandidate, CandidateSource, NewTask, Screened
 from tribranch.authoring.strengthening.strengthen import strengthened
 from tribranch.base.concurrency import each
@@ -196,7 +197,7 @@ def _drafted(task: NewTask) -> NewTask:
     """The task with its generated tests, and with a prompt that shows what they ask for."""
     if not (draft := task.draft):
         return task
-    stronger = strengthened(draft.brief, draft.write(draft.brief), draft.probing)
+    stronger = strengthened(draft.brief, draft.write(draft.brief), probing_for(task.file))
     brief = Brief(stronger.evidence, draft.brief.showing) if stronger.patch else draft.brief
     prompt = draft.write(brief)
     if unfairness := brief.unfairness(prompt):

@@ -89,3 +89,7 @@ def some(names: list[str], most: int = 5) -> str:
     """The first few of a list that may be long."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def is_utf8(data: bytes) -> bool:
+    return data.decode(errors="replace").encode() == data

@@ -52,8 +52,8 @@ def show_why(drops: dict[str, Drop]) -> None:
 
 
 def show_generated(tally: Harvest, candidates: str) -> None:
-    rows = ((count, reason) for reason, count in _reasons(tally).most_common())
-    table((f"{candidates} dropped", "because each"), rows)
+    if rows := [(count, reason) for reason, count in _reasons(tally).most_common()]:
+        table((f"{candidates} dropped", "because each"), rows)
     old = f" Another {len(tally.existing)} of this seed were there already." if tally.existing else ""
     say(f"\nNew tasks in tasks/: {len(tally.new)}.{old}")
     if tally.deleted:
@@ -88,8 +88,8 @@ def _show_an_example_of_each_reason(tally: Harvest) -> None:
 def _show_drops(tally: Harvest) -> None:
     reasons = _reasons(tally)
     examples = {drop.reason: commit[:10] for commit, drop in tally.dropped.items()}
-    rows = ((count, reason, examples[reason]) for reason, count in reasons.most_common())
-    table(("commits dropped", "because each", "such as"), rows)
+    if rows := [(count, reason, examples[reason]) for reason, count in reasons.most_common()]:
+        table(("commits dropped", "because each", "such as"), rows)
     if DELETED in reasons:
         say(_RESTORE)
     for commit, error in list(tally.undecided.items())[:5]:

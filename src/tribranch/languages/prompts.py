@@ -16,8 +16,6 @@ class Symptom:
     """The error at its end, less whatever differs from run to run."""
     is_crash: bool = False
     """Whether that error is anything but a failed check."""
-    missing_name: str = ""
-    """The name that could not be imported, if that is the error."""
     missing_module: str = ""
     """The last module that was not found."""
     broken_line: tuple[str, int] | None = None
@@ -33,6 +31,8 @@ class Failure:
     """Which of the test's cases this is, counted from 0 in the order in which they run."""
     is_whole: bool = False
     """Whether an example is to go on past the check that fails, to the test's last."""
+    cases: int = 1
+    """How many the test has."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,16 @@ class Example:
     """In the test's file: where the part that it shows ends."""
     as_test: Callable[[bytes, str, str], bytes] | None = field(default=None, compare=False)
     """Adds it to a file of tests, in the group and under the name given. None if it is a whole test as it stands."""
+    has_every_case: bool = False
 
     @property
     def without_context(self) -> str:
         return self.code.removeprefix("\n".join(self.context)).lstrip("\n")
 
-
-MAX_EXAMPLE_LINES = 80
+    @property
+    def is_short(self) -> bool:
+        """A longer one is shown only if the task needs it."""
+        return self.code.count("\n") < 80
 
 
 @dataclass(frozen=True)

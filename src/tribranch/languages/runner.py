@@ -42,7 +42,7 @@ class RunOptions:
     swaps: str = ""
     """A file of the workspace that lists changed definitions, each with the tests to try on it."""
     terse: bool = False
-    """Whether a failure needs only its error, which is far cheaper to report than its traceback."""
+    """Whether a failure needs only its error and its places, and not the values that a check compared."""
     seconds_each: float = 0
     """A test that takes more processor time than this fails."""
     backwards: bool = False

@@ -57,8 +57,10 @@ class Swap:
     name: str
     line: int
     text: str
-    noticed_on: tuple[int, ...]
-    """A test that runs none of these lines cannot notice it."""
+    noticed_on: tuple[int, ...] = ()
+    """Of a function: a test that runs none of these lines cannot notice it."""
+    values: tuple[str, ...] = ()
+    """Of a value: its name, and those of the values that are made of it."""
 
 
 class TestTree(Protocol):
@@ -209,6 +211,14 @@ class Source:
         rows = enumerate(map(str.strip, self.text.split("\n")), 1)
         return {number: row for number, row in rows if row and number not in prose}
 
+    @cached_property
+    def lines_by_word(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for number, row in self.lines_of_code.items():
+            for word in WORD.findall(row):
+                found.setdefault(word, []).append(number)
+        return found
+
     def import_lines(self, unless_of: Container[str] = ()) -> set[int]:
         """Those that import names, and none of these."""
         return set()
@@ -233,6 +243,10 @@ class Source:
     def without_tests(self, places: set[range], rows: Mapping[range, Set[int]]) -> bytes | None:
         """With the tests at these places cut out, and these rows of others. None if that cannot be done."""
         return None
+
+    def lenient(self) -> bytes:
+        """A file of tests that still loads when a name which it imports is gone."""
+        return self.data
 
     # Breaking it
 

@@ -94,6 +94,11 @@ class Report(Record):
         """The tests whose pass the project relies on."""
         return set(self.having("passed")).difference(self.may_fail)
 
+    @property
+    def ample_seconds(self) -> float:
+        """A time limit for other runs of these tests. One that takes longer is stuck."""
+        return 30 + 5 * self.seconds
+
     def file_of(self, test: str) -> str:
         """Most ids begin with their file. unittest's name of a doctest does not."""
         return self.doctests.get(test) or TestId(test).container
@@ -105,6 +110,10 @@ class Report(Record):
         """Of a traced run: the tests that ran any of these lines, as a number for `traced_in`."""
         masks = self.reach.get(path, {})
         return reduce(or_, (int(masks.get(line, "0"), 16) for line in lines), 0)
+
+    def branches(self, paths: Iterable[str]) -> set[int]:
+        """Of a traced run: for each, the tests that took it. Lines of these files that ran together count as one."""
+        return {int(mask, 16) for path in paths for mask in self.reach[path].values()}
 
     def traced_in(self, mask: int) -> set[str]:
         return {test for test, bit in zip(self.traced, f"{mask:b}"[::-1], strict=False) if bit == "1"}

@@ -121,7 +121,7 @@ class Reach:
 
     def _trace(self) -> _Calls:
         golden = self._expected.golden
-        options = RunOptions(trace="functions", terse=True, seconds=60 + 10 * golden.seconds)
+        options = RunOptions(trace="functions", terse=True, seconds=2 * golden.ample_seconds)
         report = self._trial.run(self._trial.golden.changes, golden, options)
         if report.broken:
             return _Calls()

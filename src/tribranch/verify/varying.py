@@ -56,9 +56,7 @@ def _renamed(trial: Trial, golden: Report, other: Report) -> dict[str, str]:
 def _named_later(trial: Trial, golden: Report) -> dict[str, str]:
     found: dict[str, str] = {}
     for _ in range(_MOST_DRAWS):
-        later = trial.run(
-            trial.golden.changes, options=RunOptions(later=True, seconds=30 + 5 * golden.seconds)
-        )
+        later = trial.run(trial.golden.changes, options=RunOptions(later=True, seconds=golden.ample_seconds))
         found |= _renamed(trial, golden, later)
         if not later.drew_lots:
             break

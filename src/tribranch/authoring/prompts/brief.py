@@ -149,15 +149,19 @@ class Brief:
             case _ if self.evidence.generated:
                 return False
             case []:
-                return bool(self.showing.elsewhere) or any(map(self._inputs, shown))
+                is_looped = any(one.example.has_every_case for one in self.examples)
+                return is_looped or bool(self.showing.elsewhere) or any(map(self._inputs, shown))
             case [only]:
                 inputs = self._inputs(only)
                 return bool(inputs) and all(_is_spelt_out(value, prompt) for value in inputs)
         return False
 
-    def _unshown(self, shown: Iterable[Failing]) -> list[Failing]:
+    def _unshown(self, shown: Sequence[Failing]) -> list[Failing]:
         seen = {case for test in shown for case in test.cases}.union(self.showing.idle)
-        return [one for one in single_cases(self.evidence.failing) if one.cases[0] not in seen]
+        examples = (*self.showing.needed, *self.showing.spare)
+        looped = {one.test.family for one in examples if one.example.has_every_case and one.test in shown}
+        others = [test for test in self.evidence.failing if test.family not in looped]
+        return [one for one in single_cases(others) if one.cases[0] not in seen]
 
     def _inputs(self, test: Failing) -> list[object]:
         cases = test.written.cases(self.evidence.failure(test)) if test.written else []
@@ -217,7 +221,7 @@ class Brief:
 def _told(examples: Sequence[Shown], seen: set[str]) -> list[str]:
     """A helper or a file is printed once. `seen` holds those that have been."""
     parts = []
-    for shown in examples:
+    for shown in {one.example.code: one for one in examples}.values():
         example = shown.example
         parts += [
             f"`{path}` holds:\n\n{fenced(text.rstrip(), 'text')}"

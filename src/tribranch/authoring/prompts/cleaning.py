@@ -16,7 +16,8 @@ _POINTER = re.compile(
     any_of(
         r"<?(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]+>?",  # an e-mail address
         r"<?\b(?:https?://|www\.)\S+",
-        r"(?<!\w)\(?(?:(?i:fix(?:es)?|closes?|resolves?|see) )?#\d+\)?",  # (closes #12)
+        r"(?<!\w)\((?:\w+ )?#\d+\)",  # (issue #12)
+        r"(?<!\w)(?:(?i:fix(?:es)?|closes?|resolves?|see) )?#\d+",  # closes #12
         r"\b(?=[0-9a-f]*\d)(?=[0-9a-f]*[a-f])[0-9a-f]{7,64}\b",  # a commit's hash
     )
 )

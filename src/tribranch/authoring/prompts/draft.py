@@ -16,13 +16,19 @@ Probing = Literal["edges", "parts", "none"]
 """Which probes a task gets: all, only those that tell golden from a part of it, or none."""
 
 
+def probing_for(file: TaskFile) -> Probing:
+    """The code round a bug says what is right, a span's prompt is long enough, and a carved task has no examples."""
+    if file.kind == "carved":
+        return "none"
+    return "edges" if file.commit and not file.baseline else "parts"
+
+
 @dataclass(frozen=True)
 class Draft:
     """Such a task is strengthened first, and a model may polish its prompt."""
 
     brief: Brief
     write: Callable[[Brief], str]
-    probing: Probing
 
     @classmethod
     def of(cls, evidence: Evidence, file: TaskFile) -> "Draft":
@@ -33,9 +39,8 @@ class Draft:
         if file.commit and file.baseline:
             changes = spans.changes(evidence, mirror.original(trees.baseline), commit)
             brief = Brief(evidence, showing(evidence, [families for _, families in changes]))
-            return cls(brief, partial(Brief.of_span, changes=changes), "parts")
+            return cls(brief, partial(Brief.of_span, changes=changes))
         if file.commit:
-            return cls(Brief(evidence, showing(evidence)), partial(Brief.of_commit, commit=commit), "edges")
+            return cls(Brief(evidence, showing(evidence)), partial(Brief.of_commit, commit=commit))
         brief = Brief(evidence, showing(evidence, from_afar=file.kind in BUG_KINDS))
-        # The code round a bug says what is right, so its edges need no showing.
-        return cls(brief, partial(Brief.of_injected, kind=file.kind), "parts")
+        return cls(brief, partial(Brief.of_injected, kind=file.kind))

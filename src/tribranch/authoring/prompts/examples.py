@@ -45,16 +45,16 @@ class Examples:
         names = {_name(one, number): one for number, one in enumerate(written) if one.example.as_test}
         golden = self._run(self._evidence.trial.golden.changes, names)
         baseline = self._run({}, names)
+        sound = golden.passed
+        mended = sound - baseline.passed
         for one in written:
             if not one.example.as_test:
                 self.forms[one.test.cases[0]].append(one)
         for name, one in names.items():
-            if name not in golden.passed:
-                continue
-            if name not in baseline.passed:
+            if name in mended:
                 now = languages.symptom(baseline.result(name, golden).detail)
                 self.forms[one.test.cases[0]].append(replace(one, now=now))
-            elif one.test.is_whole:
+            elif name in sound and one.test.is_whole and not one.example.has_every_case:
                 self.idle.add(one.test.cases[0])
 
     def _written(self, test: Failing) -> list[Shown]:
@@ -85,22 +85,29 @@ class Examples:
             return Report()
         evidence = self._evidence
         golden = evidence.expected.golden
-        options = RunOptions(only=tuple(examples), seconds=30 + 5 * golden.seconds)
-        return evidence.trial.run(code, golden, options, self._files(examples))
+        options = RunOptions(only=tuple(examples), seconds=golden.ample_seconds)
+        return evidence.trial.run(code, golden, options, self._files(examples, is_changed=bool(code)))
 
-    def _files(self, examples: dict[str, Shown]) -> Changes:
-        """The tests as the baseline has them, and the examples at the ends of their files."""
+    def _files(self, examples: dict[str, Shown], *, is_changed: bool) -> Changes:
+        """The baseline's tests, with the examples at their ends. Changed code may lack a name that they import."""
         evidence = self._evidence
         baseline = evidence.trial.trees.baseline
         printed = {path for one in examples.values() for path, _ in one.data}
         hidden = evidence.mirror.changes(baseline, evidence.trial.trees.test).keys() - printed
-        texts = {path: evidence.mirror.content(baseline, path) for path in hidden}
+        own = {one.test.written.path for one in examples.values() if one.test.written}
+        texts = {path: evidence.mirror.content(baseline, path) for path in hidden | own}
+        importing = hidden & own.union(evidence.expected.golden.plugins)
+        for path in importing if is_changed else ():
+            texts[path] = languages.parse(path, texts[path]).lenient()
         for name, one in examples.items():
             assert one.test.written and one.example.as_test
             path = one.test.written.path
-            text = texts.get(path, evidence.mirror.content(baseline, path))
-            texts[path] = one.example.as_test(text, TestId(TestId(name).parent).name, TestId(name).name)
-        return {path: File(REGULAR, text) for path, text in texts.items()}
+            texts[path] = one.example.as_test(
+                texts[path], TestId(TestId(name).parent).name, TestId(name).name
+            )
+        new = hidden - evidence.mirror.tree(baseline).keys()
+        absent = dict.fromkeys(path for path in new if not languages.is_code(path))
+        return {**{path: File(REGULAR, text) for path, text in texts.items()}, **absent}
 
 
 def _name(shown: Shown, number: int) -> str:

@@ -41,17 +41,18 @@ def showing(evidence: Evidence, groups: Sequence[Set[str]] = (), *, from_afar: b
     tests = {one.cases[0]: one for one in single_cases(evidence.failing)}
     examples.try_out(list(tests.values())[:_MOST_TRIED_AT_FIRST])
     order = _best_first(evidence, examples, tests, from_afar=from_afar)
-    caught = demands(evidence, order) if evidence.trial.runner.traces else {}
-    for group in (
-        (groups or [{one.family for one in evidence.failing}]) if evidence.trial.runner.traces else ()
-    ):
-        own = [case for case in order if tests[case].family in group and case not in examples.idle]
-        if own and caught.keys().isdisjoint(own):
-            caught[own[0]] = []
+    caught: dict[str, list[Catch]] = {}
+    if evidence.trial.runner.traces:
+        caught = demands(evidence, order)
+        for group in groups or [{one.family for one in evidence.failing}]:
+            own = [case for case in order if tests[case].family in group and case not in examples.idle]
+            if own and caught.keys().isdisjoint(own):
+                caught[own[0]] = []
     examples.try_out(tests[case] for case in order if case in caught)
     wanted = [case for case in order if case in caught and case not in examples.idle]
     needed = {case: _reaching(examples.forms[case], caught[case]) for case in wanted}
     others = [forms[0] for case in order if case not in needed and (forms := examples.forms.get(case))]
+    others = [one for one in others if one.example.is_short]
     spare = [] if from_afar and needed else _of_other_families(others, [tests[case] for case in needed])
     return Showing(
         needed=list(filter(None, needed.values())),

@@ -12,7 +12,7 @@ from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.job import Job
 from tribranch.authoring.ledger import MadeBefore
 from tribranch.authoring.prompts.draft import Draft
-from tribranch.authoring.sources import NewTask, hiding
+from tribranch.authoring.sources import NewTask, breaking, hiding
 from tribranch.authoring.sources.mutants import Mutant, Mutants, mark_of
 from tribranch.authoring.sources.survey import Survey
 from tribranch.languages.edits import apply
@@ -82,17 +82,17 @@ class InjectedFaults:
 
     def screen(self, candidate: Mutant) -> _CaughtMutant | MadeBefore | None:
         """A single fault is tried even if only combined ones are wanted, since those are made of it."""
-        found = self._made_before(candidate) or self._try(candidate)
+        found = self._job.made_before(candidate.id, self._marks[candidate.id]) or self._try(candidate)
         self._caught.add(candidate.id)
         return found if candidate.kind in self._kinds else None
 
     def complete(self, screened: _CaughtMutant) -> NewTask:
         mutant = screened.mutant
-        trial = self._survey.trial_of(self._broken(mutant), screened.hidden)
+        trial = breaking.trial_of(self._survey, self._broken(mutant), screened.hidden)
         evidence = Evidence(
             trial, Expectation(self._survey.report, screened.report, screened.failing, [], [])
         )
-        task, diffs = self._survey.task_file(mutant.id, evidence, mutant.kind, self._survey.aside)
+        task, diffs = breaking.task_file(self._survey, mutant.id, evidence, mutant.kind)
         return NewTask(mutant.id, task, diffs, _HEADER, Draft.of(evidence, task), {self._marks[mutant.id]})
 
     def _prepare(self) -> None:
@@ -142,12 +142,6 @@ class InjectedFaults:
     def _broken(self, mutant: Mutant) -> Changes:
         return apply(mutant.edits, self._written.read)
 
-    def _made_before(self, mutant: Mutant) -> MadeBefore | None:
-        path = self._job.folder / f"{mutant.id}.toml"
-        if path.exists():
-            return MadeBefore(mutant.id, path)
-        return self._job.known.find({self._marks[mutant.id]})
-
     def _try(self, mutant: Mutant) -> _CaughtMutant:
         report = self._run(mutant)
         failures = self._failures(mutant, report)
@@ -165,7 +159,7 @@ class InjectedFaults:
         broken = self._broken(mutant)
         if not all(file and languages.parse(path, file.data).is_parsed for path, file in broken.items()):
             raise Dropped("is not valid code")
-        seconds = 3 + 2 * survey.seconds
+        seconds = 3 + 2 * survey.plain.seconds
         options = RunOptions(only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=seconds)
         report = survey.trial.run_broken(broken, survey.report, options)
         if report.broken:

@@ -1,6 +1,6 @@
 """The faults that could be put into a repository, in an order that a seed decides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import chain, zip_longest
@@ -66,12 +66,12 @@ class Mutants:
         functions = tuple(part.functions[0] for part in parts)
         faults = tuple(part.faults[0] for part in parts)
         tests = set(chain.from_iterable(part.tests for part in parts))
-        return self._mutant("faults", path, functions, faults, tuple(sorted(tests)))
+        return self._mutant("faults", path, functions, faults, tests)
 
     def _of_function(self, source: Source, function: Definition) -> list[Mutant]:
         by_operator: dict[str, list[Mutant]] = {}
         for kind, fault in self._faults(source, function):
-            if tests := self._survey.reaching(source.path, fault.lines):
+            if tests := self._survey.traces.relying_on(source.path, fault.lines):
                 mutant = self._mutant(kind, source.path, (function.name,), (fault,), tests)
                 by_operator.setdefault(fault.operator, []).append(mutant)
         return list(self._in_turn([self._shuffled(same) for same in by_operator.values()]))
@@ -90,11 +90,12 @@ class Mutants:
         path: str,
         functions: tuple[str, ...],
         faults: tuple[Fault, ...],
-        tests: tuple[str, ...],
+        tests: Set[str],
     ) -> Mutant:
         changes = [(edit.path, edit.start, edit.end, edit.texts[0]) for edit in _edits(faults)]
         task = f"{kind}-{cache.key(self._survey.commit, changes)[:10]}"
-        return Mutant(task, f"{', '.join(functions)} in {path}", kind, path, functions, faults, tests)
+        subject = f"{', '.join(functions)} in {path}"
+        return Mutant(task, subject, kind, path, functions, faults, tuple(sorted(tests)))
 
     def _in_turn(self, groups: list[list[Mutant]]) -> Iterator[Mutant]:
         """One from each group, then another from each, with the groups shuffled once."""

@@ -5,35 +5,28 @@ import shlex
 import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cached_property
 from posixpath import basename
 from typing import Literal
 
 from tribranch import languages
-from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.job import Job
 from tribranch.authoring.screening import what_failed
 from tribranch.authoring.sources.history import under
+from tribranch.authoring.traces import Traces, both_ways
 from tribranch.base.logs import log
-from tribranch.base.text import some
+from tribranch.base.text import is_utf8, some
 from tribranch.errors import SandboxError, TaskError, UsageError
 from tribranch.inference.search import runtime_for
-from tribranch.inventory.facts import facts_of
 from tribranch.languages.conventions import ModuleSystem
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.language import Language
 from tribranch.languages.runner import RunOptions
-from tribranch.project.task_files import TaskFile
-from tribranch.repo import patches
-from tribranch.repo.tree import LINK, Changes
+from tribranch.repo.tree import LINK
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
-from tribranch.task.report import OUTSIDE_ANY_TEST, Report
-from tribranch.task.runtime import DEFAULT
+from tribranch.task.report import Report
 from tribranch.task.suite import Suite
-from tribranch.task.task import Trees
 from tribranch.verify.guard import is_benchmark, repository_tests
 from tribranch.verify.protection.split import Split
 from tribranch.verify.steadiness import set_aside
@@ -42,10 +35,9 @@ from tribranch.verify.twins.written import MAX_FILE_BYTES, Written
 
 
 class Survey:
-    """The tests are traced twice, once backwards. That shows the flaky ones, and the code that runs only once."""
+    """The tests run three times, which shows the flaky ones."""
 
     def __init__(self, job: Job, ref: str, trace: Literal["lines", "cases"]) -> None:
-        self._job = job
         workspaces = job.workspaces
         stop = job.crew.stop
         workspaces.mirror.refresh()
@@ -53,13 +45,13 @@ class Survey:
         trees = workspaces.trees(commit, commit, commit)
         sound = Commit(workspaces.mirror, trees.test)
         self._is_test = Split(workspaces.mirror, trees.test).is_test
-        traced = _traced_tests(path for path in sound.tree if self._is_test(path) and not is_benchmark(path))
-        if traced is None:
+        found = _traced_tests(path for path in sound.tree if self._is_test(path) and not is_benchmark(path))
+        if found is None:
             raise UsageError(
                 "This needs Python tests, such as tests/test_x.py, "
                 f"and {workspaces.mirror.name} has none at {commit[:10]}."
             )
-        language, self._modules, files = traced
+        language, self._modules, files = found
         suite = Suite(
             test_files=tuple(files),
             test_command=job.test_command or language.usual_command(sound, "", files) or "",
@@ -71,22 +63,17 @@ class Survey:
         by_name = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
         files = list(filter(self._is_test, repository_tests(by_name))) or files
         self.trial = by_name.with_suite(suite.model_copy(update={"test_files": tuple(files)}))
-        plain = self._run(RunOptions())
-        self.seconds = plain.seconds
-        """How long the tests take when they are not traced."""
-        forwards = RunOptions(trace=trace, observe=True)
-        backwards = replace(forwards, backwards=True)
-        with ThreadPoolExecutor(2) as threads:
-            self.report, self._again = threads.map(self._run, (forwards, backwards))
-        aside = set_aside(self.trial, [self.report, plain, self._again])
+        self.plain = plain = self._run(RunOptions())
+        """A run that is not traced."""
+        self.report, backwards = both_ways(self._run, RunOptions(trace=trace, observe=True))
+        aside = set_aside(self.trial, [self.report, plain, backwards])
         self.aside = aside.names
         self.sound = self.report.passed - aside.tests
         self.written = Written(self.trial, self.report)
         self.is_in_order = list(plain.results) == list(self.report.results)
         """Whether the tests run in the same order each time."""
-        self._traced = self.sound if trace == "cases" else set(map(self.trial.runner.family, self.sound))
-        self._reaching: dict[tuple[int, int], tuple[str, ...]] = {}
-        self._running: dict[tuple[int, int], frozenset[str]] = {}
+        traced = self.sound if trace == "cases" else set(map(self.trial.runner.family, self.sound))
+        self.traces = Traces(self.report, backwards, traced)
         if self.aside:
             log.warning(f"Set aside, as failing or unsteady before any change: {some(list(self.aside))}.")
 
@@ -108,7 +95,7 @@ class Survey:
         reached = self.report.reach.keys() & tree.keys()
         paths = sorted(filter(self.is_source, reached.difference(self.report.plugins)))
         paths = [path for path in paths if not within or any(under(path, top) for top in within)]
-        paths = [path for path in paths if _is_utf8(self.written.content(path))]
+        paths = [path for path in paths if is_utf8(self.written.content(path))]
         same = Counter((basename(path), entry) for path, entry in tree.items())
         copied = {path for path in paths if same[basename(path), tree[path]] > 1}
         copied |= self._modules.compiled_in(tree, paths)
@@ -152,72 +139,6 @@ class Survey:
         if found.status is None or found.status in KILLED:
             raise SandboxError("The search for installed copies of the source was cut short. Try again.")
         return {names[name] for name in found.stdout.text().splitlines() if name in names}
-
-    def trial_of(self, broken: Changes, hidden: Changes) -> Trial:
-        """For a baseline that has the `broken` source, and the `hidden` files with some tests cut out."""
-        whole = self.trial
-        mirror = whole.workspaces.mirror
-        baseline = patches.keep(mirror, whole.trees.golden, broken | hidden)
-        test = patches.keep(mirror, baseline, {path: self.written.read(path) for path in hidden})
-        return Trial(whole.workspaces, Trees(baseline, test, whole.trees.golden), whole.suite, whole.stop)
-
-    def task_file(
-        self, task: str, evidence: Evidence, kind: str, aside: Sequence[str]
-    ) -> tuple[TaskFile, dict[str, bytes]]:
-        """With no prompt yet, and with the patches that it names."""
-        mirror = evidence.mirror
-        trees = evidence.trial.trees
-        diffs = {
-            f"patches/{task}.baseline.diff": patches.between(mirror, trees.golden, trees.baseline),
-            f"patches/{task}.test.diff": patches.between(mirror, trees.baseline, trees.test),
-        }
-        baseline_patch, test_patch = diffs
-        runtime = self.trial.workspaces.runtime.name
-        file = TaskFile(
-            **facts_of(mirror, trees, evidence.fix).model_dump(exclude={"kind"}),
-            **self.trial.suite.model_dump(include={"test_files", "test_command", "timeout"}),
-            kind=kind,
-            repo=self._job.repo,
-            baseline=self.commit,
-            baseline_patch=baseline_patch,
-            test_patch=test_patch,
-            golden=self.commit,
-            runtime=None if runtime == DEFAULT else runtime,
-            prompt="-",
-            ignore_tests=tuple(aside),
-        )
-        return file, diffs
-
-    def reaching(self, path: str, lines: Sequence[int]) -> tuple[str, ...]:
-        """The tests that run any of these lines. Empty if the lines also run at import, or to fill a cache.
-
-        A fault there reaches tests that never run the line, and those would be left failing in plain sight.
-        """
-        masks = (self.report.running(path, lines), self._again.running(path, lines))
-        if masks not in self._reaching:
-            self._reaching[masks] = self._agreed(*masks)
-        return self._reaching[masks]
-
-    def running(self, path: str, lines: Sequence[int]) -> frozenset[str]:
-        """The sound tests that ran any of these lines in either run."""
-        masks = (self.report.running(path, lines), self._again.running(path, lines))
-        if masks not in self._running:
-            tests = self.report.traced_in(masks[0]) | self._again.traced_in(masks[1])
-            self._running[masks] = frozenset(tests & self._traced)
-        return self._running[masks]
-
-    def _agreed(self, first: int, second: int) -> tuple[str, ...]:
-        """The sound tests behind the masks of the two traced runs, if they are the same."""
-        tests = self.report.traced_in(first)
-        again = self._again.traced_in(second)
-        if OUTSIDE_ANY_TEST in tests | again or tests & self._traced != again & self._traced:
-            return ()
-        return tuple(sorted(tests & self._traced))
-
-
-def _is_utf8(data: bytes) -> bool:
-    """A parser counts its offsets so."""
-    return data.decode(errors="replace").encode() == data
 
 
 def _traced_tests(paths: Iterable[str]) -> tuple[Language, ModuleSystem, list[str]] | None:

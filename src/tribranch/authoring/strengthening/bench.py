@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from typing import Any, Literal
 
 from tribranch import languages
@@ -45,8 +46,8 @@ class Variant:
 class Tried:
     report: Report
     outcomes: dict[Variant, Outcome] = field(default_factory=dict)
-    lines: dict[Variant, set[tuple[str, int]]] = field(default_factory=dict)
-    """Of a traced run: those that each variant ran in the files that golden changes."""
+    branches: dict[Variant, set[int]] = field(default_factory=dict)
+    """Of a traced run: those of the product that each variant took."""
 
 
 class Bench:
@@ -55,7 +56,6 @@ class Bench:
         self.golden = evidence.trial.golden.changes
         self.baseline: Changes = {}
         self.fail_to_pass = tuple(evidence.trial.runner.by_family(evidence.expected.fail_to_pass))
-        self._seconds = 30 + 5 * evidence.expected.golden.seconds
 
     def files(self, tests: Iterable[tuple[Variant, str]]) -> Changes:
         """The files of the tests, with these texts after the tests that their variants came from."""
@@ -68,7 +68,7 @@ class Bench:
     def run(self, code: Changes, files: Changes, options: RunOptions) -> Report:
         trial = self.evidence.trial
         golden = self.evidence.expected.golden
-        options = replace(options, seconds=self._seconds)
+        options = replace(options, seconds=golden.ample_seconds)
         if code is self.golden or code is self.baseline:
             return trial.run(code, golden, options, files)
         return trial.run_broken(code, golden, options, files)
@@ -91,14 +91,14 @@ class Bench:
         outcomes = {
             variant: _outcome(variant, cases.get(name, []), report) for variant, name in names.items()
         }
-        return Tried(report, outcomes, self._lines(report, names) if trace else {})
+        return Tried(report, outcomes, self._branches(report, names) if trace else {})
 
-    def _lines(self, report: Report, names: Mapping[Variant, str]) -> dict[Variant, set[tuple[str, int]]]:
+    def _branches(self, report: Report, names: Mapping[Variant, str]) -> dict[Variant, set[int]]:
+        product = filterfalse(self.evidence.written.is_trusted, report.reach)
         by_name = defaultdict(set)
-        for fixed in self.evidence.fix:
-            for line in report.reach.get(fixed.path, ()):
-                for name in report.traced_in(report.running(fixed.path, [line])):
-                    by_name[name].add((fixed.path, line))
+        for mask in report.branches(product):
+            for name in report.traced_in(mask):
+                by_name[name].add(mask)
         return {variant: by_name[name] for variant, name in names.items()}
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tribranch.authoring.evidence import Evidence, Failing
 from tribranch.authoring.prompts import drafts
 from tribranch.authoring.prompts.brief import Brief
-from tribranch.authoring.prompts.draft import Probing
+from tribranch.authoring.prompts.draft import Probing, probing_for
 from tribranch.authoring.prompts.showing import Showing
 from tribranch.authoring.strengthening.strengthen import strengthened
 from tribranch.base.concurrency import in_thread
@@ -64,7 +64,7 @@ def _strengthen(env: Environment, source: FileSource) -> Gain:
     if section := Brief(stronger.evidence).edge_cases:
         file = file.model_copy(update=drafts.as_drafted(f"{file.prompt.rstrip()}\n\n{section}\n"))
     _save(source, file, patches)
-    remark = "Its prompt is a person's, so it gets no probes." if probing == "none" else ""
+    remark = "Its prompt is a person's, so it gets no probes." if probing != probing_for(file) else ""
     return Gain(source.id, older_tests, stronger.lookalikes, stronger.probes, remark)
 
 
@@ -82,7 +82,7 @@ def _probing(env: Environment, source: FileSource) -> Probing:
     """A probe has to be shown, and only a draft that no person has touched is ours to add to."""
     if not (drafts.is_our_draft(source.file) and drafts.is_untouched(env, source)):
         return "none"
-    return "edges" if source.file.commit else "parts"
+    return probing_for(source.file)
 
 
 def _save(source: FileSource, file: TaskFile, patches: dict[str, bytes]) -> None:

@@ -48,9 +48,9 @@ def _alike(bench: Bench, proposed: dict[Variant, list[Variant]]) -> dict[Variant
     found = {}
     for model in filter(telling.__contains__, proposed):
         # Of several forms of one check, only the first may run code that fills a cache.
-        known = set().union(*(golden.lines[other] for other in proposed if other.family == model.family))
+        known = set().union(*(golden.branches[other] for other in proposed if other.family == model.family))
         alike = [
-            variant for variant in proposed[model] if variant in telling and golden.lines[variant] <= known
+            variant for variant in proposed[model] if variant in telling and golden.branches[variant] <= known
         ]
         # An answer that is asked of golden could be that of an input which no longer makes sense.
         foreseen = [variant for variant in alike if not variant.is_question]

@@ -183,9 +183,11 @@ def _confirmed(bench: Bench, groups: list[_Group]) -> Strengthened:
     if golden.broken or baseline.cut_short or _disturbs(bench, beside & before.passed, golden):
         return Strengthened(evidence)
 
+    failing = set(map(family, golden.results.keys() - golden.passed))
+    mended = set(map(family, golden.passed - baseline.passed))
+
     def is_sound(suffix: str) -> bool:
-        cases = {test for test in golden.results if family(test) in runs_as[suffix]}
-        return cases <= golden.passed and not cases <= baseline.passed
+        return failing.isdisjoint(runs_as[suffix]) and not mended.isdisjoint(runs_as[suffix])
 
     sound = [group for group in groups if all(map(is_sound, group))]
     if len(sound) < len(groups):
@@ -220,7 +222,8 @@ def _with_tests(
     """The task's own tests have moved down their files, so their places and failures are brought up to date."""
     trial = evidence.trial
     old = evidence.expected
-    mended = [test for test in added if test not in baseline.passed]
+    already = baseline.passed
+    mended = [test for test in added if test not in already]
     expected = replace(
         old,
         golden=old.golden.model_copy(

@@ -8,7 +8,7 @@ from typing import Any
 
 from tribranch.base import syntax
 from tribranch.languages.cases import Answer, Case
-from tribranch.languages.edits import Edit
+from tribranch.languages.edits import Edit, edited
 from tribranch.languages.python.syntax import Function, Module, called, first_line
 
 # In the place of the expected value, this hears of the answer through any helper that compares the two.
@@ -69,9 +69,8 @@ class PythonCase(Case):
                 texts[node] = f"({new!r})" if isinstance(module.parent[node], ast.Attribute) else repr(new)
         if expected:
             texts[self._expected[0]] = expected
-        data = module.data
-        for node in sorted(texts, key=module.start, reverse=True):
-            data = data[: module.start(node)] + texts[node].encode() + data[module.end(node) :]
+        edits = (Edit.of(module.path, module.start(node), module.end(node), texts[node]) for node in texts)
+        data = edited(module.data, edits)
         text = b"".join(data.splitlines(keepends=True)[first_line(self._function) - 1 :]).decode().rstrip()
         return re.sub(rf"(?<=def {self._function.name})\b", suffix, text, count=1)
 

@@ -5,19 +5,23 @@ A helper is written out only if the hidden file alone has it as it is. The solve
 
 import ast
 import copy
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 
 from tribranch.base import syntax
+from tribranch.languages.edits import edited
 from tribranch.languages.python.expected import Scope
-from tribranch.languages.python.syntax import Function, called, lines_of, parameters, set_attributes, stored
-
-_AS_TEST = """
-try:
-{helpers}
-except Exception:
-    pass
-"""
-"""One example's helpers must not keep the others in its file from loading."""
+from tribranch.languages.python.syntax import (
+    Function,
+    Module,
+    called,
+    is_prose,
+    lines_of,
+    must_come_first,
+    parameters,
+    set_attributes,
+    stored,
+)
 
 
 class Context:
@@ -32,6 +36,9 @@ class Context:
         self._fixtures = [name for name in parameters(test.body) if name not in test.columns()]
         self._used = {*self._fixtures, "pytestmark", *_words([*shown, *self._decorators])}
         self._written_out = self._new_and_used()
+        is_annotated = any(map(_has_annotation, [*shown, *self._written_out]))
+        first = filter(must_come_first, self._module.tree.body)
+        self._future = [ast.unparse(node) for node in first if is_annotated and not is_prose(node)]
 
     @property
     def lines(self) -> list[str]:
@@ -45,7 +52,7 @@ class Context:
         if self._owner and "self" in self._used:
             given.insert(0, f"`self` of {self._owner.name}")
         notes = [f"# With {', '.join(dict.fromkeys(given))}, as in {self._module.path}:"] if given else []
-        return [*self._imports(self._used), *written, *above, *notes]
+        return [*self._future, *self._imports(self._used), *written, *above, *notes]
 
     def as_test(self, code: str, file: bytes, group: str, name: str) -> bytes:
         """It is made of the very text that is shown."""
@@ -53,7 +60,10 @@ class Context:
         function.name = name
         function.decorator_list = self._decorators
         function.args = copy.copy(function.args)
-        function.args.args = [one for one in function.args.args if one.arg not in self._test.columns()]
+        function.args.args = [
+            ast.arg(one.arg) for one in function.args.args if one.arg not in self._test.columns()
+        ]
+        function.returns = None
         imports = [line for line in self._imports(self._used) if not line.endswith("*")]
         function.body = syntax.parse("\n".join([*imports, code])).body
         helpers = [node for node in self._written_out if node in self._module.tree.body]
@@ -66,9 +76,10 @@ class Context:
             assert isinstance(test, ast.ClassDef)
             test.body = [*(node for node in self._written_out if node not in helpers), function]
         needed = self._used | _words(self._owner.bases if self._owner else [])
-        parts = [*self._imports(needed), *map(ast.unparse, [*helpers, test])]
-        guarded = (_AS_TEST.format(helpers=_indented(part)) for part in parts)
-        return file + "".join(guarded).encode(errors="backslashreplace")
+        needed_imports = syntax.parse("\n".join(self._imports(needed))).body
+        added = _each_by_itself([*needed_imports, *helpers, test]).encode(errors="backslashreplace")
+        future = [] if b"__future__" in file else [line.encode() for line in self._future]
+        return b"\n".join([*future, file.removeprefix(BOM_UTF8), added, b""])
 
     def _new_and_used(self) -> list[ast.stmt]:
         """Helpers of the file and members of the class, with those that they use in turn."""
@@ -107,10 +118,26 @@ class Context:
                     yield ast.unparse(shorter)
 
 
-def _indented(code: str) -> str:
-    """By way of the tree, so that a text of several lines stays as it is."""
-    block = ast.If(ast.Constant(True), syntax.parse(code).body, [])
-    return ast.unparse(block).partition("\n")[2]
+def lenient(module: Module) -> bytes:
+    """Each name is imported by itself. `exec` lets that stand wherever the import stood."""
+    edits = []
+    for node in module.tree.body:
+        if isinstance(node, ast.ImportFrom) and not must_come_first(node):
+            imports = [ast.ImportFrom(node.module, [name], node.level) for name in node.names]
+            edits.append(module.replace(node, f"exec({_each_by_itself(imports)!a})"))
+        elif isinstance(node, ast.Import):
+            edits.append(module.replace(node, f"exec({_each_by_itself([node])!a})"))
+    return edited(module.data, edits)
+
+
+def _each_by_itself(statements: Sequence[ast.stmt]) -> str:
+    """One that fails does not keep the others in its file from loading."""
+    shrug = ast.ExceptHandler(ast.Name("Exception"), None, [ast.Pass()])
+    return ast.unparse(ast.Module([ast.Try([node], [shrug], [], []) for node in statements], []))
+
+
+def _has_annotation(node: ast.AST) -> bool:
+    return any(getattr(part, "annotation", None) or getattr(part, "returns", None) for part in ast.walk(node))
 
 
 def _words(nodes: Sequence[ast.AST]) -> set[str]:

@@ -4,11 +4,12 @@ import ast
 import re
 from functools import partial
 
-from tribranch.languages.prompts import MAX_EXAMPLE_LINES, Example, Failure
+from tribranch.languages.prompts import Example, Failure
 from tribranch.languages.python.example_context import Context
 from tribranch.languages.python.expected import Scope, cells_of
 from tribranch.languages.python.syntax import Function, body_of, called, lines_of, loaded
 
+_FEW_LINES = 20
 _IS_CHECK = re.compile(r"_?(assert|check|verify|expect)|raises$|warns$|eq_$", re.I)
 
 
@@ -17,11 +18,13 @@ def example(test: Scope, failure: Failure, failing_line: int | None) -> Example 
     assert isinstance(test.body, Function)
     body = body_of(test.body)
     row = row_of(test, failure.case)
-    if not body or row is None:
+    if not body or (row is None and len(list(test.tables())) > 1):
         return None
     checks = [node for node in body if is_check(test, node)]
     last = body[-1] if failure.is_whole else failing_check(test, failing_line)
     steps = [*_steps(test, body[: body.index(last)], [*_new(test, checks), last]), last]
+    if row is None:
+        return _loop(test, steps, failure.cases)
     context = Context(test, [*row.values(), *steps])
     values = [f"{column} = {ast.unparse(cell)}" for column, cell in row.items()]
     code = "\n".join([*values, *map(test.module.dedented, steps)])
@@ -31,6 +34,23 @@ def example(test: Scope, failure: Failure, failing_line: int | None) -> Example 
         context=tuple(context.lines),
         last_line=lines_of(last).stop - 1,
         as_test=partial(context.as_test, code),
+    )
+
+
+def _loop(test: Scope, steps: list[ast.stmt], rows: int) -> Example:
+    """For a table that is computed. It is sound only if it has all its rows with nothing hidden beside it."""
+    ((columns, call),) = test.tables()
+    table = call.args[1]
+    context = Context(test, [table, *steps])
+    target = ast.Name(", ".join(columns))
+    code = ast.unparse(ast.For(target, table, steps, [], lineno=0))
+    return Example(
+        code="\n".join([*context.lines, code]),
+        language="python",
+        context=tuple(context.lines),
+        last_line=lines_of(steps[-1]).stop - 1,
+        as_test=partial(context.as_test, f"assert len(list({ast.unparse(table)})) == {rows}\n{code}"),
+        has_every_case=True,
     )
 
 
@@ -51,7 +71,7 @@ def _new(test: Scope, statements: list[ast.stmt]) -> list[ast.stmt]:
 def _steps(test: Scope, earlier: list[ast.stmt], wanted: list[ast.stmt]) -> list[ast.stmt]:
     """An older check may set something up, so it stays, unless the example would then be too long."""
     steps = [node for node in earlier if node in wanted or not _calls_nothing_and_asserts(node)]
-    if sum(len(lines_of(node)) for node in steps) < MAX_EXAMPLE_LINES // 4:
+    if sum(len(lines_of(node)) for node in steps) < _FEW_LINES:
         return steps
 
     def is_older_check(node: ast.stmt) -> bool:

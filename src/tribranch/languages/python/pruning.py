@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from tribranch.languages.edits import Edit, compatible, edited
 from tribranch.languages.python import outline
 from tribranch.languages.python.faults import is_stub
-from tribranch.languages.python.syntax import Function, Module, is_prose, lines_of, stored
+from tribranch.languages.python.syntax import Function, Module, lines_of, must_come_first, stored
 
 _PLAIN_DECORATORS = (
     "staticmethod",
@@ -49,7 +49,7 @@ def pruned(module: Module, original: Module, named_elsewhere: Container[str]) ->
         if not (shorter := Module(module.path, edited(module.data, edits))).is_parsed:
             break
         module = shorter
-    is_empty = all(is_prose(node) or _is_future(node) for node in module.tree.body)
+    is_empty = all(map(must_come_first, module.tree.body))
     stem = PurePosixPath(module.path).stem
     return b"" if is_empty and _is_private(stem) and stem not in named_elsewhere else module.data
 
@@ -67,7 +67,7 @@ class _Pruning:
         body = self._module.tree.body
         statements_on = Counter(line for node in body for line in lines_of(node))
         for node in body:
-            if any(statements_on[line] > 1 for line in lines_of(node)) or _is_future(node):
+            if any(statements_on[line] > 1 for line in lines_of(node)) or must_come_first(node):
                 continue
             if isinstance(node, ast.Import | ast.ImportFrom):
                 yield from self._of_import(node)
@@ -136,10 +136,6 @@ class _Pruning:
 def _uses(module: Module) -> Counter[str]:
     statements = (node for node in module.tree.body if not isinstance(node, ast.Import | ast.ImportFrom))
     return Counter(name for node in statements for name in names_used(node))
-
-
-def _is_future(node: ast.stmt) -> bool:
-    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
 
 
 def _is_private(name: str) -> bool:

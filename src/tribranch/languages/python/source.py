@@ -11,6 +11,7 @@ from tribranch.languages.edits import Edit
 from tribranch.languages.prompts import Example, Failure, Need, Usage
 from tribranch.languages.python import copies, doctests, faults, hiding, outline, pruning, twins
 from tribranch.languages.python.changed_tests import changed_tests
+from tribranch.languages.python.example_context import lenient
 from tribranch.languages.python.examples import example
 from tribranch.languages.python.expected import Scope
 from tribranch.languages.python.helpers import Helpers
@@ -230,6 +231,9 @@ class PythonSource(Source):
         for place, numbers in rows.items():
             edits += hiding.without_rows(module, module.function_at(place), numbers)
         return hiding.without(module, set(map(module.function_at, places)), edits)
+
+    def lenient(self) -> bytes:
+        return lenient(self._module)
 
     def faults(self, function: Definition) -> Iterator[Fault]:
         return faults.faults(self._module, self._functions[function.lines][1])

@@ -11,7 +11,7 @@ import textwrap
 from tribranch.languages.cheats import Fix
 from tribranch.languages.edits import edited
 from tribranch.languages.python import outline
-from tribranch.languages.python.syntax import Function, Module, body_of, is_prose
+from tribranch.languages.python.syntax import Function, Module, body_of, must_come_first
 from tribranch.languages.source import QUOTED
 
 _BLOCK_OF_CODE = re.compile(r"(?ms)^(`{3,})[^\n]*\n(.*?)^\1")
@@ -61,7 +61,7 @@ def special_case(fix: Fix, prompt: str) -> dict[str, str]:
                 edits += [new.insert(body, text), *(new.replace(node, "pass") for node in declarations)]
     if not edits:
         return {fix.path: fix.new} if fix.new else {}
-    first = next(node for node in new.tree.body if not _must_come_first(node))
+    first = next(node for node in new.tree.body if not must_come_first(node))
     helpers = "\n".join([(_IS_SHOWN % sorted(_values_in(prompt))).strip(), *_lost_imports(old, new), ""])
     edits.append(new.insert(new.tree.body, helpers, at=new.tree.body.index(first)))
     return {fix.path: "\n".join([edited(new.data, edits).decode(), *_lost_definitions(old, new)])}
@@ -87,10 +87,6 @@ def _values_in(prompt: str) -> set[str]:
     return found
 
 
-def _must_come_first(node: ast.stmt) -> bool:
-    return is_prose(node) or getattr(node, "module", "") == "__future__"
-
-
 def _lost_imports(old: Module, new: Module) -> list[str]:
     """The baseline's code may need what golden has taken out."""
     return [ast.unparse(node) for node in _lost(old, new) if isinstance(node, ast.Import | ast.ImportFrom)]
@@ -105,4 +101,4 @@ def _lost_definitions(old: Module, new: Module) -> list[str]:
 def _lost(old: Module, new: Module) -> list[ast.stmt]:
     kept = outline.definitions(new)
     lost = {node for name, node in outline.definitions(old).items() if name not in kept}
-    return [node for node in old.tree.body if node in lost and not _must_come_first(node)]
+    return [node for node in old.tree.body if node in lost and not must_come_first(node)]

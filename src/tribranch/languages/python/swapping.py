@@ -50,8 +50,9 @@ class Swapping:
             return Swap(
                 module.path, name, first_line(unit), text, (*fault.lines, self._starts[fault.lines.start])
             )
-        derived, uses = self._made_of(unit)
-        return Swap(module.path, name, unit.lineno, "\n".join([text, *map(ast.unparse, derived)]), uses)
+        derived, values = self._made_of(unit)
+        text = "\n".join([text, *map(ast.unparse, derived)])
+        return Swap(module.path, name, unit.lineno, text, values=values)
 
     @cached_property
     def _units(self) -> dict[ast.stmt, str]:
@@ -75,26 +76,15 @@ class Swapping:
         statements = (node for node in ast.walk(self._module.tree) if isinstance(node, ast.stmt))
         return {line: node.lineno for node in statements for line in lines_of(node)}
 
-    def _made_of(self, value: ast.stmt) -> tuple[list[ast.stmt], tuple[int, ...]]:
-        """The later values that are made of this one, and the lines of functions that use any of them."""
+    def _made_of(self, value: ast.stmt) -> tuple[list[ast.stmt], tuple[str, ...]]:
+        """The later values that are made of this one, and the names of them all."""
         given = stored(value)
         derived: list[ast.stmt] = []
         for node in self._module.tree.body:
             if isinstance(node, Value) and node.lineno > value.lineno and given & {n.id for n in names(node)}:
                 derived.append(node)
                 given |= stored(node)
-        uses = [line for name in given for line in self._uses.get(name, ())]
-        return derived, tuple(sorted(set(uses)))
-
-    @cached_property
-    def _uses(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
-        for node in ast.walk(self._module.tree):
-            if isinstance(node, ast.Name | ast.Attribute) and isinstance(
-                self._unit_at.get(node.lineno), Function
-            ):
-                found.setdefault(node.id if isinstance(node, ast.Name) else node.attr, []).append(node.lineno)
-        return found
+        return derived, tuple(sorted(given))
 
     def _of_unit(self, unit: ast.stmt) -> Iterator[Fault]:
         module = self._module

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from tribranch.base import syntax
+from tribranch.base.text import is_utf8
 from tribranch.languages.edits import Edit
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -86,7 +87,7 @@ class Module:
     @cached_property
     def is_utf8(self) -> bool:
         """The parser counts its offsets so."""
-        return self.data.decode(errors="replace").encode() == self.data
+        return is_utf8(self.data)
 
     @cached_property
     def newline(self) -> str:
@@ -260,3 +261,7 @@ def leaf(node: ast.expr) -> ast.Constant | None:
         ):
             return leaf(inner)
     return None
+
+
+def must_come_first(node: ast.stmt) -> bool:
+    return is_prose(node) or (isinstance(node, ast.ImportFrom) and node.module == "__future__")

@@ -20,12 +20,10 @@ def symptom(failure: str) -> Symptom | None:
     missing_modules = re.findall(r"No module named '(\w+)", failure)
     if not (text or missing_modules):
         return None
-    missing_name = re.match(r"ImportError: cannot import name '(\w+)'", text)
     places = _PLACE.findall(failure) if text.startswith(_COULD_NEVER_HAVE_RUN) else []
     return Symptom(
         text=text,
         is_crash=bool(_EXCEPTION.match(text)),
-        missing_name=missing_name[1] if missing_name else "",
         missing_module=missing_modules[-1] if missing_modules else "",
         broken_line=(places[-1][0], int(places[-1][1])) if places else None,
     )

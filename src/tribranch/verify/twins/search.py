@@ -34,7 +34,7 @@ class Search:
     @property
     def seconds(self) -> float:
         """A twin can hang, by failing before its test has stopped a server. So a run gets little extra time."""
-        return 30 + 5 * self.expected.golden.seconds
+        return self.expected.golden.ample_seconds
 
     @functools.cached_property
     def written(self) -> Written:
@@ -47,7 +47,7 @@ class Search:
         expected = self.expected
         key = cache.key(sorted(expected.fail_to_pass), sorted(expected.pass_to_pass))
         copied = remembered(
-            self.trial, f"copies-{cache.key(key, older)}", Lineup, lambda: self._copied(older)
+            self.trial, f"copies-{cache.key(key, *older)}", Lineup, lambda: self._copied(older)
         )
         in_place = remembered(self.trial, f"twins-{key}", Lineup, lambda: self._in_place(copied))
         return [lineup for lineup in (copied, in_place) if lineup.twins]

@@ -24,6 +24,9 @@ _MOST_TESTS = 0.8
 """What a larger share of the tests runs lies under all features."""
 _IN_BODIES = 0.7
 """At least so much of a feature lies in its functions' bodies. Its size is known once it is taken out."""
+_LEAST_RUN = 0.4
+"""Of a function's lines. No test would ask for the others, so its task would only look long."""
+_OF_ITS_THEME = 0.4
 _NO_THEME = re.compile(r"(^|[/.])(_|(utils?|helpers?|compat|common|misc|base|main|src|lib)(\.\w+)?$)")
 _SHORTEST_TELLING_LINE = 20
 _FEWEST_COPIED_LINES = 4
@@ -91,10 +94,11 @@ def _functions(survey: Survey, paths: Sequence[str]) -> Iterator[Function]:
     for source in map(survey.written.source, survey.source_files(paths)):
         for definition in source.definitions():
             stub = source.stub(definition)
-            if stub and survey.reaching(source.path, stub.lines):
+            if stub and survey.traces.relying_on(source.path, stub.lines):
                 code = tuple(filter(None, map(source.lines_of_code.get, stub.lines)))
                 tests = survey.report.running(source.path, stub.lines) & sound
-                yield Function(source.path, definition, stub, code, tests)
+                if len(survey.report.reach[source.path].keys() & stub.lines) >= _LEAST_RUN * len(code):
+                    yield Function(source.path, definition, stub, code, tests)
 
 
 def _uncopied(survey: Survey, functions: list[Function]) -> list[Function]:
@@ -135,11 +139,11 @@ def _seeds(survey: Survey, functions: list[Function]) -> Iterator[_Seed]:
     for place, own in sorted(places.items(), reverse=True):
         if place and not _NO_THEME.search(place):
             what = "module" if place == own[0].path else "package"
-            yield _Seed(PurePosixPath(place).stem, f"the {what} `{place}`", own, least_share=0.4)
+            yield _Seed(PurePosixPath(place).stem, f"the {what} `{place}`", own, least_share=_OF_ITS_THEME)
 
 
 def _subjects_of_tests(survey: Survey, functions: list[Function]) -> Iterator[_Seed]:
-    """A file that is named after a whole package tests a bit of everything."""
+    """The code that only one file tests, and that is named like it. `test_review_fixes` has no subject."""
     packages = {folder for function in functions for folder in PurePosixPath(function.path).parts[:-1]}
     by_file = defaultdict(set)
     for test in survey.sound:
@@ -148,7 +152,13 @@ def _subjects_of_tests(survey: Survey, functions: list[Function]) -> Iterator[_S
         others = ~survey.report.mask_of(by_file[path])
         name = re.sub(r"^tests?_?|_tests?$", "", PurePosixPath(path).stem)
         if not _NO_THEME.search(name) and name not in packages:
-            yield _Seed(name, f"what `{path}` tests", [one for one in functions if not one.tests & others])
+            own = [one for one in functions if not one.tests & others and _is_named_like(one, name)]
+            yield _Seed(name, f"what `{path}` tests", own, least_share=_OF_ITS_THEME)
+
+
+def _is_named_like(function: Function, subject: str) -> bool:
+    spelt = f"{function.path} {function.definition.name}".lower()
+    return any(word[:5] in spelt for word in re.findall(r"[a-z]{3,}", subject.lower()))
 
 
 def _grown(seed: _Seed, free: list[Function], by_name: Counter[str]) -> frozenset[Function]:

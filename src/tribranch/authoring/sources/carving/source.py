@@ -16,7 +16,7 @@ from tribranch.authoring.prompts.examples import Examples
 from tribranch.authoring.prompts.markdown import joined, listed
 from tribranch.authoring.prompts.showing import Showing, single_cases
 from tribranch.authoring.screening import what_failed
-from tribranch.authoring.sources import NewTask, hiding
+from tribranch.authoring.sources import NewTask, breaking, hiding
 from tribranch.authoring.sources.carving.features import Feature, features
 from tribranch.authoring.sources.carving.removal import Removal
 from tribranch.authoring.sources.carving.specification import Specification
@@ -65,12 +65,7 @@ class CarvedFeatures:
         yield sorted(found, key=lambda one: Random(f"{self._seed} {one.subject}").expovariate(one.size))
 
     def screen(self, candidate: Feature) -> _Carved | MadeBefore:
-        path = self._job.folder / f"{candidate.id}.toml"
-        if (
-            made := MadeBefore(candidate.id, path)
-            if path.exists()
-            else self._job.known.find({candidate.mark})
-        ):
+        if made := self._job.made_before(candidate.id, candidate.mark):
             return made
         survey = self._survey
         removed = self._removal.of(candidate)
@@ -98,11 +93,11 @@ class CarvedFeatures:
         hidden = self._specification.cases_in(
             {test: rows for test, rows in cuts.items() if test.path in files}
         )
-        trial = survey.trial_of(screened.removed, files)
+        trial = breaking.trial_of(survey, screened.removed, files)
         evidence = Evidence(trial, Expectation(survey.report, screened.report, required, [], []))
-        task, diffs = survey.task_file(feature.id, evidence, "carved", [*survey.aside, *sorted(unrequired)])
+        task, diffs = breaking.task_file(survey, feature.id, evidence, "carved", sorted(unrequired))
         size = size_of(screened.fix)[0]
-        draft = Draft(Brief(evidence, _showing(evidence, hidden)), partial(_prompt, feature=feature), "none")
+        draft = Draft(Brief(evidence, _showing(evidence, hidden)), partial(_prompt, feature=feature))
         unshown = len(hidden.intersection(required))
         summary = f"{size} lines, {len(required) - unshown} tests shown, {unshown} hidden"
         return NewTask(
@@ -118,7 +113,7 @@ class CarvedFeatures:
     def _run(self, changes: Changes) -> Report:
         survey = self._survey
         return survey.trial.run_broken(
-            changes, survey.report, RunOptions(terse=True, seconds=20 + 5 * survey.seconds)
+            changes, survey.report, RunOptions(terse=True, seconds=survey.plain.ample_seconds)
         )
 
     def _lost(self, report: Report) -> list[str]:

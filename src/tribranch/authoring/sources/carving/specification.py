@@ -1,28 +1,30 @@
 """Which of a feature's tests are shown: enough to catch every small change to its code that any of them catches.
 
-All changes meet the tests in one order, so a few tests catch most of them, and tasks that overlap share the work.
+A change that no test catches has to meet each test that runs it and might be hidden. So there is a budget for those.
 """
 
 import functools
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Set
-from itertools import chain
+from itertools import accumulate, chain, product
 
-from tribranch.authoring.catching import Catch, catches
+from tribranch.authoring.catching import catches
 from tribranch.authoring.sources.survey import Survey
 from tribranch.base import cache
 from tribranch.languages.source import Swap, WrittenTest
 
+_BUDGET = 3000
+"""Pairs of a change and a test. It is no time, so that the same seed gives the same tasks on any machine."""
+_BY_LOT = 3
 _MOST_HIDDEN = 80
-"""A change that no test catches has to meet every test that might be hidden."""
 _MOST_HIDDEN_ROWS = 20
-_FEW_IN_SIGHT = 3
+_MOST_IN_SIGHT = 8
 
 
 class Specification:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
-        self._caught: dict[tuple[Swap, tuple[str, ...]], list[Catch]] = {}
         self._cases_of: dict[WrittenTest, list[str]] = defaultdict(list)
         for case in survey.report.results:
             match survey.written.of(case):
@@ -32,12 +34,9 @@ class Specification:
 
     def hidden(self, lines: dict[str, set[int]], failing: Set[str]) -> dict[WrittenTest, set[int] | None]:
         """Of the tests that fail without these lines, those to cut out, or their rows."""
-        # What a test reaches in another process, no change can be tried on.
-        reaching = set().union(*(self._survey.running(path, sorted(own)) for path, own in lines.items()))
-        family = self._survey.trial.runner.family
-        by_lot = sorted(failing & reaching & self._hideable, key=lambda test: (cache.key(family(test)), test))
-        doubtful = frozenset(by_lot[:_MOST_HIDDEN])
-        hidden = doubtful - self._catchers(lines, doubtful)
+        reaching = {swap: self._noticing(swap, lines) for swap in self._swaps(lines)}
+        doubtful = self._within_budget(self._candidates(lines, failing), reaching.values())
+        hidden = doubtful - self._catchers(reaching, doubtful)
         cuts: dict[WrittenTest, set[int] | None] = {}
         for test, cases in self._cases_of.items():
             rows = {number for number, case in enumerate(cases) if case in hidden}
@@ -55,15 +54,34 @@ class Specification:
             }
         return found
 
-    def _catchers(self, lines: dict[str, set[int]], doubtful: frozenset[str]) -> set[str]:
-        in_order = functools.cache(functools.partial(self._in_order, doubtful))
-        tests_for = {
-            swap: in_order(self._survey.running(swap.path, swap.noticed_on)) for swap in self._swaps(lines)
-        }
-        new = {swap: tests for swap, tests in tests_for.items() if (swap, tests) not in self._caught}
-        for swap, caught in catches(self._survey.trial, self._survey.report, new).items():
-            self._caught[swap, new[swap]] = caught
-        return {catch.test for tried in tests_for.items() for catch in self._caught[tried]}
+    def _noticing(self, swap: Swap, paths: Iterable[str]) -> frozenset[str]:
+        """A value may be used in any file of the feature."""
+        running = self._survey.traces.running
+        tests = running(swap.path, swap.noticed_on)
+        for path, name in product(paths, swap.values):
+            tests |= running(path, self._survey.written.source(path).lines_by_word.get(name, ()))
+        return tests
+
+    def _candidates(self, lines: dict[str, set[int]], failing: Set[str]) -> list[str]:
+        """In an order that lots decide. What a test reaches in another process, no change can be tried on."""
+        running = self._survey.traces.running
+        reaching = set().union(*(running(path, sorted(own)) for path, own in lines.items()))
+        family = self._survey.trial.runner.family
+        return sorted(failing & reaching & self._hideable, key=lambda test: (cache.key(family(test)), test))
+
+    def _within_budget(self, candidates: list[str], reaching: Iterable[frozenset[str]]) -> frozenset[str]:
+        """A few by lot, and then those that meet the fewest changes."""
+        changes = Counter(chain.from_iterable(reaching))
+        cheapest = sorted(candidates[_BY_LOT:], key=changes.__getitem__)[: _MOST_HIDDEN - _BY_LOT]
+        spent = accumulate(changes[test] for test in cheapest)
+        return frozenset(candidates[:_BY_LOT] + cheapest[: bisect_right(list(spent), _BUDGET)])
+
+    def _catchers(self, reaching: dict[Swap, frozenset[str]], doubtful: frozenset[str]) -> set[str]:
+        ranked = functools.cache(self._ranked)
+        tests_for = {swap: ranked(tests & doubtful) for swap, tests in reaching.items() if tests & doubtful}
+        in_sight = {swap: ranked(reaching[swap] - doubtful)[:_MOST_IN_SIGHT] for swap in tests_for}
+        caught = catches(self._survey.trial, self._survey.report, tests_for, in_sight)
+        return {catch.test for catch in chain.from_iterable(caught.values())}
 
     def _swaps(self, lines: dict[str, set[int]]) -> Iterator[Swap]:
         for path in sorted(lines):
@@ -81,21 +99,15 @@ class Specification:
     def _has_rows(self, test: WrittenTest) -> bool:
         return self._survey.is_in_order and test.rows == len(self._cases_of[test]) > 1
 
-    def _in_order(self, doubtful: frozenset[str], tests: frozenset[str]) -> tuple[str, ...]:
-        """A few that are in sight anyway, and then the others. Those that run the most code catch the most."""
-        quick = tests.difference(self._survey.report.slow)
-        ranked = sorted(quick, key=lambda test: (-self._breadth[test], test))
-        in_sight = [test for test in ranked if test not in doubtful]
-        others = [test for test in ranked if test in doubtful]
-        return (*in_sight[:_FEW_IN_SIGHT], *others) if others else ()
+    def _ranked(self, tests: frozenset[str]) -> list[str]:
+        """The quick ones. Those that run the most code catch the most."""
+        return sorted(
+            tests.difference(self._survey.report.slow), key=lambda test: (-self._breadth[test], test)
+        )
 
     @functools.cached_property
     def _breadth(self) -> Counter[str]:
-        """How many of the product's branches each case takes. Lines that run together count as one."""
+        """How many of the product's branches each case takes."""
         report = self._survey.report
-        masks = {
-            mask
-            for path in filter(self._survey.is_source, report.reach)
-            for mask in report.reach[path].values()
-        }
-        return Counter(chain.from_iterable(report.traced_in(int(mask, 16)) for mask in masks))
+        branches = report.branches(filter(self._survey.is_source, report.reach))
+        return Counter(chain.from_iterable(map(report.traced_in, branches)))

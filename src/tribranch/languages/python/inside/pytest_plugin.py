@@ -1,7 +1,7 @@
 """Sends each test's result to the host as it happens.
 
 It changes no test's behaviour. It makes pytest carry on after a failure and measure no coverage, and it
-takes itself out of the environment before any test can start a pytest of its own.
+takes itself out of the environment before any test can start a pytest of its own. PYTEST_DONT_REWRITE
 """
 
 import gc
@@ -10,6 +10,7 @@ import runpy
 import unittest
 from collections import Counter
 from os.path import join, normpath
+from traceback import walk_tb
 from typing import Any
 
 import pytest
@@ -17,6 +18,10 @@ import pytest
 FOLDER = os.path.dirname(__file__)
 RAN_TO_THE_END = (0, 1, 5)
 """pytest's exit codes for all passed, some failed and none collected."""
+TOLD_IN_FULL = 5
+"""To quote a failure's source takes more time than most tests. Later failures give their error and its places."""
+_MOST_PLACES = 8
+_RARELY = (100_000, 10, 10)
 
 channel = runpy.run_path(FOLDER + "/channel.py")
 
@@ -52,7 +57,7 @@ class Reporter:
             self.may_fail.add(test)
         if report.failed and status != "failed":
             status = "failed"
-            detail = report.longreprtext
+            detail = report.longreprtext + getattr(report, "places", "")
         elif not status and not subtest and (report.skipped or report.when == "call"):
             status = "skipped" if report.skipped else "passed"
             detail = str(report.longrepr[-1]) if isinstance(report.longrepr, (tuple, list)) else ""
@@ -86,6 +91,17 @@ class Reporter:
 # The session opens now, before a conftest.py can import submitted code. A worker of pytest-xdist
 # passes its results to the controller, which reports them.
 _reporters = [] if "PYTEST_XDIST_WORKER" in os.environ else [Reporter()]
+_quoted: "list[str]" = []
+
+# Loading the tests makes many objects and little garbage. The tests themselves run with the usual thresholds.
+_thresholds = gc.get_threshold()
+gc.set_threshold(*_RARELY)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_finish() -> None:
+    if gc.get_threshold()[0] == _RARELY[0]:
+        gc.set_threshold(*_thresholds)
 
 
 def _carry_on(config: Any) -> None:
@@ -93,12 +109,6 @@ def _carry_on(config: Any) -> None:
     run_options = channel["OPTIONS"]
     options.update(continue_on_collection_errors=True, maxfail=run_options["most_failures"], stepwise=False)
     options.update(cov_source=[])  # An old pytest-cov looks here too.
-    if run_options["most_failures"]:
-        options.update(tbstyle="short")  # A long traceback takes more time than most tests.
-    if run_options["terse"]:
-        options.update(tbstyle="line")
-    if run_options["swaps"]:
-        options.update(tbstyle="native")
     if run_options["trace"] or run_options["seconds_each"] or run_options["swaps"]:
         options.update(numprocesses=0, dist="no", tx=[])  # xdist's workers are neither traced nor timed.
 
@@ -134,14 +144,37 @@ def pytest_collection(session: Any) -> None:
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item: Any) -> Any:
-    """unittest's logs name a test by its docstring. That goes in the report, which is all that xdist passes on."""
+def pytest_runtest_makereport(item: Any, call: Any) -> Any:
+    """What the host needs goes in the report, which is all that xdist passes on."""
+    option = item.config.option
+    style = getattr(option, "tbstyle", "auto")
+    is_brief = channel["OPTIONS"]["terse"] or len(_quoted) >= TOLD_IN_FULL
+    if is_brief:
+        option.tbstyle = "line"
     outcome = yield
+    option.tbstyle = style
+    report = outcome.get_result()
+    report.docstring_line = _docstring_line(item)
+    if report.failed and not is_brief:
+        _quoted.append(report.nodeid)
+    elif report.failed and call.excinfo:
+        report.places = _places(call.excinfo.tb)
+
+
+def _docstring_line(item: Any) -> str:
+    """unittest's logs name a test by it."""
     case = getattr(item, "cls", None)
-    if isinstance(case, type) and issubclass(case, unittest.TestCase):
-        method = getattr(case, item.name, None)
-        docstring = str(method.__doc__ or "") if method else ""
-        outcome.get_result().docstring_line = docstring.strip().partition("\n")[0].strip()
+    is_unittest = isinstance(case, type) and issubclass(case, unittest.TestCase)
+    method = getattr(case, item.name, None) if is_unittest else None
+    docstring = str(method.__doc__ or "") if method else ""
+    return docstring.strip().partition("\n")[0].strip()
+
+
+def _places(traceback: Any) -> str:
+    """The first frames that lie in the workspace, and the last of all."""
+    frames = [(frame.f_code.co_filename, line) for frame, line in walk_tb(traceback)]
+    own = [(file, line) for file, line in frames[:-1] if channel["own"](file)]
+    return "".join(f'\n  File "{file}", line {line}' for file, line in own[:_MOST_PLACES] + frames[-1:])
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -22,6 +22,8 @@ from typing import Any
 LEAST_SECONDS = 0.3
 """Of processor time for one test, before a change counts as a loop with no end."""
 MOST_SECONDS = 5
+GRACE_SECONDS = 0.7
+"""So much longer a test may take by the clock, before a change counts as waiting for ever."""
 _LAZY_ANNOTATIONS = getattr(getattr(__future__, "annotations", None), "compiler_flag", 0)
 
 
@@ -33,6 +35,8 @@ class Swaps:
         self._workspace = workspace
         self._diary = diary
         self._caught: dict[int, tuple[str, str]] = {}
+        self._catchers: list[str] = []
+        """The latest first."""
         self._seconds: dict[str, float] = {}
         """What each test may take that has been seen to pass alone."""
         self._unfit: set[str] = set()
@@ -58,26 +62,47 @@ class Swaps:
         return [test for name, test in loaded.items() if name in wanted]
 
     def _try(self, number: int, swap: "dict[str, Any]") -> None:
-        """A test has caught a change only if it fails with no other before it, and passes so on the sound code."""
         tests = [self._plan["tests"][index] for index in swap["tests"]]
+        if swap["in_sight"] is None:
+            catch = self._first_catch(swap, tests)
+        else:
+            catch = self._cheapest_catch(swap, tests, [self._plan["tests"][at] for at in swap["in_sight"]])
+        if catch:
+            self._caught[number] = catch
+
+    def _cheapest_catch(
+        self, swap: "dict[str, Any]", tests: "list[str]", in_sight: "list[str]"
+    ) -> "tuple[str, str] | None":
+        """One of `tests` becomes a catcher only if no test in sight will do. The last is the likeliest."""
+        known = [test for test in self._catchers if test in tests or test in in_sight]
+        others = [test for test in tests if test not in known]
+        catch = self._first_catch(swap, known[:1] + others) if others else None
+        if catch and catch[0] in others:
+            untried = [test for test in in_sight if test not in known]
+            catch = self._first_catch(swap, known[1:] + untried) or catch
+        if catch:
+            self._catchers = [catch[0], *(test for test in self._catchers if test != catch[0])]
+        return catch
+
+    def _first_catch(self, swap: "dict[str, Any]", tests: "list[str]") -> "tuple[str, str] | None":
+        """A test has caught a change only if it fails with no other before it, and passes so on the sound code."""
         while True:
             tests = [test for test in tests if test not in self._unfit]
             test, detail = self._fork(swap, tests) if tests else ("", "")
             if not test:
-                return
+                return None
             had_its_time = test in self._seconds or self._passes_alone_in(test) == LEAST_SECONDS
             if had_its_time and test == tests[0]:
-                self._caught[number] = (test, detail)
-                return
+                return test, detail
             tests = tests[tests.index(test) :]
 
     def _passes_alone_in(self, test: str) -> float:
-        began = sum(os.times()[2:4])
+        began = os.times().elapsed
         self._seconds[test] = MOST_SECONDS
         if self._fork(None, [test])[0]:
             self._unfit.add(test)
         else:
-            self._seconds[test] = max(LEAST_SECONDS, 3 * (sum(os.times()[2:4]) - began))
+            self._seconds[test] = max(LEAST_SECONDS, 3 * (os.times().elapsed - began))
         return self._seconds[test]
 
     def _fork(self, swap: "dict[str, Any] | None", tests: "list[str]") -> "tuple[str, str]":
@@ -86,7 +111,8 @@ class Swaps:
             child = os.fork()
         if not child:
             self._become_child(swap, tests)
-        status = self._wait_for(child)
+        longest = max(self._seconds.get(test, LEAST_SECONDS) for test in tests)
+        status = self._wait_for(child, longest + GRACE_SECONDS)
         if os.WIFSIGNALED(status) and os.WTERMSIG(status) in (signal.SIGKILL, signal.SIGTERM):
             os.kill(os.getpid(), os.WTERMSIG(status))  # That came from outside, so this run decides nothing.
         with open(self._diary) as diary:
@@ -94,16 +120,17 @@ class Swaps:
         test, detail = json.loads(entries[-1]) if entries and status else ("", "")
         return test, detail
 
-    def _wait_for(self, child: int) -> int:
+    def _wait_for(self, child: int, seconds: float) -> int:
         sizes = [0]
 
         def end_if_stuck(*_: Any) -> None:
             sizes.append(os.path.getsize(self._diary))
-            if sizes[-1] == sizes[-2]:
+            has_begun = sizes[-1] or len(sizes) * seconds > 2 * MOST_SECONDS
+            if has_begun and sizes[-1] == sizes[-2]:
                 os.kill(child, signal.SIGPROF)
 
         signal.signal(signal.SIGALRM, end_if_stuck)
-        setitimer(signal.ITIMER_REAL, MOST_SECONDS, MOST_SECONDS)
+        setitimer(signal.ITIMER_REAL, seconds, seconds)
         status = os.waitpid(child, 0)[1]
         setitimer(signal.ITIMER_REAL, 0)
         return status
