@@ -117,7 +117,7 @@ def test_the_audit_finds_a_weak_task_and_the_command_mends_it(project):
     assert "2 of 3 fail" in project.cli("tribranch", "tasks", "--clean").stdout
     project.cli("tribranch", "export", "swe-bench", "--output=rows.json")
     (row,) = json.loads((project.path / "rows.json").read_text())
-    assert "mango.fig" in row["test_patch"] and "test_dots_lookalike_1" in str(row["FAIL_TO_PASS"])
+    assert "mango.fig" in row["test_patch"] and "test_generated_lookalike_1" in str(row["FAIL_TO_PASS"])
 
 
 async def test_an_imported_row_gains_the_guard_too(project, tmp_path):
@@ -252,6 +252,17 @@ async def test_a_lookalike_changes_every_input_that_it_can(project):
     assert [word for word in ("alpha", "beta", "gamma", "17") if word in first] == ["gamma"]
 
 
+async def test_a_special_case_cannot_rest_on_the_name_of_the_test(project):
+    """pytest names a temporary folder after its test."""
+    test = OLD_TEST + "def test_dots(tmp_path):\n    assert suffix(f'{tmp_path}/' + 'notes.old.md') == 'md'\n"
+    project.write({"tasks/t.toml": f'commit = "main"\nprompt = "{SHOWING}"\n'})
+    env = project.load(repo=str(history(project, test)))
+    await strengthen(env, env("t"))
+    env.reload_tasks()
+    by_name = put("names.py", OLD.replace("[1]", "[-1 if 'dots' in name else 1]"))
+    assert [(await attempt(env, work, "t")).reward for work in (by_name, HALF)] == [0, 1]
+
+
 @pytest.mark.slow
 async def test_no_lookalike_has_an_input_that_golden_only_puts_up_with(project):
     reader = "def words(text):\n    if not text.startswith('take '):\n        print('bad')\n    return text.split()\n"
@@ -261,4 +272,4 @@ async def test_no_lookalike_has_an_input_that_golden_only_puts_up_with(project):
     commit(repo, {"orders.py": source % 1, "tests/test_it.py": test}, "The wrong dish is taken")
     (path,) = (await mine(project.load(repo=str(repo)))).written
     added = (path.parent / TaskFile.read(path).generated_tests).read_text()
-    assert set(re.findall(r"test_it_lookalike_\d+\(\):\s+\+\s+assert taken\('(\w+)", added)) == {"take"}
+    assert set(re.findall(r"test_generated_lookalike_\d+\(\):\s+\+\s+assert taken\('(\w+)", added)) == {"take"}

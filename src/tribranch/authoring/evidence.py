@@ -18,10 +18,14 @@ from tribranch.verify.expectation import Expectation
 from tribranch.verify.trial import Trial
 from tribranch.verify.twins.written import Written
 
+GENERATED = "_generated"
 LOOKALIKE = "_lookalike_"
 PROBE = "_probe_"
-"""The name of a generated test is that of its model, one of these, and a number."""
-_GENERATED = re.compile(rf"({LOOKALIKE}|{PROBE})\d+$")
+"""A generated test is called `test_generated_probe_3` or the like, and not after its model.
+
+Code can see the name of the test that runs it, as in that of a temporary folder. So a special case could rest on it.
+"""
+_GENERATED = re.compile(rf"{GENERATED}(({LOOKALIKE}|{PROBE})\d+)+$")
 _LONGEST_TEST = 10_000
 _LONGEST_EXAMPLE = 15_000
 _POINTER = re.compile(r"\(?(#\d+|https?://\S+)\)?")
@@ -74,10 +78,7 @@ class Evidence:
         return [one for one in self.generated if LOOKALIKE not in one.family]
 
     def _is_generated(self, test: str) -> bool:
-        """A person's `test_probe_404` has no model."""
-        family = self.trial.runner.family(test)
-        model = _GENERATED.sub("", family)
-        return model != family and model in self._cases
+        return bool(_GENERATED.search(self.trial.runner.family(test)))
 
     @cached_property
     def _cases(self) -> dict[str, list[str]]:

@@ -29,12 +29,14 @@ class Case:
     """Whether it compares one result with one expected value."""
     is_loop: bool
     """Whether it runs through a table of its own, whose rows hold both inputs and answers."""
+    prefix = "test"
+    """What a test's name begins with, so that its runner takes it."""
 
-    def test(self, suffix: str, values: Sequence[Any], answer: Answer | None = None, note: str = "") -> str:
-        """A test with these values, and this suffix to its name. With an answer, that is what it expects."""
+    def test(self, name: str, values: Sequence[Any], answer: Answer | None = None, note: str = "") -> str:
+        """A test with this name and these values. With an answer, that is what it expects."""
         raise NotImplementedError
 
-    def question(self, suffix: str, values: Sequence[Any]) -> str:
+    def question(self, name: str, values: Sequence[Any]) -> str:
         """A test that fails, and gives the code's answer as it does."""
         raise NotImplementedError
 

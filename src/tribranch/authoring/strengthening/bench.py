@@ -13,6 +13,7 @@ from tribranch.languages.edits import apply
 from tribranch.languages.runner import RunOptions
 from tribranch.repo.tree import Changes
 from tribranch.task.report import Report
+from tribranch.task.test_id import TestId
 
 Outcome = Answer | Literal["passed", "failed", "crashed"] | None
 """None is for a variant that was too slow, or whose cases disagree."""
@@ -36,10 +37,16 @@ class Variant:
     def inputs(self) -> list[Any]:
         return [self.values[number] for number in self.case.inputs]
 
-    def text(self, suffix: str, note: str = "") -> str:
+    def text(self, label: str, note: str = "") -> str:
+        """As a test whose name ends in the label."""
+        name = self.case.prefix + label
         if self.is_question:
-            return self.case.question(suffix, self.values)
-        return self.case.test(suffix, self.values, self.answer, note)
+            return self.case.question(name, self.values)
+        return self.case.test(name, self.values, self.answer, note)
+
+    def runs_as(self, label: str, beside: str | None = None) -> str:
+        """The family of that test, in the group of its model or of another test."""
+        return TestId.of(TestId(beside or self.family).parent, self.case.prefix + label)
 
 
 @dataclass(frozen=True)
@@ -79,9 +86,9 @@ class Bench:
         """`beside` are families of the task's own, to run as well."""
         if not variants:
             return Tried(Report())
-        suffixes = {variant: f"_try_{number}" for number, variant in enumerate(variants)}
-        files = self.files((variant, variant.text(suffix)) for variant, suffix in suffixes.items())
-        names = {variant: variant.family + suffix for variant, suffix in suffixes.items()}
+        labels = {variant: f"_on_trial_{number}" for number, variant in enumerate(variants)}
+        files = self.files((variant, variant.text(label)) for variant, label in labels.items())
+        names = {variant: variant.runs_as(label) for variant, label in labels.items()}
         only = (*beside, *names.values())
         options = RunOptions(
             only=only, terse=True, seconds_each=_SECONDS_EACH, trace="lines" if trace else ""

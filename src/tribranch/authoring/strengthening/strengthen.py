@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from itertools import count
 
-from tribranch.authoring.evidence import LOOKALIKE, PROBE, Evidence, Failing
+from tribranch.authoring.evidence import GENERATED, LOOKALIKE, PROBE, Evidence, Failing
 from tribranch.authoring.prompts.brief import Brief
 from tribranch.authoring.prompts.draft import Probing
 from tribranch.authoring.prompts.phrases import names_in
@@ -36,8 +36,8 @@ _EXAMPLE_OR_NUMBER = re.compile(r"(?ms)^(`{3,}).*?^\1|(?<=\w)\([^()\n]*\)|\d")
 _MARKED = re.compile(r"""(?<!\w)["'][^"'\n]+["']|\b[A-Z]{2,}\b|(?<=[a-z,] )[A-Z]\w+""")
 """What prose sets off as a term: by quotes, or by capitals."""
 _NOTES = {
-    LOOKALIKE: "Generated: a look-alike, which the prompt does not show.",
-    PROBE: "Generated: a probe, which the prompt shows.",
+    LOOKALIKE: "A look-alike of {}, which the prompt does not show.",
+    PROBE: "A probe of {}, which the prompt shows.",
 }
 
 
@@ -96,8 +96,8 @@ def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
         unshown = [variant for variant in alike.get(form, ()) if variant.inputs not in shown]
         groups += [{f"{LOOKALIKE}{next(numbers)}": variant} for variant in unshown[:1]]
     for probe, lookalike in pairs:
-        suffix = f"{PROBE}{next(numbers)}"
-        groups.append({suffix: probe, f"{suffix}{LOOKALIKE}{next(numbers)}": lookalike})
+        label = f"{PROBE}{next(numbers)}"
+        groups.append({label: probe, f"{label}{LOOKALIKE}{next(numbers)}": lookalike})
     return _confirmed(bench, groups)
 
 
@@ -172,11 +172,11 @@ def _confirmed(bench: Bench, groups: list[_Group]) -> Strengthened:
     if not groups:
         return Strengthened(evidence)
     family = evidence.trial.runner.family
-    tests = {suffix: variant for group in groups for suffix, variant in group.items()}
-    files = bench.files((variant, variant.text(suffix, _note(suffix))) for suffix, variant in tests.items())
+    tests = {label: variant for group in groups for label, variant in group.items()}
+    files = bench.files((variant, _noted(variant, label)) for label, variant in tests.items())
     before = evidence.expected.golden
     beside = {test for test, place in before.places.items() if place.rpartition(":")[0] in files}
-    runs_as = {suffix: _heirs(evidence, variant.family, suffix) for suffix, variant in tests.items()}
+    runs_as = {label: _heirs(evidence, variant, GENERATED + label) for label, variant in tests.items()}
     new = sorted(set().union(*runs_as.values()))
     golden = bench.run(bench.golden, files, RunOptions(only=(*map(family, beside), *new)))
     baseline = bench.run(bench.baseline, files, RunOptions(only=(*bench.fail_to_pass, *new)))
@@ -186,8 +186,8 @@ def _confirmed(bench: Bench, groups: list[_Group]) -> Strengthened:
     failing = set(map(family, golden.results.keys() - golden.passed))
     mended = set(map(family, golden.passed - baseline.passed))
 
-    def is_sound(suffix: str) -> bool:
-        return failing.isdisjoint(runs_as[suffix]) and not mended.isdisjoint(runs_as[suffix])
+    def is_sound(label: str) -> bool:
+        return failing.isdisjoint(runs_as[label]) and not mended.isdisjoint(runs_as[label])
 
     sound = [group for group in groups if all(map(is_sound, group))]
     if len(sound) < len(groups):
@@ -196,16 +196,18 @@ def _confirmed(bench: Bench, groups: list[_Group]) -> Strengthened:
     return _with_tests(evidence, files, added, golden, baseline)
 
 
-def _note(suffix: str) -> str:
-    return _NOTES[LOOKALIKE if LOOKALIKE in suffix else PROBE]
+def _noted(variant: Variant, label: str) -> str:
+    note = _NOTES[LOOKALIKE if LOOKALIKE in label else PROBE]
+    return variant.text(GENERATED + label, note.format(TestId(variant.family).name))
 
 
-def _heirs(evidence: Evidence, name: str, suffix: str) -> set[str]:
+def _heirs(evidence: Evidence, variant: Variant, label: str) -> set[str]:
     """A class that inherits a test inherits the new one beside it too."""
     family = evidence.trial.runner.family
     places = evidence.expected.golden.places
-    own = {place for test, place in places.items() if family(test) == name}
-    return {name + suffix, *(family(test) + suffix for test, place in places.items() if place in own)}
+    own = {place for test, place in places.items() if family(test) == variant.family}
+    heirs = {family(test) for test, place in places.items() if place in own}
+    return {variant.runs_as(label, beside) for beside in (variant.family, *heirs)}
 
 
 def _disturbs(bench: Bench, beside: set[str], with_new: Report) -> bool:

@@ -36,14 +36,16 @@ class PythonCase(Case):
         self.values = tuple(syntax.literal(ast.unparse(node)) for node in self._literals)
         self.inputs = tuple(number for number, node in enumerate(self._literals) if self._is_input(node))
         self.is_loop = any(isinstance(node, ast.For | ast.While) for node in ast.walk(function.body[-1]))
+        if not function.name.startswith(self.prefix):  # The project has set `python_functions`.
+            self.prefix = function.name.partition("_")[0]
         self.can_ask = len(expected) == 1 and not self.is_loop
 
-    def test(self, suffix: str, values: Sequence[Any], answer: Answer | None = None, note: str = "") -> str:
+    def test(self, name: str, values: Sequence[Any], answer: Answer | None = None, note: str = "") -> str:
         comment = f"# {note}\n" if note else ""
-        return comment + self._written(suffix, values, repr(answer.value) if answer else None)
+        return comment + self._written(name, values, repr(answer.value) if answer else None)
 
-    def question(self, suffix: str, values: Sequence[Any]) -> str:
-        return self._written(suffix, values, _ASKING)
+    def question(self, name: str, values: Sequence[Any]) -> str:
+        return self._written(name, values, _ASKING)
 
     def answer_in(self, failure: str) -> Answer | None:
         if not (found := _ANSWER.search(failure)):
@@ -61,7 +63,7 @@ class PythonCase(Case):
         text = ("\n" if is_last_line_open else "") + text
         return Edit.of(self._module.path, self._end, self._end, text.replace("\n", self._module.newline))
 
-    def _written(self, suffix: str, values: Sequence[Any], expected: str | None) -> str:
+    def _written(self, name: str, values: Sequence[Any], expected: str | None) -> str:
         module = self._module
         texts = {}
         for node, old, new in zip(self._literals, self.values, values, strict=True):
@@ -72,7 +74,7 @@ class PythonCase(Case):
         edits = (Edit.of(module.path, module.start(node), module.end(node), texts[node]) for node in texts)
         data = edited(module.data, edits)
         text = b"".join(data.splitlines(keepends=True)[first_line(self._function) - 1 :]).decode().rstrip()
-        return re.sub(rf"(?<=def {self._function.name})\b", suffix, text, count=1)
+        return re.sub(rf"(?<=def ){self._function.name}\b", name, text, count=1)
 
     def _literals_in(self, node: ast.AST) -> Iterator[ast.expr]:
         """A table that is written out counts as one."""
