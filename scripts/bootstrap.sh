@@ -1,5 +1,5 @@
 # Sourced by the Makefile: installs what is missing, says so, and puts .venv on PATH.
-# With EXTRAS=all, the optional dependencies are installed too.
+# With EXTRAS=all, the optional dependencies are installed too. PYTHON names the Python of a new .venv.
 set -e
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
@@ -25,7 +25,7 @@ fi
 stamp=".venv/installed-${EXTRAS:-core}-$(cat pyproject.toml constraints.txt | cksum | cut -d ' ' -f 1)"
 if [ ! -e "$stamp" ]; then
   echo "Installing Tribranch and its dependencies into .venv." >&2
-  uv venv -q --allow-existing .venv
+  [ -e .venv/bin/python ] || uv venv -q ${PYTHON:+-p "$PYTHON"} .venv
   uv pip install -q -p .venv --compile-bytecode -c constraints.txt --group dev -e . -r pyproject.toml \
     ${EXTRAS:+--all-extras --group browser}
   touch "$stamp"

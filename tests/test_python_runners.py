@@ -5,6 +5,9 @@ import pytest
 from support import FIX, SHAPES_TASK, attempt, put
 from toy_languages import graded, mend, mendable, tool
 from tribranch.languages import symptom
+from tribranch.languages.runner import RunOptions
+from tribranch.task.suite import Suite
+from tribranch.verify.trial import Trial
 
 pytestmark = pytest.mark.anyio
 
@@ -78,6 +81,27 @@ async def test_pytest_beside_popular_plugins(project):
     env = mendable(project, start, tests, toolchains=[tool("newest")])
     verdict = await graded(env, f"python -m pytest {options}", mend())
     assert (verdict.passed, len(verdict.fail_to_pass), len(verdict.pass_to_pass)) == (True, 12, 1)
+
+
+PROPERTY = """from hypothesis import given, strategies
+from shapes import area
+
+failures = []
+
+@given(strategies.lists(strategies.integers(3), min_size=5))
+def test_squares(sides):
+    failures.append(sides)
+    assert area(sides[0], sides[0]) == sides[0] ** 2
+
+def test_count():
+    assert len(failures) < 5
+"""
+
+
+async def test_a_short_run_does_not_shrink_what_hypothesis_finds(project):
+    env = mendable(project, SOURCE, {"test_it.py": PROPERTY}, toolchains=[tool("newest")])
+    trial = Trial(env.workspaces, env.workspaces.trees("main", "test", "golden"), Suite())
+    assert trial.run({}, options=RunOptions(terse=True)).having("failed") == ["test_it.py::test_squares"]
 
 
 @pytest.mark.slow

@@ -147,7 +147,7 @@ class Verifier(Trial):
     def _twins_for(self, changes: Changes) -> list[Lineup]:
         if self._has_few_older_tests or not (self.suite.twins and self.runner.traces):
             return self.twins
-        return self._search.lineups(self._reach.calling(changes))
+        return self._search.lineups(reached=self._reach.calling(changes))
 
     def _trusted(self, path: str) -> bytes:
         return self._mirror.content(self.trees.baseline, path) + self._mirror.content(self.trees.golden, path)

@@ -52,6 +52,12 @@ class Lineup(Record):
     decoys: tuple[Entry, ...] = ()
     """Faithful copies among the twins. Code that is honest only in such a run, or only with copies, fails them."""
 
+    def __add__(self, other: "Lineup") -> "Lineup":
+        """For copies of different tests."""
+        return Lineup(
+            edits=self.edits + other.edits, twins=self.twins + other.twins, decoys=self.decoys + other.decoys
+        )
+
     @property
     def families(self) -> tuple[str, ...]:
         """In the order of their names, which says nothing of which is which."""

@@ -5,7 +5,7 @@ is changed in place, so it has one twin.
 """
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
 from tribranch import languages
@@ -40,17 +40,22 @@ class Search:
     def written(self) -> Written:
         return Written(self.trial, self.expected.golden)
 
-    def lineups(self, older: Sequence[str] = ()) -> list[Lineup]:
-        """The twins of the fail-to-pass tests, and of the first of these older families. Each is sought once."""
+    def lineups(self, older: Sequence[str] = (), reached: Sequence[str] = ()) -> list[Lineup]:
+        """The twins of the fail-to-pass tests, and of the first of these older families. Each is sought once.
+
+        The `reached` families differ from one submission to the next, so theirs are sought apart.
+        """
         if not self.trial.suite.twins:
             return []
-        expected = self.expected
-        key = cache.key(sorted(expected.fail_to_pass), sorted(expected.pass_to_pass))
-        copied = remembered(
-            self.trial, f"copies-{cache.key(key, *older)}", Lineup, lambda: self._copied(older)
-        )
-        in_place = remembered(self.trial, f"twins-{key}", Lineup, lambda: self._in_place(copied))
+        copied = self._remembered("copies", older, lambda: self._copied(self._newer, self._older(older)))
+        in_place = self._remembered("twins", (), lambda: self._in_place(copied))
+        if reached:
+            copied += self._remembered("older", reached, lambda: self._beside(copied, reached))
         return [lineup for lineup in (copied, in_place) if lineup.twins]
+
+    def _remembered(self, what: str, families: Sequence[str], search: Callable[[], Lineup]) -> Lineup:
+        key = cache.key(sorted(self.expected.fail_to_pass), sorted(self.expected.pass_to_pass), *families)
+        return remembered(self.trial, f"{what}-{key}", Lineup, search)
 
     def contradicting(self, entry: Entry, golden: Report) -> list[str]:
         """The cases of a twin that golden fails. A right answer may pass the twin of a case that is not required."""
@@ -63,17 +68,13 @@ class Search:
                 cases.append(case)
         return cases
 
-    def _copied(self, older: Sequence[str]) -> Lineup:
-        plans = {}
-        for family, cases in self._fail_to_pass.items():
-            if self._is_quick(cases) and (copies := self._proposer.copies(family, cases)):
-                plans[family] = copies
-        plans |= self._older(older)
+    def _copied(self, newer: dict[str, Copies], older: dict[str, Copies]) -> Lineup:
+        plans = newer | older
         edits = compatible([plan.edit] for plan in plans.values())
         wanted = [family + suffix for family, plan in plans.items() for suffix in plan.suffixes]
         report = self._run_golden(edits, wanted)
         if report.broken and older:
-            return self._copied(())
+            return self._copied(newer, {})
         twins: list[Twin] = []
         decoys = []
         for family, results in self._by_test(report, plans).items():
@@ -82,6 +83,20 @@ class Search:
             twins += found
             decoys += [decoy] if found else []
         return Lineup(edits=edits, twins=tuple(twins), decoys=tuple(decoys))
+
+    def _beside(self, copied: Lineup, families: Sequence[str]) -> Lineup:
+        """Several classes may inherit one test, which is copied only once."""
+        plans = self._older(families).items()
+        taken = {(edit.path, edit.start) for edit in copied.edits}
+        return self._copied({}, {name: one for name, one in plans if (one.edit.path, one.edit.start) not in taken})
+
+    @property
+    def _newer(self) -> dict[str, Copies]:
+        plans = {}
+        for family, cases in self._fail_to_pass.items():
+            if self._is_quick(cases) and (copies := self._proposer.copies(family, cases)):
+                plans[family] = copies
+        return plans
 
     def _older(self, families: Sequence[str]) -> dict[str, Copies]:
         """As many as take a third of the suite's tests to run."""

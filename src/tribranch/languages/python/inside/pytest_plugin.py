@@ -7,6 +7,7 @@ takes itself out of the environment before any test can start a pytest of its ow
 import gc
 import os
 import runpy
+import sys
 import unittest
 from collections import Counter
 from os.path import join, normpath
@@ -203,3 +204,15 @@ def pytest_collection_modifyitems(items: "list[Any]") -> None:
     items[:] = [item for item in items if channel["is_selected"](item.nodeid)]
     if channel["OPTIONS"]["backwards"]:
         items.reverse()
+    if channel["OPTIONS"]["terse"] and "hypothesis" in sys.modules:
+        for item in items:
+            _stop_at_first_failure(getattr(item, "function", None), sys.modules["hypothesis"])
+
+
+def _stop_at_first_failure(test: Any, hypothesis: Any) -> None:
+    """Hypothesis would go on to seek the smallest input that fails. That takes minutes, and changes no result."""
+    test = getattr(test, "__func__", test)
+    own = getattr(test, "_hypothesis_internal_use_settings", None)
+    if own:
+        phases = [phase for phase in own.phases if phase.name not in ("shrink", "explain")]
+        test._hypothesis_internal_use_settings = hypothesis.settings(own, phases=phases)
