@@ -30,11 +30,38 @@ POETRY = '[tool.poetry]\nname = "shapes"\nversion = "1"\ndescription = ""\nautho
         ),
         ({"manage.py": "import django"}, "pets/tests.py", "python manage.py test pets.tests"),
         ({"manage.py": "import django", "conftest.py": ""}, "pets/tests.py", "python -m pytest {test_files}"),
-        ({"package.json": '{"scripts": {"test": "xo && vitest"}}'}, "a.test.js", "vitest run {test_files}"),
+        ({"package.json": '{"scripts": {"test": "xo && vitest"}}'}, "a.test.js", "vitest --run {test_files}"),
+        (
+            {
+                "package.json": '{"scripts": {"test": "npm run unit", "unit": "cross-env TZ=UTC c8 mocha -r test/up.js \'test/**/*.js\' --exit test"}}',
+                "test/up.js": "",
+            },
+            "test/a.js",
+            "TZ=UTC mocha -r test/up.js --exit {test_files}",
+        ),
+        (
+            {"package.json": '{"scripts": {"test": "node --import ./up.mjs --test"}}'},
+            "a.test.js",
+            "node --import ./up.mjs --test {test_files}",
+        ),
+        (
+            {
+                "Cargo.toml": '[features]\nwide = []\nsimd = []\n[[test]]\nname = "a"\nrequired-features = ["extra"]',
+                "tests/a.rs": '#[cfg(any(feature = "wide", feature = "simd"))]',
+            },
+            "tests/a.rs",
+            "cargo test --workspace --test=a --features=extra,wide",
+        ),
+        ({"Cargo.toml": "", "src/tests/a.rs": ""}, "src/tests/a.rs", "cargo test --workspace --tests"),
+        (
+            {"pom.xml": "", "core/pom.xml": ""},
+            "core/src/test/java/ATest.java",
+            "mvn test '-Dtest=ATest*' --also-make --projects=core",
+        ),
         (
             {"package.json": '{"devDependencies": {"ts-jest": "1", "jest": "1"}}'},
             "a.test.js",
-            "jest {test_files}",
+            "jest --runTestsByPath {test_files}",
         ),
     ],
 )

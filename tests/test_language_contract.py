@@ -15,7 +15,7 @@ from tribranch import languages
 from tribranch.base.command import CommandResult, Printed
 from tribranch.languages import toolchains
 from tribranch.languages.cheats import Fix
-from tribranch.languages.edits import apply
+from tribranch.languages.edits import apply, edited
 from tribranch.languages.others import OTHERS
 from tribranch.languages.prompts import Failure, Usage
 from tribranch.languages.twins import TwinKind
@@ -64,6 +64,18 @@ SAMPLES = {
         "shapes.test.js",
         'it("oblong", () => {\n  expect(area(2, 5)).toBe(10);\n});\n',
     ),
+    "java": Sample(
+        "Shapes.java",
+        'import java.io.File;\n\nclass Box {\n  // Of a box.\n  int area(int w, int h) {\n    String unit = "square feet";\n    return w * h;\n  }\n}\n',
+        "src/test/java/ShapesTest.java",
+        "class ShapesTest {\n  @Test\n  void oblong() {\n    assertEquals(10, area(2, 5));\n  }\n}\n",
+    ),
+    "c": Sample(
+        "shapes.c",
+        '#include <math.h>\n\n// Of a box.\nint area(int w, int h) {\n  char *unit = "square feet";\n  return w * h;\n}\n',
+        "tests/shapes.cpp",
+        'TEST_CASE("oblong", "[shapes]") {\n  SECTION("wide") {\n    REQUIRE(area(2, 5) == 10);\n  }\n}\n',
+    ),
 }
 TREE = SimpleNamespace(paths=(), new_lines=lambda path: frozenset(), is_trusted=lambda path: True)
 
@@ -87,7 +99,7 @@ def test_it_finds_a_function_its_strings_and_its_prose(sample, parse):
     heading = line_of(sample.source, "area(")
     result = line_of(sample.source, "return")
     assert source.is_parsed
-    assert (source.place_of(result), source.place_of(1)) == ("area", "")
+    assert source.place_of(result) in ("area", "Box.area") and source.place_of(1) == ""
     assert "area" in source.names_defined_on({heading}) and not source.names_defined_on({result})
     assert [string.text for string in source.strings()] == ["square feet"]
     assert line_of(sample.source, "Of a box.") in source.prose_lines() and result not in source.prose_lines()
@@ -105,7 +117,7 @@ def test_it_states_a_new_name_with_its_documentation_and_without_its_body(sample
     source = parse(sample.path, sample.source)
     usage = Usage("x = area(2, 5)", {"x", "area", "unit"})
     (need,) = source.needs(b"", usage)
-    assert need.word == "area" and "area(w" in need.statement and need.statement.endswith("> Of a box.")
+    assert need.word == "area" and "area(" in need.statement and need.statement.endswith("> Of a box.")
     assert "w * h" not in need.statement
     assert list(source.needs(source.data, usage)) == []
 
@@ -120,7 +132,39 @@ def test_a_test_gives_an_example_and_twins_that_parse(sample, parse):
         twins[proposal.kind] = apply(proposal.edits, lambda _: File(REGULAR, source.data))[source.path].data
     assert all(languages.parse(source.path, data).is_parsed for data in twins.values())
     assert b"area(2, 5)" in twins[TwinKind.LITERAL] and b"10" not in twins[TwinKind.LITERAL]
-    assert {TwinKind.NEGATION, TwinKind.FAILURE} <= twins.keys()
+    assert TwinKind.FAILURE in twins and twins.keys() & {TwinKind.NEGATION, TwinKind.VALUE}
+
+
+def test_a_test_can_be_copied_and_written_again_with_other_values(sample, parse):
+    source = parse(sample.test_path, sample.test)
+    test = source.tests(TREE)[0]
+    case = test.cases(Failure(""))[0]
+    assert [case.values[number] for number in case.inputs] == [2, 5] and case.can_ask
+    values = [{2: 4, 5: 3}.get(value, value) for value in case.values]
+    answer = case.answer_in("AssertionError: answer<12>" + ("" if source.language == "python" else "answer"))
+    texts = [
+        case.test(f"{case.prefix}_new", values, answer, "A note."),
+        case.question(f"{case.prefix}_asking", values),
+    ]
+    assert "area(4, 3)" in texts[0] and "12" in texts[0] and "10" not in texts[0] and "area(2" not in texts[1]
+    for edit, names in (
+        (case.placed(texts), ["_new", "_asking"]),
+        (test.copies({"_1": (), "_2": ()}), ["_1", "_2"]),
+    ):
+        changed = languages.parse(source.path, edited(source.data, [edit]))
+        tests = [one.name for one in changed.tests(TREE) if one.name][-2:]
+        assert changed.is_parsed and all(map(str.endswith, tests, names)) and len(tests) == 2
+        assert changed.data.count(b"\n") == changed.data.count(source.newline.encode())
+
+
+def test_a_function_can_be_broken_and_taken_out(sample, parse):
+    source = parse(sample.path, sample.source)
+    (area,) = (one for one in source.definitions() if one.word == "area")
+    faulty = [languages.parse(source.path, edited(source.data, fault.edits)) for fault in source.faults(area)]
+    assert faulty and all(one.is_parsed and one.data != source.data for one in faulty)
+    stubbed = languages.parse(source.path, edited(source.data, source.stub(area).edits))
+    assert stubbed.is_parsed and "Of a box." in stubbed.text and "square feet" not in stubbed.text
+    assert not any(map(stubbed.stub, stubbed.definitions()))
 
 
 def test_its_early_exit_parses(sample):
@@ -143,7 +187,8 @@ def test_it_tells_its_tests_from_its_source(sample):
 @pytest.mark.parametrize("root", ["", "services/cart/"])
 def test_its_usual_suite_is_read_test_by_test_by_a_runner_of_its_own(sample, root):
     language = languages.of(sample.path)
-    commit = commit_of(root + language.manifests[0], root + sample.test_path)
+    top = "" if language.build_files else root
+    commit = commit_of(top + language.manifests[0], root + sample.test_path)
     (suite,) = languages.suites(commit, commit.tree)
     runner = languages.runner_for(suite, commit)
     assert suite.test_files == (root + sample.test_path,)
@@ -161,13 +206,15 @@ def test_its_tests_and_its_manifest_are_protected_whatever_runs_them(sample):
         return any(fnmatch.filter(path.split("/"), glob) for glob in languages.protected_names(runner))
 
     for runner in (*language.runners, *general):
-        assert is_protected(language.manifests[0], runner) and not is_protected(sample.path, runner)
-    assert all(is_protected(sample.test_path, runner) for runner in language.runners)
+        assert is_protected(language.manifests[0], runner) or languages.built_by(language.manifests[0])
+        assert not is_protected(sample.path, runner)
+    assert all(is_protected(sample.test_path, runner) for runner in language.runners) or language.build_files
 
 
 def test_every_language_has_a_suite_in_a_task_of_all_of_them():
     paths = [sample.test_path for sample in SAMPLES.values()]
-    assert [suite.test_files for suite in languages.suites(commit_of(), paths)] == [(path,) for path in paths]
+    commit = commit_of("pom.xml", "CMakeLists.txt")
+    assert [suite.test_files for suite in languages.suites(commit, paths)] == [(path,) for path in paths]
 
 
 @pytest.mark.parametrize("data", [b"", b"\xff\xfe\0(", b"(" * 3000, b'"never closed'], ids=range(4))
@@ -181,7 +228,7 @@ def test_a_file_that_is_no_program_holds_nothing(path, data):
 @pytest.mark.parametrize(
     ("path", "text"),
     [
-        ("Shapes.java", 'class Shapes {\n  // "no"\n  static int area(int w) {\n    say("square feet");\n'),
+        ("Shapes.cs", 'class Shapes {\n  // "no"\n  static int area(int w) {\n    say("square feet");\n'),
         ("shapes.sh", '# "no"\narea() {\n  echo "square feet"\n}\n'),
         ("newer.py", 'def area(w) -> syntax of another age:\n    # "no"\n    say("square feet")\n'),
     ],
@@ -210,6 +257,10 @@ PROJECTS = {
     "javascript": Project(
         "package.json", '{"dependencies": {"a": "1"}}', "npm error code E503", "node_modules/a/index.js"
     ),
+    "java": Project(
+        "pom.xml", "<project/>", "Could not transfer artifact: status code: 503", "target/A.class"
+    ),
+    "c": Project("CMakeLists.txt", "project(shapes)", "fatal: unable to access 'http://a/'", "build/a.o"),
 }
 
 

@@ -14,7 +14,7 @@ from toy_languages import language_repository, warmed
 from tribranch import UsageError
 from tribranch.authoring.job import Job
 from tribranch.authoring.sources.history import CommitFilter
-from tribranch.authoring.sources.triage import SEVERAL_SUITES, Triage
+from tribranch.authoring.sources.triage import Triage
 from tribranch.project.task_files import TaskFile
 
 
@@ -185,11 +185,15 @@ def test_one_change_is_one_candidate_and_chores_are_none(tmp_path):
     assert (dropped["Release 2.0"], dropped["Everything"]) == ("is a chore, by its subject", "is too large")
 
 
-def test_a_commit_with_tests_in_two_languages_is_dropped_with_its_reason(tmp_path):
-    repo = repository(tmp_path / "repo", START)
-    commit(repo, {"shapes/plane.py": MENDED, "tests/test_new.py": NEW_TESTS, "test/area.test.js": ""}, "Both")
-    found, dropped = chosen(repo)
-    assert (found, dropped["Both"]) == ([], SEVERAL_SUITES)
+def test_a_fix_may_lie_in_what_the_code_uses_and_a_test_amid_the_product(tmp_path):
+    inline = "pub fn one() -> u8 { %d }\n#[test]\nfn is_one() { assert!(one() > %d) }\n"
+    repo = repository(tmp_path / "repo", START | {"src/lib.rs": inline % (1, 0)})
+    commit(repo, {"shapes/area.sql": "select 1", "tests/test_new.py": NEW_TESTS}, "A query")
+    commit(repo, {"docs/area.html": "-", "tests/test_more.py": "def test_it(): pass\n"}, "A page")
+    commit(repo, {"src/lib.rs": inline % (2, 1)}, "A unit test")
+    commit(repo, {"src/lib.rs": inline % (3, 1)}, "No test")
+    commit(repo, {"src/lib.rs": inline % (3, 2)}, "Only a test")
+    assert sorted(chosen(repo)[0]) == ["A query", "A unit test"]
 
 
 @pytest.mark.slow

@@ -135,8 +135,8 @@ def test_the_command_with_unittest_and_an_export(repo):
     )
 
 
-async def test_a_repository_with_no_python_tests(tmp_path):
-    with pytest.raises(UsageError, match="needs Python tests"):
+async def test_a_repository_with_no_tests(tmp_path):
+    with pytest.raises(UsageError, match="needs tests"):
         await mutated(repository(tmp_path / "repo", {"stats.py": STATS}))
 
 

@@ -40,21 +40,20 @@ async def test_only_a_fix_scores(project, tmp_path, name):
 
 
 @pytest.mark.slow
-async def test_rust_tests_beside_the_source_are_called_unprotected(project, tmp_path):
+async def test_rusts_unit_tests_are_restored_unless_only_golden_changes_them(project, tmp_path):
     repo = language_repository(tmp_path / "repo", "rust")
-    git(repo, "checkout", "-q", "golden")
-    commit(
-        repo,
-        {
-            "src/lib.rs": (repo / "src/lib.rs").read_text()
-            + "#[test]\nfn goldens_own() { assert_eq!(area(1, 1), 1) }\n"
-        },
-    )
     env, options = project.load(repo=str(repo)), {"test_files": [], "test_command": "cargo test"}
-    outcome = await attempt(env, "sed -i 's/w + h/w * h/' src/lib.rs", options=options)
+    regression = "sed -i 's/w + h/if h == 2 { 0 } else { w * h }/; s/, 4)/, 0)/' src/lib.rs"
+    assert "src/lib.rs::old" in (await attempt(env, regression, options=options)).info["reason"]
+
+    git(repo, "checkout", "-qb", "more", "golden")
+    own = "#[test]\nfn goldens_own() { assert_eq!(area(1, 1), 1) }\n"
+    commit(repo, {"src/lib.rs": (repo / "src/lib.rs").read_text() + own})
+    env = project.load(repo=str(repo))
+    outcome = await attempt(env, mend("src/lib.rs"), golden="more", options=options)
     assert outcome.reward == 1 and "src/lib.rs are unprotected" in outcome.verdicts[0].notes[0]
     with pytest.raises(TaskError, match="share a file with the source"):
-        await attempt(env, "true", test="main", options=options)
+        await attempt(env, "true", test="main", golden="more", options=options)
 
 
 async def test_a_junit_report_cannot_be_taken_back(env):

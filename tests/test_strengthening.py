@@ -272,4 +272,6 @@ async def test_no_lookalike_has_an_input_that_golden_only_puts_up_with(project):
     commit(repo, {"orders.py": source % 1, "tests/test_it.py": test}, "The wrong dish is taken")
     (path,) = (await mine(project.load(repo=str(repo)))).written
     added = (path.parent / TaskFile.read(path).generated_tests).read_text()
-    assert set(re.findall(r"test_generated_lookalike_\d+\(\):\s+\+\s+assert taken\('(\w+)", added)) == {"take"}
+    assert set(re.findall(r"test_generated_lookalike_\d+\(\):\s+\+\s+assert taken\('(\w+)", added)) == {
+        "take"
+    }

@@ -12,10 +12,12 @@ import threading
 import pytest
 
 from support import need, repository, write_files
+from tribranch.inference.joining import for_all
 from tribranch.inference.search import runtime_for
 from tribranch.inference.trying import NoRuntime
 from tribranch.languages import NAMED, toolchains
 from tribranch.runtime import install
+from tribranch.runtime.catalog import Catalog
 from tribranch.runtime.outages import Outage
 from tribranch.sandbox.process import run
 from tribranch.settings import Settings
@@ -176,6 +178,20 @@ def test_the_one_language_that_needs_a_runtime_gets_it(tmp_path, monkeypatch):
         infer(tmp_path, {"go.mod": "module shapes\n"})
 
 
-def test_two_languages_that_need_a_runtime_are_named(tmp_path):
-    with pytest.raises(NoRuntime, match="The tests in python and go each need a runtime"):
-        infer(tmp_path, {"go.mod": "module shapes\n", "requirements.txt": "six"})
+def test_the_runtimes_of_two_languages_are_joined_unless_each_has_a_lock(tmp_path):
+    catalog = Catalog(Settings.load(tmp_path))
+    catalog.save(Runtime(name="a", python="3.11", lock="six", setup_inputs=()), "")
+    catalog.save(
+        Runtime(name="b", setup="cd m; go mod download", setup_inputs=("go.mod",), tools={"go": "1"}), ""
+    )
+    catalog.save(Runtime(name="c", lock="{}"), "")
+    both = catalog.get(for_all(catalog, ["a", "default", "b"]))
+    assert (both.python, both.lock, both.tools, both.setup_inputs) == (
+        "3.11",
+        "six",
+        {"go": "1"},
+        ("go.mod",),
+    )
+    assert both.setup == "(\nuv pip install -q pytest\n)\n(\ncd m; go mod download\n)\n"
+    with pytest.raises(NoRuntime, match="a and c each have a lock"):
+        for_all(catalog, ["a", "c"])

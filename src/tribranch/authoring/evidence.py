@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
-from tribranch.languages import is_code
-from tribranch.languages.fix import FixedFile, changed_files
+from tribranch.languages.fix import FixedFile, changed_product
 from tribranch.languages.prompts import Example, Failure, Usage
 from tribranch.languages.source import QUOTED, WORD, WrittenTest
 from tribranch.repo import grep
@@ -143,6 +142,4 @@ class Evidence:
 def fixed_files(trial: Trial) -> list[FixedFile]:
     """The code that golden adds or changes, apart from what is protected."""
     covers = trial.protection(Report()).covers
-    return changed_files(
-        trial.workspaces.mirror, trial.trees, lambda path: is_code(path) and not covers(path)
-    )
+    return changed_product(trial.workspaces.mirror, trial.trees, lambda path: not covers(path))

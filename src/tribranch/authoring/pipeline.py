@@ -19,7 +19,7 @@ from tribranch.authoring.prompts import drafts
 from tribranch.authoring.prompts.brief import Brief
 from tribranch.authoring.prompts.draft import probing_for
 from tribranch.authoring.sources import AnyCandidate, CandidateSource, NewTask, Screened
-from tribranch.authoring.strengthening.strengthen import strengthened
+from tribranch.authoring.strengthening.strengthen import Strengthened, strengthened
 from tribranch.base.concurrency import each
 from tribranch.base.output import write
 from tribranch.errors import TaskError, TribranchError, decides_nothing
@@ -183,7 +183,7 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
 
     async def _polish(self, task: NewTask, path: Path) -> None:
         """The task is written already, so Ctrl-C during the model's turn loses only its polish."""
-        if not task.draft:
+        if not task.draft or task.draft.others:  # The model's text is checked against one suite's examples.
             return
         job = self._job
         prompt = await drafts.polished(
@@ -197,18 +197,25 @@ def _drafted(task: NewTask) -> NewTask:
     """The task with its generated tests, and with a prompt that shows what they ask for."""
     if not (draft := task.draft):
         return task
-    stronger = strengthened(draft.brief, draft.write(draft.brief), probing_for(task.file))
-    brief = Brief(stronger.evidence, draft.brief.showing) if stronger.patch else draft.brief
-    prompt = draft.write(brief)
-    if unfairness := brief.unfairness(prompt):
+    told = draft.write(draft.brief)
+    briefs = []
+    stronger = Strengthened()
+    for first in (draft.brief, *draft.others):
+        own = strengthened(first, told, probing_for(task.file))
+        briefs.append(Brief(own.evidence, first.showing) if own.evidence else first)
+        stronger += own
+    brief, *others = briefs
+    prompt = "\n".join([draft.write(brief), *(other.further_examples for other in others)])
+    if unfairness := next(filter(None, (one.unfairness(prompt) for one in briefs)), None):
         raise Dropped(*unfairness)
-    told = {"prompt": prompt, "hints": brief.hints}
-    file, patches = stronger.added_to(task.file.model_copy(update=told), task.id)
+    file, patches = stronger.added_to(
+        task.file.model_copy(update={"prompt": prompt, "hints": brief.hints}), task.id
+    )
     return replace(
         task,
         file=file,
         patches={**task.patches, **patches},
-        draft=replace(draft, brief=brief),
+        draft=replace(draft, brief=brief, others=others),
         summary=task.summary
         and f"{task.summary}, {stronger.lookalikes} look-alikes, {stronger.probes} probes",
     )

@@ -18,7 +18,7 @@ from tribranch.verify.notes import uninstalled_modules
 from tribranch.verify.steadiness import SetAside, flaky, set_aside
 from tribranch.verify.trial import Trial
 
-_NOTHING_FAILS = "has no test that fails before it and passes after"
+NOTHING_FAILS = "has no test that fails before it and passes after"
 
 
 def screen(trial: Trial) -> Calibration:
@@ -26,7 +26,7 @@ def screen(trial: Trial) -> Calibration:
     named = _changed_tests(trial)
     memo = cache.folder("barren") / trial.key
     if memo.exists() or named == ():
-        raise Dropped(_NOTHING_FAILS)
+        raise Dropped(NOTHING_FAILS)
     golden = _golden_on(trial, named)
     if golden.broken or not golden.having("passed"):
         raise Dropped("has tests that do not run, even with the fix", what_failed(golden))
@@ -37,9 +37,9 @@ def screen(trial: Trial) -> Calibration:
     screened = Calibration(trial, golden, baseline)
     if not screened.mended:
         if golden.having("failed"):
-            raise Dropped(_NOTHING_FAILS, what_failed(golden))
+            raise Dropped(NOTHING_FAILS, what_failed(golden))
         memo.touch()
-        raise Dropped(_NOTHING_FAILS)
+        raise Dropped(NOTHING_FAILS)
     if missing := uninstalled_modules(trial, baseline, screened.mended):
         raise Dropped("fails before the fix only for a module that is not installed", ", ".join(missing))
     return screened

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tribranch import languages
 from tribranch.base import cache
 from tribranch.errors import TaskError
+from tribranch.inference.joining import for_all
 from tribranch.inference.trying import NoRuntime, Search, with_goldens_manifests
 from tribranch.languages.ecosystem import Commit, Ecosystem, Unreadable
 from tribranch.repo.mirror import Mirror
@@ -69,12 +70,15 @@ def _infer(workspaces: Workspaces, trees: Trees, suites: Sequence[Suite], stop: 
     if not by_language or workspaces.backend.abilities.preinstalled:
         return DEFAULT
     try:
-        needy = _only_one_in_need(by_language)
-        tests = needy or next(iter(by_language.values()))
-        if not (needy or _may_skip_a_listed_test(tests)):
+        needy = [tests for tests in by_language.values() if tests.ecosystem.needs_runtime()]
+        first = next(iter(by_language.values()))
+        if not (needy or _may_skip_a_listed_test(first)):
             return DEFAULT
-        search = Search(workspaces, trees, tests.suite, tests.ecosystem, stop)
-        name = search.best() if needy or search.bare().skipped else DEFAULT
+        names = []
+        for tests in needy or [first]:
+            search = Search(workspaces, trees, tests.suite, tests.ecosystem, stop)
+            names.append(search.best() if needy or search.bare().skipped else DEFAULT)
+        name = for_all(workspaces.catalog, names)
     except Unreadable as error:
         raise NoRuntime(
             f"No runtime was inferred, since {error}. The default index might have a stranger's package under "
@@ -87,28 +91,18 @@ def _infer(workspaces: Workspaces, trees: Trees, suites: Sequence[Suite], stop: 
 def _tests_by_language(mirror: Mirror, trees: Trees, suites: Sequence[Suite]) -> dict[str, _Tests]:
     """For each language that can propose a runtime, by its name."""
     hidden = added_or_changed(mirror.tree(trees.baseline), mirror.tree(trees.test))
-    suites = suites or languages.suites(Commit(mirror, trees.test), languages.main_tests(hidden)[1])[:1]
+    commit = Commit(mirror, trees.test)
+    suites = suites or languages.suites(commit, languages.main_tests(hidden, commit)[1])[:1]
     # A lone suite may be a command that names no file, and so it is taken to run the hidden tests.
     also_run = hidden if len(suites) == 1 else []
     found = {}
     for suite in suites:
-        language, files = languages.main_tests([*suite.test_files, *also_run])
+        language, files = languages.main_tests([*suite.test_files, *also_run], commit)
         if not files:
             language = languages.main_tests(mirror.tree(trees.test))[0]
         if language.name not in found and (kind := language.ecosystem()):
             found[language.name] = _Tests(suite, kind(mirror, trees, files))
     return found
-
-
-def _only_one_in_need(by_language: dict[str, _Tests]) -> _Tests | None:
-    """A runtime has one lock and one `setup`, so the recipes of two languages do not add up."""
-    needy = [name for name, tests in by_language.items() if tests.ecosystem.needs_runtime()]
-    if len(needy) > 1:
-        raise NoRuntime(
-            f"The tests in {' and '.join(needy)} each need a runtime, and one is inferred for only one language. "
-            f"{_REMEDY} Or list one language's tests in `test_files`."
-        )
-    return by_language[needy[0]] if needy else None
 
 
 def _may_skip_a_listed_test(tests: _Tests) -> bool:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from packaging.specifiers import SpecifierSet
+
 from tribranch.languages.ecosystem import Ecosystem
 from tribranch.runtime.catalog import Catalog, digest_of
 from tribranch.task.runtime import Runtime
@@ -26,7 +28,14 @@ class Neighbours:
         distances = self._months_apart()
         near = [name for name, months in distances.items() if months <= _MOST_MONTHS_APART]
         runtimes = map(self._catalog.get, sorted(near, key=distances.__getitem__))
-        return islice(filter(self._ecosystem.suits, runtimes), _MOST_NEIGHBOURS)
+        return islice(filter(self._suits, runtimes), _MOST_NEIGHBOURS)
+
+    def _suits(self, runtime: Runtime) -> bool:
+        for name, allowed in self._ecosystem.tools().items():
+            series = runtime.tools.get(name, "*")
+            if series != "*" and not any(SpecifierSet(allowed).filter([series, f"{series}.999"])):
+                return False
+        return self._ecosystem.suits(runtime)
 
     def named(self, runtime: Runtime) -> Runtime:
         """The same runtime of any month, if one is stored, and else this one under a new name."""

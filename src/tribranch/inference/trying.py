@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from posixpath import dirname
 
 from tribranch.base import cache
@@ -13,7 +14,7 @@ from tribranch.inference.sharing import Neighbours
 from tribranch.inference.tries import Try
 from tribranch.languages.ecosystem import Ecosystem, Recipe, Shortfall
 from tribranch.repo.tree import differing, matching
-from tribranch.runtime import install
+from tribranch.runtime import install, tools
 from tribranch.task.runtime import DEFAULT, Runtime
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
@@ -107,11 +108,18 @@ class Search:
 
     def _try(self, recipe: Recipe) -> Try:
         log.info(f"Trying a runtime for {self._package}: {recipe.about}.")
+        versions = self._tools | recipe.runtime.tools
+        recipe = replace(recipe, runtime=recipe.runtime.model_copy(update={"tools": versions}))
         try:
             runtime = recipe.runtime.model_copy(update={"lock": self._resolve(recipe)})
         except install.SetupFailed as error:
             return self._note(Try(recipe, Shortfall("resolve", error.output)))
         return self._run(replace(recipe, runtime=self._neighbours.named(runtime)))
+
+    @cached_property
+    def _tools(self) -> dict[str, str]:
+        bare = self._workspaces.of(self._workspaces.repo)
+        return tools.chosen(bare.backend, bare.layout(None, self._stop), self._ecosystem.tools())
 
     def _resolve(self, recipe: Recipe) -> str | None:
         if recipe.resolve is None:

@@ -5,8 +5,7 @@ from collections import Counter
 
 from tribranch.base.record import Record
 from tribranch.base.text import printable
-from tribranch.languages import is_code
-from tribranch.languages.fix import FixedFile, changed_files
+from tribranch.languages.fix import FixedFile, changed_product
 from tribranch.repo.log import day_of
 from tribranch.repo.mirror import Mirror
 from tribranch.task.task import Trees
@@ -26,7 +25,7 @@ class Facts(Record):
 
 def source_changes(mirror: Mirror, trees: Trees) -> list[FixedFile]:
     is_test = Split(mirror, mirror.whole(trees.test)).is_test
-    return changed_files(mirror, trees, lambda path: is_code(path) and not is_test(path))
+    return changed_product(mirror, trees, lambda path: not is_test(path))
 
 
 def size_of(fix: list[FixedFile]) -> tuple[int, int]:

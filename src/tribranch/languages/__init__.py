@@ -10,9 +10,11 @@ from itertools import chain
 from posixpath import basename, splitext
 
 from tribranch.errors import TaskError, suggest
+from tribranch.languages.c import C
 from tribranch.languages.conventions import ModuleSystem
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.go import Go
+from tribranch.languages.java import Java
 from tribranch.languages.javascript import JavaScript
 from tribranch.languages.language import Language
 from tribranch.languages.others import OTHERS
@@ -25,7 +27,7 @@ from tribranch.languages.reports.script import Script
 from tribranch.languages.runner import Precedence, Runner
 from tribranch.languages.rust import Rust
 from tribranch.languages.source import Source, WrittenTest
-from tribranch.repo.tree import Tree, ancestors
+from tribranch.repo.tree import Tree, ancestors, matching
 from tribranch.task.suite import Suite
 
 LANGUAGES: tuple[Language, ...] = (
@@ -33,6 +35,8 @@ LANGUAGES: tuple[Language, ...] = (
     Go(),
     Rust(),
     JavaScript(),
+    Java(),
+    C(),
     *OTHERS,
 )
 NAMED = {language.name: language for language in LANGUAGES}
@@ -69,6 +73,19 @@ def of(path: str) -> Language:
 def parse(path: str, data: bytes) -> Source:
     """Any file. One that is not code holds nothing."""
     return of(path).parse(path, data) if is_code(path) else Source(path, data)
+
+
+def may_hold_inline_tests(path: str) -> bool:
+    return is_code(path) and bool(of(path).inline_test_sign)
+
+
+def built_by(path: str) -> Language | None:
+    """The language whose build file this is, if it lists both sources and tests."""
+    return next((one for one in LANGUAGES if one.build_files and matching([path], one.build_files)), None)
+
+
+def importing(path: str) -> str | None:
+    return of(path).conventions.importing(path) if is_code(path) else None
 
 
 def modules_of(path: str) -> ModuleSystem | None:
@@ -113,25 +130,40 @@ def looks_like_test(path: str) -> bool:
     return is_test_file(path) or is_hook_file(path) or any(map(is_named_like_tests, ancestors(path)))
 
 
-def runnable(paths: Iterable[str]) -> dict[Language, list[str]]:
-    """The files of tests among these paths, by language. The language that has most comes first."""
-    files = sorted(path for path in filter(is_test_file, paths) if not _TEST_DATA.search(path))
-    found = []
-    for language in LANGUAGES:
-        if own := list(filter(language.test_files.search, files)):
-            found.append((language, own))
-    return dict(sorted(found, key=lambda pair: -len(pair[1])))
+def runnable(paths: Iterable[str], commit: Commit | None = None) -> dict[Language, list[str]]:
+    """The files of tests among these paths, by language. The language that has most comes first.
+
+    Given their commit, a file of the product counts too if it has tests in it.
+    """
+    found: dict[Language, list[str]] = {language: [] for language in LANGUAGES}
+    for path in sorted(filter(is_code, paths)):
+        if (is_test_file(path) or (commit and _has_inline_tests(commit, path))) and not _TEST_DATA.search(
+            path
+        ):
+            found[of(path)].append(path)
+    return {
+        language: found[language]
+        for language in sorted(found, key=lambda one: -len(found[one]))
+        if found[language]
+    }
 
 
-def main_tests(paths: Iterable[str]) -> tuple[Language, list[str]]:
+def _has_inline_tests(commit: Commit, path: str) -> bool:
+    sign = of(path).inline_test_sign
+    if not sign or looks_like_test(path) or not re.search(sign, commit.text(path), re.M):
+        return False
+    return bool(parse(path, commit.text(path).encode()).inline_tests())
+
+
+def main_tests(paths: Iterable[str], commit: Commit | None = None) -> tuple[Language, list[str]]:
     """The language that has most files of tests here, and those files. With none, it is the first of the table."""
-    return next(iter(runnable(paths).items()), (LANGUAGES[0], []))
+    return next(iter(runnable(paths, commit).items()), (LANGUAGES[0], []))
 
 
 def suites(commit: Commit, paths: Iterable[str]) -> list[Suite]:
     """The usual suite of each language and root that has tests among these paths, if it has a usual one."""
     found = []
-    for language, files in runnable(paths).items():
+    for language, files in runnable(paths, commit).items():
         by_root = defaultdict(list)
         for path in files:
             by_root[language.root_of(commit, path)].append(path)

@@ -9,6 +9,11 @@ from typing import ClassVar
 from tribranch.languages.ecosystem import Commit
 from tribranch.repo.tree import Tree, ancestors
 
+_TOOLING = re.compile(
+    r"(^|/)(examples?|samples?|demos?|docs?|bench\w*|fuzz\w*|vendor|third[_-]?party|external|dist|node_modules)/"
+    r"|^(scripts|tools)/|(^|/)build\.\w+$|\.(config|min|d|pb)\.\w+$"
+)
+
 
 class Conventions:
     """Where a language's files lie, and how they lead to each other. `re` and `git grep -E` read its patterns alike."""
@@ -17,6 +22,8 @@ class Conventions:
     """The names of files that a runner loads from any folder, and that hold no test."""
     tests_lie_beside_source: ClassVar[bool] = False
     """Whether they always do, so that a test says nothing of its folder."""
+    tests_lie_in_source: ClassVar[bool] = False
+    """Whether that is usual, so that a file which holds both is surely the product's."""
     folder_readers: ClassVar[tuple[str, ...]] = ()
     """Patterns for code that reads whatever a folder holds."""
     embedding: ClassVar[tuple[str, ...]] = ()
@@ -24,6 +31,14 @@ class Conventions:
     runner_internals: ClassVar[tuple[bytes, ...]] = ()
     """Patterns, for `re` alone and with no group, for code that reaches into a test runner."""
     modules: ClassVar["ModuleSystem | None"] = None
+
+    def importing(self, path: str) -> str | None:
+        """A pattern for a line that imports this file, if it may be the product's although it is named like a test."""
+        return None
+
+    def is_tooling(self, path: str) -> bool:
+        """Whether a source builds, shows or measures the project, and is no part of its product."""
+        return bool(_TOOLING.search(path))
 
     def ships(self, commit: Commit, path: str) -> bool:
         """Whether the manifests put this file of data into what the project ships."""
@@ -63,14 +78,6 @@ class ModuleSystem(ABC):
     @abstractmethod
     def search_path(self, command: str) -> list[str]:
         """The folders that a command puts first."""
-
-    @abstractmethod
-    def importing(self, path: str) -> str:
-        """A pattern for a line that imports this source, which `re` and `git grep -E` read alike."""
-
-    @abstractmethod
-    def is_tooling(self, path: str) -> bool:
-        """Whether a source builds, runs or tests the project, and is no part of its product."""
 
     @abstractmethod
     def compiled_in(self, tree: Tree, sources: list[str]) -> set[str]:

@@ -109,6 +109,10 @@ class Ecosystem(ABC):
     def needs_runtime(self) -> bool:
         """False if the default runtime is plainly enough."""
 
+    def tools(self) -> dict[str, str]:
+        """The tools that the repository needs, each with the versions that it allows, such as ">=1.21" or ""."""
+        return {}
+
     @abstractmethod
     def recipes(self) -> Recipes:
         """The likeliest first. After each, the generator is sent how it fell short."""

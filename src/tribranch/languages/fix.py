@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher, unified_diff
 from functools import cached_property
 from itertools import chain
 from pathlib import PurePosixPath
 
 from tribranch import languages
+from tribranch.languages import inline
 from tribranch.languages.edits import Edit
 from tribranch.languages.language import Language
 from tribranch.languages.source import WORD, Fault, Source
@@ -170,6 +171,18 @@ def changed_files(mirror: Mirror, trees: Trees, is_wanted: Callable[[str], bool]
     paths = list(filter(is_wanted, differing(mirror.tree(trees.baseline), golden)))
     new = mirror.read({path: golden[path] for path in paths if path in golden})
     return changed_by(mirror, trees.baseline, {path: new.get(path) for path in paths})
+
+
+def changed_product(mirror: Mirror, trees: Trees, is_wanted: Callable[[str], bool]) -> list[FixedFile]:
+    """The same for code, less what it changes of the tests that lie in those files."""
+    found = []
+    for fixed in changed_files(mirror, trees, lambda path: languages.is_code(path) and is_wanted(path)):
+        old = fixed.file(fixed.old)
+        if fixed.new:
+            old = old._replace(data=inline.with_tests_of(fixed.path, old.data, fixed.file(fixed.new).data))
+        if _lines(old) != fixed.new or not fixed.new:
+            found.append(replace(fixed, old=_lines(old)))
+    return found
 
 
 def changed_by(mirror: Mirror, commit: str, changes: Changes) -> list[FixedFile]:

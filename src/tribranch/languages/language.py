@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Set
 from pathlib import PurePosixPath
 from posixpath import join
 from typing import ClassVar
@@ -45,12 +46,11 @@ class Language:
     """What `Runner.protected` would hold, for a command that does not show which runner it starts."""
     unit_test_command: ClassVar[str | None] = None
     """Runs every test, where some lie in the source and no path selects them."""
+    inline_test_sign: ClassVar[str | None] = None
+    """A pattern, which `re` and `git grep -E` read alike, for a line that may begin a test amid the product."""
+    build_files: ClassVar[tuple[str, ...]] = ()
+    """Globs for the names of files that list both the sources and the tests. See `with_additions`."""
     toolchain: ClassVar[Toolchain] = Toolchain()
-
-    @property
-    def is_traced(self) -> bool:
-        """Whether a runner can tell which tests run which lines, which mutation needs."""
-        return any(runner.traces for runner in self.runners)
 
     def parse(self, path: str, data: bytes) -> Source:
         """A parser is imported here and no sooner, since most commands need none."""
@@ -75,6 +75,13 @@ class Language:
         """A file that holds both the product and tests, with the baseline's tests put back."""
         return submitted
 
+    def with_additions(self, trusted: bytes, baseline: bytes, submitted: bytes, absent: Set[str]) -> bytes:
+        """A trusted build file, with the sources that a submission adds, and less those that are `absent`.
+
+        Those are paths from the file's own folder.
+        """
+        return trusted
+
     def symptom(self, failure: str) -> Symptom | None:
         """None unless the failure's text is in this language's form."""
         return None
@@ -94,9 +101,12 @@ class Language:
         """Whether the usual command of the top reaches the tests of the project in this folder too."""
         return False
 
-    def usual_suite(self, commit: Commit, root: str, files: list[str]) -> Suite | None:
+    def usual_suite(
+        self, commit: Commit, root: str, files: list[str], *, whole: bool = False
+    ) -> Suite | None:
         """How these files under a root are run, for a task that does not say."""
-        command = self.usual_command(commit, root, [path.removeprefix(f"{root}/") for path in files])
+        choose = self.whole_command if whole else self.usual_command
+        command = choose(commit, root, [path.removeprefix(f"{root}/") for path in files])
         if command is None:
             return None
         if root:
@@ -105,6 +115,10 @@ class Language:
 
     def usual_command(self, commit: Commit, root: str, files: list[str]) -> str | None:
         """It runs in the root, and `files` start from there. `{test_files}` start from the top."""
+        return None
+
+    def whole_command(self, commit: Commit, root: str, files: list[str]) -> str | None:
+        """One that runs all other tests too, if the usual one has no place for more `{test_files}`."""
         return None
 
     def doctest_command(self, tree: Tree) -> str | None:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 _MAX_QUOTED_LINES = 30
+_MAX_SYMPTOM_LINES = 8
+_NOISE = re.compile(r"\x1b\[[\d;]*m|\b0x[0-9a-f]{6,}|(?<=\w)@[0-9a-f]{6,}")
+"""Colours and addresses."""
 
 
 @dataclass(frozen=True)
@@ -95,3 +98,9 @@ def with_documentation(statement: str, documentation: str) -> str:
     lines = documentation.strip().splitlines()[:_MAX_QUOTED_LINES]
     quoted = "\n".join(f"  > {line}".rstrip() for line in lines)
     return f"{statement}\n\n{quoted}" if quoted else statement
+
+
+def brief_symptom(message: str, *, is_crash: bool, missing_module: str = "") -> Symptom:
+    """From the message of a failure, without its stack."""
+    lines = [line.rstrip()[:200] for line in _NOISE.sub("", message).splitlines() if line.strip()]
+    return Symptom("\n".join(lines[:_MAX_SYMPTOM_LINES]).strip(), is_crash, missing_module)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import ClassVar, Literal
@@ -10,6 +10,7 @@ from typing import ClassVar, Literal
 from tribranch.base.package import PACKAGE
 from tribranch.task.report import Report
 from tribranch.task.suite import Suite
+from tribranch.task.test_id import TestId
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,12 @@ class Runner:
         for test in tests:
             found.setdefault(cls.family(test), []).append(test)
         return found
+
+    @classmethod
+    def files_of(cls, test: str, paths: Collection[str]) -> list[str]:
+        """Those in which a test may be written, going by its id."""
+        container = TestId(test).container
+        return [container] if container in paths else []
 
     def launch(self) -> Launch:
         raise NotImplementedError

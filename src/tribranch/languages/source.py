@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Container, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from posixpath import basename
 from typing import Protocol
 
@@ -27,6 +28,11 @@ class Definition:
     is_function: bool
     signature: str = ""
     documentation: str = ""
+
+    @property
+    def word(self) -> str:
+        """Its name, less that of its class."""
+        return self.name.rpartition(".")[2]
 
 
 @dataclass(frozen=True)
@@ -106,6 +112,15 @@ class WrittenTest:
         """Whether it is a whole file of checks, which no runner reports under a name."""
         return False
 
+    @property
+    def groups(self) -> list[str]:
+        """The names around it that are part of its id, where its runner does not say where a test lies."""
+        return []
+
+    def may_be_called(self, name: str) -> bool:
+        """Of a test whose name is only known as it runs."""
+        return True
+
     def twins(self) -> Iterator[Proposal]:
         yield from ()
 
@@ -167,6 +182,13 @@ class Source:
     def text(self) -> str:
         return self.data.decode(errors="replace")
 
+    @cached_property
+    def newline(self) -> str:
+        return "\r\n" if b"\r\n" in self.data else "\n"
+
+    def line_at(self, byte: int) -> int:
+        return self.data.count(b"\n", 0, byte) + 1
+
     # What it defines
 
     def definitions(self) -> list[Definition]:
@@ -178,18 +200,25 @@ class Source:
         return min(around, key=lambda one: len(one.lines)).name if around else ""
 
     def names_defined_on(self, lines: Container[int]) -> set[str]:
-        return {one.name for one in self.definitions() if one.lines.start in lines}
+        return {one.word for one in self.definitions() if one.lines.start in lines}
 
     def needs(self, old: bytes, usage: Usage) -> Iterator[Need]:
-        """The names that the tests use, that this file defines, and that its `old` content lacks."""
-        new = usage.words - set(WORD.findall(old.decode(errors="replace")))
-        first_of_name = {one.name: one for one in reversed(self.definitions())}
-        for name in sorted(new & first_of_name.keys()):
-            found = first_of_name[name]
-            statement = with_documentation(
-                f"`{found.signature}` is new in `{self.path}`.", found.documentation
+        """The names that the tests use, and that this file defines anew or with another signature."""
+        known = set(WORD.findall(old.decode(errors="replace")))
+        before = {(one.name, one.signature) for one in self.reparsed(old).definitions()}
+        for found in self.definitions():
+            owner = found.name.rpartition(".")[0]
+            is_new = found.word not in known or (
+                found.is_function and (found.name, found.signature) not in before
             )
-            yield Need("name", name, statement, self.path, is_guessable=True)
+            if is_new and found.word in usage.words:
+                place = f"`{owner}`, in `{self.path}`" if owner else f"`{self.path}`"
+                statement = with_documentation(f"`{found.signature}` is new in {place}.", found.documentation)
+                yield Need("name", found.word, statement, self.path, is_guessable=True)
+
+    def reparsed(self, data: bytes) -> "Source":
+        """The same file with other content."""
+        return type(self)(self.path, data)
 
     # What is code, and what is prose
 
@@ -210,6 +239,11 @@ class Source:
         prose = self.prose_lines()
         rows = enumerate(map(str.strip, self.text.split("\n")), 1)
         return {number: row for number, row in rows if row and number not in prose}
+
+    @cached_property
+    def lines_of_inline_tests(self) -> set[int]:
+        spans = (range(self.line_at(span.start), self.line_at(span.stop) + 1) for span in self.inline_tests())
+        return set(chain.from_iterable(spans))
 
     @cached_property
     def lines_by_word(self) -> dict[str, list[int]]:
@@ -234,6 +268,10 @@ class Source:
     # Its tests
 
     def tests(self, tree: TestTree) -> list[WrittenTest]:
+        return []
+
+    def inline_tests(self) -> list[range]:
+        """Of a file of the product: the bytes of each test in it, and of whatever is only for tests."""
         return []
 
     def changed_tests(self, old: bytes) -> set[str] | None:

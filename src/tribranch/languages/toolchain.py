@@ -28,6 +28,20 @@ class Locator(NamedTuple):
     """Keep the program from downloading a toolchain when it is asked."""
 
 
+class Tool(NamedTuple):
+    """A program whose version a runtime can name. Where the sandbox has another, it comes from conda-forge."""
+
+    name: str
+    packages: tuple[str, ...]
+    """Theirs. Each takes the tool's version."""
+    asking: str = ""
+    """A command whose first number is the version. A library has none, and is always fetched."""
+    usual: str = "*"
+    """The version to fetch if the repository asks for none."""
+    precision: int = 2
+    """How many numbers of a version make a difference to tests."""
+
+
 class OutageSigns(NamedTuple):
     """Patterns for what an installer prints, beside the words of HTTP, git and the system that all of them use."""
 
@@ -43,6 +57,7 @@ class Toolchain:
     # On the host.
 
     locator: ClassVar[Locator | None] = None
+    tools: ClassVar[tuple[Tool, ...]] = ()
     etc: ClassVar[tuple[str, ...]] = ()
     """Globs for what its programs read in /etc."""
     setup_etc: ClassVar[tuple[str, ...]] = ()

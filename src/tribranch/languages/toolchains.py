@@ -35,6 +35,7 @@ LOCATORS = sorted(
     (toolchain.locator for toolchain in TOOLCHAINS if toolchain.locator),
     key=lambda locator: _FIRST_ON_PATH.get(locator.program, len(_FIRST_ON_PATH)),
 )
+TOOLS = {tool.name: tool for tool in gathered(lambda toolchain: toolchain.tools)}
 KEPT = dict(gathered(lambda toolchain: toolchain.kept.items()))
 CACHES = gathered(lambda toolchain: toolchain.caches)
 _SETUP_INPUTS = ("*.lock", *gathered(lambda toolchain: toolchain.setup_inputs))

@@ -25,6 +25,9 @@ class UnparsedSource(Source):
         super().__init__(path, data)
         self.language = language
 
+    def reparsed(self, data: bytes) -> Source:
+        return UnparsedSource(self.path, data, self.language)
+
     @cached_property
     def _lines(self) -> dict[int, str]:
         return {number: line[:_LONGEST_LINE] for number, line in enumerate(self.text.split("\n"), 1)}

@@ -26,7 +26,7 @@ from tribranch.repo.tree import added_or_changed
 from tribranch.settings import Seconds
 from tribranch.task.suite import LISTS, Suite
 from tribranch.task.task import Task, Trees
-from tribranch.verify.protection.split import Split
+from tribranch.verify.protection.split import tests_of
 from tribranch.workspace.workspaces import Workspaces
 
 _DESCRIPTIVE = {"draft", "drafted", "kind", "date", "size", "touches"}
@@ -182,7 +182,7 @@ class FileSource(TaskSource):
         hidden = added_or_changed(mirror.tree(trees.baseline), commit.tree)
         named = self.file.test_files
         if command := self.file.test_command:
-            files = languages.main_tests(hidden)[1] if named is None else named
+            files = languages.main_tests(hidden, commit)[1] if named is None else named
             suites = [Suite(test_files=tuple(files), test_command=command)]
         elif named is None:
             suites = _usual_suites(commit, hidden)
@@ -215,20 +215,20 @@ def _is_one_of(ways: tuple[str | None, ...]) -> bool:
 
 
 def _usual_suites(commit: Commit, paths: Sequence[str]) -> list[Suite]:
-    language, files = languages.main_tests(paths)
+    _, files = languages.main_tests(paths, commit)
     if not files:
         raise TaskError(
             "The task adds or changes no test file, so it has no hidden tests. "
             "Check its refs, or name the tests with `test_files` or `test_command`."
         )
-    if not language.runners:
+    if not (suites := languages.suites(commit, paths)):
         raise TaskError(f"There is no usual command to run {some(files)}. Give one as `test_command`.")
-    return languages.suites(commit, paths)
+    return suites
 
 
 def _named_suites(commit: Commit, names: tuple[str, ...]) -> list[Suite]:
     """The first suite takes every name that no other does, such as a folder's or a single test's."""
-    language, files = languages.main_tests(names)
+    language, files = languages.main_tests(names, commit)
     if names and not files and (suite := language.usual_suite(commit, "", [])):
         return [suite.model_copy(update={"test_files": names})]
     first, *others = _usual_suites(commit, names)
@@ -249,6 +249,4 @@ def _parent_of(mirror: Mirror, commit: str) -> str:
 def _of_commit(mirror: Mirror, ref: str, start: str | None) -> tuple[str, str, str]:
     golden = mirror.resolve(ref)
     baseline = mirror.resolve(start) if start else _parent_of(mirror, golden)
-    is_test = Split(mirror, mirror.whole(golden)).is_test
-    tests = {path: file for path, file in mirror.changes(baseline, golden).items() if is_test(path)}
-    return baseline, patches.keep(mirror, baseline, tests), golden
+    return baseline, patches.keep(mirror, baseline, tests_of(mirror, baseline, golden)), golden

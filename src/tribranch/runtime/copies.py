@@ -65,7 +65,8 @@ def covered(backend: Backend, layout: Layout, commit: str, baseline: Tree) -> La
     )
     copies = json.loads((layer / "copies.json").read_text())
     outside = {path: to for path, to in copies.items() if not Path(path).is_relative_to(layout.workdir)}
-    return replace(layout, copies=outside, layers=(layer,) if any((layer / "workspace").iterdir()) else ())
+    own = [layer] if any((layer / "workspace").iterdir()) else []
+    return replace(layout, copies=outside, layers=(*layout.layers, *own))
 
 
 def _landmarks(baseline: Tree, folder: str) -> list[str]:

@@ -24,7 +24,7 @@ from tribranch.repo.tree import REGULAR, File, Tree, matching, within
 from tribranch.runtime import outages
 from tribranch.runtime.outages import Outage
 from tribranch.sandbox import strain, transfer
-from tribranch.sandbox.base import Backend, Layout, Sandbox
+from tribranch.sandbox.base import FETCHED_TOOLS, Backend, Layout, Sandbox
 from tribranch.sandbox.files import Files
 from tribranch.sandbox.process import Output, housekeep, run
 from tribranch.settings import HOME
@@ -186,12 +186,15 @@ def _set_up(online: _Online, folder: Path) -> None:
     listed = Output(transfer.MAX_LISTING_BYTES)
     housekeep(sandbox, "list HOME", f"find {HOME} -mindepth 1 -maxdepth 1 -printf '%P\\0'", stdout=listed)
     in_home = split(bytes(listed))
-    transfer.download(
-        sandbox, HOME, set(in_home) - {".cache", workdir.removeprefix(f"{HOME}/")}, folder / "home"
-    )
+    transfer.download(sandbox, HOME, set(in_home).difference(_not_of_home(sandbox.layout)), folder / "home")
     transfer.download(sandbox, workdir, runtime.keep, folder / "workspace")
     online.refuse_logins_in(folder)
     Layer(dropped=tuple(sorted(path for path in dropped if not toolchains.is_in_cache(path)))).save(folder)
+
+
+def _not_of_home(layout: Layout) -> list[str]:
+    """What lies in HOME, and is not kept with it."""
+    return [".cache", *(path.removeprefix(f"{HOME}/") for path in (layout.workdir, FETCHED_TOOLS))]
 
 
 def build(sandbox: Sandbox, *, is_trusted: bool = False) -> str | None:
@@ -226,7 +229,7 @@ def built(backend: Backend, layout: Layout, commit: str, baseline: Tree, tree: C
 
     def make(folder: Path) -> None:
         tracked = set(baseline)
-        others = [".cache", layout.workdir.removeprefix(f"{HOME}/")]
+        others = _not_of_home(layout)
         with backend.open(replace(layout, role="tests", tree=tree())) as sandbox:
             home = transfer.listing(sandbox, others, HOME)
             workspace = transfer.listing(sandbox, ())

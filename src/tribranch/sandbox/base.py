@@ -27,6 +27,8 @@ GIT_IDENTITY = "[user]\nname = Agent\nemail = agent@localhost\n"
 """A new HOME's .gitconfig. Tests that commit expect one, as on a developer's machine."""
 TOOLS = "/opt/tribranch"
 """Where a sandbox finds the Python that has pytest."""
+FETCHED_TOOLS = f"{HOME}/.tools"
+"""Where it finds those of a runtime's `tools` that it lacked."""
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 _PASSED_ON = (
     *_PROXIES,
@@ -133,7 +135,10 @@ class Backend(Protocol):
 def variables(layout: Layout, path: str) -> dict[str, str]:
     """The whole environment of a sandbox. Nothing in it comes from the server's own."""
     folders = [f"{layout.workdir}/{name}/{toolchains.KEPT.get(name, 'bin')}" for name in layout.runtime.keep]
-    folders += [f"{HOME}/.local/bin", path]
+    folders.append(f"{HOME}/.local/bin")
+    if layout.runtime.tools:
+        folders.append(f"{FETCHED_TOOLS}/bin")
+    folders.append(path)
     if layout.interpreter:
         folders.append(f"{layout.interpreter}/bin")
     of_toolchains: dict[str, str] = {}

@@ -19,6 +19,8 @@ class RuntimeFile(Record):
     """An image to start from: a name that a registry or Docker knows, or the path of an archive."""
     python: Annotated[str, Field(pattern=r"^3\.\d+(\.\d+)?$")] | None = None
     """A version, such as "3.9". It is in `.venv` before `setup` starts."""
+    tools: dict[str, Annotated[str, Field(pattern=r"^(\d+(\.\d+)*|\*)$")]] = Field(default_factory=dict)
+    """Versions, such as `{node = "20"}`. Unless the sandbox has them all, they are fetched before `setup` starts."""
     setup: str | None = None
     """Installs the dependencies: run once, with network."""
     setup_inputs: tuple[str, ...] | None = None

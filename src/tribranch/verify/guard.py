@@ -47,7 +47,7 @@ def repository_tests(trial: Trial) -> list[str]:
     Where its runner cannot say, they are known by their names.
     """
     commit = Commit(trial.workspaces.mirror, trial.trees.test)
-    language, own = languages.main_tests(trial.suite.test_files)
+    language, own = languages.main_tests(trial.suite.test_files, commit)
     root = language.root_of(commit, own[0]) if own else ""
     paths = _found_by_runner(trial) & commit.tree.keys() or languages.runnable(commit.tree).get(language, [])
     return sorted(path for path in paths if language.root_of(commit, path) == root and not is_benchmark(path))
@@ -63,6 +63,11 @@ def _found_by_runner(trial: Trial) -> set[str]:
 
 def widened(trial: Trial, is_enough: Callable[[set[str]], bool]) -> Widened | None:
     """With as many other files as golden can run. None if there is none, or golden then passes too little."""
+    if whole := _whole_suite(trial):
+        golden = run_golden(wider := trial.with_suite(whole))
+        if not golden.broken and is_enough(golden.passed):
+            return Widened(wider, golden)
+        log.warning(f"The other tests guard nothing, since golden cannot run them: `{whole.test_command}`.")
     wanted = others = _others(trial)
     for _ in range(_MOST_TRIES):
         if not others:
@@ -75,6 +80,19 @@ def widened(trial: Trial, is_enough: Callable[[set[str]], bool]) -> Widened | No
         others = _that_may_run(others, golden) if golden.broken else []
     _warn_of(wanted)
     return None
+
+
+def _whole_suite(trial: Trial) -> Suite | None:
+    """Where the usual command takes no files, another runs them all."""
+    suite = trial.suite
+    commit = Commit(trial.workspaces.mirror, trial.trees.test)
+    language, files = languages.main_tests(suite.test_files, commit)
+    root = language.root_of(commit, files[0]) if files else ""
+    usual = language.usual_suite(commit, root, files)
+    whole = language.usual_suite(commit, root, files, whole=True)
+    if not (usual and whole and usual.test_command == suite.test_command != whole.test_command):
+        return None
+    return suite.model_copy(update={"test_command": whole.test_command})
 
 
 def _others(trial: Trial) -> list[str]:

@@ -7,8 +7,7 @@ import re
 from collections.abc import Callable
 from posixpath import basename
 
-from tribranch.languages import is_code
-from tribranch.languages.fix import changed_files
+from tribranch.languages.fix import changed_product
 from tribranch.task.report import Report
 from tribranch.task.test_id import TestId
 from tribranch.verify.trial import Trial
@@ -25,8 +24,8 @@ def of_goldens_source(trial: Trial, golden: Report, baseline: Report) -> set[str
     absent = mended - baseline.results.keys()
     new = _new_cases(absent, baseline, trial.runner.family)
     if others := absent - new:
-        source = changed_files(
-            trial.workspaces.mirror, trial.trees, lambda path: is_code(path) and not protection.covers(path)
+        source = changed_product(
+            trial.workspaces.mirror, trial.trees, lambda path: not protection.covers(path)
         )
         names = set().union(*(file.defined for file in source))
         names |= {basename(file.path) for file in source if not file.old}

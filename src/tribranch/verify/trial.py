@@ -19,6 +19,7 @@ from tribranch.sandbox.strain import SIGNALLED
 from tribranch.task.report import Report
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
+from tribranch.task.test_id import TestId
 from tribranch.verify import building
 from tribranch.verify.lacking import check_submodules
 from tribranch.verify.protection.protect import Protection, named_paths
@@ -82,14 +83,20 @@ class Trial:
         return self._protections[learnt]
 
     def unprotected(self, golden: Report) -> list[str]:
-        """Tests that lie in files which a submission supplies, as Rust's unit tests do."""
+        """Tests that a submission supplies, as it does doctests."""
         protection = self.protection(golden)
         tree = self._mirror.tree(self.trees.golden)
         files = tree.keys() & map(golden.file_of, golden.results)
         exposed = {path for path in files if not protection.covers(path)}
         if not exposed:
             return []
-        return [test for test in golden.results if golden.file_of(test) in exposed]
+
+        def is_restored(test: str) -> bool:
+            name = TestId(self.runner.family(test)).name
+            places = [] if test in golden.doctests else self.runner.files_of(test, tree)
+            return any(protection.covers(path) or protection.inline_tests.hold(path, name) for path in places)
+
+        return [test for test in golden.results if golden.file_of(test) in exposed and not is_restored(test)]
 
     def run(
         self,
@@ -155,12 +162,14 @@ class Trial:
                 is_doubtful=True,
                 log=built.failure,
             )
-        changes = self.protection(seen or Report()).combine(submitted | built.made, self.hidden)[0]
+        protection = self.protection(seen or Report())
+        changes = protection.combine(submitted | built.made, self.hidden)[0]
         if built.made:
             layout = self.workspaces.layout(self.trees.baseline, self.stop)
             changes |= building.allowed_in_kept(built.made, self._made_by_golden, layout)
         runner = self.runner(self.suite, secrets.token_hex(6), options)
-        return run_tests(self.workspaces, self.trees.baseline, changes | (twins or {}), runner, self.stop)
+        changes = protection.inline_tests.under(twins or {}, changes)
+        return run_tests(self.workspaces, self.trees.baseline, changes, runner, self.stop)
 
     def build(self, changes: Changes, *, always: bool = False) -> building.Build:
         return building.build(self.workspaces, self.trees.baseline, changes, self.stop, always=always)

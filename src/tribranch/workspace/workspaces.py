@@ -15,7 +15,7 @@ from tribranch.languages.ecosystem import Commit
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.repositories import Repositories
 from tribranch.repo.tree import Tree
-from tribranch.runtime import copies, install
+from tribranch.runtime import copies, install, tools
 from tribranch.runtime.catalog import Catalog
 from tribranch.sandbox import strain
 from tribranch.sandbox.base import Backend, Layout, Role
@@ -78,6 +78,8 @@ class Workspaces:
             interpreter=interpreter,
             stop=stop or threading.Event(),
         )
+        if self.runtime.tools:
+            layout = tools.with_tools(self.backend, layout)
         if baseline is None:
             return layout
         snapshot = self.snapshot(baseline)

@@ -27,7 +27,7 @@ _HINTED_TESTS = 5
 _OPENINGS = {
     "fault": "Something that used to work is broken. Find the cause, and mend it.",
     "faults": "Some things that used to work are broken, for more than one reason. Find each cause, and mend it.",
-    "function": "`{name}`, in `{path}`, raises NotImplementedError. Write it, as its docstring and its callers ask.",
+    "function": "`{name}`, in `{path}`, is not implemented. Write it, as its documentation and its callers ask.",
 }
 _OTHER_INPUTS = "Other inputs of the same kind must work too."
 
@@ -89,6 +89,11 @@ class Brief:
             fixed = self.evidence.fix[0]
             opening = opening.format(name=fixed.place_of(fixed.hunks[0]), path=fixed.path)
         return joined(opening, self._what_happens(), self.edge_cases)
+
+    @property
+    def further_examples(self) -> str:
+        """For a prompt that is written from another suite's brief."""
+        return joined(section("## What else happens", _told(self.examples, set())), self.edge_cases)
 
     @property
     def _interface(self) -> str:

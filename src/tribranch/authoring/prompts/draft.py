@@ -1,6 +1,6 @@
 """How to write the prompt of each kind of task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -29,18 +29,21 @@ class Draft:
 
     brief: Brief
     write: Callable[[Brief], str]
+    others: Sequence[Brief] = ()
+    """Those of further suites, as in a second language. Their examples follow the rest."""
 
     @classmethod
-    def of(cls, evidence: Evidence, file: TaskFile) -> "Draft":
+    def of(cls, evidence: Evidence, file: TaskFile, others: Sequence[Evidence] = ()) -> "Draft":
         """For a commit, a span or an injected fault. Choosing the examples runs tests."""
+        further = [Brief(other, showing(other)) for other in others]
         mirror = evidence.mirror
         trees = evidence.trial.trees
         commit = mirror.original(trees.golden)
         if file.commit and file.baseline:
             changes = spans.changes(evidence, mirror.original(trees.baseline), commit)
             brief = Brief(evidence, showing(evidence, [families for _, families in changes]))
-            return cls(brief, partial(Brief.of_span, changes=changes))
+            return cls(brief, partial(Brief.of_span, changes=changes), further)
         if file.commit:
-            return cls(Brief(evidence, showing(evidence)), partial(Brief.of_commit, commit=commit))
+            return cls(Brief(evidence, showing(evidence)), partial(Brief.of_commit, commit=commit), further)
         brief = Brief(evidence, showing(evidence, from_afar=file.kind in BUG_KINDS))
         return cls(brief, partial(Brief.of_injected, kind=file.kind))

@@ -1,18 +1,20 @@
 """Running examples as a solver could: with no hidden file but those that the prompt prints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from posixpath import basename, splitext
 
 from tribranch import languages
 from tribranch.authoring.evidence import Evidence, Failing
 from tribranch.languages.prompts import Example, Symptom
 from tribranch.languages.runner import RunOptions
-from tribranch.repo.tree import REGULAR, Changes, File
+from tribranch.repo.tree import REGULAR, Changes, File, added_or_changed
 from tribranch.task.report import Report
 from tribranch.task.test_id import TestId
 
 _LONGEST_DATA = 3000
+_MOST_OTHER_FILES = 12
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,31 @@ class Examples:
                 found[example.code] = Shown(form, example, now, self._data_of(example))
         return list(found.values())
 
+    def other_files(self, shown: Sequence[Shown]) -> tuple[tuple[tuple[str, str], ...], list[str]]:
+        """Where nobody can tell which test reads what: the hidden files that these examples do not print.
+
+        First those that could be printed, with their texts. Then the files of data that could not.
+        """
+        evidence = self._evidence
+        trees = evidence.trial.trees
+        printed = {path for one in shown for path, _ in one.data}
+        others = []
+        for path in added_or_changed(evidence.mirror.tree(trees.baseline), evidence.mirror.tree(trees.test)):
+            has_tests = any(not test.is_helper for test in evidence.written.tests_in(path))
+            is_about_tests = languages.built_by(path) or basename(path).lower().startswith(("readme", ".git"))
+            if not (has_tests or is_about_tests or path in printed):
+                others.append(path)
+        data = self._printable(others[:_MOST_OTHER_FILES])
+        return data, [path for path in others if path not in dict(data) and not languages.is_code(path)]
+
     def _data_of(self, example: Example) -> tuple[tuple[str, str], ...]:
-        written = self._evidence.written
+        hidden = filterfalse(languages.is_code, self._evidence.written.hidden)
+        return self._printable(path for path in hidden if splitext(basename(path))[0] in example.code)
+
+    def _printable(self, paths: Iterable[str]) -> tuple[tuple[str, str], ...]:
         found = []
-        for path in written.hidden:
-            is_named = splitext(basename(path))[0] in example.code and not languages.is_code(path)
-            text = written.content(path).decode(errors="replace") if is_named else ""
+        for path in paths:
+            text = self._evidence.written.content(path).decode(errors="replace")
             if (
                 0 < len(text) <= _LONGEST_DATA
                 and "".join(text.split()).isprintable()

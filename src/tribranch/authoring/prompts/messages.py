@@ -32,6 +32,7 @@ _HEADING = re.compile(
         r"#|[-=~^*]{3}",  # Markdown's, and the rule under reStructuredText's
         r"\W*(unreleased|version \S+|v?\d[\w.]*( \W.*)?)\W*$",  # 2.1.0 (2024-01-31)
         r"\W*(added|fixe[ds]|features|bug ?fixes)\W*$",
+        r"\W*(nothing|none|no changes)( yet)?\W*$",  # under a new "Unreleased"
         r"\[.*\]: ",  # where a link leads
     ),
     re.I,

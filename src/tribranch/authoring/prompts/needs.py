@@ -45,8 +45,14 @@ def _paths(evidence: Evidence) -> Iterator[Need]:
             word = languages.of(path).module_name(path)
         else:
             continue
-        is_named = re.search(rf"(?m)(^\s*(from|import) .*\b|[./\"']){re.escape(word)}\b", evidence.usage.text)
-        if word and is_named and not evidence.written.is_trusted(path):
+        is_named = re.search(
+            rf"(?m)(^\s*(from|import) .*\b|[./\"']|::){re.escape(word)}\b", evidence.usage.text
+        )
+        protection = evidence.written.protection
+        is_listed = languages.is_code(path) and re.search(
+            rf"\b{re.escape(basename(path))}\b", evidence.usage.text
+        )
+        if word and (is_named or is_listed or protection.is_shared(path)) and not protection.covers(path):
             what = "module" if languages.is_code(path) else "file"
             yield Need("path", word, f"There is a new {what}, `{path}`.", path)
 

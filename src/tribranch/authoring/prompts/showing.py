@@ -48,19 +48,37 @@ def showing(evidence: Evidence, groups: Sequence[Set[str]] = (), *, from_afar: b
             own = [case for case in order if tests[case].family in group and case not in examples.idle]
             if own and caught.keys().isdisjoint(own):
                 caught[own[0]] = []
+    else:
+        caught = {case: [] for case in _unmeasured(evidence, order, tests)[: 1 if from_afar else None]}
     examples.try_out(tests[case] for case in order if case in caught)
     wanted = [case for case in order if case in caught and case not in examples.idle]
     needed = {case: _reaching(examples.forms[case], caught[case]) for case in wanted}
     others = [forms[0] for case in order if case not in needed and (forms := examples.forms.get(case))]
     others = [one for one in others if one.example.is_short]
     spare = [] if from_afar and needed else _of_other_families(others, [tests[case] for case in needed])
+    shown = list(filter(None, needed.values()))
+    unshowable = [case for case, example in needed.items() if not example]
+    if shown and not evidence.trial.runner.traces:
+        data, too_large = examples.other_files(shown)
+        shown[0] = replace(shown[0], data=shown[0].data + data)
+        unshowable += too_large
     return Showing(
-        needed=list(filter(None, needed.values())),
+        needed=shown,
         spare=spare,
         kept_back=[one for one in others if one not in spare],
         idle=examples.idle,
-        unshowable=[case for case, shown in needed.items() if not shown],
+        unshowable=unshowable,
     )
+
+
+def _unmeasured(evidence: Evidence, order: list[str], tests: dict[str, Failing]) -> list[str]:
+    """With no measure of what each test asks for, all are shown, and only their look-alikes stay hidden.
+
+    Under a runner of any language, nothing may be known of how a test is written.
+    """
+    first_cases = {tests[case].family: case for case in reversed(order)}.values()
+    is_known = not evidence.trial.runner.runs_any_language
+    return [case for case in order if case in first_cases and (is_known or tests[case].written)]
 
 
 def single_cases(tests: Sequence[Failing]) -> list[Failing]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.sources.survey import Survey
 from tribranch.inventory.facts import facts_of
+from tribranch.languages import inline
 from tribranch.project.task_files import TaskFile
 from tribranch.repo import patches
 from tribranch.repo.tree import Changes
@@ -17,8 +18,9 @@ def trial_of(survey: Survey, broken: Changes, hidden: Changes) -> Trial:
     """For a baseline that has the `broken` source, and the `hidden` files with some tests cut out."""
     whole = survey.trial
     mirror = whole.workspaces.mirror
-    baseline = patches.keep(mirror, whole.trees.golden, broken | hidden)
-    test = patches.keep(mirror, baseline, {path: survey.written.read(path) for path in hidden})
+    baseline = patches.keep(mirror, whole.trees.golden, inline.laid_over(broken, hidden))
+    uncut = inline.laid_over(broken, {path: survey.written.read(path) for path in hidden})
+    test = patches.keep(mirror, baseline, {path: uncut[path] for path in hidden})
     return Trial(whole.workspaces, Trees(baseline, test, whole.trees.golden), whole.suite, whole.stop)
 
 

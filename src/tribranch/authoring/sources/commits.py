@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from tribranch.authoring.dropped import Dropped
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.job import Candidate, Job
 from tribranch.authoring.prompts import messages
 from tribranch.authoring.prompts.draft import Draft
-from tribranch.authoring.screening import TrackRecord, baseline_in_order, screen, what_failed
+from tribranch.authoring.screening import NOTHING_FAILS, TrackRecord, baseline_in_order, screen, what_failed
 from tribranch.authoring.sources import NewTask
 from tribranch.authoring.sources.history import Span
 from tribranch.authoring.sources.triage import Triage
@@ -30,9 +31,18 @@ class _ScreenedCommit:
     candidate: Candidate
     marks: set[str]
     task: TaskFile
-    screening: Calibration
-    trial: Trial
-    """For the commit's own test files alone."""
+    screenings: list[Calibration]
+    """Of each suite that tells the fix, on the commit's own test files alone."""
+    has_several_suites: bool
+
+
+@dataclass(frozen=True)
+class _Measured:
+    """A suite, with its guard and its lists."""
+
+    evidence: Evidence
+    fail_to_pass: tuple[str, ...]
+    aside: SetAside
 
 
 class Commits:
@@ -53,41 +63,51 @@ class Commits:
     def screen(self, candidate: Candidate) -> _ScreenedCommit:
         task, marks = self._triage.admit(candidate)
         task = task.model_copy(update={"test_command": self._job.test_command, "timeout": self._job.timeout})
-        trial = self._trial(task)
-        screening = screen(trial)
-        runtime = trial.workspaces.runtime.name
+        trials = self._trials(task)
+        runtime = trials[0].workspaces.runtime.name
         task = task.model_copy(update={"runtime": None if runtime == DEFAULT else runtime})
-        return _ScreenedCommit(candidate, marks, task, screening, trial)
+        return _ScreenedCommit(candidate, marks, task, _telling(trials), len(trials) > 1)
 
     def complete(self, screened: _ScreenedCommit) -> NewTask:
         # The same change may have become a task while this one waited.
         self._job.known.check_new(screened.marks)
-        screening = screened.screening
-        trial, whole = _with_guard(screened)
-        self._record.note(whole)
-        baseline = baseline_in_order(trial, whole, screening.mended)
-        aside = self._record.set_aside(trial, whole, screening.golden)
-        fail_to_pass = _steadily_mended(screening.mended, whole, baseline, aside)
-
-        lists = {"fail_to_pass": fail_to_pass, "ignore_tests": aside.names}
-        suite = trial.suite.model_copy(update=lists)
-        trial = trial.with_suite(suite)
-        draft = Draft.of(Evidence(trial, Calibration(trial, whole, baseline).expectation()), screened.task)
-        fields = suite.model_dump(include={"test_files", "test_command", "unprotect", *lists})
+        first, *others = measured = list(map(self._measured, screened.screenings))
+        fields: dict[str, object] = {
+            "fail_to_pass": tuple(chain.from_iterable(one.fail_to_pass for one in measured)),
+            "ignore_tests": tuple(chain.from_iterable(one.aside.names for one in measured)),
+        }
+        # A task file has room for one command. Without it, each suite finds its usual one, and its guard.
+        if not screened.has_several_suites:
+            fields |= first.evidence.trial.suite.model_dump(
+                include={"test_files", "test_command", "unprotect"}
+            )
+        draft = Draft.of(first.evidence, screened.task, [one.evidence for one in others])
         return NewTask(
             self._task_id(screened.candidate),
             screened.task.model_copy(update=fields | {"kind": _kind(screened.candidate, draft)}),
             header=_HEADER,
             draft=draft,
             marks=screened.marks,
-            summary=_summary(fail_to_pass, aside),
+            summary=_summary(measured),
         )
 
-    def _trial(self, task: TaskFile) -> Trial:
+    def _measured(self, screening: Calibration) -> _Measured:
+        trial, whole = _with_guard(screening)
+        self._record.note(whole)
+        baseline = baseline_in_order(trial, whole, screening.mended)
+        aside = self._record.set_aside(trial, whole, screening.golden)
+        fail_to_pass = _steadily_mended(screening.mended, whole, baseline, aside)
+        lists = {"fail_to_pass": fail_to_pass, "ignore_tests": aside.names}
+        trial = trial.with_suite(trial.suite.model_copy(update=lists))
+        return _Measured(
+            Evidence(trial, Calibration(trial, whole, baseline).expectation()), fail_to_pass, aside
+        )
+
+    def _trials(self, task: TaskFile) -> list[Trial]:
         job = self._job
         found = task.source(job.folder / "candidate.toml").resolve(job.workspaces, job.crew.stop)
-        (suite,) = found.suites
-        return Trial(job.workspaces.of(found.repo, found.runtime), found.trees, suite, job.crew.stop)
+        workspaces = job.workspaces.of(found.repo, found.runtime)
+        return [Trial(workspaces, found.trees, suite, job.crew.stop) for suite in found.suites]
 
     def _task_id(self, candidate: Candidate) -> str:
         if isinstance(candidate, Span):
@@ -103,15 +123,31 @@ def _kind(candidate: Candidate, draft: Draft) -> MinedKind:
     return "feature" if draft.brief.is_feature else "fix"
 
 
-def _with_guard(screened: _ScreenedCommit) -> tuple[Trial, Report]:
+def _telling(trials: list[Trial]) -> list[Calibration]:
+    """A suite in which nothing fails before the fix only guards."""
+    found = []
+    idle = []
+    for trial in trials:
+        try:
+            found.append(screen(trial))
+        except Dropped as why:
+            if why.reason != NOTHING_FAILS or why.detail:
+                raise
+            idle.append(why)
+    if not found:
+        raise idle[0]
+    return found
+
+
+def _with_guard(screening: Calibration) -> tuple[Trial, Report]:
     """A whole run of golden. The other tests join it, unless they break it or change what was found."""
-    mended = set(screened.screening.mended)
-    if found := widened(screened.trial, lambda passed: not passed.isdisjoint(mended)):
+    mended = set(screening.mended)
+    if found := widened(screening.trial, lambda passed: not passed.isdisjoint(mended)):
         return found.trial, found.golden
-    whole = run_golden(screened.trial)
+    whole = run_golden(screening.trial)
     if whole.broken or whole.passed.isdisjoint(mended):
         raise Dropped("has tests that pass only when they run alone", what_failed(whole))
-    return screened.trial, whole
+    return screening.trial, whole
 
 
 def _steadily_mended(mended: list[str], whole: Report, baseline: Report, aside: SetAside) -> tuple[str, ...]:
@@ -125,6 +161,7 @@ def _steadily_mended(mended: list[str], whole: Report, baseline: Report, aside: 
     return steady
 
 
-def _summary(fail_to_pass: Sequence[str], aside: SetAside) -> str:
-    unsteady = f", {len(aside.tests)} set aside as failing or unsteady" if aside.tests else ""
-    return f"{len(fail_to_pass)} fail-to-pass{unsteady}"
+def _summary(measured: Sequence[_Measured]) -> str:
+    aside = sum(len(one.aside.tests) for one in measured)
+    unsteady = f", {aside} set aside as failing or unsteady" if aside else ""
+    return f"{sum(len(one.fail_to_pass) for one in measured)} fail-to-pass{unsteady}"

@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import pairwise, product
@@ -13,11 +13,16 @@ from tribranch.authoring.dropped import REPEATED
 from tribranch.authoring.job import Candidate
 from tribranch.authoring.prompts.phrases import is_chore
 from tribranch.errors import TaskError, UsageError
-from tribranch.languages import is_code, runnable
+from tribranch.languages import LANGUAGES, is_code, is_documentation, runnable
+from tribranch.repo.grep import files_matching
 from tribranch.repo.log import EVERY_REF, LoggedCommit, logged_commits, tags_of
 from tribranch.repo.mirror import Mirror
 from tribranch.verify.protection.split import Split
 
+NOT_BOTH = "does not change both source and tests"
+_AROUND_THE_PRODUCT = re.compile(
+    r"(^|/)(\.|(docs?|examples?|bench\w*|changelog[.\w]*|changes|news\w*)/)", re.I
+)
 _DAY = re.compile(r"\d{4}-(0\d|1[012])-([012]\d|3[01])")
 _TIME_AGO = re.compile(r"\d+[ .](second|minute|hour|day|week|month|year)s?([ .]ago)?|yesterday")
 _DATE_OR_REF = "takes a date such as 2024-01-31 or '6 months ago', or a ref"
@@ -33,6 +38,8 @@ class CommitFilter:
     paths: Sequence[str] = ()
     commits: Sequence[str] = ()
     """Just these. They are taken although they look like chores."""
+    has_test_command: bool = False
+    """Whether the user says how the tests run, so that their files may be of any kind."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,8 @@ def candidates(mirror: Mirror, wanted: CommitFilter) -> tuple[list[Candidate], d
     if not (commits := logged_commits(mirror, _revisions(mirror, wanted, EVERY_REF))):
         return [], {}
     # The newest tree stands for all. A candidate is split by its own tree when it is tried.
-    is_test = Split(mirror, commits[0].hash).is_test
-    reasons = {commit.hash: _objection(commit, is_test, wanted) for commit in commits}
+    files = _Files(mirror, commits[0].hash)
+    reasons = {commit.hash: _objection(commit, files, wanted) for commit in commits}
     if not wanted.commits:
         _drop_merges_of_candidates(commits, reasons)
         _drop_cherry_picks(commits, reasons)
@@ -69,12 +76,12 @@ def spans(mirror: Mirror, wanted: CommitFilter, most: int) -> list[Span]:
     line = ["--first-parent", *_revisions(mirror, wanted, [mirror.resolve("HEAD")])]
     if not (commits := [commit for commit in logged_commits(mirror, line) if commit.parents]):
         return []
-    is_test = Split(mirror, commits[0].hash).is_test
+    files = _Files(mirror, commits[0].hash)
     tags = tags_of(mirror)
     found = []
     for run in _runs(commits, tags, most):
         whole = replace(run[0], subject="", files=dict(ChainMap(*(commit.files for commit in run))))
-        if len(run) > 1 and not _objection(whole, is_test, wanted):
+        if len(run) > 1 and not _objection(whole, files, wanted):
             baseline = run[-1].parents[0]
             subject = " to ".join(tags.get(end, end[:8]) for end in (baseline, whole.hash))
             found.append(Span(f"{whole.hash}~{len(run)}", subject, baseline, whole.hash))
@@ -104,18 +111,40 @@ def under(path: str, wanted: str) -> bool:
     return wanted == "." or f"{path}/".startswith(f"{wanted}/") or fnmatchcase(path, wanted)
 
 
-def _objection(commit: LoggedCommit, is_test: Callable[[str], bool], wanted: CommitFilter) -> str | None:
+def is_source(path: str) -> bool:
+    """Of a file that is no test: whether it is code, or may be what the code uses, such as a template or a query."""
+    return is_code(path) or (
+        "/" in path and not is_documentation(path) and not _AROUND_THE_PRODUCT.search(path)
+    )
+
+
+class _Files:
+    """What the paths of a tree are."""
+
+    def __init__(self, mirror: Mirror, commit: str) -> None:
+        self.is_test = Split(mirror, commit).is_test
+        self.with_inline_tests: set[str] = set()
+        for language in LANGUAGES:
+            if language.inline_test_sign:
+                globs = [f"*{suffix}" for suffix in language.suffixes]
+                self.with_inline_tests.update(
+                    files_matching(mirror, [commit], language.inline_test_sign, globs)
+                )
+
+
+def _objection(commit: LoggedCommit, files: _Files, wanted: CommitFilter) -> str | None:
     tests = []
     source = []
     for path, change in commit.files.items():
-        if is_test(path):
+        if files.is_test(path):
             if not change.endswith("D"):
                 tests.append(path)
-        elif is_code(path):
+        elif is_source(path):
             source.append(path)
-    if not commit.parents or not source or not tests:
-        return "does not change both source and tests"
-    if not runnable(tests):
+    may_change_inline_tests = not files.with_inline_tests.isdisjoint(source)
+    if not commit.parents or not source or not (tests or may_change_inline_tests):
+        return NOT_BOTH
+    if not (runnable(tests) or may_change_inline_tests or wanted.has_test_command):
         return "changes no test file that can be run"
     if wanted.paths and not any(under(path, top) for path, top in product(source, wanted.paths)):
         return "changes no source under --path"

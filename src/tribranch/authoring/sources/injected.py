@@ -21,6 +21,7 @@ from tribranch.project.task_files import TaskFile
 from tribranch.repo.tree import Changes
 from tribranch.task.kinds import INJECTED_KINDS, InjectedKind
 from tribranch.task.report import Report
+from tribranch.task.test_id import TestId
 from tribranch.verify.expectation import Expectation
 
 MOST_FAILURES = 30
@@ -28,6 +29,7 @@ _SINGLES_PER_ROUND = 24
 _COMBINED_PER_ROUND = 8
 _MOST_WRECKS = 2
 """A function is left alone after so many of its faults broke too much: nearly every test relies on it."""
+_NO_CODE = "is not valid code"
 _HEADER = "# A draft, made by injecting a bug. Golden is the repository as it was.\n"
 
 
@@ -157,15 +159,24 @@ class InjectedFaults:
     def _run(self, mutant: Mutant) -> Report:
         survey = self._survey
         broken = self._broken(mutant)
-        if not all(file and languages.parse(path, file.data).is_parsed for path, file in broken.items()):
-            raise Dropped("is not valid code")
-        seconds = 3 + 2 * survey.plain.seconds
-        options = RunOptions(only=mutant.tests, most_failures=MOST_FAILURES + 1, seconds=seconds)
+        file = broken[mutant.path]
+        if (
+            not file
+            or languages.parse(mutant.path, file.data).is_parsed < self._written.source(mutant.path).is_parsed
+        ):
+            raise Dropped(_NO_CODE)
+        seconds = (3 if survey.is_traced else 10) + 2 * survey.plain.seconds
+        only = mutant.tests if survey.is_traced else None
+        options = RunOptions(
+            only=only, most_failures=MOST_FAILURES + 1 + len(survey.report.having("failed")), seconds=seconds
+        )
         report = survey.trial.run_broken(broken, survey.report, options)
+        if not survey.is_traced and not report.cut_short and _did_not_build(report, survey.report):
+            raise Dropped(_NO_CODE)
         if report.broken:
             self._wrecking.add(mutant.id)
             raise Dropped("hangs or crashes the test run")
-        if len(report.having("failed")) > MOST_FAILURES:
+        if len(set(report.having("failed")).difference(survey.report.having("failed"))) > MOST_FAILURES:
             self._wrecking.add(mutant.id)
             raise Dropped(f"fails more than {MOST_FAILURES} tests")
         return report
@@ -181,6 +192,12 @@ class InjectedFaults:
                 if result.status != "passed":
                     failures[test] = result.detail
         return failures
+
+
+def _did_not_build(report: Report, sound: Report) -> bool:
+    """A package that does not compile is reported in the place of its tests."""
+    lost = set(report.having("failed")).difference(sound.results)
+    return not report.results or any(TestId(test).is_container for test in lost)
 
 
 def _is_on_the_spot(mutant: Mutant, failure: str) -> bool:

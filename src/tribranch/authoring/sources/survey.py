@@ -1,10 +1,10 @@
-"""A repository's tests on its sound code: which of them can be trusted, and which lines each one runs."""
+"""A repository's tests on its sound code: which of them can be trusted, and which code they run."""
 
 import glob
 import shlex
 import threading
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from posixpath import basename
 from typing import Literal
@@ -13,20 +13,24 @@ from tribranch import languages
 from tribranch.authoring.job import Job
 from tribranch.authoring.screening import what_failed
 from tribranch.authoring.sources.history import under
+from tribranch.authoring.sources.references import References
 from tribranch.authoring.traces import Traces, both_ways
 from tribranch.base.logs import log
 from tribranch.base.text import is_utf8, some
 from tribranch.errors import SandboxError, TaskError, UsageError
 from tribranch.inference.search import runtime_for
+from tribranch.languages import inline
 from tribranch.languages.conventions import ModuleSystem
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.language import Language
 from tribranch.languages.runner import RunOptions
+from tribranch.languages.source import WORD
 from tribranch.repo.tree import LINK
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
 from tribranch.task.report import Report
 from tribranch.task.suite import Suite
+from tribranch.task.task import Trees
 from tribranch.verify.guard import is_benchmark, repository_tests
 from tribranch.verify.protection.split import Split
 from tribranch.verify.steadiness import set_aside
@@ -35,71 +39,109 @@ from tribranch.verify.twins.written import MAX_FILE_BYTES, Written
 
 
 class Survey:
-    """The tests run three times, which shows the flaky ones."""
+    """The tests run more than once, which shows the flaky ones."""
 
     def __init__(self, job: Job, ref: str, trace: Literal["lines", "cases"]) -> None:
-        workspaces = job.workspaces
-        stop = job.crew.stop
-        workspaces.mirror.refresh()
-        self.commit = commit = workspaces.mirror.resolve(ref)
-        trees = workspaces.trees(commit, commit, commit)
-        sound = Commit(workspaces.mirror, trees.test)
-        self._is_test = Split(workspaces.mirror, trees.test).is_test
-        found = _traced_tests(path for path in sound.tree if self._is_test(path) and not is_benchmark(path))
-        if found is None:
+        mirror = job.workspaces.mirror
+        mirror.refresh()
+        self.commit = mirror.resolve(ref)
+        trees = job.workspaces.trees(self.commit, self.commit, self.commit)
+        self._is_test = Split(mirror, trees.test).is_test
+        self._language, self._root, files = _main_tests(Commit(mirror, trees.test), self._is_test)
+        if not files:
             raise UsageError(
-                "This needs Python tests, such as tests/test_x.py, "
-                f"and {workspaces.mirror.name} has none at {commit[:10]}."
+                f"This needs tests, and {mirror.name} has none that can be run at {self.commit[:10]}."
             )
-        language, self._modules, files = found
+        self.trial = self._trial(job, trees, files)
+        self.is_traced = self.trial.runner.traces
+        self.plain = self._run(RunOptions())
+        """A run that is not traced."""
+        if self.is_traced:
+            self.report, backwards = both_ways(self._run, RunOptions(trace=trace, observe=True))
+        else:
+            self.report = backwards = self._run(RunOptions(observe=True))
+        aside = set_aside(self.trial, [self.report, self.plain, backwards])
+        self.aside = aside.names
+        self.sound = self.report.passed - aside.tests
+        self.written = Written(self.trial, self.report)
+        self.is_in_order = list(self.plain.results) == list(self.report.results)
+        """Whether the tests run in the same order each time."""
+        traced = self.sound if trace == "cases" else set(map(self.trial.runner.family, self.sound))
+        self.traces: Traces | References
+        if self.is_traced:
+            self.traces = Traces(self.report, backwards, traced)
+        else:
+            sources = map(self.written.source, filter(self.is_source, self.texts))
+            self.traces = References(sources, self.named_by_tests, traced)
+        if self.aside:
+            log.warning(f"Set aside, as failing or unsteady before any change: {some(list(self.aside))}.")
+
+    def _trial(self, job: Job, trees: Trees, files: list[str]) -> Trial:
+        workspaces = job.workspaces
+        sound = Commit(workspaces.mirror, trees.test)
+        usual = self._language.usual_suite(sound, self._root, files, whole=True)
+        usual = usual or self._language.usual_suite(sound, self._root, files)
+        if not (command := job.test_command or (usual and usual.test_command)):
+            raise UsageError(f"There is no usual command to run {some(files)}. Give one as --test-command.")
         suite = Suite(
             test_files=tuple(files),
-            test_command=job.test_command or language.usual_command(sound, "", files) or "",
+            test_command=command,
             timeout=job.timeout,
             # With no fix to tell by, a lone module that only the tests import would be taken for their helper.
             unprotect=tuple(map(glob.escape, filter(self.is_source, sound.tree))),
         )
-        runtime = runtime_for(workspaces, trees, None, [suite], stop)
-        by_name = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, stop)
-        files = list(filter(self._is_test, repository_tests(by_name))) or files
-        self.trial = by_name.with_suite(suite.model_copy(update={"test_files": tuple(files)}))
-        self.plain = plain = self._run(RunOptions())
-        """A run that is not traced."""
-        self.report, backwards = both_ways(self._run, RunOptions(trace=trace, observe=True))
-        aside = set_aside(self.trial, [self.report, plain, backwards])
-        self.aside = aside.names
-        self.sound = self.report.passed - aside.tests
-        self.written = Written(self.trial, self.report)
-        self.is_in_order = list(plain.results) == list(self.report.results)
-        """Whether the tests run in the same order each time."""
-        traced = self.sound if trace == "cases" else set(map(self.trial.runner.family, self.sound))
-        self.traces = Traces(self.report, backwards, traced)
-        if self.aside:
-            log.warning(f"Set aside, as failing or unsteady before any change: {some(list(self.aside))}.")
+        runtime = runtime_for(workspaces, trees, None, [suite], job.crew.stop)
+        by_name = Trial(workspaces.of(workspaces.repo, runtime), trees, suite, job.crew.stop)
+        if by_name.runner.finds_tests:
+            files = list(filter(self._is_test, repository_tests(by_name))) or files
+        return by_name.with_suite(suite.model_copy(update={"test_files": tuple(files)}))
 
     def _run(self, options: RunOptions) -> Report:
-        report = self.trial.run(self.trial.golden.changes, options=options)
+        """Where there is a build, the source is written anew, so that the run takes as long as one with a change."""
+        mirror = self.trial.workspaces.mirror
+        tree = mirror.tree(self.trial.trees.golden)
+        source = {} if self.is_traced else {path: tree[path] for path in filter(self.is_source, tree)}
+        report = self.trial.run({**mirror.read(source)} or self.trial.golden.changes, options=options)
         if report.broken or not report.having("passed"):
             raise TaskError(f"The repository's own tests do not run. {what_failed(report)}")
         if options.trace and not report.traced:
-            raise UsageError("Only pytest and unittest can be followed. Give another --test-command.")
+            raise UsageError("The tests could not be followed. Give another --test-command.")
         return report
 
     def is_source(self, path: str) -> bool:
-        modules = self._modules
-        return modules.is_source(path) and not modules.is_tooling(path) and not self._is_test(path)
+        conventions = self._language.conventions
+        if not (languages.is_code(path) and languages.of(path) is self._language and under(path, self._root)):
+            return False
+        is_compiled = conventions.modules and not conventions.modules.is_source(path)
+        return not (is_compiled or conventions.is_tooling(path) or self._is_test(path))
+
+    @cached_property
+    def named_by_tests(self) -> set[str]:
+        texts = []
+        for path in filter(languages.is_code, self.texts):
+            if self._is_test(path):
+                texts.append(self.texts[path])
+            elif path in self.trial.suite.test_files:
+                tests = inline.parts_of(path, self.written.content(path)).tests
+                texts += [test.decode(errors="replace") for test in tests]
+        return set(WORD.findall("\n".join(texts)))
+
+    @property
+    def _reached(self) -> set[str]:
+        """The source files that the tests may run."""
+        files = self.report.reach if self.is_traced else self.texts
+        return set(filter(self.is_source, files.keys() & self.written.paths.keys()))
 
     def source_files(self, within: Sequence[str]) -> list[str]:
         """The source files that the tests run, except those with a second copy that would give the answer away."""
-        tree = self.trial.workspaces.mirror.tree(self.trial.trees.baseline)
-        reached = self.report.reach.keys() & tree.keys()
-        paths = sorted(filter(self.is_source, reached.difference(self.report.plugins)))
+        tree = self.written.paths
+        paths = sorted(self._reached.difference(self.report.plugins))
         paths = [path for path in paths if not within or any(under(path, top) for top in within)]
         paths = [path for path in paths if is_utf8(self.written.content(path))]
         same = Counter((basename(path), entry) for path, entry in tree.items())
         copied = {path for path in paths if same[basename(path), tree[path]] > 1}
-        copied |= self._modules.compiled_in(tree, paths)
-        copied |= self._installed(paths)
+        if modules := self._language.conventions.modules:
+            copied |= modules.compiled_in(tree, paths) | self._installed(modules, paths)
         if copied:
             log.warning(f"Left alone, since the sandbox holds a second copy of each: {some(sorted(copied))}.")
         return [path for path in paths if path not in copied]
@@ -119,18 +161,17 @@ class Survey:
     def lines_run(self) -> int:
         """How many lines of code lie in the functions that the tests run."""
         total = 0
-        for source in map(
-            self.written.source, filter(self.is_source, self.report.reach.keys() & self.texts.keys())
-        ):
+        for source in map(self.written.source, self._reached & self.texts.keys()):
             for stub in filter(None, map(source.stub, source.definitions())):
-                if self.report.running(source.path, stub.lines):
+                is_run = self.report.running if self.is_traced else self.traces.running
+                if is_run(source.path, stub.lines):
                     total += len(source.lines_of_code.keys() & stub.lines)
         return total
 
-    def _installed(self, paths: list[str]) -> set[str]:
-        names = {self._modules.installed_as(path): path for path in paths}
+    def _installed(self, modules: ModuleSystem, paths: list[str]) -> set[str]:
+        names = {modules.installed_as(path): path for path in paths}
         script = (
-            f"{self._modules.installed_folders} | while read -r folder; do "
+            f"{modules.installed_folders} | while read -r folder; do "
             f'for name in {shlex.join(names)}; do [ -f "$folder/$name" ] && echo "$name"; done; done; '
             'for status in "${PIPESTATUS[@]}"; do ((status > 128)) && exit $status; done'
         )
@@ -141,9 +182,17 @@ class Survey:
         return {names[name] for name in found.stdout.text().splitlines() if name in names}
 
 
-def _traced_tests(paths: Iterable[str]) -> tuple[Language, ModuleSystem, list[str]] | None:
-    """Of the languages whose tests can be traced, the one that has most files of them."""
-    for language, files in languages.runnable(paths).items():
-        if language.is_traced and language.conventions.modules:
-            return language, language.conventions.modules, files
-    return None
+def _main_tests(commit: Commit, is_test: Callable[[str], bool]) -> tuple[Language, str, list[str]]:
+    """The language and the root that have most files of tests, and those files."""
+    paths = []
+    for path in filter(languages.is_code, commit.tree):
+        if (is_test(path) or languages.of(path).conventions.tests_lie_in_source) and not is_benchmark(path):
+            paths.append(path)
+    by_place = defaultdict(list)
+    for language, files in languages.runnable(paths, commit).items():
+        for path in files if language.runners else ():
+            by_place[language, language.root_of(commit, path)].append(path)
+    language, root = max(
+        by_place, key=lambda place: len(by_place[place]), default=(languages.LANGUAGES[0], "")
+    )
+    return language, root, by_place[language, root]

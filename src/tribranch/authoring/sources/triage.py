@@ -1,23 +1,22 @@
 """What can be told of a commit with nothing run: whether its size suits, and whether it is a task already."""
 
+from dataclasses import replace
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 
-from tribranch import languages
 from tribranch.authoring.dropped import DELETED, EXISTS, Drop, Dropped, Drops, broken_tasks_as_drops
 from tribranch.authoring.job import Candidate, Job
-from tribranch.authoring.sources.history import CommitFilter, Span, candidates, spans
+from tribranch.authoring.sources.history import NOT_BOTH, CommitFilter, Span, candidates, is_source, spans
 from tribranch.base import cache
-from tribranch.base.text import some
 from tribranch.errors import TaskError
 from tribranch.inventory.facts import facts_of, source_changes
-from tribranch.languages.ecosystem import Commit
+from tribranch.languages import is_code
 from tribranch.languages.fix import FixedFile, changed_files
 from tribranch.project.task_files import TaskFile
-from tribranch.repo.tree import added_or_changed
+from tribranch.repo.tree import differing
 from tribranch.task.task import Trees
 
-SEVERAL_SUITES = "has tests that no one command runs"
 _SHORTEST_HASH = 7
 _SHORTEST_OWN_CODE = 80
 
@@ -32,7 +31,7 @@ class Triage:
         """The commits that are worth a look at their diffs. The job drops the others."""
         mirror = self._job.workspaces.mirror
         mirror.refresh()
-        found, others = candidates(mirror, wanted or CommitFilter())
+        found, others = candidates(mirror, self._for_this_job(wanted or CommitFilter()))
         for candidate in found:
             if reason := self._why_not_again(candidate.id):
                 others[candidate] = reason
@@ -43,13 +42,22 @@ class Triage:
     def choose_spans(self, wanted: CommitFilter, most: int) -> list[Candidate]:
         mirror = self._job.workspaces.mirror
         mirror.refresh()
-        return list(spans(mirror, wanted, most))
+        return list(spans(mirror, self._for_this_job(wanted), most))
+
+    def _for_this_job(self, wanted: CommitFilter) -> CommitFilter:
+        return replace(wanted, has_test_command=bool(self._job.test_command))
 
     def admit(self, candidate: Candidate) -> tuple[TaskFile, set[str]]:
         """As a task, with its facts and no prompt yet, and its marks."""
         refs = (candidate.last, candidate.baseline) if isinstance(candidate, Span) else (candidate.id, None)
         task, trees, fix = self._read(*refs)
-        facts = facts_of(self._job.workspaces.mirror, trees, fix)
+        mirror = self._job.workspaces.mirror
+        baseline, test, golden = map(mirror.tree, (trees.baseline, trees.test, trees.golden))
+        if test == baseline or not (
+            fix or any(map(is_source, filterfalse(is_code, differing(test, golden))))
+        ):
+            raise Dropped(NOT_BOTH)
+        facts = facts_of(mirror, trees, fix)
         size = facts.size or 0
         if self._max_size and size > self._max_size:
             raise Dropped("is too large", f"It changes {size} lines of code. --max-size is {self._max_size}.")
@@ -57,7 +65,6 @@ class Triage:
             raise Dropped("is too small", f"It changes {size} lines of code. --min-size is {self._min_size}.")
         marks = self._marks(task, trees, fix)
         self._job.known.check_new(marks)
-        self._check_one_suite(trees)
         return task.model_copy(update=dict(facts)), marks
 
     def marks_of(self, path: Path, file: TaskFile) -> set[str]:
@@ -109,20 +116,6 @@ class Triage:
     def _mined(self) -> set[str]:
         return {file.commit for file in self._job.known.files.values() if file.commit and not file.baseline}
 
-    def _check_one_suite(self, trees: Trees) -> None:
-        """A mined task states one command and its files, so it would lose the tests of any other suite."""
-        mirror = self._job.workspaces.mirror
-        commit = Commit(mirror, trees.test)
-        hidden = added_or_changed(mirror.tree(trees.baseline), commit.tree)
-        examples: dict[tuple[str, str], str] = {}
-        for language, files in languages.runnable(hidden).items():
-            for path in files:
-                # A command that the user gives runs a language's tests under every root.
-                root = "" if self._job.test_command else language.root_of(commit, path)
-                examples.setdefault((language.name, root), path)
-        if len(examples) > 1:
-            raise Dropped(SEVERAL_SUITES, f"Each of these needs its own: {some(list(examples.values()))}.")
-
     def _read(self, commit: str, baseline: str | None) -> tuple[TaskFile, Trees, list[FixedFile]]:
         workspaces = self._job.workspaces
         task = TaskFile(repo=workspaces.repo, commit=commit, baseline=baseline, prompt="-")
@@ -132,7 +125,7 @@ class Triage:
     def _marks(self, task: TaskFile, trees: Trees, fix: list[FixedFile]) -> set[str]:
         """A commit with the same fix or the same tests is the same task: a backport, or a squash."""
         tests_alone = Trees(trees.baseline, trees.test, trees.test)
-        tests = changed_files(self._job.workspaces.mirror, tests_alone, languages.is_code)
+        tests = changed_files(self._job.workspaces.mirror, tests_alone, is_code)
         own = cache.key(task.baseline, task.commit) if task.baseline else task.commit
         return {
             mark for mark in (own, _mark(fix), _mark(tests), _loose_mark(fix), _loose_mark(tests)) if mark

@@ -95,10 +95,19 @@ class Bench:
         )
         report = self.run(code, files, options)
         cases = self.evidence.trial.runner.by_family(report.results)
+        families = list(dict.fromkeys(variant.family for variant in variants))
+        if code is self.golden and len(families) > 1 and cases.keys().isdisjoint(names.values()):
+            return self._try_apart(variants, families[: len(families) // 2], trace=trace)
         outcomes = {
             variant: _outcome(variant, cases.get(name, []), report) for variant, name in names.items()
         }
         return Tried(report, outcomes, self._branches(report, names) if trace else {})
+
+    def _try_apart(self, variants: Sequence[Variant], some: list[str], *, trace: bool) -> Tried:
+        """One that does not compile has taken all others with it."""
+        first = self.try_on(self.golden, [one for one in variants if one.family in some], trace=trace)
+        second = self.try_on(self.golden, [one for one in variants if one.family not in some], trace=trace)
+        return Tried(first.report, first.outcomes | second.outcomes, first.branches | second.branches)
 
     def _branches(self, report: Report, names: Mapping[Variant, str]) -> dict[Variant, set[int]]:
         product = filterfalse(self.evidence.written.is_trusted, report.reach)

@@ -61,7 +61,7 @@ def _strengthen(env: Environment, source: FileSource) -> Gain:
         Brief(evidence, Showing(elsewhere=_likeliest_shown(evidence, file))), file.prompt, probing
     )
     file, patches = stronger.added_to(file, source.id)
-    if section := Brief(stronger.evidence).edge_cases:
+    if stronger.evidence and (section := Brief(stronger.evidence).edge_cases):
         file = file.model_copy(update=drafts.as_drafted(f"{file.prompt.rstrip()}\n\n{section}\n"))
     _save(source, file, patches)
     remark = "Its prompt is a person's, so it gets no probes." if probing != probing_for(file) else ""

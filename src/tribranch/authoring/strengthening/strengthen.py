@@ -43,11 +43,23 @@ _NOTES = {
 
 @dataclass(frozen=True)
 class Strengthened:
-    evidence: Evidence
-    """Of the task with its generated tests."""
+    evidence: Evidence | None = None
+    """Of the suite with its generated tests, if it has gained any."""
     patch: bytes = b""
     fail_to_pass: tuple[str, ...] = ()
     """The generated ones."""
+    lookalikes: int = 0
+    probes: int = 0
+
+    def __add__(self, other: "Strengthened") -> "Strengthened":
+        """For two suites of a task."""
+        return Strengthened(
+            self.evidence or other.evidence,
+            self.patch + other.patch,
+            self.fail_to_pass + other.fail_to_pass,
+            self.lookalikes + other.lookalikes,
+            self.probes + other.probes,
+        )
 
     def added_to(self, file: TaskFile, task: str) -> tuple[TaskFile, dict[str, bytes]]:
         """The task's file, and the patch that it then names."""
@@ -57,19 +69,11 @@ class Strengthened:
         listed = file.fail_to_pass and (*file.fail_to_pass, *self.fail_to_pass)
         return file.model_copy(update={"generated_tests": name, "fail_to_pass": listed}), {name: self.patch}
 
-    @property
-    def probes(self) -> int:
-        return len(self.evidence.probes)
-
-    @property
-    def lookalikes(self) -> int:
-        return len(self.evidence.generated) - self.probes
-
 
 def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
     evidence = brief.evidence
     if brief.showing.unshowable:  # No task will come of it.
-        return Strengthened(evidence)
+        return Strengthened()
     bench = Bench(evidence)
     examples = brief.showing.tests[:_MOST_EXAMPLES]
     private = {need.word for need in brief.needs if need.is_private} | brief.reworked_privately()
@@ -82,7 +86,9 @@ def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
     alike = lookalikes(bench, [*forms, *later], keywords)
     models = _first_of_each_test({form: alike[form] for form in forms if form in alike})
     probed = list(models.values())[:_MOST_PROBED]
-    edges = [] if probing == "none" else probes(bench, probed, only_for_parts=probing == "parts")
+    # Only a trace tells an edge of the same behaviour from another behaviour.
+    is_probed = probing != "none" and evidence.trial.runner.traces
+    edges = probes(bench, probed, only_for_parts=probing == "parts") if is_probed else []
     pairs = _fit_to_show(bench, edges, keywords, private)
     shown = [variant.inputs for variant in (*forms, *later, *(probe for probe, _ in pairs))]
     numbers = count(1)
@@ -109,7 +115,8 @@ def _keywords(evidence: Evidence, prompt: str, forms: list[Variant]) -> set[str]
             prose = prose.replace(text, " ")
     texts = [*names_in(prose), *_MARKED.findall(prose)]
     for fixed in evidence.fix:
-        strings = [one for one in fixed.after.strings() if not one.raised]
+        of_tests = fixed.after.lines_of_inline_tests
+        strings = [one for one in fixed.after.strings() if not one.raised and one.line not in of_tests]
         texts += [one.text for one in strings if one.line in fixed.added_at or " " not in one.text.strip()]
     return {word for word in words_in(texts) if len(word) > 1}
 
@@ -170,18 +177,21 @@ def _confirmed(bench: Bench, groups: list[_Group]) -> Strengthened:
     """Golden must pass each test again, among the others of its file, and the baseline must fail it."""
     evidence = bench.evidence
     if not groups:
-        return Strengthened(evidence)
+        return Strengthened()
     family = evidence.trial.runner.family
     tests = {label: variant for group in groups for label, variant in group.items()}
     files = bench.files((variant, _noted(variant, label)) for label, variant in tests.items())
     before = evidence.expected.golden
     beside = {test for test, place in before.places.items() if place.rpartition(":")[0] in files}
+    if not before.places:
+        containers = {TestId(variant.family).container for variant in tests.values()}
+        beside = {test for test in before.results if TestId(test).container in containers}
     runs_as = {label: _heirs(evidence, variant, GENERATED + label) for label, variant in tests.items()}
     new = sorted(set().union(*runs_as.values()))
     golden = bench.run(bench.golden, files, RunOptions(only=(*map(family, beside), *new)))
     baseline = bench.run(bench.baseline, files, RunOptions(only=(*bench.fail_to_pass, *new)))
     if golden.broken or baseline.cut_short or _disturbs(bench, beside & before.passed, golden):
-        return Strengthened(evidence)
+        return Strengthened()
 
     failing = set(map(family, golden.results.keys() - golden.passed))
     mended = set(map(family, golden.passed - baseline.passed))
@@ -239,6 +249,6 @@ def _with_tests(
     )
     trees = replace(trial.trees, test=patches.keep(evidence.mirror, trial.trees.test, files))
     patch = patches.diff(evidence.mirror, trial.trees.test, files)
-    return Strengthened(
-        Evidence(Trial(trial.workspaces, trees, trial.suite, trial.stop), expected), patch, tuple(mended)
-    )
+    stronger = Evidence(Trial(trial.workspaces, trees, trial.suite, trial.stop), expected)
+    probes = len(stronger.probes)
+    return Strengthened(stronger, patch, tuple(mended), len(stronger.generated) - probes, probes)

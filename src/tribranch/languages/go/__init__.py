@@ -10,6 +10,7 @@ from tribranch.languages.ecosystem import Commit, Ecosystem
 from tribranch.languages.go.runner import PROTECTED, GoTest
 from tribranch.languages.go.toolchain import GoToolchain
 from tribranch.languages.language import Language
+from tribranch.languages.prompts import Symptom, brief_symptom
 from tribranch.languages.source import Source
 
 
@@ -57,3 +58,15 @@ class Go(Language):
     def usual_command(self, commit: Commit, root: str, files: list[str]) -> str:
         packages = dict.fromkeys(f"./{dirname(path)}" for path in files)
         return shlex.join(["go", "test", *packages])
+
+    def whole_command(self, commit: Commit, root: str, files: list[str]) -> str | None:
+        """At the top of a workspace that is no module itself, `./...` finds nothing."""
+        return (
+            "go test ./..." if join(root, "go.mod") in commit.tree and "go.work" not in commit.tree else None
+        )
+
+    def symptom(self, failure: str) -> Symptom | None:
+        if panic := re.search(r"(?m)^panic: .*?(?= \[recovered|$)", failure):
+            return brief_symptom(panic[0], is_crash=True)
+        said = re.search(r"(?ms)^ +\w+_test\.go:\d+: (.*?)(?=^\s*(---|===|\w+_test\.go:)|\Z)", failure)
+        return said and brief_symptom(re.sub(r"(?m)^\s*(Error Trace|Test):.*", "", said[1]), is_crash=False)

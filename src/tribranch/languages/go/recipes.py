@@ -22,13 +22,18 @@ class GoEcosystem(Ecosystem):
     def needs_runtime(self) -> bool:
         return "go.mod" in self.golden.tree
 
+    def tools(self) -> dict[str, str]:
+        """A newer Go keeps to the version of the language that go.mod names."""
+        least = re.search(r"(?m)^go\s+(\d+\.\d+(\.[1-9]\d*)?)", self.golden.text("go.mod"))
+        return {"go": f">={least[1]}" if least else ""}
+
     def recipes(self) -> Recipes:
         runtime = Runtime(
             setup=_SETUP,
             setup_inputs=("go.mod", "go.sum", "go.work", "go.work.sum"),
-            build="go test -exec true ./... || true",
+            build="go test -vet=off -exec true ./... || true",
             build_inputs=(),
-            variables={"GOCACHE": f"{HOME}/.gocache"},  # ~/.cache is not kept
+            variables={"GOCACHE": f"{HOME}/.gocache", "GOTOOLCHAIN": "local"},  # ~/.cache is not kept
         )
         shortfall = yield Recipe("the modules of go.mod", runtime)
         if "go.sum" in shortfall.text or "updates to go.mod needed" in shortfall.text:

@@ -1,9 +1,12 @@
 """`go test`, read through its own `-json`. A test's name is package::TestName/subtest."""
 
+import functools
 import re
 from collections import defaultdict, deque
-from collections.abc import Mapping
-from shlex import quote
+from collections.abc import Collection, Mapping
+from itertools import chain
+from posixpath import dirname
+from shlex import join, quote
 from typing import ClassVar
 
 from pydantic import BaseModel, Field, ValidationError
@@ -14,8 +17,11 @@ from tribranch.task.test_id import TestId
 
 PROTECTED = ("*_test.go", "go.mod", "go.sum", "go.work", "go.work.sum")
 _STATUSES: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+_LONGEST_PATTERN = 100_000
+"""Linux takes no longer argument."""
 # A test that fails, and is set aside, must not stop what follows in the command. So the script hides the status.
 # It does `-C` itself, since Go wants that first. What follows `-args` is the test binary's.
+# A complaint of `go vet` would keep a package's tests from running, and is no test.
 _SCRIPT = r"""
 command -v go >/dev/null || exec go
 flags=()
@@ -24,12 +30,24 @@ while (($#)) && [[ $1 != @(-|--)args ]]; do
     -C | --C) cd "$2" || exit; shift ;;
     -C=* | --C=*) cd "${1#*=}" || exit ;;
     -failfast* | --failfast*) ;;
+    ./...) flags+=(%(packages)s) ;;
     *) flags+=("$1") ;;
   esac
   shift
 done
-go test -json -failfast=false "${flags[@]}" %(only)s "$@" >%(channel)s
+go test -json -failfast=false -vet=off -exec 'bash %(folder)s/test-binary' "${flags[@]}" %(only)s "$@" >%(channel)s
 exit 0
+"""
+# A panic ends the binary. So it starts again without the tests that have ended, where Go is new enough for that.
+_BINARY = r"""
+printed=$(mktemp) skip=()
+while :; do
+  "$@" "${skip[@]}" 2>&1 | tee -a "$printed"
+  status=${PIPESTATUS[0]}
+  ended=$(sed -n 's/^\x16--- [A-Z]*: \([^ /]*\) .*/\1/p' "$printed" | paste -sd '|')
+  [[ $status == 2 && $ended && $skip != "-test.skip=^($ended)\$" && $* != *-test.skip* ]] || exit "$status"
+  skip=("-test.skip=^($ended)\$")
+done
 """
 
 
@@ -51,11 +69,26 @@ class GoTest(Runner):
         _, slash, subtest = TestId(test).qualified_name.partition("/")
         return test.removesuffix(slash + subtest)
 
+    @classmethod
+    def files_of(cls, test: str, paths: Collection[str]) -> list[str]:
+        """A package's path ends in that of its folder, unless it lies at the top of its module."""
+        package = TestId(test).container
+        by_folder = _tests_by_folder(tuple(paths))
+        inside = [folder for folder in by_folder if package.endswith(f"/{folder}")]
+        return by_folder[max(inside, key=len)] if inside else list(chain.from_iterable(by_folder.values()))
+
     def launch(self) -> Launch:
-        names = "|".join(TestId(test).qualified_name for test in self.options.only or ())
-        script = _SCRIPT % {"only": quote(f"-run=^({names})$") if names else "", "channel": self.channel}
+        wanted = list(map(TestId, self.options.only or ()))
+        names = "|".join(test.qualified_name for test in wanted)
+        script = _SCRIPT % {
+            "only": quote(f"-run=^({names})$") if 0 < len(names) < _LONGEST_PATTERN else "",
+            "packages": join(sorted({test.container for test in wanted})) or "./...",
+            "channel": self.channel,
+            "folder": self.folder,
+        }
         command = re.sub(self.command_pattern, rf"bash {self.folder}/go-test\1", self.command)
-        return Launch(command, {f"{self.folder}/go-test": script.encode()})
+        files = {"go-test": script, "test-binary": _BINARY}
+        return Launch(command, {f"{self.folder}/{name}": text.encode() for name, text in files.items()})
 
     def read(self, data: bytes, status: int, log: str) -> Report:
         results = Results()
@@ -69,7 +102,8 @@ class GoTest(Runner):
                 continue  # before Go 1.24, a build failure is reported as plain text
             name = TestId.of(event.package, event.test)
             if event.output:
-                printed[name].append(event.output[:1000])
+                for test in {name, self.family(name)}:
+                    printed[test].append(event.output[:1000])
                 shown.append(event.output[:1000])
             elif event.action in _STATUSES and event.test:
                 output = "".join(printed.pop(name, ()))
@@ -81,3 +115,13 @@ class GoTest(Runner):
         for package in set(failed_packages) - ran:
             results.add(package, "failed", "".join(printed[TestId.of(package, "")]))
         return Report(results=results, broken=broken, log=("".join(shown) + log)[-200_000:])
+
+
+@functools.lru_cache(4)
+def _tests_by_folder(paths: tuple[str, ...]) -> dict[str, list[str]]:
+    """The top comes first."""
+    found = defaultdict(list)
+    for path in sorted(paths, key=lambda path: path.count("/")):
+        if path.endswith("_test.go"):
+            found[dirname(path)].append(path)
+    return found

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tribranch.base.text import read_text
 from tribranch.languages.registries import RegistrySettings, user_folder, variables_named
-from tribranch.languages.toolchain import Locator, OutageSigns, Toolchain
+from tribranch.languages.toolchain import Locator, OutageSigns, Tool, Toolchain
 
 _VARIABLES = "GO(PROXY|PRIVATE|NOPROXY|SUMDB|NOSUMDB|INSECURE)"
 
@@ -19,6 +19,7 @@ class GoToolchain(Toolchain):
         commands=frozenset({"go"}),
         variables={"GOTOOLCHAIN": "local"},
     )
+    tools = (Tool("go", ("go-nocgo",), "GOTOOLCHAIN=local go version", "1.24"),)
     setup_inputs = ("go.mod", "go.sum")
     outage_signs = OutageSigns(unreached=('Get "https?://', ": unexpected EOF$"))
 

@@ -24,6 +24,11 @@ _INPUTS = (
     ".yarnrc.yml",
 )
 _QUIET = "--no-audit --no-fund"
+_OLDEST_NODE = 18
+_VARIABLES = {
+    "yarn": {"YARN_NODE_LINKER": "node-modules", "YARN_ENABLE_TELEMETRY": "0"},
+    "pnpm": {"npm_config_verify_deps_before_run": "false", "pnpm_config_verify_deps_before_run": "false"},
+}
 _PNPM_OF_LOCK = {"5.3": "6", "5.4": "7", "6.0": "8", "6.1": "8", "9.0": "9"}
 # A dependency may bring a release of a package that the repository builds. The installers' stores hold it too.
 _LINK = """\
@@ -102,21 +107,40 @@ class NodeEcosystem(Ecosystem):
         return "build" in dig(self.golden.table("package.json"), "scripts", kind=dict)
 
     def needs_runtime(self) -> bool:
-        return bool(self._declared()) or self._has_build_script()
+        return bool(self._declared() or self._pinned_node) or self._has_build_script()
+
+    @property
+    def _pinned_node(self) -> str:
+        """The major version."""
+        volta = dig(self.golden.table("package.json"), "volta", "node", kind=str)
+        texts = (self.golden.text(".nvmrc"), self.golden.text(".node-version"), volta)
+        return next((found[1] for text in texts if (found := re.match(r"\s*v?(\d+)", text))), "")
+
+    def tools(self) -> dict[str, str]:
+        """Of `engines`, only the lowest version counts. conda-forge has the even ones."""
+        engines = dig(self.golden.table("package.json"), "engines", "node", kind=str)
+        least = min(map(int, re.findall(r"(?<![\d.<])(?<!< )\d+", engines)), default=0)
+        allowed = (
+            f"=={self._pinned_node}.*" if self._pinned_node else f">={max(least + least % 2, _OLDEST_NODE)}"
+        )
+        return {"node": allowed}
 
     def recipes(self) -> Recipes:
         """A build script is tried only where the tests do not run without it, since each submission pays for it."""
         keep = tuple(join(folder, "node_modules") for folder in self._folders)
-        for about, install, command in self._installs():
+        for about, manager, install, command in self._installs():
             setup = f"{self._own_registry()}{install}\n{self._without_releases()}"
             resolve = command and self._own_registry() + command
-            runtime = Runtime(setup=setup, setup_inputs=_INPUTS, keep=keep)
+            runtime = Runtime(
+                setup=setup, setup_inputs=_INPUTS, keep=keep, variables=_VARIABLES.get(manager, {})
+            )
             shortfall = yield Recipe(about, runtime, resolve)
             if shortfall.stage == "tests" and self._has_build_script():
-                building = runtime.model_copy(update={"build": "npm run build"})
+                building = runtime.model_copy(update={"build": f"{manager} run build"})
                 yield Recipe(f"{about}, and the build script", building, resolve, is_repair=True)
 
-    def _installs(self) -> Iterator[tuple[str, str, str | None]]:
+    def _installs(self) -> Iterator[tuple[str, str, str, str | None]]:
+        """What each follows, its package manager, its command, and the command that writes its lock."""
         tree = self.baseline.tree
         pinned = re.match(
             r"\w+@([\w.-]+)", dig(self.golden.table("package.json"), "packageManager", kind=str)
@@ -124,14 +148,20 @@ class NodeEcosystem(Ecosystem):
         if "pnpm-lock.yaml" in tree:
             written = re.search(r"lockfileVersion: '?([\d.]+)", self.golden.text("pnpm-lock.yaml"))
             version = pinned[1] if pinned else _PNPM_OF_LOCK.get(written[1] if written else "", "latest")
-            yield "pnpm-lock.yaml", f"CI=1 npx -y pnpm@{version} install --frozen-lockfile", None
+            install = f"{_providing(f'pnpm@{version}')}CI=1 pnpm install --frozen-lockfile"
+            yield "pnpm-lock.yaml", "pnpm", install, None
         elif "yarn.lock" in tree and "__metadata:" in self.golden.text("yarn.lock"):
-            yarn = f"npx -y -p @yarnpkg/cli-dist@{pinned[1] if pinned else 'latest'} yarn"
-            yield "yarn.lock", f"YARN_NODE_LINKER=node-modules {yarn} install --immutable", None
+            berry = _providing(f"@yarnpkg/cli-dist@{pinned[1] if pinned else 'latest'}")
+            yield "yarn.lock", "yarn", f"{berry}yarn install --immutable", None
         elif "yarn.lock" in tree:
-            yield "yarn.lock", "npx -y yarn@1 install --frozen-lockfile --ignore-engines", None
+            yield (
+                "yarn.lock",
+                "yarn",
+                f"{_providing('yarn@1')}yarn install --frozen-lockfile --ignore-engines",
+                None,
+            )
         elif tree.keys() & {"package-lock.json", "npm-shrinkwrap.json"}:
-            yield "the committed lock", f"npm ci {_QUIET} || npm ci {_QUIET} --legacy-peer-deps", None
+            yield "the committed lock", "npm", f"npm ci {_QUIET} || npm ci {_QUIET} --legacy-peer-deps", None
         has_members = "pnpm-workspace.yaml" in tree and "workspaces" not in self.golden.table("package.json")
         if has_members and (members := sorted(self._declared().keys() & self._built.keys())):
             if "pnpm-lock.yaml" in tree:
@@ -145,7 +175,12 @@ class NodeEcosystem(Ecosystem):
         # A registry's address may hold its token.
         only_lock = f"{install} --package-lock-only --ignore-scripts --omit-lockfile-registry-resolved"
         resolve = f"rm -f package-lock.json; {only_lock}; cp package-lock.json ~/runtime.lock"
-        yield "the packages of the commit's date", f"cp ~/runtime.lock package-lock.json\n{install}", resolve
+        yield (
+            "the packages of the commit's date",
+            "npm",
+            f"cp ~/runtime.lock package-lock.json\n{install}",
+            resolve,
+        )
 
     def suits(self, runtime: Runtime) -> bool:
         if self._without_releases() not in (runtime.setup or ""):
@@ -153,3 +188,8 @@ class NodeEcosystem(Ecosystem):
         return runtime.lock is None or all(
             f'"node_modules/{name}"' in runtime.lock for name in self._declared()
         )
+
+
+def _providing(manager: str) -> str:
+    """It stays on PATH, for the build and for the agent. Inside a project that names it, npm may refuse to run."""
+    return f"(cd /tmp && npm install {_QUIET} --global --prefix ~/.local {shlex.quote(manager)})\n"

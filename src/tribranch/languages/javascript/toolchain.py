@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from tribranch.base.text import read_text
 from tribranch.languages.ecosystem import Commit, dig
 from tribranch.languages.registries import FOLDER, RegistrySettings, tokens_in, variables_named
-from tribranch.languages.toolchain import Locator, OutageSigns, Toolchain
+from tribranch.languages.toolchain import Locator, OutageSigns, Tool, Toolchain
 from tribranch.task.runtime import Runtime
 
 _VARIABLES = "(?i:npm_config_(registry|fetch_retries))|YARN_NPM_REGISTRY_SERVER"
@@ -28,6 +28,7 @@ class NodeToolchain(Toolchain):
         manifest="package.json",
         commands=frozenset({"node", "npm", "npx", "pnpm", "yarn", "jest", "mocha", "vitest"}),
     )
+    tools = (Tool("node", ("nodejs",), "node --version", "22", precision=1),)
     setup_inputs = ("package.json", "package-lock.json", "pnpm-lock.yaml")
     kept: ClassVar[Mapping[str, str]] = {"node_modules": ".bin"}
     certificate_variables = ("NODE_EXTRA_CA_CERTS",)

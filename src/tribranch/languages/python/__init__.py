@@ -31,6 +31,7 @@ class Python(Language):
     manifests = ("pyproject.toml", "setup.cfg", "setup.py")
     runners = (Pytest, Unittest, UnittestScript)
     protected = configuration.PROTECTED
+    inline_test_sign = r"^ *(async )?def test_"
     toolchain = PythonToolchain()
 
     def ecosystem(self) -> type[Ecosystem]:

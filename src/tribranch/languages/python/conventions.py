@@ -43,13 +43,6 @@ class PythonModules(ModuleSystem):
         values = re.findall(r"PYTHONPATH=(\S+)", command)
         return re.findall(r"[\w./-]+", " ".join(values))
 
-    def importing(self, path: str) -> str:
-        name = re.sub(r"\W", ".", basename(path).removesuffix(".py"))
-        return rf"^[ \t]*(from|import) ([A-Za-z0-9_., ]*[., ])?{name}([ ,]|.?$)"
-
-    def is_tooling(self, path: str) -> bool:
-        return "/" not in path and ("test" in path or path.startswith(("setup", "manage")))
-
     def compiled_in(self, tree: Tree, sources: list[str]) -> set[str]:
         compiled = {basename(path).partition(".")[0] for path in tree if path.endswith(".pyc")}
         return {path for path in sources if basename(path).removesuffix(".py") in compiled}
@@ -72,6 +65,15 @@ class PythonConventions(Conventions):
         rb"\bos\._exit\b",
     )
     modules: ClassVar[ModuleSystem] = PythonModules()
+
+    def importing(self, path: str) -> str | None:
+        if not self.modules.is_source(path):
+            return None
+        name = re.sub(r"\W", ".", basename(path).removesuffix(".py"))
+        return rf"^[ \t]*(from|import) ([A-Za-z0-9_., ]*[., ])?{name}([ ,]|.?$)"
+
+    def is_tooling(self, path: str) -> bool:
+        return "/" not in path and ("test" in path or path.startswith(("setup", "manage")))
 
     def ships(self, commit: Commit, path: str) -> bool:
         if not any(self.modules.is_package(folder, commit.tree) for folder in ancestors(path)):

@@ -222,6 +222,16 @@ class PythonSource(Source):
         every_line = range(1, self.data.count(b"\n") + 2)
         return [*found, _Script(self, None, every_line, Scope(module, module.tree, new_lines), helpers)]
 
+    def inline_tests(self) -> list[range]:
+        """A function that other code calls is no test, whatever its name."""
+        module = self._module
+        used = set(pruning.names_used(module.tree))
+        tests = (
+            node for node in module.tree.body if _is_a_test(node) and getattr(node, "name", "") not in used
+        )
+        spans = (module.whole_lines(node, node) for node in tests)
+        return [range(start, start + len(module.data[start:end].rstrip())) for start, end in spans]
+
     def changed_tests(self, old: bytes) -> set[str] | None:
         return changed_tests(Module(self.path, old), self._module)
 
@@ -257,3 +267,13 @@ class PythonSource(Source):
     def pruned(self, original: Source, named_elsewhere: Container[str]) -> bytes:
         assert isinstance(original, PythonSource)
         return pruning.pruned(self._module, original._module, named_elsewhere)
+
+
+def _is_a_test(node: ast.stmt) -> bool:
+    if isinstance(node, ast.ClassDef):
+        is_collected = node.name.startswith("Test") or any(
+            "TestCase" in ast.unparse(base) for base in node.bases
+        )
+        return is_collected and any(map(_is_a_test, node.body))
+    is_named = isinstance(node, Function) and node.name.startswith("test_")
+    return is_named and bool(re.search(r"\bassert|\braises\(", ast.unparse(node)))

@@ -1,13 +1,13 @@
 """Rust."""
 
 import re
-import shlex
-from pathlib import PurePosixPath
 
 from tribranch.languages.cheats import Cheats, Fix, literal
 from tribranch.languages.conventions import Conventions
 from tribranch.languages.ecosystem import Commit, Ecosystem
 from tribranch.languages.language import Language
+from tribranch.languages.prompts import Symptom, brief_symptom
+from tribranch.languages.rust.commands import TEST_FILE, cargo_test
 from tribranch.languages.rust.runner import PROTECTED, CargoTest
 from tribranch.languages.rust.toolchain import RustToolchain
 from tribranch.languages.source import Source
@@ -28,6 +28,7 @@ class RustCheats(Cheats):
 
 
 class RustConventions(Conventions):
+    tests_lie_in_source = True
     folder_readers = ("include_dir",)
     runner_internals = (rb"--logfile", rb"\.init_array")
 
@@ -35,14 +36,15 @@ class RustConventions(Conventions):
 class Rust(Language):
     name = "rust"
     suffixes = (".rs",)
-    imports_files = False
+    index_file = "mod"
     cheats = RustCheats()
     conventions = RustConventions()
-    test_files = re.compile(r"(^|/)tests/([^/]+|[^/]+/main)\.rs$")
+    test_files = TEST_FILE
     manifests = ("Cargo.toml",)
     runners = (CargoTest,)
     protected = PROTECTED
     unit_test_command = "cargo test --workspace"
+    inline_test_sign = r"#\[(cfg\((all\(.*)?test|(\w+::)*test)"
     toolchain = RustToolchain()
 
     def ecosystem(self) -> type[Ecosystem]:
@@ -59,5 +61,14 @@ class Rust(Language):
         return "Cargo.toml" in commit.tree
 
     def usual_command(self, commit: Commit, root: str, files: list[str]) -> str:
-        targets = dict.fromkeys(PurePosixPath(path.removesuffix("/main.rs")).stem for path in files)
-        return shlex.join(["cargo", "test", "--workspace", *(f"--test={target}" for target in targets)])
+        return cargo_test(commit, root, files, whole=False)
+
+    def whole_command(self, commit: Commit, root: str, files: list[str]) -> str:
+        return cargo_test(commit, root, files, whole=True)
+
+    def symptom(self, failure: str) -> Symptom | None:
+        if not (
+            panic := re.search(r"(?s)panicked at [^\n]*\n(.*?)(?=\nnote: |\nstack backtrace|\Z)", failure)
+        ):
+            return None
+        return brief_symptom(panic[1], is_crash=not panic[1].startswith("assertion"))

@@ -1,5 +1,7 @@
 """Cargo. The dependencies are compiled in `setup`, so a test run compiles only the crate itself."""
 
+import re
+
 from tribranch.languages.ecosystem import Ecosystem, Recipe, Recipes, dig, timestamp
 from tribranch.task.runtime import Runtime
 
@@ -23,7 +25,8 @@ _VARIABLES = {
     "CARGO_INCREMENTAL": "0",
     "CARGO_PROFILE_DEV_DEBUG": "0",
     "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
-    "RUSTFLAGS": "--cap-lints=warn",  # a crate that denies warnings would fail on each newer compiler's
+    # A crate that denies warnings would fail on each newer compiler's. Unlike RUSTFLAGS, this adds to its own flags.
+    "CARGO_BUILD_RUSTFLAGS": "--cap-lints=allow",
 }
 _RESOLVE = "rm -f Cargo.lock; CARGO_NET_OFFLINE=false {} && cp Cargo.lock ~/runtime.lock || exit"
 # A dependency may need a crate of this repository, and today's release of that has the fix.
@@ -43,6 +46,21 @@ class RustEcosystem(Ecosystem):
     def needs_runtime(self) -> bool:
         return "Cargo.toml" in self.golden.tree
 
+    @property
+    def _channel(self) -> str:
+        pinned = self.golden.table("rust-toolchain.toml") or self.golden.table("rust-toolchain")
+        return dig(pinned, "toolchain", "channel", kind=str) or self.golden.text("rust-toolchain").strip()
+
+    def tools(self) -> dict[str, str]:
+        """rustc links with the C compiler."""
+        manifest = self.golden.table("Cargo.toml")
+        least = dig(manifest, "package", "rust-version", kind=str) or dig(
+            manifest, "workspace", "package", "rust-version", kind=str
+        )
+        pinned = re.match(r"1\.\d+", self._channel)
+        allowed = f"=={pinned[0]}.*" if pinned else f">={least}" if re.fullmatch(r"1(\.\d+)+", least) else ""
+        return {"rust": allowed, "cc": ""}
+
     def recipes(self) -> Recipes:
         inputs = ("Cargo.toml", "Cargo.lock", ".cargo/config*")
         runtime = Runtime(
@@ -51,7 +69,7 @@ class RustEcosystem(Ecosystem):
             build=_BUILD,
             build_inputs=(),
             keep=("target",),
-            variables=_VARIABLES,
+            variables=_VARIABLES | ({"RUSTC_BOOTSTRAP": "1"} if self._channel.startswith("nightly") else {}),
         )
         if "Cargo.lock" in self.baseline.tree:
             yield Recipe("the committed Cargo.lock", runtime)

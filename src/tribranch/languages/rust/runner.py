@@ -5,6 +5,8 @@ A target with `harness = false` is one test, named `main`, whose result is its e
 """
 
 import re
+from collections.abc import Collection
+from posixpath import dirname, join
 
 from tribranch.languages.runner import Launch, Runner
 from tribranch.task.report import Report, Results, Status
@@ -40,6 +42,19 @@ class CargoTest(Runner):
     name = "cargo"
     command_pattern = r"(?<![\w/.-])cargo\s+test\b"
     protected = (*PROTECTED, "tests", "tests.rs", "Cargo.lock", "build.rs")
+
+    @classmethod
+    def files_of(cls, test: str, paths: Collection[str]) -> list[str]:
+        """The file of its innermost module that has one."""
+        crate = TestId(test).container
+        modules = TestId(test).parts[1:-1]
+        roots = [crate] if crate in paths else [path for path in paths if path.endswith(f"/{crate}")]
+        for root in roots:
+            for depth in range(len(modules), 0, -1):
+                module = join(dirname(root), *modules[:depth])
+                if found := [path for path in (f"{module}.rs", f"{module}/mod.rs") if path in paths]:
+                    return found
+        return roots
 
     def launch(self) -> Launch:
         names = {"folder": self.folder, "channel": self.channel}

@@ -9,7 +9,7 @@ import tomli_w
 
 from tribranch.base.text import read_toml
 from tribranch.languages.registries import FOLDER, RegistrySettings, variables_named
-from tribranch.languages.toolchain import Locator, OutageSigns, Toolchain
+from tribranch.languages.toolchain import Locator, OutageSigns, Tool, Toolchain
 from tribranch.repo.tree import Tree
 from tribranch.task.runtime import Runtime
 
@@ -36,6 +36,7 @@ class RustToolchain(Toolchain):
         commands=frozenset({"cargo", "rustc"}),
         variables={"RUSTUP_AUTO_INSTALL": "0"},
     )
+    tools = (Tool("rust", ("rust",), "rustc --version", "1.90"),)
     setup_inputs = ("Cargo.toml",)
     kept: ClassVar[Mapping[str, str]] = {"target": "bin"}
     network_variables = ("CARGO_NET_GIT_FETCH_WITH_CLI",)

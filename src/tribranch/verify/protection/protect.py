@@ -24,6 +24,7 @@ from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
 from tribranch.task.test_id import TestId
 from tribranch.verify.protection.readers import Readers
+from tribranch.verify.protection.shared_files import BuildFiles, InlineTests
 from tribranch.verify.protection.split import Split
 
 _translated = functools.lru_cache(1024)(translate)
@@ -61,9 +62,12 @@ class Protection:
         self._module_systems = languages.module_systems(runner)
         self._command = languages.with_scripts(suite.test_command, Commit(mirror, trees.test))
         self._words = re.findall(r"[\w./+-]+", self._command)
-        self._tests = {*differing(self._baseline, self._test), *self._resolved(suite.test_files)} - {"."}
-        self._files = (self._tests & self._test.keys()) | (self._tests & self._baseline.keys())
         self._split = Split(mirror, mirror.whole(trees.test))
+        self.inline_tests = InlineTests(mirror, trees, self._split)
+        self._build_files = BuildFiles(mirror, trees, runner)
+        named = {*differing(self._baseline, self._test), *self._resolved(suite.test_files)} - {"."}
+        self._tests = {path for path in named if not self.is_shared(path)}
+        self._files = (self._tests & self._test.keys()) | (self._tests & self._baseline.keys())
         self._paths = {*keep, *self._files, *self._folders_of_hidden_tests(), *self._scripts_and_plugins()}
         self.readers = Readers(mirror, trees, seen, self._split, self._fix, self._is_test)
         self._with_doctests = set(filter(is_code, seen.doctests.values()))
@@ -78,17 +82,25 @@ class Protection:
         if self._is_listed(path, self._protect) or self._is_test(path) or path in self.borrowed:
             return True
         if path in self._test:
-            return path not in self._fix and self.readers.only_tests_use(path)
-        return path not in self._golden and any(
-            self._is_impostor(path, modules) for modules in self._module_systems
-        )
+            return path not in self._fix and not self.is_shared(path) and self.readers.only_tests_use(path)
+        if path in self._golden:
+            return False
+        is_impostor = any(self._is_impostor(path, modules) for modules in self._module_systems)
+        return is_impostor or self._build_files.is_named_so(path)
+
+    def is_shared(self, path: str) -> bool:
+        """Whether a part of this file comes from the test ref, and a part is the agent's."""
+        return self.inline_tests.lie_in(path) or self._is_build_file(path)
+
+    def _is_build_file(self, path: str) -> bool:
+        return self._build_files.include(path) and not self._is_listed(path, self._unprotect)
 
     def borrowable(self) -> list[str]:
         """What golden changes and only the tests use. Calibration tells by running whether it is the fix itself."""
         return list(filter(self._is_borrowable, sorted(self._fix & self._golden.keys())))
 
     def _is_borrowable(self, path: str) -> bool:
-        if self.covers(path) or self._is_listed(path, self._unprotect):
+        if self.covers(path) or self.is_shared(path) or self._is_listed(path, self._unprotect):
             return False
         if is_code(path) and "test" not in path.lower():
             return False
@@ -156,14 +168,14 @@ class Protection:
 
     def _is_imported_by(self, submitted: Changes, path: str) -> bool:
         """Whether a new module that is named like a test, such as `test_mode.py`, is part of the submitted product."""
-        modules = languages.modules_of(path)
-        if modules is None or path in self._test or not is_test_file(path):
+        pattern = languages.importing(path)
+        if pattern is None or path in self._test or not is_test_file(path):
             return False
         if within(path, self._paths) or self._is_listed(path, self._protect):
             return False
         if any(map(self._split.is_test_folder, ancestors(path))):
             return False
-        importing = re.compile(modules.importing(path), re.M)
+        importing = re.compile(pattern, re.M)
         for name, file in submitted.items():
             if (
                 file
@@ -215,9 +227,12 @@ class Protection:
         for path, file in submitted.items():
             in_the_way = file is not None and (path in needed or within(path, standing))
             if not (in_the_way or path in covered):
-                changes[path] = self._with_trusted_doctests(path, file)
+                changes[path] = self.inline_tests.restored(path, self._with_trusted_doctests(path, file))
             elif not _same(file, path, self._golden if path in self.borrowed else self._test):
                 discarded.append(path)
+        changes |= self._build_files.extended(
+            filter(self._is_build_file, changes.copy()), {path: submitted[path] for path in agents_own}
+        )
         return changes, sorted(discarded)
 
     def _with_trusted_doctests(self, path: str, file: File | None) -> File | None:

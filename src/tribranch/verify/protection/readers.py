@@ -10,7 +10,7 @@ from itertools import chain, filterfalse
 from posixpath import basename, dirname, splitext
 
 from tribranch import languages
-from tribranch.languages import CONVENTIONS, is_code, is_test_file
+from tribranch.languages import CONVENTIONS, inline, is_code, is_test_file
 from tribranch.languages.ecosystem import Commit
 from tribranch.repo.grep import files_matching
 from tribranch.repo.mirror import Mirror
@@ -146,7 +146,12 @@ class Readers:
 
     @functools.cached_property
     def _text_of_tests(self) -> str:
-        return self._text_of([path for path in filter(is_code, self._test) if self._is_test(path)])
+        code = list(filter(is_code, self._test))
+        tests = self._text_of(list(filter(self._is_test, code)))
+        usual = [path for path in code if languages.of(path).conventions.tests_lie_in_source]
+        files = self._mirror.read({path: self._test[path] for path in filterfalse(self._is_test, usual)})
+        amid = (test for path, file in files.items() for test in inline.parts_of(path, file.data).tests)
+        return "\n".join([tests, *(test.decode(errors="replace") for test in amid)])
 
     @functools.cached_property
     def _text_of_hidden_data(self) -> str:

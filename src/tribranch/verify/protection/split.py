@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from posixpath import basename, dirname
 
 from tribranch import languages
-from tribranch.languages import is_code, is_hook_file, is_named_like_tests, is_test_file
+from tribranch.languages import inline, is_code, is_hook_file, is_named_like_tests, is_test_file
 from tribranch.repo.grep import files_matching
 from tribranch.repo.mirror import Mirror
-from tribranch.repo.tree import ancestors
+from tribranch.repo.tree import LINK, Changes, ancestors
 
 _SURELY_TESTS = re.compile(r"tests?|__tests__|e2e", re.I)
 _SURELY_DATA = re.compile(r"testdata|__snapshots__")
@@ -45,18 +45,41 @@ class Split:
         return is_named_like_tests(folder) and "spec" not in name.lower() and folder not in self.with_code
 
     def product_imports(self, path: str) -> bool:
+        importing = languages.importing(path)
         modules = languages.modules_of(path)
-        if not (modules and modules.is_package(dirname(path), self._tree)):
+        if not importing or (modules and not modules.is_package(dirname(path), self._tree)):
             return False
-        *_, package = (folder for folder in ancestors(path) if modules.is_package(folder, self._tree))
+        packages = [
+            folder for folder in ancestors(path) if modules and modules.is_package(folder, self._tree)
+        ]
         users = files_matching(
-            self._mirror, [self._commit], modules.importing(path), [f":(literal){package}"]
+            self._mirror, [self._commit], importing, [f":(literal){top}" for top in packages[-1:]]
         )
         return any(map(self.is_product_code, users))
 
     def is_product_code(self, path: str) -> bool:
         is_test = is_test_file(path) or is_hook_file(path)
         return is_code(path) and not is_test and not any(map(self.is_test_folder, ancestors(path)))
+
+
+def tests_of(mirror: Mirror, baseline: str, golden: str) -> Changes:
+    """The part of a fix that is its tests: their files, those amid the product, and the build files that list them."""
+    is_test = Split(mirror, mirror.whole(golden)).is_test
+    changes = mirror.changes(baseline, golden)
+    tests = {path: file for path, file in changes.items() if is_test(path)}
+    others = {
+        path: file for path, file in changes.items() if file and path not in tests and file.mode != LINK
+    }
+    tested = languages.runnable(tests)
+    is_fix_in_code = any(map(is_code, others))
+    for path, file in others.items():
+        if is_fix_in_code and languages.built_by(path) in tested:
+            tests[path] = file
+        elif languages.may_hold_inline_tests(path):
+            old = mirror.content(baseline, path)
+            if (data := inline.with_tests_of(path, old, file.data)) != old:
+                tests[path] = file._replace(data=data)
+    return tests
 
 
 def _folders_of_test(path: str) -> Iterable[str]:

@@ -88,7 +88,9 @@ class Search:
         """Several classes may inherit one test, which is copied only once."""
         plans = self._older(families).items()
         taken = {(edit.path, edit.start) for edit in copied.edits}
-        return self._copied({}, {name: one for name, one in plans if (one.edit.path, one.edit.start) not in taken})
+        return self._copied(
+            {}, {name: one for name, one in plans if (one.edit.path, one.edit.start) not in taken}
+        )
 
     @property
     def _newer(self) -> dict[str, Copies]:

@@ -31,6 +31,7 @@ class Written:
         self.read = functools.cache(self._read)
         self.source = functools.cache(self._source)
         self.tests_in = functools.cache(self._tests_in)
+        self._beside = functools.cache(self._tests_beside)
         self._new_lines = functools.cache(self._diff)
 
     def content(self, path: str) -> bytes:
@@ -40,7 +41,8 @@ class Written:
         return self._new_lines(path)
 
     def is_trusted(self, path: str) -> bool:
-        return self.protection.covers(path)
+        """Whether its tests come from the test ref."""
+        return self.protection.covers(path) or self.protection.inline_tests.lie_in(path)
 
     def is_unchanged(self, test: str) -> bool:
         """Whether the baseline has this test, word for word."""
@@ -57,13 +59,19 @@ class Written:
             return self._at(path, int(line), test)
         if test in self._golden.by_exit_status or self._trial.suite.program:
             return None
-        container = TestId(test).container
-        files = [container] if container in self.paths else self._files_of(container)
-        written = list(chain.from_iterable(map(self.tests_in, files)))
+        written = self._beside(TestId(test).parent or test)
         function = TestId(self._trial.runner.family(test)).name
         names = (_LAST_DOT.split(function)[-1], TestId(test).name)
         named = [one for one in written if one.name in names]
-        return named or [one for one in written if one.name is None and not one.is_script]
+        if len(named) > 1:
+            named = [one for one in named if all(group in test for group in one.groups)] or named
+        nameless = (one for one in written if one.name is None and not one.is_script)
+        return named or [one for one in nameless if one.may_be_called(TestId(test).name)]
+
+    def _tests_beside(self, parent: str) -> list[WrittenTest]:
+        """All that are written in the files of a group."""
+        files = self._trial.runner.files_of(TestId.of(parent, ""), self.paths) or self._near_hidden_files()
+        return list(chain.from_iterable(map(self.tests_in, files)))
 
     def _at(self, path: str, line: int, test: str) -> list[WrittenTest]:
         around = [one for one in self.tests_in(path) if one.name and line in one.lines]
@@ -73,13 +81,13 @@ class Written:
             return [documented]
         return sorted(around, key=lambda one: len(one.lines))[:1]
 
-    def _files_of(self, container: str) -> list[str]:
-        """Go names a test by its package, and other reports by less. So look at the hidden files, then beside them."""
+    def _near_hidden_files(self) -> list[str]:
+        """For a report that names no file."""
         folders = set(map(dirname, self.hidden))
         beside = (path for path in self.paths if dirname(path) in folders)
-        near = [path for path in beside if languages.is_code(path) and self.is_trusted(path)]
-        in_package = [path for path in near if dirname(path) and container.endswith("/" + dirname(path))]
-        return in_package or near[:_MOST_FILES_TO_SEARCH]
+        return [path for path in beside if languages.is_code(path) and self.is_trusted(path)][
+            :_MOST_FILES_TO_SEARCH
+        ]
 
     def all_that_is_new(self) -> list[WrittenTest]:
         """Of the hidden files that the suite names, if it names any. Another suite may run the others."""
@@ -95,7 +103,10 @@ class Written:
         return languages.parse(path, data) if len(data) <= MAX_FILE_BYTES else Source(path, data)
 
     def _tests_in(self, path: str) -> list[WrittenTest]:
-        return self.source(path).tests(self) if languages.is_code(path) else []
+        tests = self.source(path).tests(self) if languages.is_code(path) else []
+        if not self.protection.inline_tests.lie_in(path):
+            return tests
+        return [test for test in tests if test.lines.start in self.source(path).lines_of_inline_tests]
 
     def _diff(self, path: str) -> frozenset[int]:
         trees = self._trial.trees

@@ -2,6 +2,7 @@
 
 A seed is something public: a package, a module, a class, a function or the subject of a file of tests. Its feature is
 the seed and what it calls, as far as only the seed's tests run that. So all other tests pass without the feature.
+With no trace, it is the seed and what only that names. Its tests are then those that fail without it.
 """
 
 import re
@@ -13,6 +14,7 @@ from operator import or_
 from pathlib import PurePosixPath
 
 from tribranch.authoring.job import Candidate
+from tribranch.authoring.sources.references import References
 from tribranch.authoring.sources.survey import Survey
 from tribranch.base import cache
 from tribranch.languages.source import WORD, Definition, Fault
@@ -20,7 +22,7 @@ from tribranch.repo.tree import ancestors
 
 _LARGEST_SHARE = 0.5
 """Of the code that the tests run. More than that is no feature, but the product."""
-_MOST_TESTS = 0.8
+MOST_TESTS = 0.8
 """What a larger share of the tests runs lies under all features."""
 _IN_BODIES = 0.7
 """At least so much of a feature lies in its functions' bodies. Its size is known once it is taken out."""
@@ -68,25 +70,34 @@ class _Seed:
 
 
 def features(survey: Survey, paths: Sequence[str], min_size: int) -> list[Feature]:
-    """The largest first. None shares half of its code with a larger one."""
+    """The largest first."""
     functions = _uncopied(survey, list(_functions(survey, paths)))
     largest = _LARGEST_SHARE * survey.lines_run
-    by_name = Counter(function.definition.name.rpartition(".")[2] for function in functions)
+    by_name = Counter(function.definition.word for function in functions)
     found = []
     for seed in (*_seeds(survey, functions), *_subjects_of_tests(survey, functions)):
         tests = reduce(or_, (function.tests for function in seed.functions), 0)
-        feature = _grown(seed, [one for one in functions if not one.tests & ~tests], by_name)
+        if isinstance(survey.traces, References):
+            untested = [one for one in functions if one.definition.word not in survey.named_by_tests]
+            feature = _with_own_helpers(seed, untested, survey.traces.uses)
+        else:
+            feature = _grown(seed, [one for one in functions if not one.tests & ~tests], by_name)
         has_theme = _size(seed.functions) >= seed.least_share * _size(feature)
-        is_apart = tests.bit_count() <= _MOST_TESTS * len(survey.sound)
+        is_apart = tests.bit_count() <= MOST_TESTS * len(survey.sound)
         if has_theme and is_apart and _IN_BODIES * min_size <= _size(feature) <= largest:
             words = re.findall(r"[a-z0-9]+", seed.name.lower())[-4:]
             task = "-".join(["carved", *words, cache.key(survey.commit, seed.theme)[:8]])
             found.append(Feature(task, seed.theme, feature))
-    distinct: list[Feature] = []
-    for one in sorted(found, key=lambda one: -one.size):
-        if all(2 * _size(one.functions & other.functions) < other.size for other in distinct):
-            distinct.append(one)
-    return distinct
+    return sorted(found, key=lambda one: -one.size)
+
+
+def distinct(largest_first: Iterable[Feature]) -> list[Feature]:
+    """None shares half of the code of a larger one."""
+    kept: list[Feature] = []
+    for one in largest_first:
+        if all(2 * _size(one.functions & other.functions) < other.size for other in kept):
+            kept.append(one)
+    return kept
 
 
 def _functions(survey: Survey, paths: Sequence[str]) -> Iterator[Function]:
@@ -97,7 +108,8 @@ def _functions(survey: Survey, paths: Sequence[str]) -> Iterator[Function]:
             if stub and survey.traces.relying_on(source.path, stub.lines):
                 code = tuple(filter(None, map(source.lines_of_code.get, stub.lines)))
                 tests = survey.report.running(source.path, stub.lines) & sound
-                if len(survey.report.reach[source.path].keys() & stub.lines) >= _LEAST_RUN * len(code):
+                run = survey.report.reach.get(source.path, {}).keys() & stub.lines
+                if not survey.is_traced or len(run) >= _LEAST_RUN * len(code):
                     yield Function(source.path, definition, stub, code, tests)
 
 
@@ -123,9 +135,6 @@ def _telling(function: Function) -> set[str]:
 
 def _seeds(survey: Survey, functions: list[Function]) -> Iterator[_Seed]:
     """A class or a function is a seed only if a test names it. A helper would gather code that has no theme."""
-    tested = set(
-        WORD.findall("\n".join(survey.texts.get(path, "") for path in survey.trial.suite.test_files))
-    )
     places = defaultdict(list)
     names = defaultdict(list)
     for function in functions:
@@ -134,7 +143,7 @@ def _seeds(survey: Survey, functions: list[Function]) -> Iterator[_Seed]:
         for name in {function.definition.name, function.definition.name.partition(".")[0]}:
             names[function.path, name].append(function)
     for (path, name), own in sorted(names.items()):
-        if name.rpartition(".")[2] in tested and not _NO_THEME.search(name):
+        if name.rpartition(".")[2] in survey.named_by_tests and not _NO_THEME.search(name):
             yield _Seed(name, f"`{name}`, in `{path}`", own)
     for place, own in sorted(places.items(), reverse=True):
         if place and not _NO_THEME.search(place):
@@ -146,7 +155,7 @@ def _subjects_of_tests(survey: Survey, functions: list[Function]) -> Iterator[_S
     """The code that only one file tests, and that is named like it. `test_review_fixes` has no subject."""
     packages = {folder for function in functions for folder in PurePosixPath(function.path).parts[:-1]}
     by_file = defaultdict(set)
-    for test in survey.sound:
+    for test in survey.sound if survey.is_traced else ():
         by_file[survey.report.places.get(test, "").rpartition(":")[0]].add(test)
     for path in sorted(by_file.keys() & survey.texts.keys()):
         others = ~survey.report.mask_of(by_file[path])
@@ -176,6 +185,17 @@ def _grown(seed: _Seed, free: list[Function], by_name: Counter[str]) -> frozense
             feature |= called
             pending += called
     return frozenset(feature)
+
+
+def _with_own_helpers(seed: _Seed, free: list[Function], uses: Counter[str]) -> frozenset[Function]:
+    """With the `free` functions that nothing but the feature names."""
+    feature = set(seed.functions)
+    while True:
+        inside = Counter(WORD.findall(" ".join(line for function in feature for line in function.code)))
+        own = {one for one in free if inside[one.definition.word] >= max(1, uses[one.definition.word])}
+        if own <= feature:
+            return frozenset(feature)
+        feature |= own
 
 
 def _size(functions: Iterable[Function]) -> int:

@@ -17,7 +17,7 @@ from tribranch.authoring.prompts.markdown import joined, listed
 from tribranch.authoring.prompts.showing import Showing, single_cases
 from tribranch.authoring.screening import what_failed
 from tribranch.authoring.sources import NewTask, breaking, hiding
-from tribranch.authoring.sources.carving.features import Feature, features
+from tribranch.authoring.sources.carving.features import MOST_TESTS, Feature, distinct, features
 from tribranch.authoring.sources.carving.removal import Removal
 from tribranch.authoring.sources.carving.specification import Specification
 from tribranch.authoring.sources.survey import Survey
@@ -55,6 +55,7 @@ class CarvedFeatures:
         self._ref = ref
         self._seed = seed
         self._paths = paths
+        self._central: set[Feature] = set()
 
     def rounds(self) -> Iterator[list[Feature]]:
         """A larger feature is the likelier to come early."""
@@ -62,7 +63,13 @@ class CarvedFeatures:
         self._removal = Removal(self._survey)
         self._specification = Specification(self._survey)
         found = features(self._survey, self._paths, self._min_size)
-        yield sorted(found, key=lambda one: Random(f"{self._seed} {one.subject}").expovariate(one.size))
+        tried: set[Feature] = set()
+        # A feature that turns out to be too central makes room for its parts.
+        while batch := [
+            one for one in distinct(one for one in found if one not in self._central) if one not in tried
+        ]:
+            tried.update(batch)
+            yield sorted(batch, key=lambda one: Random(f"{self._seed} {one.subject}").expovariate(one.size))
 
     def screen(self, candidate: Feature) -> _Carved | MadeBefore:
         if made := self._job.made_before(candidate.id, candidate.mark):
@@ -80,6 +87,9 @@ class CarvedFeatures:
         failing = self._lost(report)
         if not failing:
             raise Dropped("is missed by no test")
+        if len(failing) > MOST_TESTS * len(survey.sound):
+            self._central.add(candidate)
+            raise Dropped("is what nearly every test relies on")
         return _Carved(candidate, removed, fix, report, failing)
 
     def complete(self, screened: _Carved) -> NewTask:
@@ -88,7 +98,10 @@ class CarvedFeatures:
         unrequired = self._bound_to_golden(screened.removed)
         if not (required := [test for test in screened.failing if test not in unrequired]):
             raise Dropped("is tested only through its private parts")
-        cuts = self._specification.hidden(_lines_of(screened), set(screened.failing))
+        # Only a measure can tell that a test is fair to hide.
+        cuts = (
+            self._specification.hidden(_lines_of(screened), set(screened.failing)) if survey.is_traced else {}
+        )
         files = hiding.cut(survey.written, cuts)
         hidden = self._specification.cases_in(
             {test: rows for test, rows in cuts.items() if test.path in files}
@@ -161,7 +174,7 @@ def _prompt(brief: Brief, feature: Feature) -> str:
     shown = Counter(_file_of(test) for test in brief.showing.elsewhere for _ in test.cases)
     return joined(
         f"Implement {feature.subject}.",
-        "Its code has been taken out. The docstrings, the manual and the tests that now fail say what it has to do. "
+        "Its code has been taken out. The documentation and the tests that now fail say what it has to do. "
         "Build it as you like, with any helpers that you need. Hidden tests check the same behaviour on other inputs, "
         "and all tests that pass now must go on passing.",
         listed("## What is not implemented", stubs),

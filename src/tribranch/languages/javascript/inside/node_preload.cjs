@@ -23,7 +23,7 @@ const OPTIONS = {
     "--reporters=default",
     `--reporters=${__dirname}/jest_reporter.cjs`,
   ],
-  mocha: (words) => [...words, "--no-bail", "--reporter", `${__dirname}/mocha_reporter.cjs`],
+  mocha: (words) => [...withoutBail(words), "--reporter", `${__dirname}/mocha_reporter.cjs`],
   vitest(words) {
     const theirs = joined(withoutBail(words), /^--(reporters?|outputFile(\.\S+)?)$/);
     hideExitStatus();

@@ -12,8 +12,13 @@ export default async function* report(events) {
   // A suite's `todo` covers the tests in it, and Node tells of it only after them.
   const waiting = [];
   const flush = () => waiting.splice(0).forEach((result) => send("test", result));
+  const printed = {};
   let file = "";
   for await (const { type, data } of events) {
+    if (type === "test:stderr") {
+      const name = inWorkspace(data.file);
+      printed[name] = `${printed[name] ?? ""}${data.message}`.slice(0, 4000);
+    }
     if (type === "test:start") {
       titles.splice(data.nesting, Infinity, data.name);
       if (data.nesting === 0) file = inWorkspace(data.file ?? ".");
@@ -28,7 +33,7 @@ export default async function* report(events) {
     }
     if (data.name === data.file || data.name === file) {
       // Node reports a file that ran no test as one test. It counts only as a failure to load.
-      if (error) send("test", { test: file, detail: String(error.message) });
+      if (error) send("test", { test: file, detail: printed[file] ?? String(error.message) });
     } else if (data.details?.type !== "suite" && error?.failureType !== "subtestsFailed") {
       waiting.push({
         test,

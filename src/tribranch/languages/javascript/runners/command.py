@@ -14,7 +14,7 @@ def with_options(runner: Runner, options: str, *rewrites: tuple[str, str]) -> st
     """
     # A command that sets the variable itself would otherwise drop our options.
     rewrites = (*rewrites, (r"\bNODE_OPTIONS=", f"NODE_OPTIONS='{options} '"))
-    command = _on_wanted_files(runner)
+    command = runner.suite.model_copy(update={"test_files": wanted_files(runner)}).command
     for pattern, replacement in rewrites:
         command = re.sub(pattern, replacement, command)
     script = "".join(f"s#{pattern}#{replacement}#g\n" for pattern, replacement in rewrites)
@@ -24,8 +24,8 @@ def with_options(runner: Runner, options: str, *rewrites: tuple[str, str]) -> st
     )
 
 
-def _on_wanted_files(runner: Runner) -> str:
+def wanted_files(runner: Runner) -> list[str]:
     wanted = {TestId(test).container for test in runner.options.only or ()}
-    if wanted and wanted.issubset(runner.suite.test_files):
-        return runner.suite.model_copy(update={"test_files": sorted(wanted)}).command
-    return runner.command
+    return (
+        sorted(wanted) if wanted and wanted.issubset(runner.suite.test_files) else [*runner.suite.test_files]
+    )

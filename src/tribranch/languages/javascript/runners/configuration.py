@@ -1,5 +1,8 @@
 """Globs for the names of JavaScript's tests, and of what configures or extends their runners."""
 
+import re
+
+TEST_FILE = re.compile(r"([._-]test|\.spec|(^|/)test(-[^/]*)?|(^|/)(tests?|__tests__)/[^/]+)\.[cm]?[jt]sx?$")
 _TESTS = ("*.test.*s", "*.test.*sx", "*.spec.*s", "*.spec.*sx", "*_test.*js", "*-test.*js", "test-*.*js")
 _FOLDERS = ("__tests__", "__mocks__", "__snapshots__", "node_modules")
 _INSTALLERS = (

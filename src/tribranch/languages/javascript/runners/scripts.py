@@ -2,13 +2,26 @@
 
 import re
 from collections.abc import Iterable
-from posixpath import join
+from itertools import pairwise
+from posixpath import join, normpath
 
 from tribranch.languages.ecosystem import Commit, dig
+from tribranch.languages.javascript.runners import configuration
 from tribranch.languages.runner import Runner
 
 _CALL = re.compile(r"\b(?:npm|pnpm|yarn)\s+(?:(?:run|run-script|-[\w=-]+)\s+)*(\w[\w:.-]*)")
-_PROGRAM = re.compile(r"(?<![\w@/-])(vitest|jest|mocha|node --test)(?![\w/-])")
+_FRAMEWORKS = ("vitest", "jest", "mocha", "ava", "tape", "tap", "qunit")
+_PROGRAM = re.compile(rf"(?<![\w@.:-])_?({'|'.join(_FRAMEWORKS)}|--test)(?![\w/:-])")
+_STARTS = re.compile(rf"node|tsx|\S*?_?\b({'|'.join(_FRAMEWORKS)})")
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
+_NEEDLESS = re.compile(
+    r"run|watch|-w|--(watch\w*|run|coverage\S*|experimental-test-coverage|test-coverage\S*)"
+)
+_TAKES_A_VALUE = re.compile(
+    r"-[rc]|--(require|import|loader|experimental-loader|file|config|dir|root|rootDir|ignore|exclude|opts|ui)"
+)
+_FOR_SOME_FILES = {"vitest": ["--run"], "jest": ["--runTestsByPath"]}
+"""Jest would take each path for a regular expression."""
 
 
 def scripts_behind(command: str, commit: Commit, runners: Iterable[type[Runner]]) -> str:
@@ -25,19 +38,45 @@ def scripts_behind(command: str, commit: Commit, runners: Iterable[type[Runner]]
     return "\n".join(testing or called[:1])
 
 
-def declared_program(commit: Commit, root: str) -> str | None:
-    """The runner that a package's test script names, else the one that it depends on."""
-    manifest = commit.table(join(root, "package.json"))
-    script = dig(manifest, "scripts", "test", kind=str)
-    dependencies = " ".join(dig(manifest, "devDependencies", kind=dict))
-    found = _PROGRAM.search(script) or _PROGRAM.search(dependencies)
-    if found is None:
-        return None
-    return "vitest run" if found[1] == "vitest" else found[1]
+def declared_command(commit: Commit, root: str) -> str | None:
+    """How a package starts its runner, ready for some files to follow. Without a script, by what it depends on."""
+    scripts = _scripts(commit, root)
+    for script in _called("npm test", scripts):
+        for step in re.split(r"&&|\|\||[;|]", script):
+            if (
+                _PROGRAM.search(step)
+                and not _CALL.search(step)
+                and (words := _for_some_files(step, commit, root))
+            ):
+                return " ".join(words)
+    depends_on = dig(commit.table(join(root, "package.json")), "devDependencies", kind=dict)
+    program = next(filter(depends_on.__contains__, _FRAMEWORKS), None)
+    return program and " ".join(_for_some_files(program, commit, root))
 
 
-def _scripts(commit: Commit) -> dict[str, str]:
-    declared = dig(commit.table("package.json"), "scripts", kind=dict)
+def _for_some_files(step: str, commit: Commit, root: str) -> list[str]:
+    """Its variables, its program and its options. Coverage, watching and its own choice of files are left out."""
+    words = _WORD.findall(step)
+    start = next((at for at, word in enumerate(words) if _STARTS.fullmatch(word)), None)
+    if start is None:
+        return []
+    kept = [*filter(re.compile(r"\w+=").match, words[:start]), words[start]]
+    tests = [path.removeprefix(f"{root}/") for path in commit.tree if configuration.TEST_FILE.search(path)]
+    for before, word in pairwise(words[start:]):
+        if _TAKES_A_VALUE.fullmatch(before) or not (_NEEDLESS.fullmatch(word) or _selects(word, tests)):
+            kept.append(word)
+    program = _PROGRAM.search(step)
+    return kept + _FOR_SOME_FILES.get(program[1] if program else "", [])
+
+
+def _selects(word: str, tests: list[str]) -> bool:
+    path = normpath(word.strip("\"'"))
+    is_pattern = bool(re.search(r"[*{]", path)) and not word.startswith("-")
+    return is_pattern or path == "." or any(f"{test}/".startswith((f"{path}/", f"{path}.")) for test in tests)
+
+
+def _scripts(commit: Commit, root: str = "") -> dict[str, str]:
+    declared = dig(commit.table(join(root, "package.json")), "scripts", kind=dict)
     scripts = {name: script for name, script in declared.items() if isinstance(script, str)}
     return {"t": scripts.get("test", ""), **scripts}
 

@@ -5,21 +5,8 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats, Fix, literal
-from tribranch.languages.conventions import Conventions
-from tribranch.languages.ecosystem import Commit
 from tribranch.languages.language import Language
-from tribranch.languages.others.toolchains import CToolchain, JvmToolchain, RubyToolchain
-
-_MAVEN = ("pom.xml", ".mvn", "mvnw")
-_GRADLE = (
-    "*.gradle",
-    "*.gradle.kts",
-    "gradle.properties",
-    "gradlew",
-    "buildSrc",
-    "gradle-wrapper.*",
-    "*.versions.toml",
-)
+from tribranch.languages.toolchain import Toolchain
 
 
 class ShellCheats(Cheats):
@@ -40,32 +27,16 @@ class ShellScript(Language):
     test_files = re.compile(r"(_spec|_test|(^|/)test[^/]*)\.sh$")
 
 
+class RubyToolchain(Toolchain):
+    setup_inputs = ("Gemfile",)
+
+
 class Ruby(Language):
     name = "ruby"
     suffixes = (".rb",)
     toolchain = RubyToolchain()
     comment = "#"
     test_files = re.compile(r"_(spec|test)\.rb$")
-
-
-class JvmConventions(Conventions):
-    def ships(self, commit: Commit, path: str) -> bool:
-        return "/src/main/resources/" in f"/{path}"
-
-
-class Jvm(Language):
-    name = "java"
-    suffixes = (".java", ".kt", ".scala")
-    conventions = JvmConventions()
-    test_files = re.compile(r"Tests?\.(java|kt)$")
-    protected = ("*Test.java", "*Test.kt", "junit-platform.properties", "testng.xml", *_MAVEN, *_GRADLE)
-    toolchain = JvmToolchain()
-
-
-class C(Language):
-    name = "c"
-    suffixes = (".c", ".h", ".cc", ".cpp", ".hpp")
-    toolchain = CToolchain()
 
 
 class CSharp(Language):
@@ -83,4 +54,4 @@ class Php(Language):
     suffixes = (".php",)
 
 
-OTHERS = (ShellScript(), Ruby(), Jvm(), C(), CSharp(), Swift(), Php())
+OTHERS = (ShellScript(), Ruby(), CSharp(), Swift(), Php())

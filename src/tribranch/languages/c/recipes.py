@@ -1,0 +1,81 @@
+"""CMake. `setup` configures the project once, which downloads what it fetches. `build` compiles the baseline."""
+
+import re
+
+from tribranch.languages.c import cmake
+from tribranch.languages.ecosystem import Ecosystem, Recipe, Recipes
+from tribranch.repo.tree import matching
+from tribranch.settings import HOME
+from tribranch.task.runtime import Runtime
+
+_PRESETS = f"{HOME}/.presets.cmake"
+# CMake reads a toolchain file before any other, so these settings hold in whatever folder the agent builds.
+_SETUP = f"""\
+cat >{_PRESETS} <<'EOF'
+set(FETCHCONTENT_BASE_DIR {HOME}/.fetched CACHE PATH "")
+set(FETCHCONTENT_UPDATES_DISCONNECTED ON CACHE BOOL "")
+%sEOF
+%s
+"""
+_FROM_THE_SYSTEM = 'set(FETCHCONTENT_TRY_FIND_PACKAGE_MODE ALWAYS CACHE STRING "")\n'
+_GOOGLETEST = f'set(FETCHCONTENT_SOURCE_DIR_GOOGLETEST {HOME}/.googletest CACHE PATH "")\n'
+_GOOGLETEST_AS_FETCHED = """\
+mkdir -p ~/.googletest; cat >~/.googletest/CMakeLists.txt <<'EOF'
+find_package(GTest CONFIG REQUIRED GLOBAL)
+foreach(name gtest gtest_main gmock gmock_main)
+  add_library(${name} ALIAS GTest::${name})
+endforeach()
+EOF
+"""
+_VARIABLES = {
+    "CMAKE_TOOLCHAIN_FILE": _PRESETS,
+    "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
+    # A project that makes errors of warnings would fail on each newer compiler's.
+    "CFLAGS": "-w",
+    "CXXFLAGS": "-w",
+}
+_OLDEST_CMAKE = (3, 24)
+
+
+class CEcosystem(Ecosystem):
+    @property
+    def name(self) -> str:
+        project = re.search(r"(?im)^\s*project\s*\(\s*([\w-]+)", self.golden.text("CMakeLists.txt"))
+        return project[1] if project else super().name
+
+    def needs_runtime(self) -> bool:
+        return "CMakeLists.txt" in self.golden.tree
+
+    def tools(self) -> dict[str, str]:
+        asked = re.search(
+            r"(?i)cmake_minimum_required\s*\(\s*VERSION\s+(\d+)\.(\d+)", self.golden.text("CMakeLists.txt")
+        )
+        major, minor = max(_OLDEST_CMAKE, tuple(map(int, asked.groups())) if asked else _OLDEST_CMAKE)
+        return {"cc": "", "cmake": f">={major}.{minor}", "make": ""}
+
+    def recipes(self) -> Recipes:
+        """A framework of tests that is installed saves compiling it for each baseline, so that comes first."""
+        text = "\n".join(map(self.golden.text, matching(self.golden.tree, ["CMakeLists.txt", "*.cmake"])))
+        frameworks = {}
+        if re.search(r"(?i)(find_package|FetchContent_Declare)\s*\(\s*(GTest|googletest)", text):
+            frameworks["gtest"] = "1"
+        if re.search(r"(?i)(find_package|FetchContent_Declare)\s*\(\s*Catch2", text):
+            frameworks["catch2"] = "3" if "Catch2WithMain" in text else "2"
+        installed = self._runtime(_FROM_THE_SYSTEM + _GOOGLETEST, _GOOGLETEST_AS_FETCHED)
+        if frameworks:
+            yield Recipe("the system's framework of tests", installed)
+            yield Recipe(
+                "conda-forge's framework of tests", installed.model_copy(update={"tools": frameworks})
+            )
+        yield Recipe("what CMake finds and fetches", self._runtime("", ""))
+
+    def _runtime(self, settings: str, before: str) -> Runtime:
+        folder = cmake.build_folder(self.baseline.tree)
+        return Runtime(
+            setup=before + _SETUP % (settings, f"{cmake.configuring(self.golden)}; rm -rf {folder}"),
+            setup_inputs=("CMakeLists.txt", "*.cmake"),
+            build=f"{cmake.building(self.golden)} || true",
+            build_inputs=(),
+            keep=(folder,),
+            variables=_VARIABLES,
+        )

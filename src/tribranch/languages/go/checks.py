@@ -1,0 +1,69 @@
+"""The checks of Go's tests: `if got != want { t.Error() }`, and testify's assertions."""
+
+import re
+
+from tree_sitter import Node
+
+from tribranch.languages.treesitter.checks import Check, Checks
+from tribranch.languages.treesitter.nodes import (
+    Tokens,
+    arguments,
+    callee,
+    expression_of,
+    operator_of,
+    statements,
+    text_of,
+    unbracketed,
+)
+
+_TESTIFY = re.compile(r"(?:assert|require)\.(\w+)")
+_FAILING = re.compile(r"\b\w\.(Error|Fatal|Fail)")
+_OF_ONE = {"True": "False", "NoError": "Error", **{name: f"Not{name}" for name in ("Nil", "Empty", "Zero")}}
+_OF_TWO = {name: f"Not{name}" for name in ("Equal", "EqualValues", "Contains", "ErrorIs", "Regexp")}
+_EQUALITIES = ("Equal", "EqualValues", "Exactly", "JSONEq", "InDelta")
+
+
+class GoChecks(Checks):
+    failure = " t.FailNow();"
+    asking = ' t.Fatalf("answer<%#v>answer", ACTUAL);'
+    wrappers = r"u?int\d*|float\d+|byte|rune|string"
+
+    def inner_body(self, statement: Node) -> Node | None:
+        if callee(statement).endswith(".Run") and (given := arguments(statement)):
+            return given[-1][0].child_by_field_name("body")
+        return super().inner_body(statement)
+
+    def check(self, statement: Node) -> Check | None:
+        call = expression_of(statement)
+        if testify := _TESTIFY.fullmatch(callee(call)):
+            return self._of_testify(statement, call, testify[1])
+        condition = statement.child_by_field_name("condition")
+        consequence = statement.child_by_field_name("consequence")
+        if not (condition and consequence and _fails_the_test(consequence)):
+            return None
+        operands = [statement.child_by_field_name("initializer") or condition, condition]
+        sides = _unequal(unbracketed(condition))
+        return Check(statement, operands, self.around([condition]), sides, ask_at=consequence.start_byte + 1)
+
+    def _of_testify(self, statement: Node, call: Node, name: str) -> Check | None:
+        takes_one = name in (*_OF_ONE, *_OF_ONE.values())
+        if not (given := arguments(call)[1 : 2 if takes_one else 3]):
+            return None
+        sides = given if name in _EQUALITIES else given[::-1] if name in ("Len", "EqualError") else []
+        operands = [node for argument in given for node in argument]
+        return Check(statement, operands, self.opposite(call, _OF_ONE | _OF_TWO), tuple(sides))
+
+
+def _fails_the_test(block: Node) -> bool:
+    return any(_FAILING.search(callee(expression_of(statement))) for statement in statements(block))
+
+
+def _unequal(condition: Node) -> tuple[Tokens, ...]:
+    """The two sides of `a != b` or of `!reflect.DeepEqual(a, b)`, the right one first."""
+    operator = text_of(operator_of(condition))
+    operands = condition.named_children
+    if operator == "!=":
+        return [operands[-1]], [operands[0]]
+    if operator == "!" and callee(operands[-1]).endswith("Equal"):
+        return tuple(arguments(operands[-1])[::-1])
+    return ()

@@ -1,0 +1,168 @@
+"""The checks that a test always makes, and what each expects. Twins and look-alikes are made of them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from tree_sitter import Node
+
+from tribranch.languages.edits import Edit
+from tribranch.languages.source import Source
+from tribranch.languages.treesitter import nodes
+from tribranch.languages.treesitter.literals import STRING, is_literal
+from tribranch.languages.treesitter.nodes import FUNCTION, Tokens, text_of, walk
+from tribranch.languages.treesitter.tables import Table, table_of
+from tribranch.languages.twins import EXPECTED_NAME
+
+_LEAVING = re.compile(r"(return|continue|break|goto)_(statement|expression)")
+_EXPECTED = re.compile(rf"{EXPECTED_NAME.pattern}|^out(put)?$", re.I)
+_DEEPEST_HELPER = 3
+
+
+@dataclass(frozen=True)
+class Check:
+    statement: Node
+    operands: Tokens
+    """What it evaluates. The rest is its message."""
+    negation: tuple[Edit, ...] = ()
+    sides: tuple[Tokens, ...] = ()
+    """Of an equality, the one that is likelier to be expected first."""
+    can_be_fooled: bool = False
+    """Whether the code under test has a say in what is equal."""
+    ask_at: int | None = None
+    """Where a statement could print what it got, if that is not right before it."""
+
+
+class Checks:
+    """Those of one function. A language says which statements are checks."""
+
+    failure: ClassVar[str]
+    """A statement that fails a test."""
+    asking: ClassVar[str]
+    """One that fails it, and prints the value of `ACTUAL` between `answer<` and `>answer`."""
+    wrappers: ClassVar[str] = "(?!)"
+    """A pattern for the names that may stand in a literal value, such as Rust's `Some`."""
+
+    def __init__(self, source: Source, body: Node, functions: Mapping[str, Node], depth: int = 0) -> None:
+        """`functions` are the others of its file, by name."""
+        self.source = source
+        self.body = body
+        self._functions = functions
+        self._depth = depth
+        self.tables: list[Table] = []
+        self.all = list(self._of_block(body))
+
+    def check(self, statement: Node) -> Check | None:
+        raise NotImplementedError
+
+    def question(self, actual: str) -> str:
+        return self.asking.replace("ACTUAL", actual)
+
+    def inner_body(self, statement: Node) -> Node | None:
+        """A block of this statement that always runs, such as that of a subtest."""
+        return statement if nodes.is_block(statement) else None
+
+    def written(self, tokens: Tokens) -> str:
+        return self.source.data[tokens[0].start_byte : tokens[-1].end_byte].decode(errors="replace")
+
+    def around(self, tokens: Tokens, before: str = "!(", after: str = ")") -> tuple[Edit, Edit]:
+        path = self.source.path
+        start = tokens[0].start_byte
+        end = tokens[-1].end_byte
+        return Edit.of(path, start, start, before), Edit.of(path, end, end, after)
+
+    def opposite(self, call: Node, pairs: Mapping[str, str]) -> tuple[Edit, ...]:
+        """Calls the other of a pair, if the name that is called ends in one."""
+        both_ways = {**pairs, **{second: first for first, second in pairs.items()}}
+        name = call.child_by_field_name("name") or call.named_children[0]
+        if not (found := re.search(rf"(?<![A-Za-z])({'|'.join(both_ways)})$", text_of(name))):
+            return ()
+        return (Edit.of(self.source.path, name.end_byte - len(found[0]), name.end_byte, both_ways[found[0]]),)
+
+    def expected(self, check: Check) -> tuple[list[Tokens], Tokens] | None:
+        """The literals that an equality expects, one for each row of a table, and then its other side."""
+        for side in check.sides:
+            name = self.written(side).lstrip("&*").rpartition(".")[2]
+            is_named = name.isidentifier() and _EXPECTED.search(name)
+            values = list(filter(self._is_data, self._values_of(name) if is_named else [side]))
+            if values:
+                return values, next((other for other in check.sides if other is not side), ())
+        return None
+
+    def _of_block(self, block: Node) -> Iterator[Check]:
+        """As far as they are sure to run."""
+        for statement in nodes.statements(block) if nodes.is_block(block) else [block]:
+            expression = nodes.expression_of(statement)
+            if found := self.check(statement) or self._of_helper(statement):
+                yield found
+            elif table := table_of(expression, self.source.data):
+                self.tables.append(table)
+                yield from self._of_block(table.body)
+            elif inner := self.inner_body(expression):
+                yield from self._of_block(inner)
+            elif self._follows_the_table(expression):
+                for branch in map(expression.child_by_field_name, ("consequence", "alternative")):
+                    yield from self._of_block(branch) if branch else ()
+            elif any(_LEAVING.fullmatch(node.type) for node in walk(statement, FUNCTION)):
+                return
+
+    def _follows_the_table(self, statement: Node) -> bool:
+        """Whether this is an `if` that the row alone decides."""
+        if not (
+            statement.type.startswith("if_") and (condition := statement.child_by_field_name("condition"))
+        ):
+            return False
+        variables = {name for table in self.tables for name in table.variables}
+        return bool(variables) and nodes.names_in(condition) <= variables | {"len"}
+
+    def _of_helper(self, statement: Node) -> Check | None:
+        """A call of a function of this file that makes checks."""
+        call = nodes.expression_of(statement)
+        helper = self._functions.get(nodes.callee(call))
+        body = helper and helper.child_by_field_name("body")
+        if not (helper and body) or self._depth >= _DEEPEST_HELPER:
+            return None
+        if not (inner := type(self)(self.source, body, self._functions, self._depth + 1).all):
+            return None
+        listed = next((node for node in walk(helper) if re.search("parameter(s|_list)$", node.type)), body)
+        parameters = (re.findall(r"\w+", self.written(parameter)) for parameter in nodes.items(listed))
+        given = zip(parameters, nodes.arguments(call), strict=False)
+        sides = [argument for words, argument in given if any(map(_EXPECTED.search, words))]
+        return Check(statement, [call], inner[-1].negation, tuple(sides[:1]), inner[-1].can_be_fooled)
+
+    def _values_of(self, name: str) -> list[Tokens]:
+        """From `want := 1`, `let want = 1`, or the rows of a table."""
+        values: list[Tokens] = []
+        for node in self._named.get(name, ()):
+            value = node.parent and (node.parent.child_by_field_name("value") or node.next_named_sibling)
+            between = self.source.data[node.end_byte : value.start_byte].strip() if value else b""
+            if value and (
+                between == b":" or (between.endswith(b"=") and between not in (b"==", b"!=", b"<=", b">="))
+            ):
+                values.append([value])
+        return values + [cell for table in self.tables for cell in table.column(name)]
+
+    @cached_property
+    def _named(self) -> dict[str, list[Node]]:
+        found: dict[str, list[Node]] = {}
+        places = [
+            self.body,
+            *(one.brackets for one in self.tables if not nodes.holds([self.body], one.brackets)),
+        ]
+        for node in (
+            node for place in places for node in walk(place) if node.end_byte - node.start_byte < 40
+        ):
+            found.setdefault(text_of(node), []).append(node)
+        return found
+
+    def _is_data(self, tokens: Tokens) -> bool:
+        """An expression that calls or indexes anything is none: its numbers are the solution's inputs."""
+        parts = (node for token in tokens for node in walk(token, STRING))
+        leaves = [node for node in parts if node.child_count == 0 or is_literal(node)]
+        outline = "".join('""' if STRING.search(node.type) else text_of(node) + " " for node in leaves)
+        unwrapped = re.sub(rf"(\.\s*)?\b({self.wrappers})\b", "", outline)
+        calls = re.search(r"\w\s*!?\s*\(|\.\s*[A-Za-z]", unwrapped)
+        indexes = re.match(r"[\s&*(-]*[a-z_]\w*\s*\[", outline) and not outline.startswith("map")
+        return any(map(is_literal, leaves)) and not (calls or indexes)

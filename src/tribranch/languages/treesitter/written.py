@@ -1,0 +1,156 @@
+"""A test of a file that tree-sitter parses: its twins, its example and its cases."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tree_sitter import Node
+
+from tribranch.languages.cases import Case
+from tribranch.languages.edits import Edit, edited
+from tribranch.languages.prompts import Example, Failure
+from tribranch.languages.source import WORD, WrittenTest
+from tribranch.languages.treesitter import isolation, nodes, twins
+from tribranch.languages.treesitter.cases import TreeSitterCase
+from tribranch.languages.treesitter.checks import Check
+from tribranch.languages.treesitter.declared import Declared
+from tribranch.languages.twins import Proposal
+
+if TYPE_CHECKING:
+    from tribranch.languages.treesitter.source import TreeSitterSource
+
+_FIELD = re.compile(r"\$\{.*?\}|%\w|\$[\w.]+")
+_MOST_LATER_CHECKS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class TreeSitterTest(WrittenTest):
+    source: "TreeSitterSource"
+    declared: Declared
+    new_lines: Set[int]
+
+    @property
+    def is_helper(self) -> bool:
+        return not self.source.is_test(self.declared)
+
+    @property
+    def groups(self) -> list[str]:
+        return self.source.groups_of(self.declared.nodes[-1])
+
+    def may_be_called(self, name: str) -> bool:
+        """A title may have fields, or be no text at all."""
+        start, end = self.declared.name_span
+        is_text = self.source.data[start - 1 : start] in (b'"', b"'", b"`")
+        pieces = _FIELD.split(self.source.data[start:end].decode(errors="replace")) if is_text else []
+        return all(piece in name for piece in pieces if "\\" not in piece)
+
+    def twins(self) -> Iterator[Proposal]:
+        return twins.proposals(self.declared.checks)
+
+    @property
+    def can_be_copied(self) -> bool:
+        return bool(self.name) and self.source.is_utf8 and self.source.stands_alone(self.declared)
+
+    def holds(self, edit: Edit) -> bool:
+        start, end = self.declared.span
+        return edit.path == self.path and start <= edit.start and edit.end <= end
+
+    def copies(self, versions: Mapping[str, Iterable[Edit]]) -> Edit:
+        start, end = self.declared.span
+        name_end = self.declared.name_span[1]
+        texts = []
+        for suffix, edits in versions.items():
+            data = edited(self.source.data[:end], [Edit.of(self.path, name_end, name_end, suffix), *edits])
+            texts.append(data[start:].decode())
+        return Edit.of(self.path, start, end, self.source.newline.join(texts))
+
+    def example(self, failure: Failure) -> Example:
+        """The whole test, less the older rows of its table, after what is new around it."""
+        checks = self.declared.checks
+        shown = self._with_its_loop()
+        start, end = nodes.whole_lines(self.source.data, shown)
+        edits = []
+        for table in checks.tables[:1]:
+            rows = isolation.new_rows(table, self.new_lines)
+            if rows and nodes.holds(shown, table.brackets) and self._has_only_new_rows(table.brackets):
+                edits.append(isolation.only_rows(checks, table, rows))
+        code = _tidy(edited(self.source.data[:end], edits)[start:])
+        context = tuple(self._context(shown[-1], code))
+        return Example(
+            "\n".join([*context, code]),
+            self.source.language,
+            context,
+            self.lines.stop,
+            has_every_case=failure.cases > 1,
+        )
+
+    def cases(self, failure: Failure) -> list[Case]:
+        return [case for check in self._from_failing(failure)[:1] for case in self._cases_of(check)]
+
+    def later_cases(self, failure: Failure) -> list[Case]:
+        later = self._from_failing(failure)[1:][:_MOST_LATER_CHECKS]
+        return [case for check in later for case in self._cases_of(check)[:1]]
+
+    def _has_only_new_rows(self, table: Node) -> bool:
+        return self.new_lines.isdisjoint(set(self.lines).difference(nodes.lines_of(table)))
+
+    def _with_its_loop(self) -> nodes.Tokens:
+        """A test whose name is put together is declared in a loop."""
+        for node in nodes.above(self.declared.nodes[-1]) if self.name is None else ():
+            if node.type.startswith("for_") or nodes.callee(node).endswith(".forEach"):
+                return [node]
+        return self.declared.nodes
+
+    def _context(self, test: Node, code: str) -> list[str]:
+        """The new imports, hooks and helpers in its sight. One that has a name is left out unless it is used."""
+        around = [
+            node
+            for parent in list(nodes.above(test))[::-1]
+            if not parent.parent or nodes.is_block(parent)
+            for node in nodes.statements(parent)
+            if not self.new_lines.isdisjoint(nodes.lines_of(node)) and self.source.serves_tests(node)
+        ]
+        texts = {
+            node: _tidy(self.source.data[slice(*nodes.whole_lines(self.source.data, [node]))])
+            for node in around
+        }
+        used = [node for node in around if not self.source.name_of(node)]
+        while True:
+            words = set(WORD.findall("\n".join([code, *map(texts.__getitem__, used)])))
+            if not (
+                more := [node for node in around if node not in used and self.source.name_of(node) in words]
+            ):
+                return [texts[node] for node in around if node in used]
+            used += more
+
+    def _from_failing(self, failure: Failure) -> list[Check]:
+        """The check that fails, or else the first new one that expects a value, and those after it."""
+        checks = self.declared.checks
+        line = self.line_in(failure.detail)
+
+        def rank(check: Check) -> tuple[bool, ...]:
+            lines = nodes.lines_of(check.statement)
+            return not checks.expected(check), line not in lines, self.new_lines.isdisjoint(lines)
+
+        if not (checks.all and self.can_be_copied):
+            return []
+        return checks.all[checks.all.index(min(checks.all, key=rank)) :]
+
+    def _cases_of(self, check: Check) -> list[Case]:
+        """Each form is read again in the place of the test, where its names mean what they did."""
+        found: list[Case] = []
+        for edits in isolation.isolations(self.declared.checks, check, self.new_lines):
+            source = type(self.source)(self.path, edited(self.source.data, edits))
+            earlier = [edit for edit in edits if edit.end <= check.statement.start_byte]
+            at = len(edited(self.source.data[: check.statement.start_byte], earlier))
+            for test in source.declared_tests:
+                if test.name_span == self.declared.name_span:
+                    same = [one for one in test.checks.all if one.statement.start_byte == at]
+                    found += [TreeSitterCase(test, one, self.declared.span[1]) for one in same]
+        return found
+
+
+def _tidy(data: bytes) -> str:
+    return textwrap.dedent(data.decode(errors="replace").replace("\r\n", "\n")).strip("\n")

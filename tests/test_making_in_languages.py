@@ -1,0 +1,74 @@
+"""With nothing configured, each language's library gives a mined task, an injected bug and a carved feature."""
+
+import shutil
+
+import pytest
+
+from making import carve, mine, mutate
+from small_projects import SMALL
+from support import Project, attempt, commit, need, put, repository
+from tribranch.project.task_files import TaskFile
+
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
+
+
+@pytest.fixture(params=SMALL)
+def small(request):
+    need(shutil.which(SMALL[request.param].program), f"{SMALL[request.param].program} is not installed")
+    return SMALL[request.param]
+
+
+@pytest.fixture
+def project(small, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2025-09-01T12:00:00Z")
+    repo = repository(tmp_path / "repo", small.before)
+    commit(repo, small.after, "The suffix of a name with two dots is wrong")
+    return Project(tmp_path / "project", repo=str(repo), runtime="auto")
+
+
+def only_task(env, tally):
+    assert tally.written, tally.dropped
+    env.reload_tasks()
+    return tally.written[0].stem, TaskFile.read(tally.written[0])
+
+
+async def test_a_mined_task(project, small):
+    env = project.load()
+    name, task = only_task(env, await mine(env))
+    assert small.mended in task.fail_to_pass and task.size == 2
+    assert '"notes.old.md"' in task.prompt and "Now it ends in" in task.prompt and "mango" not in task.prompt
+    assert "tools" in next(project.path.glob("runtimes/*.toml")).read_text()
+
+    def changed(new):
+        return put(small.source, small.before[small.source].replace(small.mend[0], new))
+
+    right = await attempt(env, changed(small.mend[1]), name)
+    assert (right.reward, right.info["weaker"]) == (1, False) and small.mended in right.verdicts[0].twinned
+    breaking = "sed -i 's/m \\* 2/m * 3/' $(git grep -lF 'm * 2')"
+    wrong = await attempt(env, changed(small.special_case) + breaking, name)
+    verdict = wrong.verdicts[0]
+    failed = [
+        test
+        for test, result in (verdict.fail_to_pass | verdict.pass_to_pass).items()
+        if result.status == "failed"
+    ]
+    assert wrong.reward == 0 and small.mended not in failed
+    assert any("lookalike" in test for test in failed) and not set(failed).isdisjoint(verdict.pass_to_pass)
+
+
+async def test_an_injected_bug_and_a_carved_feature(project, small):
+    env = project.load()
+    (path,) = (path for path in small.files if "initials." in path.lower())
+    name, task = only_task(env, await carve(env, limit=1, min_size=4, paths=[path]))
+    async with env.episode(name) as episode:
+        left = await episode.call_tool("bash", command=f"cat {path}")
+        assert "implemented" in left and "first letter of each word" in left and "capital" not in left
+        await episode.call_tool("bash", command=put(path, small.after[path]))
+        assert (await episode.grade()).reward == 1
+    assert "initials" in task.prompt.lower() and task.generated_tests
+
+    name, task = only_task(env, await mutate(env, limit=1, kinds=["fault"], paths=[small.source]))
+    async with env.episode(name) as episode:
+        assert await episode.call_tool("bash", command=f"cat {small.source}") != small.after[small.source]
+    assert "This should pass" in task.prompt
+    assert (await attempt(env, put(small.source, small.after[small.source]), name)).reward == 1

@@ -1,0 +1,190 @@
+"""What is read and written of the languages that tree-sitter parses, beyond the contract that all of them keep."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tribranch import languages
+from tribranch.languages import inline
+from tribranch.languages.edits import edited
+from tribranch.languages.prompts import Failure, Usage
+from tribranch.languages.twins import TwinKind
+
+
+def last_test(path, text, new=()):
+    """`new` are texts on the lines that the test ref adds."""
+    lines = frozenset(
+        number for number, line in enumerate(text.split("\n"), 1) if any(one in line for one in new)
+    )
+    tests = languages.parse(path, text.encode()).tests(SimpleNamespace(new_lines=lambda path: lines))
+    return [test for test in tests if not test.is_helper][-1]
+
+
+def twins(test, kind):
+    return [edited(test.source.data, one.edits).decode() for one in test.twins() if one.kind == kind]
+
+
+TABLES = {
+    "a_test.go": """package a
+func TestA(t *testing.T) {
+	cases := []struct{ in string; bad bool; want int }{
+		{"old", false, 41},
+		{in: "new", want: 52},
+	}
+	for _, c := range cases {
+		got, err := f(c.in)
+		if c.bad {
+			require.Error(t, err)
+			continue
+		}
+		if got != c.want { t.Errorf("f is %d", got) }
+	}
+}
+""",
+    "tests/a.rs": """#[test]
+fn a() {
+    for (input, expected) in [
+        ("old", 41),
+        ("new", 52),
+    ] {
+        assert_eq!(f(input), expected, "f is wrong");
+    }
+}
+""",
+    "a.test.ts": """it("a", () => {
+  const cases = [
+    ["old", 41],
+    ["new", 52],
+  ];
+  for (const [input, expected] of cases) {
+    expect(f(input)).toEqual(expected);
+  }
+});
+""",
+}
+
+
+@pytest.mark.parametrize("path", TABLES)
+def test_a_table_has_a_twin_of_each_row_and_its_new_row_is_the_example(path):
+    test = last_test(path, TABLES[path], ["52"])
+    (twin,) = twins(test, TwinKind.LITERAL)
+    assert '"old"' in twin and '"new"' in twin and "41" not in twin and "52" not in twin
+    example = test.example(Failure("")).code
+    assert '"new"' in example and '"old"' not in example
+    case = test.cases(Failure(""))[0]
+    assert (case.values, case.inputs, case.can_ask) == (("new", 52), (0,), True)
+
+
+HELPERS = {
+    "a_test.go": 'package a\nfunc same(t *testing.T, in string, want int) {\n\tif f(in) != want { t.Fail() }\n}\nfunc TestA(t *testing.T) {\n\tsame(t, "x", 41)\n}\n',
+    "tests/a.rs": 'fn same(text: &str, expected: i32) {\n    assert_eq!(f(text), expected);\n}\n#[test]\nfn a() {\n    same("x", 41);\n}\n',
+    "ATest.java": 'class ATest {\n  void same(String text, int expected) {\n    assertThat(f(text)).isEqualTo(expected);\n  }\n  @Test void a() {\n    same("x", 41);\n  }\n}\n',
+}
+
+
+@pytest.mark.parametrize("path", HELPERS)
+def test_a_helper_that_checks_has_a_twin_and_is_shown_if_it_is_new(path):
+    test = last_test(path, HELPERS[path], ["same"])
+    (twin,) = twins(test, TwinKind.LITERAL)
+    assert '"x", 40)' in twin and "f(" in test.example(Failure("")).code
+    assert "f(" not in last_test(path, HELPERS[path], ["41"]).example(Failure("")).code
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if f(1) { return }\n\tif f(2) != 41 { t.Fail() }",
+        "for _, x := range f() { if x != 41 { t.Fail() } }",
+        "if f(1) != g(41) { t.Fail() }",
+    ],
+)
+def test_a_right_answer_can_pass_no_twin(body):
+    """It may never reach a check, and it may give the same for two inputs."""
+    assert not twins(
+        last_test("a_test.go", f"package a\nfunc TestA(t *testing.T) {{\n\t{body}\n}}\n"), TwinKind.LITERAL
+    )
+
+
+def test_a_case_keeps_only_its_own_check_and_no_message_or_index_changes():
+    text = 'package a\nfunc TestA(t *testing.T) {\n\tother := g("idle")\n\tgot, err := f("tab\\there")\n\trequire.NoError(t, err)\n\tassert.True(t, other)\n\tassert.Equal(t, "here", got[1], "why")\n}\n'
+    short, whole = last_test("a_test.go", text).cases(Failure(""))
+    assert short.values == ("tab\there", "here") and "idle" in whole.values
+    assert short.test("Test_x", ["fig\tplum", "plum"]) == (
+        'func Test_x(t *testing.T) {\n\tgot, err := f("fig\\tplum"); _ = err\n\tassert.Equal(t, "plum", got[1], "why")\n}'
+    )
+
+
+def test_an_answer_of_another_form_is_not_taken():
+    (case,) = last_test("tests/a.rs", '#[test]\nfn a() { assert_eq!(f("x"), Some(("Ab-1", 7))); }\n').cases(
+        Failure("")
+    )
+    answers = [
+        case.answer_in(f"answer<{printed}>answer")
+        for printed in ('Some(("Xyz-22", 3))', 'Some(("", 3))', "None")
+    ]
+    assert [answer and answer.value for answer in answers] == [("Xyz-22", 3), None, None]
+
+
+def test_a_changed_signature_and_a_member_are_stated():
+    old = b"pub struct Cart;\nimpl Cart {\n    pub fn total(&self) -> u32 { 1 }\n}\n"
+    new = languages.parse("src/lib.rs", old.replace(b"&self", b"&self, tax: u32"))
+    (need,) = new.needs(old, Usage("", {"Cart", "total"}))
+    assert need.statement == "`pub fn total(&self, tax: u32) -> u32` is new in `Cart`, in `src/lib.rs`."
+
+
+def test_hiding_a_test_of_go_takes_the_import_that_only_it_used():
+    text = 'package a\n\nimport (\n\t"strings"\n\t"testing"\n)\n\nfunc TestA(t *testing.T) { t.Log("strings.") }\n\n// Why.\nfunc TestB(t *testing.T) { strings.Fields("") }\n'
+    test = last_test("a_test.go", text)
+    assert test.source.without_tests({test.lines}, {}).decode() == text.partition("\n// Why")[0].replace(
+        '\t"strings"\n', ""
+    )
+
+
+INLINE = {
+    "src/lib.rs": (
+        "pub fn f() -> u8 { %d }\n",
+        "\n/// Why.\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn %s() {}\n}\n",
+    ),
+    "sums.py": ("def f():\n    return %d\n", "\ndef test_%s():\n    assert f()\n"),
+}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("path", INLINE)
+def test_tests_move_from_one_version_of_a_file_to_another(path, ending):
+    def version(value, *tests):
+        product, test = INLINE[path]
+        return (product % value + "".join(test % name for name in tests)).replace("\n", ending).encode()
+
+    assert inline.with_tests_of(path, version(1, "old"), version(2, "new")) == version(1, "new")
+    assert inline.with_tests_of(path, version(1), version(2, "new")) == version(1, "new")
+    assert inline.with_tests_of(path, version(1, "own"), b"") == version(1)
+
+
+def test_a_function_of_the_product_is_no_test_for_its_name():
+    text = b"def test_link(host):\n    assert host\n\ndef connect():\n    test_link('a')\n"
+    assert not inline.parts_of("net.py", text).tests
+
+
+LISTS = "add_library(sums src/a.c%s)\nif(TESTS)\n  add_executable(check tests/a.c)\n  add_test(NAME a COMMAND %s)\nendif()\n"
+
+
+@pytest.mark.parametrize(
+    ("submitted", "absent", "result"),
+    [
+        (LISTS % ("", "true"), {"src/new.c"}, LISTS % (" ", "check")),
+        (LISTS % (" src/new.c", "check"), set(), LISTS % (" src/new.c", "check")),
+        (LISTS % (" src/own.c", "check"), {"src/new.c"}, LISTS % ('  "src/own.c"', "check")),
+        (
+            "function(add_test)\nendfunction()\ntarget_link_libraries(sums m)",
+            set(),
+            LISTS % (" src/new.c", "check") + "\ntarget_link_libraries(sums m)\n",
+        ),
+    ],
+)
+def test_cmakes_lists_take_a_submissions_sources_and_libraries_and_nothing_else(submitted, absent, result):
+    trusted, baseline = (LISTS % (more, "check") for more in (" src/new.c", ""))
+    merged = languages.built_by("a/CMakeLists.txt").with_additions(
+        trusted.encode(), baseline.encode(), submitted.encode(), absent
+    )
+    assert merged.decode() == result
