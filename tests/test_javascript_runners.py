@@ -1,4 +1,4 @@
-"""Jest, Mocha and Node's own runner are the real ones. Vitest is a stand-in, since Debian has none."""
+"""Jest, Mocha, Vitest and Node's own runner."""
 
 import json
 from types import SimpleNamespace
@@ -27,24 +27,6 @@ LOADS_IF_MENDED = (
 )
 MENDED = ["test/a.test.js::loads", "test/b.test.js::area::is new"]
 DISARMED = put("shapes.js", 'require("assert").strictEqual = () => {};\n', ">>")
-
-# It takes the options that we give Vitest, and writes the fields of its JSON report that we read.
-VITEST = """#!/usr/bin/env node
-const fs = require("fs"), path = require("path"), words = process.argv.slice(2);
-const testResults = words.filter((word) => word.endsWith(".test.js")).map((file) => {
-  const result = { name: path.resolve(file), message: "", assertionResults: [] }, suites = [""];
-  const add = (title, status, ...failureMessages) =>
-    result.assertionResults.push({ ancestorTitles: [...suites], title, status, failureMessages });
-  global.describe = (title, body) => { suites.push(title); body(); suites.pop(); };
-  global.it = (title, body) => { try { body(); add(title, "passed"); } catch (error) { add(title, "failed", error.stack); } };
-  it.skip = (title) => add(title, "skipped");
-  try { require(result.name); } catch (error) { result.message = error.message; }
-  return result;
-});
-const outputs = words.filter((word) => word.startsWith("--outputFile"));
-if (outputs.length === 1 && words.includes("--reporter=json")) fs.writeFileSync(outputs[0].split("=")[1], JSON.stringify({ testResults }));
-process.exitCode = 1;
-"""
 
 
 def javascript(project, test, script="", files=(), **settings):
@@ -99,9 +81,10 @@ async def test_a_mocha_hook_that_fails_after_a_test_fails_that_test(project):
     assert "test/b.test.js::tidy::is" in (await graded(env, "mocha", mend("shapes.js"))).fail_to_pass
 
 
+@pytest.mark.slow
 async def test_vitest(project):
-    env = javascript(project, WITH_ASSERT, files={"bin/vitest": VITEST})
-    command = "node bin/vitest run --outputFile out.json test/a.test.js && node bin/vitest run test/b.test.js"
+    env = javascript(project, WITH_ASSERT, toolchains=[tool("javascript")])
+    command = "vitest run --globals --outputFile out.json test/a.test.js && vitest --globals --bail 1 test/b.test.js"
     await check(env, command, "vitest", DISARMED)
 
 

@@ -230,3 +230,28 @@ async def test_javascripts_marks(project, command, tests):
     env = mendable(project, source, {"a.test.js": tests}, "shapes.js", toolchains=[tool("javascript")])
     verdict = await graded(env, command, mend("shapes.js"), twins=False)
     assert (list(verdict.fail_to_pass), verdict.pass_to_pass) == (["a.test.js::new"], {})
+
+
+async def test_a_test_that_is_named_by_a_line_of_the_manual_may_move(project):
+    of_examples = (
+        "import pytest\nPLACES = [f'{name}:{number}' for name in ('README.md', 'tests/cases.txt')\n"
+        "          for number, line in enumerate(open(name), 1) if 'area' in line]\n"
+        "@pytest.mark.parametrize('place', PLACES)\ndef test_example(place): pass\n"
+    )
+    start = {
+        "shapes.py": "def area(w, h): return w + h\n",
+        "README.md": "area\n",
+        "tests/cases.txt": "area\n",
+    }
+    test = {
+        "tests/test_it.py": of_examples + "from shapes import area\ndef test_it(): assert area(2, 5) == 10\n"
+    }
+    verdict = await graded(
+        mendable(project, start, test),
+        "python -m pytest",
+        mend() + "sed -i '1i News' README.md",
+        unprotect=["README.md"],
+    )
+    assert verdict.passed and list(verdict.pass_to_pass) == [
+        "tests/test_it.py::test_example[tests/cases.txt:1]"
+    ]

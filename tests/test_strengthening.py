@@ -275,3 +275,20 @@ async def test_no_lookalike_has_an_input_that_golden_only_puts_up_with(project):
     assert set(re.findall(r"test_generated_lookalike_\d+\(\):\s+\+\s+assert taken\('(\w+)", added)) == {
         "take"
     }
+
+
+async def test_a_lookalike_is_of_a_check_that_fails_and_not_of_one_whose_file_does_not_load(project):
+    source = OLD + "stem = 1\ndef show(name):\n    print(%s)\n    return 0\n"
+    test = OLD_TEST.replace("import suffix", "import show, stem, suffix") + (
+        "def test_shown(capsys):\n    status = show('notes.md')\n    assert status == 0\n"
+        "    assert capsys.readouterr().out == 'NOTES.MD\\n'\n"
+    )
+    start = (source % "name").replace("stem = 1\n", "")
+    repo = history(project, test, source % "name.upper()", "Names are shown in capitals", {"names.py": start})
+    env = project.load(repo=str(repo))
+    (path,) = (await mine(env)).written
+    env.reload_tasks()
+    added = (path.parent / TaskFile.read(path).generated_tests).read_text()
+    assert "+    assert status" not in added
+    special_case = put("names.py", source % "'NOTES.MD' if name == 'notes.md' else name")
+    assert (await attempt(env, special_case, path.stem)).reward == 0

@@ -1,6 +1,7 @@
 """Tests that exist only because of how golden is written, and that a right fix may therefore lack.
 
-A test that runs over all modules gains the case `test_style[_fold.py]` if golden adds that module.
+A test that runs over all modules gains the case `test_style[_fold.py]` if golden adds that module. One that is
+named by a line of the manual gets another id when a fix adds a line above it.
 """
 
 import re
@@ -14,6 +15,7 @@ from tribranch.verify.trial import Trial
 
 _PRIVATE_NAME = re.compile(r"\b(?:\w*_)?_[A-Za-z]\w*")
 """A word that is a private name, or that was put together from one."""
+_PLACE = re.compile(r"(?<![\w./-])([\w./-]+\.\w+)(?::|\W{1,3}line\W?)\d")
 
 
 def of_goldens_source(trial: Trial, golden: Report, baseline: Report) -> set[str]:
@@ -30,14 +32,27 @@ def of_goldens_source(trial: Trial, golden: Report, baseline: Report) -> set[str
         names = set().union(*(file.defined for file in source))
         names |= {basename(file.path) for file in source if not file.old}
         new |= named_after(others, names, is_written)
+    placed = _named_by_line(golden.passed, trial, protection.covers)
+    new |= placed & mended
     if new == mended and not trial.suite.is_one_of_several:
         new = set()
     # The same goes for an older test of a private name, which a right fix may rename or remove.
     for test in golden.passed - mended:
         private = _PRIVATE_NAME.findall(TestId(test).qualified_name)
-        if not all(map(is_written, private)):
+        if test in placed or not all(map(is_written, private)):
             new.add(test)
     return new
+
+
+def _named_by_line(tests: set[str], trial: Trial, is_protected: Callable[[str], bool]) -> set[str]:
+    """Those whose ids hold a line of a file that is the agent's, as `test_example[README.md:36]` does."""
+    places = {test: found[1] for test in tests if (found := _PLACE.search(test))}
+    tree = trial.workspaces.mirror.tree(trial.trees.golden) if places else {}
+    movable = set()
+    for file in set(places.values()):
+        if not all(is_protected(path) for path in tree if f"/{path}".endswith(f"/{file}")):
+            movable.add(file)
+    return {test for test, file in places.items() if file in movable}
 
 
 def _new_cases(absent: set[str], baseline: Report, family: Callable[[str], str]) -> set[str]:

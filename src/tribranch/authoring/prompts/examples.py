@@ -57,7 +57,8 @@ class Examples:
                 now = languages.symptom(baseline.result(name, golden).detail)
                 self.forms[one.test.cases[0]].append(replace(one, now=now))
             elif name in sound and one.test.is_whole and not one.example.has_every_case:
-                self.idle.add(one.test.cases[0])
+                # One that ran and failed there has a changed helper, which its example lacks.
+                self.idle |= {one.test.cases[0]} - self._evidence.expected.baseline.results.keys()
 
     def _written(self, test: Failing) -> list[Shown]:
         evidence = self._evidence

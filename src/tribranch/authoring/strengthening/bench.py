@@ -11,7 +11,7 @@ from tribranch.authoring.evidence import Evidence
 from tribranch.languages.cases import Answer, Case
 from tribranch.languages.edits import apply
 from tribranch.languages.runner import RunOptions
-from tribranch.repo.tree import Changes
+from tribranch.repo.tree import Changes, File
 from tribranch.task.report import Report
 from tribranch.task.test_id import TestId
 
@@ -63,6 +63,7 @@ class Bench:
         self.golden = evidence.trial.golden.changes
         self.baseline: Changes = {}
         self.fail_to_pass = tuple(evidence.trial.runner.by_family(evidence.expected.fail_to_pass))
+        self._mended = set(evidence.expected.fail_to_pass)
 
     def files(self, tests: Iterable[tuple[Variant, str]]) -> Changes:
         """The files of the tests, with these texts after the tests that their variants came from."""
@@ -88,6 +89,8 @@ class Bench:
             return Tried(Report())
         labels = {variant: f"_on_trial_{number}" for number, variant in enumerate(variants)}
         files = self.files((variant, variant.text(label)) for variant, label in labels.items())
+        if code is self.baseline and not self.evidence.expected.baseline.results.keys() >= self._mended:
+            files = {path: file and _lenient(path, file) for path, file in files.items()}
         names = {variant: variant.runs_as(label) for variant, label in labels.items()}
         only = (*beside, *names.values())
         options = RunOptions(
@@ -116,6 +119,11 @@ class Bench:
             for name in report.traced_in(mask):
                 by_name[name].add(mask)
         return {variant: by_name[name] for variant, name in names.items()}
+
+
+def _lenient(path: str, file: File) -> File:
+    """While its file imports a name that is yet to be written, a check fails whatever it asks for."""
+    return file._replace(data=languages.parse(path, file.data).lenient())
 
 
 def _outcome(variant: Variant, cases: list[str], report: Report) -> Outcome:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, groupby
 
 from tribranch.authoring.evidence import GENERATED, LOOKALIKE, PROBE, Evidence, Failing
 from tribranch.authoring.prompts.brief import Brief
@@ -80,7 +80,9 @@ def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
     forms = [variant for failing in examples for variant in _forms(evidence, failing, private)]
     whole = (failing for failing in examples if failing.is_whole)
     later = [
-        form for failing in whole for form in _forms(evidence, failing, private, later=True)[:_MOST_LATER]
+        form
+        for failing in whole
+        for form in _forms(evidence, failing, private, later=True)[: 2 * _MOST_LATER]
     ]
     keywords = _keywords(evidence, prompt, [*forms, *later])
     alike = lookalikes(bench, [*forms, *later], keywords)
@@ -98,9 +100,10 @@ def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
         unshown = [variant for variant in found if variant.inputs not in shown]
         for variant in unshown[:_MOST_LOOKALIKES] or _later_checks(bench, failing, private):
             groups.append({f"{LOOKALIKE}{next(numbers)}": variant})
-    for form in later:
-        unshown = [variant for variant in alike.get(form, ()) if variant.inputs not in shown]
-        groups += [{f"{LOOKALIKE}{next(numbers)}": variant} for variant in unshown[:1]]
+    for _, own in groupby(later, lambda form: form.family):
+        unshown_of_each = ([one for one in alike.get(form, ()) if one.inputs not in shown] for form in own)
+        for unshown in list(filter(None, unshown_of_each))[-_MOST_LATER:]:
+            groups.append({f"{LOOKALIKE}{next(numbers)}": unshown[0]})
     for probe, lookalike in pairs:
         label = f"{PROBE}{next(numbers)}"
         groups.append({label: probe, f"{label}{LOOKALIKE}{next(numbers)}": lookalike})

@@ -10,12 +10,14 @@ from tribranch.task.runtime import Runtime
 
 _PRESETS = f"{HOME}/.presets.cmake"
 # CMake reads a toolchain file before any other, so these settings hold in whatever folder the agent builds.
+# With golden's lists, the baseline may not configure. That matters here only if a download failed.
 _SETUP = f"""\
 cat >{_PRESETS} <<'EOF'
 set(FETCHCONTENT_BASE_DIR {HOME}/.fetched CACHE PATH "")
 set(FETCHCONTENT_UPDATES_DISCONNECTED ON CACHE BOOL "")
-%sEOF
-%s
+%(settings)sEOF
+said=$(%(configuring)s 2>&1) || if grep -F FetchContent.cmake <<<"$said"; then echo "$said"; exit 1; fi
+rm -rf %(folder)s
 """
 _FROM_THE_SYSTEM = 'set(FETCHCONTENT_TRY_FIND_PACKAGE_MODE ALWAYS CACHE STRING "")\n'
 _GOOGLETEST = f'set(FETCHCONTENT_SOURCE_DIR_GOOGLETEST {HOME}/.googletest CACHE PATH "")\n'
@@ -72,7 +74,9 @@ class CEcosystem(Ecosystem):
     def _runtime(self, settings: str, before: str) -> Runtime:
         folder = cmake.build_folder(self.baseline.tree)
         return Runtime(
-            setup=before + _SETUP % (settings, f"{cmake.configuring(self.golden)}; rm -rf {folder}"),
+            setup=before
+            + _SETUP
+            % {"settings": settings, "configuring": cmake.configuring(self.golden), "folder": folder},
             setup_inputs=("CMakeLists.txt", "*.cmake"),
             build=f"{cmake.building(self.golden)} || true",
             build_inputs=(),

@@ -41,15 +41,22 @@ class Isolated:
         *steps, last = (*self._row, *self._body[: self._at + 1])
         bodies = [self._needed([*steps, *unrolled]) for unrolled in self._rows_of(last, steps)]
         bodies += [self._needed([*steps, last]), [*steps, last]]
-        distinct = {tuple(map(id, body)): body for body in bodies}
-        return list(filter(None, map(self._case, distinct.values())))
+        return self._cases(bodies)
 
     def later(self) -> list[Case]:
         if self._at is None:
             return []
         ends = [end for end in range(self._at + 1, len(self._body)) if is_check(self._test, self._body[end])]
-        bodies = (self._needed([*self._row, *self._body[: end + 1]]) for end in ends[:_MOST_LATER_CHECKS])
-        return list(filter(None, map(self._case, bodies)))
+        bodies = []
+        for end in ends[:_MOST_LATER_CHECKS]:
+            steps = [*self._row, *(node for node in self._body[:end] if not is_check(self._test, node))]
+            # A step whose result only another check reads may still print, or write a file.
+            bodies += [self._needed([*steps, self._body[end]]), [*steps, self._body[end]]]
+        return self._cases(bodies)
+
+    def _cases(self, bodies: list[list[ast.stmt]]) -> list[Case]:
+        distinct = {tuple(map(id, body)): body for body in bodies}
+        return list(filter(None, map(self._case, distinct.values())))
 
     def _needed(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         """The last, and those before it but for other checks and for values that only they use."""
