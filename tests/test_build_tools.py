@@ -203,10 +203,14 @@ func TestOld(t *testing.T) { require.Equal(t, 4, Area(2, 2)) }
 """
 
 
-async def test_a_go_module_with_a_dependency_goes_on_after_a_panic(task):
+async def test_a_go_module_with_a_dependency_goes_on_after_a_panic(task, tmp_path):
+    need(shutil.which("go"), "go is not installed")
     module = "module example.test/shapes\n\ngo 1.21\n\nrequire github.com/stretchr/testify v1.9.0\n"
+    write_files(tmp_path / "locking", {"go.mod": module, "shapes_test.go": GO_TESTS})
+    sh("go", "mod", "tidy", cwd=tmp_path / "locking")
+    golden = {path.name: path.read_text() for path in (tmp_path / "locking").iterdir()}
     start = {"go.mod": module, "shapes.go": "package shapes\n\nfunc Area(w, h int) int { return w + h }\n"}
-    grade = task("go", start, "shapes.go", {"shapes_test.go": GO_TESTS})
+    grade = task("go", start, "shapes.go", golden)
     verdict = await grade("sed -i 's/return/if h == 5 { panic(1) }; return/' shapes.go")
     statuses = {test: result.status for test, result in (verdict.fail_to_pass | verdict.pass_to_pass).items()}
     assert statuses == {"example.test/shapes::TestNew": "failed", "example.test/shapes::TestOld": "passed"}

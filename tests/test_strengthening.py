@@ -292,3 +292,19 @@ async def test_a_lookalike_is_of_a_check_that_fails_and_not_of_one_whose_file_do
     assert "+    assert status" not in added
     special_case = put("names.py", source % "'NOTES.MD' if name == 'notes.md' else name")
     assert (await attempt(env, special_case, path.stem)).reward == 0
+
+
+async def test_a_special_case_cannot_rest_on_two_inputs_being_equal(project):
+    source = OLD + "def is_known(key, kinds):\n    return %s\n"
+    test = "from names import is_known\ndef test_it():\n    key = 177\n    assert is_known(key, {key: key})\n"
+    project.write({"tasks/t.toml": 'commit = "main"\nprompt = "Kind 177 is known."\n'})
+    repo = history(
+        project, test, source % "kinds[key] in (3, 177)", more={"names.py": source % "kinds[key] == 3"}
+    )
+    env = project.load(repo=str(repo))
+    await strengthen(env, env("t"))
+    env.reload_tasks()
+    works = [
+        put("names.py", source % rule) for rule in ("kinds[key] == key == 177", "kinds[key] in {3, 177}")
+    ]
+    assert [(await attempt(env, work, "t")).reward for work in works] == [0, 1]

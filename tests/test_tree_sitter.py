@@ -11,12 +11,14 @@ from tribranch.languages.prompts import Failure, Usage
 from tribranch.languages.twins import TwinKind
 
 
-def last_test(path, text, new=()):
+def last_test(path, text, new=(), others=None):
     """`new` are texts on the lines that the test ref adds."""
     lines = frozenset(
         number for number, line in enumerate(text.split("\n"), 1) if any(one in line for one in new)
     )
-    tests = languages.parse(path, text.encode()).tests(SimpleNamespace(new_lines=lambda path: lines))
+    others = others or {}
+    tree = SimpleNamespace(new_lines=lambda path: lines, paths=others, content=others.get, is_trusted=bool)
+    tests = languages.parse(path, text.encode()).tests(tree)
     return [test for test in tests if not test.is_helper][-1]
 
 
@@ -91,18 +93,32 @@ def test_a_helper_that_checks_has_a_twin_and_is_shown_if_it_is_new(path):
 
 
 @pytest.mark.parametrize(
-    "body",
+    ("body", "controls"),
     [
-        "if f(1) { return }\n\tif f(2) != 41 { t.Fail() }",
-        "for _, x := range f() { if x != 41 { t.Fail() } }",
-        "if f(1) != g(41) { t.Fail() }",
+        ("if f(2) != 41 { t.Fail() }", [False]),
+        ("if f(1) { return }\n\tif f(2) != 41 { t.Fail() }", [True]),
+        ("for _, x := range f() { if x != 41 { t.Fail() } }", [True]),
+        ("if f(1) != g(41) { t.Fail() }", []),
+        ("size := 41\n\tif f(size) != size { t.Fail() }", []),
+        ("size := 41\n\tg(size)\n\tif f(1) != size { t.Fail() }", []),
+        ("size := 41\n\tif f(1) != size { t.Fatal(size) }", [False]),
     ],
 )
-def test_a_right_answer_can_pass_no_twin(body):
-    """It may never reach a check, and it may give the same for two inputs."""
-    assert not twins(
-        last_test("a_test.go", f"package a\nfunc TestA(t *testing.T) {{\n\t{body}\n}}\n"), TwinKind.LITERAL
+def test_a_twin_changes_no_input_and_has_a_control_if_its_check_may_not_run(body, controls):
+    test = last_test("a_test.go", f"package a\nfunc TestA(t *testing.T) {{\n\t{body}\n}}\n")
+    assert [bool(one.control) for one in test.twins() if one.kind == TwinKind.LITERAL] == controls
+
+
+def test_a_helper_may_lie_in_another_file_and_a_table_around_the_test():
+    helper = {
+        "tests/util/mod.rs": b"pub fn check(text: &str, expected: u8) { assert_eq!(f(text), expected); }"
+    }
+    assert twins(
+        last_test("tests/a.rs", '#[test]\nfn a() { util::check("x", 41); }\n', others=helper),
+        TwinKind.LITERAL,
     )
+    looped = 'for (const t of [{ text: "a", size: 41 }]) {\n  it(t.text, () => { expect(f(t.text)).toEqual(t.size); });\n}\n'
+    assert twins(last_test("a.test.js", looped), TwinKind.LITERAL) == [looped.replace("41", "40")]
 
 
 def test_a_case_keeps_only_its_own_check_and_no_message_or_index_changes():

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Container, Iterable, Iterator, Mapping, Set
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -73,7 +73,7 @@ class TestTree(Protocol):
     """The tree that a file of tests lies in. A twin may lead from a test into its helpers."""
 
     @property
-    def paths(self) -> Container[str]: ...
+    def paths(self) -> Collection[str]: ...
 
     def content(self, path: str) -> bytes: ...
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from tribranch.authoring.strengthening.bench import Bench, Variant, differ, settled
-from tribranch.authoring.strengthening.values import new_words, nudged, renamed, words_in
+from tribranch.authoring.strengthening.values import new_words, nudged, renamed, told_apart, words_in
 from tribranch.languages.cases import Answer
 
 _MOST_WORDS = 16
@@ -35,8 +35,26 @@ def lookalikes(bench: Bench, models: Sequence[Variant], keywords: Set[str]) -> d
         ]
         every = dict(ChainMap(*free))
         together[model] = [] if every in free or not every else [_renamed(model, every)]
-    widest = _alike(bench, together) if any(together.values()) else {}
-    return {model: [*widest.get(model, ()), *variants] for model, variants in alike.items()}
+    apart = {model: _told_apart(model) if bench.evidence.trial.runner.traces else [] for model in alike}
+    further = {model: together[model] + apart[model] for model in alike}
+    widest = _alike(bench, further) if any(further.values()) else {}
+    found = {}
+    for model, variants in alike.items():
+        ranked = [one for one in widest.get(model, ()) if one not in apart[model]] + variants
+        ranked[1:1] = [one for one in widest.get(model, ()) if one in apart[model]][:1]
+        found[model] = ranked
+    return found
+
+
+def _told_apart(model: Variant) -> list[Variant]:
+    """A special case may rest on two inputs being equal, as when an example's id is also its type."""
+    variants = []
+    for inputs in told_apart(model.inputs):
+        changed = dict(zip(model.case.inputs, inputs, strict=True))
+        variants.append(
+            replace(model, values=tuple(changed.get(at, old) for at, old in enumerate(model.values)))
+        )
+    return variants
 
 
 def _alike(bench: Bench, proposed: dict[Variant, list[Variant]]) -> dict[Variant, list[Variant]]:

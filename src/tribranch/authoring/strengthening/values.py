@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -18,6 +19,7 @@ _NEW_WORDS = (
 )  # fmt: skip
 """A word gives way to one of its own length, so that a table keeps its widths."""
 _PAIRED = "()[]{}<>\"'`"
+_MOST_PLACES = 8
 _MOST_TOKENS = 80
 _MOST_KEYWORDS = 20
 _LARGEST_TO_GROW = 1000
@@ -77,6 +79,20 @@ def renamed(value: Any, names: Mapping[str, str]) -> Any:
         return type(leaf)(in_text(whole) + point + fraction) if is_plain_number else leaf
 
     return _with_leaves(value, in_leaf)
+
+
+def told_apart(value: Any) -> Iterator[Any]:
+    """Where one number plays several parts: with another in all places but one."""
+    counts = Counter(leaf for leaf in leaves(value) if type(leaf) is int and leaf > 1)
+    for number, places in counts.most_common(1):
+        others = [int(other) for other in _numbers_like(str(number)) if int(other) not in counts]
+        for kept in range(places) if others and 1 < places <= _MOST_PLACES else ():
+            turns = iter([*[others[0]] * kept, number, *[others[0]] * places])
+            yield _with_leaves(value, partial(_next_for, number, turns))
+
+
+def _next_for(number: int, turns: Iterator[int], leaf: Any) -> Any:
+    return next(turns) if type(leaf) is int and leaf == number else leaf
 
 
 def nudged(value: Any) -> Any:

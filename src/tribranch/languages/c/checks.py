@@ -4,6 +4,7 @@ import re
 
 from tree_sitter import Node
 
+from tribranch.languages.edits import Edit
 from tribranch.languages.treesitter.checks import Check, Checks
 from tribranch.languages.treesitter.nodes import (
     Tokens,
@@ -45,6 +46,11 @@ class CChecks(Checks):
         if macro["kind"] in _OF_A_CONDITION:
             sides = () if macro["kind"] == "_FALSE" else _equal(unbracketed(given[0][0]))
             return Check(statement, given[0], self.around(given[0]), sides, self._is_cpp and bool(sides))
+        if re.match(r"_(ANY_)?THROW", macro["kind"]):
+            bare = Edit.of(
+                self.source.path, statement.start_byte, statement.end_byte, f"{{ {self.written(given[0])}; }}"
+            )
+            return Check(statement, given[0], (bare,))
         is_equality = _EQUALITY.search(macro["kind"]) and "NOT" not in macro["kind"] and len(given) > 1
         sides = (given[1], given[0]) if is_equality else ()
         is_googles = re.fullmatch(r"(ASSERT|EXPECT)_[A-Z]+", callee(call)) and self._is_cpp

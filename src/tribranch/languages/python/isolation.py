@@ -2,6 +2,7 @@
 
 import ast
 import copy
+from collections import Counter
 from collections.abc import Iterator
 
 from tribranch.base import syntax
@@ -90,7 +91,7 @@ class Isolated:
         """The new function is read again at the end of its file, where its names mean what they did."""
         module = self._test.module
         function = copy.copy(self._function)
-        function.body = list(map(_without_message, body))
+        function.body = _with_numbers_spelt_out(list(map(_without_message, body)))
         function.decorator_list = [line for line in function.decorator_list if called(line) != "parametrize"]
         function.args = copy.copy(function.args)
         function.args.args = [one for one in function.args.args if one.arg not in self._columns]
@@ -125,3 +126,25 @@ def _without_subtest(body: list[ast.stmt]) -> list[ast.stmt]:
 
 def _without_message(node: ast.stmt) -> ast.stmt:
     return ast.Assert(node.test) if isinstance(node, ast.Assert) else node
+
+
+def _with_numbers_spelt_out(body: list[ast.stmt]) -> list[ast.stmt]:
+    """Each use of a name that only ever holds one number is then a value of its own."""
+    settings = Counter(name for node in body for name in stored(node))
+    settings.update(part.arg for node in body for part in ast.walk(node) if isinstance(part, ast.arg))
+    numbers: dict[str, ast.expr] = {}
+    others = []
+    for node in body:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Constant(int())) if (
+                settings[name] == 1 and node is not body[-1]
+            ):
+                numbers[name] = node.value
+            case _:
+                others.append(node)
+
+    class SpellingOut(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return numbers.get(node.id, node)
+
+    return [SpellingOut().visit(copy.deepcopy(node)) for node in others] if numbers else body

@@ -9,7 +9,7 @@ from tribranch.languages.treesitter.nodes import arguments, callee, expression_o
 class RustChecks(Checks):
     failure = " assert!(false);"
     asking = 'if true { panic!("answer<{:?}>answer", ACTUAL); } '
-    wrappers = r"[A-Z]\w*|from|vec|json|to_string|to_owned|to_vec|into"
+    wrappers = r"[A-Z]\w*|from|join|vec|json|to_string|to_owned|to_vec|into"
 
     def check(self, statement: Node) -> Check | None:
         macro = expression_of(statement)

@@ -1,10 +1,10 @@
-"""The checks that a test always makes, and what each expects. Twins and look-alikes are made of them."""
+"""The checks of a test, and what each expects. Twins and look-alikes are made of them."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from tree_sitter import Node
 
@@ -13,11 +13,12 @@ from tribranch.languages.source import Source
 from tribranch.languages.treesitter import nodes
 from tribranch.languages.treesitter.literals import STRING, is_literal
 from tribranch.languages.treesitter.nodes import FUNCTION, Tokens, text_of, walk
-from tribranch.languages.treesitter.tables import Table, table_of
+from tribranch.languages.treesitter.tables import table_of
 from tribranch.languages.twins import EXPECTED_NAME
 
 _LEAVING = re.compile(r"(return|continue|break|goto)_(statement|expression)")
 _EXPECTED = re.compile(rf"{EXPECTED_NAME.pattern}|^out(put)?$", re.I)
+_BLOCK = re.compile(r"^(block|statement_block|compound_statement)$")
 _DEEPEST_HELPER = 3
 
 
@@ -33,6 +34,13 @@ class Check:
     """Whether the code under test has a say in what is equal."""
     ask_at: int | None = None
     """Where a statement could print what it got, if that is not right before it."""
+    is_sure: bool = True
+    """Whether it runs whatever the solution does."""
+
+
+class Helper(NamedTuple):
+    source: Source
+    function: Node
 
 
 class Checks:
@@ -45,14 +53,15 @@ class Checks:
     wrappers: ClassVar[str] = "(?!)"
     """A pattern for the names that may stand in a literal value, such as Rust's `Some`."""
 
-    def __init__(self, source: Source, body: Node, functions: Mapping[str, Node], depth: int = 0) -> None:
-        """`functions` are the others of its file, by name."""
+    def __init__(
+        self, source: Source, body: Node, find_helper: Callable[[str], Helper | None], depth: int = 0
+    ) -> None:
         self.source = source
         self.body = body
-        self._functions = functions
+        self._find_helper = find_helper
         self._depth = depth
-        self.tables: list[Table] = []
-        self.all = list(self._of_block(body))
+        self.tables = list(filter(None, (table_of(outer, source.data) for outer in nodes.above(body))))
+        self.all = list(self._of_block(body, is_sure=True))
 
     def check(self, statement: Node) -> Check | None:
         raise NotImplementedError
@@ -85,28 +94,29 @@ class Checks:
         """The literals that an equality expects, one for each row of a table, and then its other side."""
         for side in check.sides:
             name = self.written(side).lstrip("&*").rpartition(".")[2]
-            is_named = name.isidentifier() and _EXPECTED.search(name)
+            is_named = name.isidentifier() and (_EXPECTED.search(name) or self._is_read_only_by(check, name))
             values = list(filter(self._is_data, self._values_of(name) if is_named else [side]))
             if values:
                 return values, next((other for other in check.sides if other is not side), ())
         return None
 
-    def _of_block(self, block: Node) -> Iterator[Check]:
-        """As far as they are sure to run."""
+    def _of_block(self, block: Node, *, is_sure: bool) -> Iterator[Check]:
         for statement in nodes.statements(block) if nodes.is_block(block) else [block]:
             expression = nodes.expression_of(statement)
             if found := self.check(statement) or self._of_helper(statement):
-                yield found
+                yield replace(found, is_sure=is_sure)
             elif table := table_of(expression, self.source.data):
                 self.tables.append(table)
-                yield from self._of_block(table.body)
+                yield from self._of_block(table.body, is_sure=is_sure)
             elif inner := self.inner_body(expression):
-                yield from self._of_block(inner)
-            elif self._follows_the_table(expression):
-                for branch in map(expression.child_by_field_name, ("consequence", "alternative")):
-                    yield from self._of_block(branch) if branch else ()
-            elif any(_LEAVING.fullmatch(node.type) for node in walk(statement, FUNCTION)):
-                return
+                yield from self._of_block(inner, is_sure=is_sure)
+            else:
+                is_known = self._follows_the_table(expression)
+                for inner in _blocks_in(statement):
+                    yield from self._of_block(inner, is_sure=is_sure and is_known)
+                is_sure &= is_known or not any(
+                    _LEAVING.fullmatch(one.type) for one in walk(statement, FUNCTION)
+                )
 
     def _follows_the_table(self, statement: Node) -> bool:
         """Whether this is an `if` that the row alone decides."""
@@ -118,19 +128,30 @@ class Checks:
         return bool(variables) and nodes.names_in(condition) <= variables | {"len"}
 
     def _of_helper(self, statement: Node) -> Check | None:
-        """A call of a function of this file that makes checks."""
+        """A call of a function of the tests' own that makes checks."""
         call = nodes.expression_of(statement)
-        helper = self._functions.get(nodes.callee(call))
-        body = helper and helper.child_by_field_name("body")
-        if not (helper and body) or self._depth >= _DEEPEST_HELPER:
+        found = self._find_helper(nodes.callee(call)) if self._depth < _DEEPEST_HELPER else None
+        if not (found and (body := found.function.child_by_field_name("body"))):
             return None
-        if not (inner := type(self)(self.source, body, self._functions, self._depth + 1).all):
+        source, helper = found
+        checks = type(self)(source, body, self._find_helper, self._depth + 1)
+        if not (inner := [check for check in checks.all if check.is_sure]):
             return None
         listed = next((node for node in walk(helper) if re.search("parameter(s|_list)$", node.type)), body)
-        parameters = (re.findall(r"\w+", self.written(parameter)) for parameter in nodes.items(listed))
+        parameters = (re.findall(r"\w+", checks.written(parameter)) for parameter in nodes.items(listed))
         given = zip(parameters, nodes.arguments(call), strict=False)
         sides = [argument for words, argument in given if any(map(_EXPECTED.search, words))]
         return Check(statement, [call], inner[-1].negation, tuple(sides[:1]), inner[-1].can_be_fooled)
+
+    def _is_read_only_by(self, check: Check, name: str) -> bool:
+        """Then it is no input. Beside that, it is set once, or is a column of a table."""
+        mentions = [node for node in self._named.get(name, ()) if not node.child_count]
+        in_check = [node for node in mentions if nodes.holds(check.operands, node)]
+        outside = [node for node in mentions if not nodes.holds([check.statement], node)]
+        in_tables = [
+            node for node in outside if any(nodes.holds([one.brackets], node) for one in self.tables)
+        ]
+        return len(in_check) == 1 and len(outside) - len(in_tables) <= 1
 
     def _values_of(self, name: str) -> list[Tokens]:
         """From `want := 1`, `let want = 1`, or the rows of a table."""
@@ -166,3 +187,8 @@ class Checks:
         calls = re.search(r"\w\s*!?\s*\(|\.\s*[A-Za-z]", unwrapped)
         indexes = re.match(r"[\s&*(-]*[a-z_]\w*\s*\[", outline) and not outline.startswith("map")
         return any(map(is_literal, leaves)) and not (calls or indexes)
+
+
+def _blocks_in(statement: Node) -> Iterator[Node]:
+    """The outermost: its branches, and the bodies of its loops and callbacks."""
+    return (node for node in walk(statement, _BLOCK) if _BLOCK.search(node.type) and node != statement)

@@ -25,6 +25,7 @@ from tribranch.languages.treesitter import nodes
 from tribranch.languages.treesitter.checks import Checks
 from tribranch.languages.treesitter.declared import Declared
 from tribranch.languages.treesitter.faults import faults
+from tribranch.languages.treesitter.helpers import Helpers
 from tribranch.languages.treesitter.nodes import lines_of, text_of
 from tribranch.languages.treesitter.written import TreeSitterTest
 
@@ -225,24 +226,23 @@ class TreeSitterSource(Source):
     def tests(self, tree: TestTree) -> list[WrittenTest]:
         new_lines = tree.new_lines(self.path)
         return [
-            TreeSitterTest(self, name, lines_of(declared.nodes[-1]), declared, new_lines)
-            for declared, name in self.declared_tests.items()
+            TreeSitterTest(self, name, lines_of(declared.nodes[-1]), declared, new_lines, tree)
+            for declared, name in self.declared(tree).items()
         ]
 
-    @cached_property
-    def declared_tests(self) -> dict[Declared, str | None]:
-        """Each with its name."""
+    def declared(self, tree: TestTree | None = None) -> dict[Declared, str | None]:
+        """Each with its name. With no tree, the helpers of other files are unknown."""
+        helpers = Helpers(self, tree)
         found = {}
         for match in sorted(self._matches["test"], key=lambda match: match["test"][0].start_byte):
             name, span = self.test_name(match)
-            checks = partial(self.checks, self, match["body"][0], self._helpers)
-            found[
-                Declared(nodes.with_preamble(_statement_of(match["test"][0])), span, checks, self.test_prefix)
-            ] = name
+            whole = nodes.with_preamble(_statement_of(match["test"][0]))
+            checks = partial(self.checks, self, match["body"][0], helpers.find)
+            found[Declared(whole, span, checks, self.test_prefix)] = name
         return found
 
     @cached_property
-    def _helpers(self) -> dict[str, Node]:
+    def helpers(self) -> dict[str, Node]:
         """The functions that tests can call, and that are no part of the product."""
         tests = self.inline_tests()
         return {
@@ -251,13 +251,17 @@ class TreeSitterSource(Source):
             if not tests or any(node.start_byte in span for span in tests)
         }
 
+    @cached_property
+    def _true_tests(self) -> list[Node]:
+        return [one.nodes[-1] for one in self.declared() if self.is_test(one)]
+
     def serves_tests(self, statement: Node) -> bool:
         """Whether it holds no test itself."""
-        tests = (one.nodes[-1] for one in self.declared_tests if self.is_test(one))
+        tests = self._true_tests
         return statement.type != "attribute_item" and not any(nodes.holds([statement], one) for one in tests)
 
     def without_tests(self, places: set[range], rows: Mapping[range, Set[int]]) -> bytes | None:
-        tests = [one for one in self.declared_tests if lines_of(one.nodes[-1]) in places]
+        tests = [one for one in self.declared() if lines_of(one.nodes[-1]) in places]
         if len(tests) != len(places) or not all(map(self.stands_alone, tests)):
             return None
         return self._less(one.nodes for one in tests)._tidied(self)

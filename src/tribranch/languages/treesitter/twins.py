@@ -12,13 +12,16 @@ from tribranch.languages.twins import Proposal, TwinKind, other_literal
 def proposals(checks: Checks) -> Iterator[Proposal]:
     for check in checks.all:
         lines = lines_of(check.statement)
-        place = (check.statement.start_byte,)
-        if edits := tuple(_other_literals(checks, check)):
-            yield Proposal(TwinKind.LITERAL, edits, lines, place)
+        at = check.statement.start_byte
+        control = () if check.is_sure else (Edit.of(checks.source.path, at, at, checks.failure),)
+        edits = tuple(_other_literals(checks, check))
+        # To reach a check with one row of a table is not to reach it with the rows that were changed.
+        if edits and (check.is_sure or not checks.tables):
+            yield Proposal(TwinKind.LITERAL, edits, lines, (at,), control)
         if check.negation:
             # Where no object can lie, the opposite check expects another answer as surely as a new literal does.
             kind = TwinKind.NEGATION if check.can_be_fooled else TwinKind.VALUE
-            yield Proposal(kind, check.negation, lines, place)
+            yield Proposal(kind, check.negation, lines, (at,), control)
     if is_block(checks.body):
         start = checks.body.start_byte + 1
         yield Proposal(TwinKind.FAILURE, (Edit.of(checks.source.path, start, start, checks.failure),))

@@ -11,7 +11,7 @@ from tree_sitter import Node
 from tribranch.languages.cases import Case
 from tribranch.languages.edits import Edit, edited
 from tribranch.languages.prompts import Example, Failure
-from tribranch.languages.source import WORD, WrittenTest
+from tribranch.languages.source import WORD, TestTree, WrittenTest
 from tribranch.languages.treesitter import isolation, nodes, twins
 from tribranch.languages.treesitter.cases import TreeSitterCase
 from tribranch.languages.treesitter.checks import Check
@@ -30,6 +30,7 @@ class TreeSitterTest(WrittenTest):
     source: "TreeSitterSource"
     declared: Declared
     new_lines: Set[int]
+    tree: TestTree
 
     @property
     def is_helper(self) -> bool:
@@ -132,7 +133,12 @@ class TreeSitterTest(WrittenTest):
 
         def rank(check: Check) -> tuple[bool, ...]:
             lines = nodes.lines_of(check.statement)
-            return not checks.expected(check), line not in lines, self.new_lines.isdisjoint(lines)
+            return (
+                not checks.expected(check),
+                not check.is_sure,
+                line not in lines,
+                self.new_lines.isdisjoint(lines),
+            )
 
         if not (checks.all and self.can_be_copied):
             return []
@@ -145,7 +151,7 @@ class TreeSitterTest(WrittenTest):
             source = type(self.source)(self.path, edited(self.source.data, edits))
             earlier = [edit for edit in edits if edit.end <= check.statement.start_byte]
             at = len(edited(self.source.data[: check.statement.start_byte], earlier))
-            for test in source.declared_tests:
+            for test in source.declared(self.tree):
                 if test.name_span == self.declared.name_span:
                     same = [one for one in test.checks.all if one.statement.start_byte == at]
                     found += [TreeSitterCase(test, one, self.declared.span[1]) for one in same]
