@@ -52,6 +52,14 @@ POETRY = '[tool.poetry]\nname = "shapes"\nversion = "1"\ndescription = ""\nautho
             "tests/a.rs",
             "cargo test --workspace --test=a --features=extra,wide",
         ),
+        (
+            {
+                "package.json": '{"scripts": {"test": "vitest run --mode test -t \\"a|b\\" --coverage test;echo"}}',
+                "test/a.js": "",
+            },
+            "test/a.js",
+            'vitest --mode test -t "a|b" --run {test_files}',
+        ),
         ({"Cargo.toml": "", "src/tests/a.rs": ""}, "src/tests/a.rs", "cargo test --workspace --tests"),
         (
             {"pom.xml": "", "core/pom.xml": ""},

@@ -208,7 +208,10 @@ def test_its_tests_and_its_manifest_are_protected_whatever_runs_them(sample):
     for runner in (*language.runners, *general):
         assert is_protected(language.manifests[0], runner) or languages.built_by(language.manifests[0])
         assert not is_protected(sample.path, runner)
-    assert all(is_protected(sample.test_path, runner) for runner in language.runners) or language.build_files
+    is_in_a_folder_of_tests = any(map(languages.is_named_like_tests, sample.test_path.split("/")[:-1]))
+    assert is_in_a_folder_of_tests or all(
+        is_protected(sample.test_path, runner) for runner in language.runners
+    )
 
 
 def test_every_language_has_a_suite_in_a_task_of_all_of_them():

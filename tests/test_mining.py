@@ -193,6 +193,7 @@ def test_a_fix_may_lie_in_what_the_code_uses_and_a_test_amid_the_product(tmp_pat
     commit(repo, {"src/lib.rs": inline % (2, 1)}, "A unit test")
     commit(repo, {"src/lib.rs": inline % (3, 1)}, "No test")
     commit(repo, {"src/lib.rs": inline % (3, 2)}, "Only a test")
+    commit(repo, {"src/lib.rs": "// One.\n" + inline % (3, 1)}, "Only a comment")
     assert sorted(chosen(repo)[0]) == ["A query", "A unit test"]
 
 

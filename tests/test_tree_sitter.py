@@ -121,6 +121,12 @@ def test_a_helper_may_lie_in_another_file_and_a_table_around_the_test():
     assert twins(last_test("a.test.js", looped), TwinKind.LITERAL) == [looped.replace("41", "40")]
 
 
+def test_a_new_type_of_gos_tests_is_shown_with_all_its_methods():
+    text = "package a\ntype on bool\nfunc (on) IsFlag() bool { return true }\nfunc idle() {}\nfunc TestA(t *testing.T) { f(on(true)) }\n"
+    code = last_test("a_test.go", text, ["on", "idle"]).example(Failure("")).code
+    assert "IsFlag" in code and "idle" not in code
+
+
 def test_a_case_keeps_only_its_own_check_and_no_message_or_index_changes():
     text = 'package a\nfunc TestA(t *testing.T) {\n\tother := g("idle")\n\tgot, err := f("tab\\there")\n\trequire.NoError(t, err)\n\tassert.True(t, other)\n\tassert.Equal(t, "here", got[1], "why")\n}\n'
     short, whole = last_test("a_test.go", text).cases(Failure(""))
@@ -182,25 +188,51 @@ def test_a_function_of_the_product_is_no_test_for_its_name():
     assert not inline.parts_of("net.py", text).tests
 
 
-LISTS = "add_library(sums src/a.c%s)\nif(TESTS)\n  add_executable(check tests/a.c)\n  add_test(NAME a COMMAND %s)\nendif()\n"
+def test_an_item_keeps_its_place_and_the_agents_own_aid_stays():
+    text = "#[cfg(test)]\n#[macro_use]\nmod macros;\n\nmod %s;\n\n%s#[cfg(test)]\nmod tests { %s }\n"
+    aid = "#[cfg(test)]\nuse fake::Clock;"
+    own = (text % ("b", f"{aid}\n\n", "old")).encode()
+    merged = inline.with_tests_of("src/lib.rs", own, (text % ("a", "", "new")).encode(), {aid.encode()})
+    assert merged == own.replace(b"old", b"new")
+
+
+def test_an_import_moves_with_the_tests_that_alone_use_it():
+    new = b"import os\nimport pytest\ndef f(): return os.sep\ndef test_f():\n    with pytest.raises(OSError): f()\n"
+    moved = inline.with_tests_of("sums.py", b"def f(): pass\n", new)
+    assert b"import pytest" in moved and b"import os" not in moved
+
+
+def test_a_title_of_catch2s_on_a_line_of_its_own_moves_no_line():
+    test = last_test("a_test.cpp", 'TEST_CASE(\n    "one") {\n}\nTEST_CASE(\n    "two", "[a]") {\n}\n')
+    assert (test.name, test.lines) == ("two", range(4, 7))
+
+
+LISTS = "add_library(sums %s)\nif(TESTS)\n  add_executable(check tests/a.c)\n  add_test(NAME a COMMAND %s)\nendif()\n"
+GOLDENS = LISTS % ("a.c new.c", "check")
+USING = "\nfind_package(Threads)\n\nadd_library(own own.c)\n\ntarget_link_libraries(sums own -lm)\n"
 
 
 @pytest.mark.parametrize(
     ("submitted", "absent", "result"),
     [
-        (LISTS % ("", "true"), {"src/new.c"}, LISTS % (" ", "check")),
-        (LISTS % (" src/new.c", "check"), set(), LISTS % (" src/new.c", "check")),
-        (LISTS % (" src/own.c", "check"), {"src/new.c"}, LISTS % ('  "src/own.c"', "check")),
+        (LISTS % ("a.c", "true"), {"new.c"}, LISTS % ("a.c ", "check")),
+        (GOLDENS, set(), GOLDENS),
         (
-            "function(add_test)\nendfunction()\ntarget_link_libraries(sums m)",
+            LISTS % ("own.c mine_test.c", "check"),
+            {"a.c", "new.c", "mine_test.c"},
+            LISTS % ('  "own.c"', "check"),
+        ),
+        (GOLDENS + "target_sources(sums PRIVATE own.c)", set(), LISTS % ('a.c new.c "own.c"', "check")),
+        ("function(add_test)\nendfunction()" + USING, set(), GOLDENS + USING),
+        ("add_executable(mine mine.c)\ntarget_link_libraries(mine sums)", set(), GOLDENS),
+        ("if(WIN32)\n  target_link_libraries(sums ws2_32)\nendif()", set(), GOLDENS),
+        (
+            "target_link_libraries(sums -Wl,--wrap=main)\ntarget_include_directories(check PRIVATE own)",
             set(),
-            LISTS % (" src/new.c", "check") + "\ntarget_link_libraries(sums m)\n",
+            GOLDENS,
         ),
     ],
 )
 def test_cmakes_lists_take_a_submissions_sources_and_libraries_and_nothing_else(submitted, absent, result):
-    trusted, baseline = (LISTS % (more, "check") for more in (" src/new.c", ""))
-    merged = languages.built_by("a/CMakeLists.txt").with_additions(
-        trusted.encode(), baseline.encode(), submitted.encode(), absent
-    )
-    assert merged.decode() == result
+    language = languages.built_by("a/CMakeLists.txt")
+    assert language.with_additions(GOLDENS.encode(), submitted.encode(), absent).decode() == result

@@ -101,9 +101,9 @@ def _install_on_head(settings: Settings) -> None:
 
 
 def tidy_cache() -> None:
-    """Keep only dependencies and builds. The rest is quick to make, and sealed by exact times that an image loses."""
+    """Keep only tools, dependencies and builds. The rest is quick to make, and sealed by exact times that an image loses."""
     for path in cache.folder("scratch").parent.iterdir():
-        if path.name not in ("dependencies", "builds"):
+        if path.name not in ("tools", "dependencies", "builds"):
             cache.remove(path)
 
 

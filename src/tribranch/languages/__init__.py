@@ -149,10 +149,10 @@ def runnable(paths: Iterable[str], commit: Commit | None = None) -> dict[Languag
 
 
 def _has_inline_tests(commit: Commit, path: str) -> bool:
-    sign = of(path).inline_test_sign
-    if not sign or looks_like_test(path) or not re.search(sign, commit.text(path), re.M):
-        return False
-    return bool(parse(path, commit.text(path).encode()).inline_tests())
+    from tribranch.languages.inline import parts_of
+
+    is_possible = may_hold_inline_tests(path) and not looks_like_test(path)
+    return is_possible and bool(parts_of(path, commit.text(path).encode()).tests)
 
 
 def main_tests(paths: Iterable[str], commit: Commit | None = None) -> tuple[Language, list[str]]:

@@ -36,6 +36,10 @@ class Conventions:
         """A pattern for a line that imports this file, if it may be the product's although it is named like a test."""
         return None
 
+    def declarations(self, path: str) -> list[tuple[str, re.Pattern[bytes]]]:
+        """Where a file is compiled only if another declares it: each file that may, with a pattern for that."""
+        return []
+
     def is_tooling(self, path: str) -> bool:
         """Whether a source builds, shows or measures the project, and is no part of its product."""
         return bool(_TOOLING.search(path))

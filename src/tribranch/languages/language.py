@@ -75,7 +75,7 @@ class Language:
         """A file that holds both the product and tests, with the baseline's tests put back."""
         return submitted
 
-    def with_additions(self, trusted: bytes, baseline: bytes, submitted: bytes, absent: Set[str]) -> bytes:
+    def with_additions(self, trusted: bytes, submitted: bytes, absent: Set[str]) -> bytes:
         """A trusted build file, with the sources that a submission adds, and less those that are `absent`.
 
         Those are paths from the file's own folder.

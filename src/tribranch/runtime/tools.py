@@ -26,6 +26,8 @@ from tribranch.settings import HOME
 _VERSION = re.compile(r"\d+(\.\d+)*")
 _PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
 _NOT_FETCHED = "The runtime's tools could not be fetched"
+_versions: dict[tuple[str, str], str | None] = {}
+"""Each backend is asked for each tool once in a process."""
 
 
 def chosen(backend: Backend, layout: Layout, allowed: Mapping[str, str]) -> dict[str, str]:
@@ -54,14 +56,17 @@ def with_tools(backend: Backend, layout: Layout) -> Layout:
         (folder / "home").mkdir()
         (folder / "workspace").mkdir()
         if not all(_is_of(_version(backend, layout, name), versions[name]) for name in versions):
-            platform = _PLATFORMS[_printed(backend, layout, "uname -m").strip()]
+            if not (platform := _PLATFORMS.get(_printed(backend, layout, "uname -m").strip())):
+                raise SandboxError(f"{_NOT_FETCHED}: conda-forge has none for this kind of processor.")
             # The caller may be a thread that runs an event loop of its own.
             with ThreadPoolExecutor(1) as thread:
                 target = folder / FETCHED_TOOLS.replace(HOME, "home")
                 thread.submit(asyncio.run, _fetch(versions, platform, target)).result()
         Layer().save(folder)
 
-    layer = cache.entry("tools", cache.key(backend.identity, sorted(versions.items())), provide)
+    # An image's identity covers its programs. The host's does not.
+    own = [_version(backend, layout, name) for name in sorted(versions) if backend.abilities.shows_host]
+    layer = cache.entry("tools", cache.key(backend.identity, sorted(versions.items()), own), provide)
     return replace(layout, layers=(*layout.layers, layer))
 
 
@@ -70,9 +75,11 @@ def _is_of(version: str | None, series: str) -> bool:
 
 
 def _version(backend: Backend, layout: Layout, name: str) -> str | None:
-    asking = TOOLS[name].asking
-    found = _VERSION.search(_printed(backend, layout, asking)) if asking else None
-    return found[0] if found else None
+    if (backend.identity, name) not in _versions:
+        asking = TOOLS[name].asking
+        found = _VERSION.search(_printed(backend, layout, asking)) if asking else None
+        _versions[backend.identity, name] = found[0] if found else None
+    return _versions[backend.identity, name]
 
 
 def _printed(backend: Backend, layout: Layout, command: str) -> str:

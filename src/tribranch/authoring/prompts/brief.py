@@ -155,7 +155,13 @@ class Brief:
                 return False
             case []:
                 is_looped = any(one.example.has_every_case for one in self.examples)
-                return is_looped or bool(self.showing.elsewhere) or any(map(self._inputs, shown))
+                is_unmeasured = not self.evidence.trial.runner.traces
+                return (
+                    is_looped
+                    or is_unmeasured
+                    or bool(self.showing.elsewhere)
+                    or any(map(self._inputs, shown))
+                )
             case [only]:
                 inputs = self._inputs(only)
                 return bool(inputs) and all(_is_spelt_out(value, prompt) for value in inputs)

@@ -121,7 +121,7 @@ class Survey:
         for path in filter(languages.is_code, self.texts):
             if self._is_test(path):
                 texts.append(self.texts[path])
-            elif path in self.trial.suite.test_files:
+            elif self._language.conventions.tests_lie_in_source:
                 tests = inline.parts_of(path, self.written.content(path)).tests
                 texts += [test.decode(errors="replace") for test in tests]
         return set(WORD.findall("\n".join(texts)))

@@ -53,9 +53,9 @@ class Triage:
         task, trees, fix = self._read(*refs)
         mirror = self._job.workspaces.mirror
         baseline, test, golden = map(mirror.tree, (trees.baseline, trees.test, trees.golden))
-        if test == baseline or not (
-            fix or any(map(is_source, filterfalse(is_code, differing(test, golden))))
-        ):
+        changes_code = any(fixed.before.code() != fixed.after.code() for fixed in fix)
+        changes_data = any(map(is_source, filterfalse(is_code, differing(test, golden))))
+        if test == baseline or not (changes_code or changes_data):
             raise Dropped(NOT_BOTH)
         facts = facts_of(mirror, trees, fix)
         size = facts.size or 0

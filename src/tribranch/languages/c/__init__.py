@@ -52,10 +52,10 @@ class C(Language):
 
         return (CSource if path.endswith((".c", ".h")) else CppSource)(path, data)
 
-    def with_additions(self, trusted: bytes, baseline: bytes, submitted: bytes, absent: Set[str]) -> bytes:
+    def with_additions(self, trusted: bytes, submitted: bytes, absent: Set[str]) -> bytes:
         from tribranch.languages.c.additions import with_additions
 
-        return with_additions(trusted, baseline, submitted, absent, self.suffixes)
+        return with_additions(trusted, submitted, absent, self.suffixes)
 
     def runs_from_top(self, commit: Commit, root: str) -> bool:
         """Any folder may have a CMakeLists.txt."""

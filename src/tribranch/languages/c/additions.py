@@ -3,9 +3,11 @@
 Anything else could turn a test off, or put another in its place.
 """
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
+from functools import cached_property
 
 import tree_sitter_cmake
 from tree_sitter import Language, Node, Parser
@@ -14,7 +16,9 @@ from tribranch.languages.edits import Edit, edited
 from tribranch.languages.treesitter.nodes import text_of, walk
 
 _LISTING = ("add_library", "add_executable", "target_sources", "set", "list")
-_ADDING = ("target_sources", "target_link_libraries", "target_include_directories")
+_USING = ("target_link_libraries", "target_include_directories")
+_PLAIN_WORD = re.compile(r"(?!-|.*\$<)[^\"]*|-l\w+|-pthread")
+"""No option for the linker, and no expression that could yield one."""
 
 
 @dataclass(frozen=True)
@@ -23,63 +27,81 @@ class _Command:
     name: str
     arguments: list[Node]
 
-    @property
+    @cached_property
     def words(self) -> list[str]:
         return [text_of(argument).strip('"') for argument in self.arguments]
 
     @property
-    def subject(self) -> tuple[str, ...]:
-        """What it is about: a target or a variable."""
-        return (self.name, *self.words[: 2 if self.name == "list" else 1])
+    def subject(self) -> str:
+        """The target or the variable that it is about."""
+        return self.words[:2][-1] if self.name == "list" else self.words[0]
 
 
-def with_additions(
-    trusted: bytes, baseline: bytes, submitted: bytes, absent: Set[str], suffixes: tuple[str, ...]
-) -> bytes:
-    commands = _commands(trusted)
-    known = {(one.subject, _path(word)) for one in (*commands, *_commands(baseline)) for word in one.words}
-    listed = {_path(word) for command in commands for word in command.words}
-    edits = list(_without(commands, absent))
-    appended = []
-    for command, place in _placed(_commands(submitted), commands):
-        new = [word for word in command.words if (command.subject, _path(word)) not in known]
-        if command.name in _LISTING and place:
-            # A source that golden adds too is listed already.
-            sources = [word for word in new if word.endswith(suffixes) and _path(word) not in listed]
-            last = next(
-                (one for one in place.arguments[::-1] if text_of(one).strip('"').endswith(suffixes)), None
-            )
-            end = (last or place.arguments[-1]).end_byte
-            edits.append(Edit.of("", end, end, "".join(f' "{word}"' for word in sources if '"' not in word)))
-        elif command.name in _ADDING and new:
-            appended.append(f"\n{text_of(command.node)}\n".encode())
-    return edited(trusted, edits) + b"".join(appended)
+def with_additions(trusted: bytes, submitted: bytes, absent: Set[str], suffixes: tuple[str, ...]) -> bytes:
+    theirs = _commands(trusted)
+    own = _commands(submitted)
+    edits = [*_added_sources(theirs, own, absent, suffixes), *_cuts(theirs, absent)]
+    calls = "".join(f"\n{text_of(command.node)}\n" for command in _added_calls(theirs, own))
+    return edited(trusted, edits) + calls.encode()
 
 
 def _commands(data: bytes) -> list[_Command]:
     found = []
     for node in walk(Parser(Language(tree_sitter_cmake.language())).parse(data).root_node):
-        if node.type == "normal_command" and not node.has_error:
-            arguments = [part for part in walk(node) if part.type == "argument"]
-            found += [_Command(node, text_of(node.children[0]).lower(), arguments)] if arguments else []
+        is_sound = node.type == "normal_command" and not node.has_error
+        if arguments := [part for part in walk(node) if part.type == "argument"] if is_sound else []:
+            found.append(_Command(node, text_of(node.children[0]).lower(), arguments))
     return found
 
 
-def _placed(submitted: list[_Command], trusted: list[_Command]) -> Iterator[tuple[_Command, _Command | None]]:
-    """Each with the trusted command that it stands for: the second about a target stands for the second."""
-    seen = Counter[tuple[str, ...]]()
+def _added_sources(
+    trusted: list[_Command], submitted: list[_Command], absent: Set[str], suffixes: tuple[str, ...]
+) -> Iterator[Edit]:
+    """The second list of a target stands for the trusted second. A further one adds to the first."""
+    lists = defaultdict(list)
+    for command in trusted:
+        if command.name in _LISTING:
+            lists[command.subject].append(command)
+    passed_over = {_path(word) for command in trusted for word in command.words}.union(absent)
+    seen = Counter[str]()
     for command in submitted:
-        same = [one for one in trusted if one.subject == command.subject]
-        number = seen[command.subject]
+        if command.name not in _LISTING or not (same := lists[command.subject]):
+            continue
+        place = same[seen[command.subject] if seen[command.subject] < len(same) else 0]
         seen[command.subject] += 1
-        yield command, same[number] if number < len(same) else None
+        sources = [one for one in place.arguments if text_of(one).strip('"').endswith(suffixes)]
+        end = (sources or place.arguments)[-1].end_byte
+        for word in filter(_PLAIN_WORD.fullmatch, command.words):
+            if word.endswith(suffixes) and _path(word) not in passed_over:
+                yield Edit.of("", end, end, f' "{word}"')
 
 
-def _without(commands: list[_Command], absent: Set[str]) -> Iterator[Edit]:
+def _cuts(commands: list[_Command], absent: Set[str]) -> Iterator[Edit]:
     for command in commands:
         for argument, word in zip(command.arguments, command.words, strict=True):
             if command.name in _LISTING and _path(word) in absent:
                 yield Edit.of("", argument.start_byte, argument.end_byte, "")
+
+
+def _added_calls(trusted: list[_Command], submitted: list[_Command]) -> Iterator[_Command]:
+    """Those under no condition that define or find a library, or that have the product use one."""
+    targets = [command for command in trusted if command.name in ("add_library", "add_executable")]
+    defined = {command.subject for command in targets}
+    of_product = {one.subject for one in targets if "test" not in " ".join(one.words).lower()}
+    known = {(command.name, *command.words) for command in trusted}
+    for command in submitted:
+        is_at_top = command.node.parent and not command.node.parent.parent
+        if (
+            not is_at_top
+            or (command.name, *command.words) in known
+            or not all(map(_PLAIN_WORD.fullmatch, command.words))
+        ):
+            continue
+        if command.name == "add_library" and command.subject not in defined:
+            of_product.add(command.subject)
+            yield command
+        elif command.name == "find_package" or (command.name in _USING and command.subject in of_product):
+            yield command
 
 
 def _path(word: str) -> str:

@@ -16,7 +16,10 @@ cat >{_PRESETS} <<'EOF'
 set(FETCHCONTENT_BASE_DIR {HOME}/.fetched CACHE PATH "")
 set(FETCHCONTENT_UPDATES_DISCONNECTED ON CACHE BOOL "")
 %(settings)sEOF
-said=$(%(configuring)s 2>&1) || if grep -F FetchContent.cmake <<<"$said"; then echo "$said"; exit 1; fi
+said=$(%(configuring)s 2>&1) || status=$?
+if ((status > 128)) || {{ ((status)) && grep -qF FetchContent.cmake <<<"$said"; }}; then
+  echo "$said"; exit $status
+fi
 rm -rf %(folder)s
 """
 _FROM_THE_SYSTEM = 'set(FETCHCONTENT_TRY_FIND_PACKAGE_MODE ALWAYS CACHE STRING "")\n'

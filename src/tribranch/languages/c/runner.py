@@ -37,7 +37,7 @@ class CTest(Runner):
         for part in elements(data, "program"):
             program = part.get("name", "")
             for case, name, outcome, detail in _cases(part):
-                results.add(test := TestId.of(program, *name), outcome, detail)
+                results.add(test := TestId.of(program, *filter(None, name)), outcome, detail)
                 if file := case.get("file") or case.get("filename"):
                     places[test] = f"{file}:{int(case.get('line', 0))}"
                 if program == "ctest":

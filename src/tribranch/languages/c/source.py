@@ -54,8 +54,8 @@ class CSource(TreeSitterSource):
 
     def readable(self) -> bytes:
         def as_code(macro: re.Match[bytes]) -> bytes:
-            plain = b"switch(x)" if macro[1] == b"SECTION" else b"TEST_CASE(x)"
-            return plain + re.sub(rb"[^\r\n]", b" ", macro[0])[len(plain) :]
+            opening = macro[0][: macro.start(2) - macro.start()].replace(b"SECTION", b"switch ")
+            return opening + re.sub(rb"[^\r\n]", b" ", macro[2]).replace(b" ", b"x", 1) + b")"
 
         return _TITLED.sub(as_code, self.data)
 

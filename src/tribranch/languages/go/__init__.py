@@ -68,5 +68,7 @@ class Go(Language):
     def symptom(self, failure: str) -> Symptom | None:
         if panic := re.search(r"(?m)^panic: .*?(?= \[recovered|$)", failure):
             return brief_symptom(panic[0], is_crash=True)
-        said = re.search(r"(?ms)^ +\w+_test\.go:\d+: (.*?)(?=^\s*(---|===|\w+_test\.go:)|\Z)", failure)
+        said = re.search(
+            r"(?ms)^ +\w+_test\.go:\d+: (.*?)(?=^\s*(--- [A-Z]+:|=== |\w+_test\.go:)|\Z)", failure
+        )
         return said and brief_symptom(re.sub(r"(?m)^\s*(Error Trace|Test):.*", "", said[1]), is_crash=False)

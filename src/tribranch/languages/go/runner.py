@@ -38,15 +38,16 @@ done
 go test -json -failfast=false -vet=off -exec 'bash %(folder)s/test-binary' "${flags[@]}" %(only)s "$@" >%(channel)s
 exit 0
 """
-# A panic ends the binary. So it starts again without the tests that have ended, where Go is new enough for that.
+# A panic ends the binary. So it starts again without the tests that have begun, where Go is new enough for that.
 _BINARY = r"""
 printed=$(mktemp) skip=()
 while :; do
   "$@" "${skip[@]}" 2>&1 | tee -a "$printed"
   status=${PIPESTATUS[0]}
-  ended=$(sed -n 's/^\x16--- [A-Z]*: \([^ /]*\) .*/\1/p' "$printed" | paste -sd '|')
-  [[ $status == 2 && $ended && $skip != "-test.skip=^($ended)\$" && $* != *-test.skip* ]] || exit "$status"
-  skip=("-test.skip=^($ended)\$")
+  begun=$(awk '$1 == "\026===" && $3 !~ /\// && $2 != "NAME" { ran[$3] = $2 != "PAUSE" }
+    END { for (name in ran) if (ran[name]) print name }' "$printed" | sort | paste -sd '|')
+  [[ $status == 2 && $begun && $skip != "-test.skip=^($begun)\$" && $* != *-test.skip* ]] || exit "$status"
+  skip=("-test.skip=^($begun)\$")
 done
 """
 

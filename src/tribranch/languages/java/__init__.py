@@ -39,7 +39,7 @@ class Java(Language):
     test_files = re.compile(r"(^|/)tests?/(.*/)?(Test\w*|\w*(Tests?|TestCase))\.(java|kt)$")
     manifests = ("pom.xml", *GRADLE_FILES)
     runners = (Maven, Gradle)
-    protected = PROTECTED
+    protected = ("*Test.java", "*Test.kt", *PROTECTED)
     toolchain = JavaToolchain()
 
     def ecosystem(self) -> type[Ecosystem]:

@@ -26,7 +26,13 @@ allprojects {
     tasks.register("fetchAll") {
         doLast {
             project.configurations.findAll { it.canBeResolved }.each {
-                it.incoming.artifactView { view -> view.lenient(true) }.files.files
+                def fetched = it.incoming.artifactView { view -> view.lenient(true) }.artifacts
+                fetched.artifactFiles.files
+                fetched.failures.each { failure ->
+                    for (def cause = failure; cause; cause = cause.cause) {
+                        if (cause.message =~ /Could not (GET|HEAD)/) throw failure
+                    }
+                }
             }
         }
     }

@@ -10,7 +10,7 @@ from tribranch.languages.runner import Launch, Runner
 from tribranch.task.report import Report, Results
 from tribranch.task.test_id import TestId
 
-_OF_JUNIT = ("*Test.java", "*Test.kt", "junit-platform.properties", "testng.xml")
+_OF_JUNIT = ("junit-platform.properties", "testng.xml")
 _OF_MAVEN = ("pom.xml", ".mvn", "mvnw")
 _OF_GRADLE = (
     "*.gradle",
@@ -22,6 +22,9 @@ _OF_GRADLE = (
     "*.versions.toml",
 )
 PROTECTED = (*_OF_JUNIT, *_OF_MAVEN, *_OF_GRADLE)
+_LOST_ITS_JVM = re.compile(
+    r"forked VM terminated|Test Executor \d+' (finished with non-zero|completed unexpectedly)"
+)
 _PARAMETERS = re.compile(r"(?<=\w)[(\[{]")
 _LONGEST_SELECTION = 50_000
 _CARRY_ON = """
@@ -55,14 +58,14 @@ class _BuildTool(Runner):
         ending = "/" + TestId(test).container.partition("$")[0].replace(".", "/") + ".java"
         return [path for path in paths if path.endswith(ending)]
 
-    def with_options(self, before: str, after: str = "") -> str:
+    def with_options(self, before: str, after: str = "") -> Launch:
         """No report of an earlier run counts."""
-        started = re.sub(self.program, r"with_options \g<0>", self.command)
-        return (
-            f"""reports() {{ find . -type f -path '{self.reports}' "$@"; }}\n"""
-            f'with_options() {{ "$1" {before} "${{@:2}}" {after}; }}\n'
-            f"reports -delete\n(\n{started}\n)\nstatus=$?\n"
-            f"reports -exec cat {{}} + >{self.channel}\nexit $status"
+        script = f"{self.folder}/with-options"
+        started = re.sub(self.program, rf"bash {script} \g<0>", self.command)
+        reports = f"find . -type f -path '{self.reports}'"
+        return Launch(
+            f"{reports} -delete\n(\n{started}\n)\nstatus=$?\n{reports} -exec cat {{}} + >{self.channel}\nexit $status",
+            {script: f'exec "$1" {before} "${{@:2}}" {after}\n'.encode()},
         )
 
     def read(self, data: bytes, status: int, log: str) -> Report:
@@ -70,6 +73,8 @@ class _BuildTool(Runner):
         for case in elements(data, "testcase"):
             outcome, detail = outcome_of(case)
             results.add(name_of(case), outcome, detail[:3000])  # The end of a stack is the framework's.
+        if _LOST_ITS_JVM.search(log):
+            return Report(results=results, broken="lost the JVM that ran its tests")
         return Report(results=results, broken=None if results else "did not build, or ran no test")
 
 
@@ -87,7 +92,7 @@ class Maven(_BuildTool):
         outermost = {re.split(r"\$", TestId(test).container)[0] for test in self.options.only or ()}
         classes = ",".join(f"{name.rpartition('.')[2]}*" for name in sorted(outermost))
         can_select = re.fullmatch(r"[\w*,]+", classes) and len(classes) < _LONGEST_SELECTION
-        return Launch(self.with_options(carrying_on, quote(f"-Dtest={classes}") if can_select else ""))
+        return self.with_options(carrying_on, quote(f"-Dtest={classes}") if can_select else "")
 
 
 class Gradle(_BuildTool):
@@ -99,4 +104,5 @@ class Gradle(_BuildTool):
     def launch(self) -> Launch:
         script = f"{self.folder}/carry-on.gradle"
         options = f"--no-daemon --continue --console=plain --init-script {script}"
-        return Launch(self.with_options(options), {script: _CARRY_ON.encode()})
+        launch = self.with_options(options)
+        return Launch(launch.command, launch.files | {script: _CARRY_ON.encode()})

@@ -226,10 +226,17 @@ class PythonSource(Source):
         """A function that other code calls is no test, whatever its name."""
         module = self._module
         used = set(pruning.names_used(module.tree))
-        tests = (
+        tests = [
             node for node in module.tree.body if _is_a_test(node) and getattr(node, "name", "") not in used
-        )
-        spans = (module.whole_lines(node, node) for node in tests)
+        ]
+        only_for_tests = set().union(*map(loaded, tests))
+        only_for_tests.difference_update(*(loaded(node) for node in module.tree.body if node not in tests))
+        for node in module.tree.body if tests else ():
+            if isinstance(node, ast.Import) and all(
+                (one.asname or one.name) in only_for_tests for one in node.names
+            ):
+                tests.append(node)
+        spans = sorted(module.whole_lines(node, node) for node in tests)
         return [range(start, start + len(module.data[start:end].rstrip())) for start, end in spans]
 
     def changed_tests(self, old: bytes) -> set[str] | None:

@@ -1,6 +1,7 @@
 """Rust."""
 
 import re
+from posixpath import join, split
 
 from tribranch.languages.cheats import Cheats, Fix, literal
 from tribranch.languages.conventions import Conventions
@@ -31,6 +32,12 @@ class RustConventions(Conventions):
     tests_lie_in_source = True
     folder_readers = ("include_dir",)
     runner_internals = (rb"--logfile", rb"\.init_array")
+
+    def declarations(self, path: str) -> list[tuple[str, re.Pattern[bytes]]]:
+        folder, name = split(path.removesuffix("/mod.rs").removesuffix(".rs"))
+        parents = [f"{folder}.rs", *(join(folder, file) for file in ("mod.rs", "lib.rs", "main.rs"))]
+        declaration = re.compile(rb"\bmod %s;\Z" % re.escape(name).encode(errors="replace"))
+        return [(parent, declaration) for parent in parents]
 
 
 class Rust(Language):

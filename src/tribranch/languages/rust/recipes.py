@@ -15,6 +15,7 @@ find . -path ./target -prune -o -name '*.rs' -type f -exec truncate -s 0 {} +
 cargo build -q --workspace --tests --keep-going >/dev/null 2>&1 || true
 own=$(cargo tree -q --workspace --prefix none | grep -F "($PWD" | cut -d ' ' -f 1 | sort -u)
 cargo clean -q $(printf -- '-p %s ' $own) || rm -rf target
+git checkout -q -- '*.rs' || true
 """
 _BUILD = """\
 [ -e Cargo.lock ] || cp ~/Cargo.lock .

@@ -11,7 +11,7 @@
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Set
 from functools import cache, cached_property, partial
 from typing import ClassVar
@@ -125,8 +125,10 @@ class TreeSitterSource(Source):
         return list(filter(None, map(self._names[capture].get, nodes.above(node))))
 
     def name_of(self, statement: Node) -> str:
-        """What a statement defines, if anything."""
-        named = self._names["function"] | self._names["definition"]
+        """What a statement defines or gives a method to, if anything."""
+        named = ChainMap(self._names["function"], self._names["definition"])
+        if statement.parent == self.root and (owner := self.owner_of(statement)):
+            return owner
         return next(filter(None, map(named.get, (statement, *statement.named_children))), "")
 
     @cached_property

@@ -115,7 +115,8 @@ class Protection:
         in_folder = any(
             folder not in self._fix_and_folders or folder in ("test", "tests") for folder in folders
         )
-        return in_folder or within(path, self._paths) or self._has_protected_name(path)
+        is_named = within(path, self._paths) or self._has_protected_name(path)
+        return in_folder or is_named or self._split.is_module_of_tests(path)
 
     def _resolved(self, words: Iterable[str]) -> set[str]:
         return set(chain.from_iterable(named_paths(word, self._command) for word in words))
@@ -230,9 +231,8 @@ class Protection:
                 changes[path] = self.inline_tests.restored(path, self._with_trusted_doctests(path, file))
             elif not _same(file, path, self._golden if path in self.borrowed else self._test):
                 discarded.append(path)
-        changes |= self._build_files.extended(
-            filter(self._is_build_file, changes.copy()), {path: submitted[path] for path in agents_own}
-        )
+        if lists := list(filter(self._is_build_file, changes)):
+            changes |= self._build_files.extended(lists, submitted, changes)
         return changes, sorted(discarded)
 
     def _with_trusted_doctests(self, path: str, file: File | None) -> File | None:

@@ -1,6 +1,7 @@
 """Files that hold both the tests' part and the agent's: source with tests in it, and build files that list both."""
 
 import functools
+import re
 from collections.abc import Iterable
 from posixpath import dirname, relpath
 
@@ -43,7 +44,9 @@ class InlineTests:
     def hold(self, path: str, name: str) -> bool:
         """Whether a test of this name is among those that are put back."""
         tests = self._versions(path)[1].tests if self.lie_in(path) else ()
-        return any(name.encode() in text for text in tests)
+        # A macro may be given the name. To call a function of that name is something else.
+        declaring = re.compile(rb"\b(fn|def) %s\b|\b%s\b(?![(!:.])" % (2 * (re.escape(name).encode(),)))
+        return any(map(declaring.search, tests))
 
     def restored(self, path: str, file: File | None) -> File | None:
         """The agent's own go, as its other tests do, where one that does not compile would stop all."""
@@ -53,7 +56,8 @@ class InlineTests:
         if not (is_usual or self.lie_in(path)):
             return file
         trusted = self._mirror.content(self._trees.test, path)
-        return file._replace(data=inline.with_tests_of(path, file.data, trusted))
+        own_aids = inline.parts_of(path, file.data).aids.difference(self._versions(path)[0].tests)
+        return file._replace(data=inline.with_tests_of(path, file.data, trusted, own_aids))
 
     def under(self, files: Changes, changes: Changes) -> Changes:
         """The changes, with these files on top. Of one that holds both, only the tests are taken."""
@@ -86,18 +90,17 @@ class BuildFiles:
         language = languages.built_by(path)
         return bool(language and (self._runner.runs_any_language or self._runner in language.runners))
 
-    def extended(self, paths: Iterable[str], submitted: Changes) -> Changes:
-        """The test ref's may list a source that only golden has."""
-        goldens_own = self._golden.keys() - self._test.keys()
-        absent = [path for path in goldens_own if not submitted.get(path)]
+    def extended(self, paths: Iterable[str], submitted: Changes, tested: Changes) -> Changes:
+        """Either side may list a source that is not among the `tested` changes: golden's own, or a discarded one."""
+        named = {*self._baseline, *self._golden, *submitted}
+        absent = [path for path in named if not tested.get(path, self._test.get(path))]
         found: Changes = {}
-        for path in filter(self.include, paths):
+        for path in paths:
             language = languages.built_by(path)
             assert language
-            baseline = self._mirror.content(self._trees.baseline, path)
             own = submitted.get(path)
+            lists = own.data if own else self._mirror.content(self._trees.baseline, path)
             spellings = {name for gone in absent for name in (gone, relpath(gone, dirname(path) or "."))}
-            trusted = self._mirror.content(self._trees.test, path)
-            data = language.with_additions(trusted, baseline, own.data if own else baseline, spellings)
+            data = language.with_additions(self._mirror.content(self._trees.test, path), lists, spellings)
             found[path] = File(self._test[path].mode, data)
         return found

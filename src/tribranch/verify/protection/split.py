@@ -36,7 +36,21 @@ class Split:
         """Whether a path is a test, or lies among tests."""
         if any(map(self.is_test_folder, ancestors(path))) or is_hook_file(path):
             return True
-        return is_test_file(path) and not self.product_imports(path)
+        return (is_test_file(path) and not self.product_imports(path)) or self.is_module_of_tests(path)
+
+    def is_module_of_tests(self, path: str) -> bool:
+        """Whether only the tests amid another file declare it."""
+        if not is_code(path):
+            return False
+        for parent, declaration in languages.of(path).conventions.declarations(path):
+            tests = (
+                inline.parts_of(parent, self._mirror.content(self._commit, parent)).tests
+                if parent in self._tree
+                else ()
+            )
+            if any(map(declaration.search, tests)):
+                return True
+        return False
 
     def is_test_folder(self, folder: str) -> bool:
         name = basename(folder)

@@ -14,25 +14,33 @@ send() {
   : >"$written"
 }
 
+# STATUS SUITE NAME
+send_crash() {
+  echo "<testsuites><testcase classname='$2' name='$3'>" >"$written"
+  echo "<failure message='It ended early, with exit code $1.'/></testcase></testsuites>" >>"$written"
+  send
+}
+
 if [[ $framework == catch2 ]]; then
   "$program" "$@" --reporter xml --out "$written"
   status=$?
-  send
+  send || send_crash $status
   exit $status
 fi
 
-"$program" "$@" --gtest_output="xml:$written"
-status=$?
+printed=$(mktemp)
+"$program" "$@" --gtest_output="xml:$written" | tee "$printed"
+status=${PIPESTATUS[0]}
 send && exit $status
 
-# One case has crashed, so each gets a process of its own.
-cases=$("$program" "$@" --gtest_list_tests | awk '/^[^ ]+\.( |$)/ { suite = $1 } /^  / { print suite $1 }')
-for case in $cases; do
+# The case that was running has failed. Each other gets a process of its own.
+crashed=$(sed -n 's/.*\[ RUN      \] //p' "$printed" | tail -n 1)
+[[ $crashed ]] || { send_crash $status; exit 1; }
+send_crash $status "${crashed%%.*}" "${crashed#*.}"
+for case in $("$program" "$@" --gtest_list_tests | awk '/^[^ ]+\.( |$)/ { suite = $1 } /^  / { print suite $1 }'); do
+  [[ $case != "$crashed" ]] || continue
   "$program" "$@" --gtest_filter="$case" --gtest_output="xml:$written"
-  send || {
-    echo "<testsuites><testcase classname='${case%%.*}' name='${case#*.}'>" >"$written"
-    echo "<failure message='It crashed.'/></testcase></testsuites>" >>"$written"
-    send
-  }
+  status=$?
+  send || send_crash $status "${case%%.*}" "${case#*.}"
 done
 exit 1

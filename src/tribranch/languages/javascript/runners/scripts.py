@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import groupby, pairwise
 from posixpath import join, normpath
 
 from tribranch.languages.ecosystem import Commit, dig
@@ -13,13 +13,16 @@ _CALL = re.compile(r"\b(?:npm|pnpm|yarn)\s+(?:(?:run|run-script|-[\w=-]+)\s+)*(\
 _FRAMEWORKS = ("vitest", "jest", "mocha", "ava", "tape", "tap", "qunit")
 _PROGRAM = re.compile(rf"(?<![\w@.:-])_?({'|'.join(_FRAMEWORKS)}|--test)(?![\w/:-])")
 _STARTS = re.compile(rf"node|tsx|\S*?_?\b({'|'.join(_FRAMEWORKS)})")
-_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
+_WORD = re.compile(r"""&&|\|\|?|;|(?:"[^"]*"|'[^']*'|[^\s;|&]|&(?!&))+""")
+_BETWEEN_STEPS = ("&&", "||", "|", ";")
 _NEEDLESS = re.compile(
-    r"run|watch|-w|--(watch\w*|run|coverage\S*|experimental-test-coverage|test-coverage\S*)"
+    r"run|watch|-w|--(watch|watchAll|run|coverage|experimental-test-coverage|coverage\S*=\S*)"
 )
-_TAKES_A_VALUE = re.compile(
-    r"-[rc]|--(require|import|loader|experimental-loader|file|config|dir|root|rootDir|ignore|exclude|opts|ui)"
+_TAKES_NO_VALUE = re.compile(
+    r"[^-].*|.*=.*|--|--no-.*|--(test|exit|recursive|bail|verbose|run|ci|silent|globals|runInBand|passWithNoTests"
+    r"|check-leaks|colors?|coverage|watch|serial|forceExit|enable-source-maps|experimental-(?!loader)[\w-]+)"
 )
+"""After any other option, a word may be its value."""
 _FOR_SOME_FILES = {"vitest": ["--run"], "jest": ["--runTestsByPath"]}
 """Jest would take each path for a regular expression."""
 
@@ -42,7 +45,8 @@ def declared_command(commit: Commit, root: str) -> str | None:
     """How a package starts its runner, ready for some files to follow. Without a script, by what it depends on."""
     scripts = _scripts(commit, root)
     for script in _called("npm test", scripts):
-        for step in re.split(r"&&|\|\||[;|]", script):
+        steps = groupby(_WORD.findall(script), _BETWEEN_STEPS.__contains__)
+        for step in (" ".join(words) for _, words in steps):
             if (
                 _PROGRAM.search(step)
                 and not _CALL.search(step)
@@ -63,7 +67,8 @@ def _for_some_files(step: str, commit: Commit, root: str) -> list[str]:
     kept = [*filter(re.compile(r"\w+=").match, words[:start]), words[start]]
     tests = [path.removeprefix(f"{root}/") for path in commit.tree if configuration.TEST_FILE.search(path)]
     for before, word in pairwise(words[start:]):
-        if _TAKES_A_VALUE.fullmatch(before) or not (_NEEDLESS.fullmatch(word) or _selects(word, tests)):
+        is_value = not (word.startswith("-") or _TAKES_NO_VALUE.fullmatch(before))
+        if is_value or not (_NEEDLESS.fullmatch(word) or _selects(word, tests)):
             kept.append(word)
     program = _PROGRAM.search(step)
     return kept + _FOR_SOME_FILES.get(program[1] if program else "", [])
