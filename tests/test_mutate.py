@@ -12,6 +12,8 @@ from making import mutate
 from support import Project, read_json, repository
 from tribranch import UsageError, languages
 from tribranch.authoring.audit import audit
+from tribranch.authoring.job import Job
+from tribranch.authoring.sources.survey import Survey
 from tribranch.authoring.validate import validate
 from tribranch.languages.edits import apply
 from tribranch.project.task_files import TaskFile
@@ -133,6 +135,30 @@ def test_the_command_with_unittest_and_an_export(repo):
         "still drafts" in done.stderr
         and "max(values)-min(values)" in read_json(project.path / "rows.json")[0]["patch"]
     )
+
+
+CLOCKS = """import asyncio, time
+from datetime import datetime
+
+class Timer:
+    read = time.monotonic
+
+def test_quick():
+    assert Timer().read() + 0.09 > time.monotonic()
+
+def test_same_moment():
+    assert (datetime.now() - datetime.now()).total_seconds() > -0.09
+
+def test_time_passes():
+    assert time.time() <= time.time() < datetime.now().timestamp() + 9
+    asyncio.run(asyncio.wait_for(asyncio.sleep(0), 9))
+"""
+
+
+def test_a_test_that_races_the_clock_is_set_aside(tmp_path):
+    repo = repository(tmp_path / "repo", {"stats.py": STATS, "tests/test_clocks.py": CLOCKS})
+    survey = Survey(Job(Project(tmp_path / "project", repo=str(repo)).load()), "HEAD", "lines")
+    assert survey.sound == {"tests/test_clocks.py::test_time_passes"}
 
 
 async def test_a_repository_with_no_tests(tmp_path):

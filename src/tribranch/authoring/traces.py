@@ -9,8 +9,9 @@ from tribranch.task.report import OUTSIDE_ANY_TEST, Report
 
 
 def both_ways(run: Callable[[RunOptions], Report], options: RunOptions) -> tuple[Report, Report]:
+    """The second run also shows the tests that race the clock."""
     with ThreadPoolExecutor(2) as threads:
-        forwards, backwards = threads.map(run, (options, replace(options, backwards=True)))
+        forwards, backwards = threads.map(run, (options, replace(options, backwards=True, stalling=True)))
     return forwards, backwards
 
 

@@ -48,6 +48,8 @@ class RunOptions:
     """A test that takes more processor time than this fails."""
     backwards: bool = False
     """Whether to run the last test first."""
+    stalling: bool = False
+    """Whether the clock jumps each time that the repository's code reads it, as it may on a busy machine."""
     later: bool = False
     """Whether to skip every test, with the clock moved on. That shows the ids which they will have."""
 

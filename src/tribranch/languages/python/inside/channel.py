@@ -53,6 +53,9 @@ class Channel:
             swaps = run_path(dirname(PIPE) + "/swaps.py")["Swaps"]
             self.swaps = swaps(WORKSPACE, OPTIONS["swaps"], dirname(PIPE) + "/diary")
         self.send("start")
+        self._stalling = (
+            run_path(dirname(PIPE) + "/later.py")["Stalling"](own) if OPTIONS["stalling"] else None
+        )
         self._reach = None
         if OPTIONS["trace"]:
             self._reach = run_path(dirname(PIPE) + "/reach.py")["Reach"](own, OPTIONS["trace"])
@@ -64,6 +67,8 @@ class Channel:
             self.send("enter", test)
         if self._reach:
             self._reach.enter(test)
+        if self._stalling:
+            self._stalling.catch_up()
         if self.swaps and self.swaps.is_child:
             self.swaps.enter(test)
         _limit_time(OPTIONS["seconds_each"])

@@ -1,15 +1,21 @@
-"""Makes a run that only names its tests, as they would be named on another day. No result of such a run counts."""
+"""Runs with another clock. No result of such a run counts.
+
+One only names its tests, as they would be named on another day. One shows the tests that a busy machine would fail.
+"""
 
 import ctypes
 import datetime
 import gc
 import random
+import sys
 import time
 import unittest
 from typing import Any
 
 SHIFT = ((400 * 24 + 13) * 60 + 31) * 60 + 31
 """Seconds that change every field of a date and a time, the day of the week too."""
+STALL = 0.1
+"""Seconds for which a busy machine may hold a process up."""
 
 
 def _move_clock() -> None:
@@ -64,3 +70,39 @@ class Later:
 
     def drew_lots(self) -> bool:
         return not self._is_seeded and random.getstate() != self._state
+
+
+class Stalling:
+    """Whenever the repository's own code reads the clock, a stall has just passed."""
+
+    def __init__(self, is_own: Any) -> None:
+        self._is_own = is_own
+        self._lost = 0.0
+        for name in ("time", "monotonic", "perf_counter"):
+            setattr(time, name, _Clock(getattr(time, name), self._seconds_lost))
+        real_now = datetime.datetime.now
+
+        def now(cls: Any, tz: Any = None) -> Any:
+            return cls.fromtimestamp(real_now().timestamp() + self._seconds_lost(), tz)
+
+        _set_on_builtin(datetime.datetime, now=classmethod(now))
+
+    def catch_up(self) -> None:
+        """Before each test, or the clock would run away from the times of files."""
+        self._lost = 0
+
+    def _seconds_lost(self) -> float:
+        if self._is_own(sys._getframe(2).f_code.co_filename):
+            self._lost += STALL
+        return self._lost
+
+
+class _Clock:
+    """Like the function that it stands for, it does not become a method of a class that holds it."""
+
+    def __init__(self, real: Any, seconds_lost: Any) -> None:
+        self._real = real
+        self._seconds_lost = seconds_lost
+
+    def __call__(self) -> Any:
+        return self._real() + self._seconds_lost()

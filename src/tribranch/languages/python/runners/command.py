@@ -10,7 +10,11 @@ INTERPRETER = r"(?<![\w.-])(?:python|pypy)[\d.]*(?:\s+(?:-[A-Za-ln-z]*[WX]\s*\S+
 
 def shared_programs(options: RunOptions) -> list[str]:
     """Those that this run needs beside its runner's own."""
-    optional = {"reach.py": options.trace, "later.py": options.later, "swaps.py": options.swaps}
+    optional = {
+        "reach.py": options.trace,
+        "later.py": options.later or options.stalling,
+        "swaps.py": options.swaps,
+    }
     return ["channel.py", "python_main.py", *(name for name, is_used in optional.items() if is_used)]
 
 
