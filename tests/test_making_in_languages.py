@@ -72,3 +72,27 @@ async def test_an_injected_bug_and_a_carved_feature(project, small):
         assert await episode.call_tool("bash", command=f"cat {small.source}") != small.after[small.source]
     assert "This should pass" in task.prompt
     assert (await attempt(env, put(small.source, small.after[small.source]), name)).reward == 1
+
+
+async def test_a_commit_with_tests_in_two_languages_and_amid_pythons_source(tmp_path):
+    need(shutil.which("node"), "node is not installed")
+    source = {
+        "names.py": "def suffix(name):\n    return name.split('.')[%d]\n",
+        "web/names.js": "exports.suffix = (name) => name.split('.').at(%d);\n",
+    }
+    repo = repository(tmp_path / "repo", {path: text % 1 for path, text in source.items()})
+    mended = {path: text % -1 for path, text in source.items()}
+    tests = {
+        "names.py": mended["names.py"] + "def test_dots():\n    assert suffix('notes.old.md') == 'md'\n",
+        "web/names.test.js": 'const { test } = require("node:test"), assert = require("node:assert");\n'
+        'test("dots", () => {\n  assert.equal(require("./names").suffix("page.min.js"), "js");\n});\n',
+    }
+    commit(repo, mended | tests, "The suffix of a name with two dots is wrong")
+    env = Project(tmp_path / "project", repo=str(repo), runtime="auto").load()
+    name, task = only_task(env, await mine(env))
+    assert "notes.old.md" in task.prompt and "page.min.js" in task.prompt
+    assert {test.partition("::")[0] for test in task.fail_to_pass if "lookalike" in test} == tests.keys()
+    python, javascript = (put(path, text) for path, text in mended.items())
+    assert [
+        (await attempt(env, work, name)).reward for work in (python, javascript, python + javascript)
+    ] == [0, 0, 1]

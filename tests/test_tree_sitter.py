@@ -127,6 +127,23 @@ def test_a_new_type_of_gos_tests_is_shown_with_all_its_methods():
     assert "IsFlag" in code and "idle" not in code
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'const rows = [\n{ a: "old", n: 41 },\n{ a: "new", n: 52 },\n];\nfor (const t of rows) {\n  it(t.a, () => { expect(f(t.a)).toBe(t.n); });\n}\n',
+        '[\n["old", 41],\n["new", 52],\n].forEach(([a, n]) => {\n  it(`is ${a}`, () => { expect(f(a)).toBe(n); });\n});\n',
+        'it.each([\n["old", 41],\n["new", 52],\n])("is %s", (a, n) => { expect(f(a)).toBe(n); });\n',
+    ],
+)
+def test_a_test_that_is_declared_for_each_row_has_a_twin_and_a_case(text):
+    test = last_test("a.test.js", text, ["52"])
+    assert twins(test, TwinKind.LITERAL) == [text.replace("41", "40").replace("52", "51")]
+    case = test.cases(Failure(""))[0]
+    assert (case.values, case.inputs, case.can_ask) == (("new", 52), (0,), True)
+    longer = edited(text.encode(), [case.placed([case.test("test_x", ["fig", 52])])]).decode()
+    assert longer.startswith(text) and last_test("a.test.js", longer).name == "test_x" and '"fig"' in longer
+
+
 def test_a_case_keeps_only_its_own_check_and_no_message_or_index_changes():
     text = 'package a\nfunc TestA(t *testing.T) {\n\tother := g("idle")\n\tgot, err := f("tab\\there")\n\trequire.NoError(t, err)\n\tassert.True(t, other)\n\tassert.Equal(t, "here", got[1], "why")\n}\n'
     short, whole = last_test("a_test.go", text).cases(Failure(""))

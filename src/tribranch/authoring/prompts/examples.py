@@ -108,9 +108,15 @@ class Examples:
         evidence = self._evidence
         golden = evidence.expected.golden
         options = RunOptions(only=tuple(examples), seconds=golden.ample_seconds)
-        return evidence.trial.run(code, golden, options, self._files(examples, is_changed=bool(code)))
+        files = self._files(examples, code)
+        # An example at the end of a file of the product goes in with that file's code.
+        in_product = {path: files.pop(path) for path in [*files] if self._is_of_product(path)}
+        return evidence.trial.run(code | in_product if in_product else code, golden, options, files)
 
-    def _files(self, examples: dict[str, Shown], *, is_changed: bool) -> Changes:
+    def _is_of_product(self, path: str) -> bool:
+        return self._evidence.written.protection.inline_tests.lie_in(path)
+
+    def _files(self, examples: dict[str, Shown], code: Changes) -> Changes:
         """The baseline's tests, with the examples at their ends. Changed code may lack a name that they import."""
         evidence = self._evidence
         baseline = evidence.trial.trees.baseline
@@ -118,8 +124,9 @@ class Examples:
         hidden = evidence.mirror.changes(baseline, evidence.trial.trees.test).keys() - printed
         own = {one.test.written.path for one in examples.values() if one.test.written}
         texts = {path: evidence.mirror.content(baseline, path) for path in hidden | own}
+        texts |= {path: file.data for path in filter(self._is_of_product, texts) if (file := code.get(path))}
         importing = hidden & own.union(evidence.expected.golden.plugins)
-        for path in importing if is_changed else ():
+        for path in importing if code else ():
             texts[path] = languages.parse(path, texts[path]).lenient()
         for name, one in examples.items():
             assert one.test.written and one.example.as_test

@@ -75,7 +75,7 @@ def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
     if brief.showing.unshowable:  # No task will come of it.
         return Strengthened()
     bench = Bench(evidence)
-    examples = brief.showing.tests[:_MOST_EXAMPLES]
+    examples = _once_each(brief.showing.tests)[:_MOST_EXAMPLES]
     private = {need.word for need in brief.needs if need.is_private} | brief.reworked_privately()
     forms = [variant for failing in examples for variant in _forms(evidence, failing, private)]
     whole = (failing for failing in examples if failing.is_whole)
@@ -110,6 +110,12 @@ def strengthened(brief: Brief, prompt: str, probing: Probing) -> Strengthened:
     return _confirmed(bench, groups)
 
 
+def _once_each(tests: list[Failing]) -> list[Failing]:
+    """A test whose name is put together has a family for each row of its table."""
+    first = {one.written: one for one in reversed(tests)}
+    return [one for one in tests if not one.written or one.written.name or one is first[one.written]]
+
+
 def _keywords(evidence: Evidence, prompt: str, forms: list[Variant]) -> set[str]:
     """A word may matter if golden adds it, if its files know it as a term, or if the prompt's prose does."""
     prose = _EXAMPLE_OR_NUMBER.sub(" ", prompt)
@@ -127,9 +133,9 @@ def _keywords(evidence: Evidence, prompt: str, forms: list[Variant]) -> set[str]
 def _forms(evidence: Evidence, failing: Failing, private: set[str], *, later: bool = False) -> list[Variant]:
     if not failing.written or not evidence.expected.golden.slow.keys().isdisjoint(failing.cases):
         return []
-    if (
-        not evidence.written.is_trusted(failing.written.path)
-        or TestId(failing.family).name != failing.written.name
+    if not evidence.written.is_trusted(failing.written.path) or failing.written.name not in (
+        None,
+        TestId(failing.family).name,
     ):
         return []
     failure = evidence.failure(failing)

@@ -7,9 +7,11 @@ import tree_sitter_typescript
 from tree_sitter import Node
 
 from tribranch.languages.javascript.checks import JavaScriptChecks
+from tribranch.languages.source import WORD
 from tribranch.languages.treesitter.declared import Declared
-from tribranch.languages.treesitter.nodes import text_of, walk
+from tribranch.languages.treesitter.nodes import Tokens, is_block, items, statements, text_of, walk
 from tribranch.languages.treesitter.source import Match, TreeSitterSource
+from tribranch.languages.treesitter.tables import Table
 
 _PLAIN_TITLE = re.compile(r"""(['"`])[^\\$]*\1""")
 
@@ -74,6 +76,18 @@ class JavaScriptSource(TreeSitterSource):
 
     def stands_alone(self, declared: Declared) -> bool:
         return declared.nodes[-1].type == "expression_statement"
+
+    def for_one_row(self, declared: Declared, table: Table, row: Tokens) -> str | None:
+        checks = declared.checks
+        cells = items(row[0]) if row[0].type == "array" else []
+        if len(cells) == len(table.variables):
+            values = dict(zip(table.variables, map(checks.written, cells), strict=True))
+        else:
+            values = {table.pattern: checks.written(row)}
+        declarer = WORD.findall(text_of(declared.nodes[-1]))[0]
+        steps = [f"const {name} = {value};" for name, value in values.items()]
+        steps += map(text_of, statements(checks.body) if is_block(checks.body) else [checks.body])
+        return "\n  ".join([f'{declarer}("row", async () => {{', *steps]) + "\n});"
 
     def is_private(self, function: Node) -> bool:
         """In a script, what is not exported may still be global."""

@@ -69,8 +69,6 @@ class TreeSitterCase(Case):
     def placed(self, tests: Sequence[str]) -> Edit:
         source = self._test.checks.source
         text = "".join(f"\n{test}\n" for test in tests)
-        if not source.data[: self._end].endswith(b"\n"):
-            text = f"\n{text}"
         return Edit.of(source.path, self._end, self._end, re.sub(r"\r?\n", source.newline, text))
 
     def _text(self, name: str, values: Sequence[Any], *more: Edit) -> str:

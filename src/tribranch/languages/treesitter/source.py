@@ -27,6 +27,7 @@ from tribranch.languages.treesitter.declared import Declared
 from tribranch.languages.treesitter.faults import faults
 from tribranch.languages.treesitter.helpers import Helpers
 from tribranch.languages.treesitter.nodes import lines_of, text_of
+from tribranch.languages.treesitter.tables import Table
 from tribranch.languages.treesitter.written import TreeSitterTest
 
 Match = dict[str, list[Node]]
@@ -73,6 +74,10 @@ class TreeSitterSource(Source):
     def stands_alone(self, declared: Declared) -> bool:
         """Whether a copy beside it, under another name, would run as it does."""
         return self.is_test(declared)
+
+    def for_one_row(self, declared: Declared, table: Table, row: nodes.Tokens) -> str | None:
+        """A test that is declared once for each row of a table, as a plain test of one of them."""
+        return None
 
     def is_private(self, function: Node) -> bool:
         """Whether it can go if nothing names it."""

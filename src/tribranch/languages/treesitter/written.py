@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from tree_sitter import Node
@@ -16,6 +16,7 @@ from tribranch.languages.treesitter import isolation, nodes, twins
 from tribranch.languages.treesitter.cases import TreeSitterCase
 from tribranch.languages.treesitter.checks import Check
 from tribranch.languages.treesitter.declared import Declared
+from tribranch.languages.treesitter.tables import Table
 from tribranch.languages.twins import Proposal
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ class TreeSitterTest(WrittenTest):
     declared: Declared
     new_lines: Set[int]
     tree: TestTree
+    new_tests_at: int | None = None
+    """In the real file, if this test was written again in another form."""
 
     @property
     def is_helper(self) -> bool:
@@ -88,6 +91,9 @@ class TreeSitterTest(WrittenTest):
         )
 
     def cases(self, failure: Failure) -> list[Case]:
+        if self.name is None:
+            plain = self._of_one_row()
+            return plain.cases(Failure("")) if plain else []
         return [case for check in self._from_failing(failure)[:1] for case in self._cases_of(check)]
 
     def later_cases(self, failure: Failure) -> list[Case]:
@@ -97,12 +103,36 @@ class TreeSitterTest(WrittenTest):
     def _has_only_new_rows(self, table: Node) -> bool:
         return self.new_lines.isdisjoint(set(self.lines).difference(nodes.lines_of(table)))
 
+    @property
+    def _outer_table(self) -> Table | None:
+        """That of the loop which declares it."""
+        checks = self.declared.checks
+        return next((table for table in checks.tables if nodes.holds([table.loop], checks.body)), None)
+
     def _with_its_loop(self) -> nodes.Tokens:
         """A test whose name is put together is declared in a loop."""
         for node in nodes.above(self.declared.nodes[-1]) if self.name is None else ():
             if node.type.startswith("for_") or nodes.callee(node).endswith(".forEach"):
-                return [node]
+                return [node.parent if node.parent and node.parent.type == "expression_statement" else node]
         return self.declared.nodes
+
+    def _of_one_row(self) -> "TreeSitterTest | None":
+        """As a plain test of its newest row, in the place of its loop."""
+        if not (table := self._outer_table):
+            return None
+        row = (isolation.new_rows(table, self.new_lines) or table.rows)[-1]
+        if not (text := self.source.for_one_row(self.declared, table, row)):
+            return None
+        start, end = nodes.whole_lines(self.source.data, self._with_its_loop())
+        source = type(self.source)(
+            self.path, edited(self.source.data, [Edit.of(self.path, start, end, f"{text}\n")])
+        )
+        for declared, name in source.declared(self.tree).items():
+            if declared.nodes[-1].start_byte == start:
+                lines = nodes.lines_of(declared.nodes[-1])
+                alone = replace(declared, nodes=declared.nodes[-1:])
+                return TreeSitterTest(source, name, lines, alone, frozenset(), self.tree, new_tests_at=end)
+        return None
 
     def _context(self, test: Node, code: str) -> list[str]:
         """The new imports, hooks and helpers in its sight. One that has a name is left out unless it is used."""
@@ -154,7 +184,9 @@ class TreeSitterTest(WrittenTest):
             for test in source.declared(self.tree):
                 if test.name_span == self.declared.name_span:
                     same = [one for one in test.checks.all if one.statement.start_byte == at]
-                    found += [TreeSitterCase(test, one, self.declared.span[1]) for one in same]
+                    found += [
+                        TreeSitterCase(test, one, self.new_tests_at or self.declared.span[1]) for one in same
+                    ]
         return found
 
 

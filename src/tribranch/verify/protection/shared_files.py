@@ -29,17 +29,20 @@ class InlineTests:
         if not languages.may_hold_inline_tests(path) or self._split.is_test(path):
             return False
         baseline, test, golden = self._versions(path)
-        if not (test.tests and baseline.product == test.product and self._are_goldens):
+        if not (test.tests and baseline.product == test.product and self._suit_golden):
             return False
         is_usual = languages.of(path).conventions.tests_lie_in_source
         return is_usual or golden.product != baseline.product or self._split.product_imports(path)
 
     @functools.cached_property
-    def _are_goldens(self) -> bool:
-        """If golden needs other tests than the test ref has, then so may the agent."""
+    def _suit_golden(self) -> bool:
+        """If golden has to change tests that the test ref leaves alone, then so may the agent."""
         paths = filter(languages.may_hold_inline_tests, self._changed)
         versions = (self._versions(path) for path in paths if not self._split.is_test(path))
-        return all(golden.tests in (baseline.tests, test.tests) for baseline, test, golden in versions)
+        return all(
+            baseline.tests == golden.tests or baseline.tests != test.tests
+            for baseline, test, golden in versions
+        )
 
     def hold(self, path: str, name: str) -> bool:
         """Whether a test of this name is among those that are put back."""
@@ -52,7 +55,7 @@ class InlineTests:
         """The agent's own go, as its other tests do, where one that does not compile would stop all."""
         if not file or file.mode == LINK or not languages.may_hold_inline_tests(path):
             return file
-        is_usual = languages.of(path).conventions.tests_lie_in_source and self._are_goldens
+        is_usual = languages.of(path).conventions.tests_lie_in_source and self._suit_golden
         if not (is_usual or self.lie_in(path)):
             return file
         trusted = self._mirror.content(self._trees.test, path)

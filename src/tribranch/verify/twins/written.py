@@ -55,7 +55,10 @@ class Written:
     def of(self, test: str) -> list[WrittenTest] | None:
         """Where a test is written. None for one that stands for a whole program."""
         path, _, line = self._golden.places.get(test, ":").rpartition(":")
-        if path in self.paths:
+        # Amid the product, golden has a test on another line than the test ref.
+        if path in self.paths and (
+            test in self._golden.doctests or not self.protection.inline_tests.lie_in(path)
+        ):
             return self._at(path, int(line), test)
         if test in self._golden.by_exit_status or self._trial.suite.program:
             return None
