@@ -33,6 +33,7 @@ class Toolchains:
         steps = " ".join(line for line in dockerfile.splitlines() if not line.lstrip().startswith("#"))
         folders = host.named_toolchains(self._settings)
         installed = host.installed_toolchains()
+        fetched = " ".join(toolchains.TOOLS[name].asking for name in task.runtime.tools).split()
         losses = []
         for locator in toolchains.LOCATORS:
             is_named = any((folder / "bin" / locator.program).exists() for folder in folders)
@@ -41,7 +42,7 @@ class Toolchains:
                 continue
             if locator.program in installed:
                 folders.append(installed[locator.program])
-            elif not any(name in steps for name in locator.commands):
+            elif locator.program not in fetched and not any(name in steps for name in locator.commands):
                 losses.append(
                     f"the system's {locator.program}, which your Dockerfile must install if the tests use it"
                 )
