@@ -235,6 +235,11 @@ USING = "\nfind_package(Threads)\n\nadd_library(own own.c)\n\ntarget_link_librar
         (LISTS % ("a.c", "true"), {"new.c"}, LISTS % ("a.c ", "check")),
         (GOLDENS, set(), GOLDENS),
         (
+            '\ufeffADD_LIBRARY(sums # (a.c)\r\n #[=[ x.c ]=] "my own.c")',
+            set(),
+            LISTS % ('a.c new.c "my own.c"', "check"),
+        ),
+        (
             LISTS % ("own.c mine_test.c", "check"),
             {"a.c", "new.c", "mine_test.c"},
             LISTS % ('  "own.c"', "check"),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Set
 
 from tribranch.languages.c import cmake
+from tribranch.languages.c.additions import with_additions
 from tribranch.languages.c.runner import CTest
 from tribranch.languages.c.toolchain import CToolchain
 from tribranch.languages.cheats import Cheats, Fix, literal
@@ -53,8 +54,6 @@ class C(Language):
         return (CSource if path.endswith((".c", ".h")) else CppSource)(path, data)
 
     def with_additions(self, trusted: bytes, submitted: bytes, absent: Set[str]) -> bytes:
-        from tribranch.languages.c.additions import with_additions
-
         return with_additions(trusted, submitted, absent, self.suffixes)
 
     def runs_from_top(self, commit: Commit, root: str) -> bool:
