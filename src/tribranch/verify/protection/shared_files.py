@@ -29,7 +29,7 @@ class InlineTests:
         if not languages.may_hold_inline_tests(path) or self._split.is_test(path):
             return False
         baseline, test, golden = self._versions(path)
-        if not (test.tests and baseline.product == test.product and self._suit_golden):
+        if not ((baseline.tests or test.tests) and baseline.product == test.product and self._suit_golden):
             return False
         is_usual = languages.of(path).conventions.tests_lie_in_source
         return is_usual or golden.product != baseline.product or self._split.product_imports(path)
