@@ -178,7 +178,18 @@ async def test_a_package_manager_with_a_build_and_tap(task, tmp_path, manager, r
     package["packageManager"] = f"{program}@{MANAGERS[manager].rpartition('@')[2]}"
     start = {"package.json": json.dumps(package, indent=2) + "\n", ".gitignore": "dist\n.yarn\n"}
     write_files(tmp_path / "locking", start)
-    sh("npx", "--yes", "-p", MANAGERS[manager], program, "install", cwd=tmp_path / "locking")
+    sh(
+        "env",
+        "-u",
+        "CI",
+        "npx",
+        "--yes",
+        "-p",
+        MANAGERS[manager],
+        program,
+        "install",
+        cwd=tmp_path / "locking",
+    )
     start |= {path.name: path.read_text() for path in (tmp_path / "locking").glob("*lock*")}
     start |= {"shapes.js": "exports.area = (w, h) => w + h;\n", "test/old.js": test % ("is old", "2, 2), 4")}
     grade = task("npm", start, "shapes.js", {"test/new.js": test % ("is new", "2, 5), 10")})

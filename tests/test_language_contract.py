@@ -217,6 +217,7 @@ def test_its_tests_and_its_manifest_are_protected_whatever_runs_them(sample):
 def test_every_language_has_a_suite_in_a_task_of_all_of_them():
     paths = [sample.test_path for sample in SAMPLES.values()]
     commit = commit_of("pom.xml", "CMakeLists.txt")
+    commit.text = lambda path: "enable_testing()"
     assert [suite.test_files for suite in languages.suites(commit, paths)] == [(path,) for path in paths]
 
 

@@ -66,16 +66,14 @@ async def test_a_mined_task(project):
     assert (await attempt(env, HALF, path.stem)).reward == 1
 
 
-async def test_older_tests_that_fail_only_to_load_and_a_persons_probe(project):
-    """Only they fail on the baseline, so they are the task's own."""
-    test = OLD_TEST.replace("import suffix", "import suffix, stem").replace("test_plain", "test_probe_404")
+async def test_older_tests_that_fail_only_to_load_make_no_task(project):
+    """Any value of the new name would pass."""
+    test = OLD_TEST.replace("import suffix", "import suffix, stem")
     repo = repository(project.path.parent / "repo", {"names.py": OLD, "tests/test_names.py": test})
-    commit(
+    fix = commit(
         repo, {"names.py": OLD + "stem = 1\n", "tests/test_names.py": test + "X = 1\n"}, "Names have a stem"
     )
-    (path,) = (await mine(project.load(repo=str(repo)))).written
-    prompt = TaskFile.read(path).prompt
-    assert "suffix('a.txt') == 'txt'" in prompt and "lookalike" not in prompt
+    assert "can leave unshown" in (await mine(project.load(repo=str(repo)))).dropped[fix].reason
 
 
 FORMS = {

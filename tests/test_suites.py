@@ -5,8 +5,10 @@ import shutil
 import pytest
 
 from support import attempt, need, repository
-from tribranch import TaskError
+from tribranch import TaskError, languages
 from tribranch.formats.swebench_export import to_row
+from tribranch.languages.ecosystem import Commit
+from tribranch.repo.mirror import Mirror
 
 PYTEST = "python -m pytest {test_files}"
 JEST = '{"devDependencies": {"jest": "1"}}'
@@ -66,13 +68,15 @@ def resolved(env):
             {"package.json": JEST, "web/package.json": JEST},
             "web/a.test.js",
             "",
-            {"jest {test_files}": "web/a.test.js"},
+            {"jest --runTestsByPath {test_files}": "web/a.test.js"},
         ),
         (
             {"web/package.json": JEST},
             "web/a.test.js",
             "",
-            {'cd ./web && PATH="$PWD/node_modules/.bin:$PATH" jest a.test.js': "web/a.test.js"},
+            {
+                'cd ./web && PATH="$PWD/node_modules/.bin:$PATH" jest --runTestsByPath a.test.js': "web/a.test.js"
+            },
         ),
         ({}, "test_a.py a.test.js", 'test_command = "make test"', {"make test": "test_a.py"}),
         ({}, "tests/test_a.py", 'test_files = ["tests"]', {PYTEST: "tests"}),
@@ -94,6 +98,14 @@ def test_tests_that_mostly_have_no_usual_command_are_refused(project):
     env = task_in(project, {}, dict.fromkeys(["ATest.java", "BTest.java", "test_a.py"], ""), {"fix": ""})
     with pytest.raises(TaskError, match=r"no usual command to run ATest\.java"):
         resolved(env)
+
+
+@pytest.mark.parametrize(("lists", "suites"), [("project(a)", 1), ("project(a)\nenable_testing()", 2)])
+def test_c_beside_the_tests_of_another_language_is_their_data_unless_cmake_has_tests(tmp_path, lists, suites):
+    mirror = Mirror(str(repository(tmp_path / "repo", {"CMakeLists.txt": lists})))
+    paths = ["tests/a.c", "tests/b.c", "tests/test_a.py"]
+    assert len(languages.suites(Commit(mirror, *mirror.pin("main")), paths)) == suites
+    assert languages.main_tests(paths)[1] == ["tests/test_a.py"]
 
 
 @pytest.mark.anyio

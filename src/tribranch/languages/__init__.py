@@ -141,11 +141,9 @@ def runnable(paths: Iterable[str], commit: Commit | None = None) -> dict[Languag
             path
         ):
             found[of(path)].append(path)
-    return {
-        language: found[language]
-        for language in sorted(found, key=lambda one: -len(found[one]))
-        if found[language]
-    }
+    present = [language for language in LANGUAGES if found[language]]
+    tested = [one for one in present if len(present) == 1 or one.has_tests_beside_others(commit)]
+    return {language: found[language] for language in sorted(tested, key=lambda one: -len(found[one]))}
 
 
 def _has_inline_tests(commit: Commit, path: str) -> bool:

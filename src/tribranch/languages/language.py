@@ -90,6 +90,10 @@ class Language:
         """The test with this id, if it is written in documentation that begins on this line of any file."""
         return None
 
+    def has_tests_beside_others(self, commit: Commit | None) -> bool:
+        """Whether its files among the tests of another language are tests too, and not their data."""
+        return True
+
     def root_of(self, commit: Commit, test_file: str) -> str:
         """The folder from which a file of tests is run. The top is ""."""
         for folder in ancestors(test_file):

@@ -215,15 +215,15 @@ def _is_one_of(ways: tuple[str | None, ...]) -> bool:
 
 
 def _usual_suites(commit: Commit, paths: Sequence[str]) -> list[Suite]:
-    _, files = languages.main_tests(paths, commit)
+    language, files = languages.main_tests(paths, commit)
     if not files:
         raise TaskError(
             "The task adds or changes no test file, so it has no hidden tests. "
             "Check its refs, or name the tests with `test_files` or `test_command`."
         )
-    if not (suites := languages.suites(commit, paths)):
+    if not language.usual_suite(commit, language.root_of(commit, files[0]), files):
         raise TaskError(f"There is no usual command to run {some(files)}. Give one as `test_command`.")
-    return suites
+    return languages.suites(commit, paths)
 
 
 def _named_suites(commit: Commit, names: tuple[str, ...]) -> list[Suite]:

@@ -56,6 +56,10 @@ class C(Language):
     def with_additions(self, trusted: bytes, submitted: bytes, absent: Set[str]) -> bytes:
         return with_additions(trusted, submitted, absent, self.suffixes)
 
+    def has_tests_beside_others(self, commit: Commit | None) -> bool:
+        lists = commit.text("CMakeLists.txt") if commit else ""
+        return bool(re.search(r"(?i)enable_testing|include\s*\(\s*CTest", lists))
+
     def runs_from_top(self, commit: Commit, root: str) -> bool:
         """Any folder may have a CMakeLists.txt."""
         return True

@@ -36,7 +36,7 @@ class Java(Language):
     imports_files = False
     cheats = JavaCheats()
     conventions = JavaConventions()
-    test_files = re.compile(r"(^|/)tests?/(.*/)?(Test\w*|\w*(Tests?|TestCase))\.(java|kt)$")
+    test_files = re.compile(r"^(?!.*\bsrc/main/).*(Tests?|TestCase|\btest/(.*/)?Test\w*)\.(java|kt)$")
     manifests = ("pom.xml", *GRADLE_FILES)
     runners = (Maven, Gradle)
     protected = ("*Test.java", "*Test.kt", *PROTECTED)
