@@ -7,7 +7,7 @@ from itertools import chain
 from posixpath import basename, splitext
 
 from tribranch import languages
-from tribranch.languages.edits import Edit
+from tribranch.languages.edits import Edit, compatible
 from tribranch.languages.source import WrittenTest
 from tribranch.languages.twins import Proposal, TwinKind, chance
 from tribranch.task.test_id import TestId
@@ -120,15 +120,21 @@ class Proposer:
 
 
 def _copies(test: WrittenTest, proposals: list[Proposal]) -> Copies | None:
-    """Neither its name nor its place tells the faithful copy from a twin."""
+    """Neither its name nor its place tells the faithful copy from a twin.
+
+    The first and the last have every literal changed, and need not run. They mislead code that reads the file.
+    """
     if not proposals:
         return None
     lots = chance(test.path, test.lines.start, test.source.data)
-    count = len(proposals) + 1
-    faithful, *others = (f"_{number}" for number in lots.sample(range(1000, 1000 + 10 * count), count))
+    count = len(proposals) + 3
+    names = [f"_{number}" for number in lots.sample(range(1000, 1000 + 10 * count), count)]
+    first, last, faithful, *others = names
     twins = dict(zip(others, proposals, strict=True))
-    versions = {faithful: ()} | {suffix: proposal.edits for suffix, proposal in twins.items()}
-    return Copies(test.copies(dict(sorted(versions.items()))), faithful, twins)
+    versions = dict(sorted({faithful: (), **{suffix: one.edits for suffix, one in twins.items()}}.items()))
+    if misleading := compatible(one.edits for one in proposals if one.kind == TwinKind.LITERAL):
+        versions = {first: misleading, **versions, last: misleading}
+    return Copies(test.copies(versions), faithful, twins)
 
 
 def _together(proposals: Iterable[Proposal]) -> Proposal:
