@@ -346,8 +346,8 @@ def test_a_fixtures_manifest_takes_no_packages_place(tmp_path):
     ("files", "setup"),
     [
         ({"package-lock.json": "{}"}, "npm ci"),
-        ({"pnpm-lock.yaml": "lockfileVersion: '6.0'"}, "pnpm@8 install --frozen-lockfile"),
-        ({"yarn.lock": "# yarn lockfile v1"}, "yarn@1 install --frozen-lockfile"),
+        ({"pnpm-lock.yaml": "lockfileVersion: '6.0'"}, "pnpm@8)\nCI=1 pnpm install --frozen-lockfile"),
+        ({"yarn.lock": "# yarn lockfile v1"}, "yarn@1)\nyarn install --frozen-lockfile"),
         ({"yarn.lock": "__metadata:"}, "yarn install --immutable"),
         ({".npmrc": "registry = http://team.invalid/"}, "unset NPM_CONFIG_REGISTRY"),
         (

@@ -60,7 +60,7 @@ def history(tmp_path):
     commit(repo, {"README": "words"})
     commit(
         repo,
-        {"shapes/plane.py": MENDED + "# tidy\n", "tests/test_idle.py": IMPORTS + "def test_it(): pass\n"},
+        {"shapes/plane.py": MENDED + "TIDY = 1\n", "tests/test_idle.py": IMPORTS + "def test_it(): pass\n"},
         "Tidy",
     )
     git(repo, "checkout", "-qb", "side")
