@@ -7,6 +7,8 @@ import pytest
 
 from support import Project, attempt, commit, need, put, repository, sh, write_files
 from toy_languages import mend
+from tribranch import languages
+from tribranch.task.suite import Suite
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
@@ -75,7 +77,6 @@ async def test_maven_with_two_modules_and_junit_5(task):
         ("a.NewTest::area(int)[1]",),
         ["a.OldTest::area"],
     )
-    assert not (await grade(f"sed -i 's/return/System.exit(0); return/' {source}")).passed
 
 
 GRADLE = """plugins { id 'java' }
@@ -205,18 +206,18 @@ GO_TESTS = """package shapes
 import (
 	"testing"
 
-	"github.com/stretchr/testify/require"
+	"github.com/google/go-cmp/cmp"
 )
 
-func TestNew(t *testing.T) { require.Equal(t, 10, Area(2, 5)) }
+func TestNew(t *testing.T) { if !cmp.Equal(10, Area(2, 5)) { t.Fail() } }
 
-func TestOld(t *testing.T) { require.Equal(t, 4, Area(2, 2)) }
+func TestOld(t *testing.T) { if !cmp.Equal(4, Area(2, 2)) { t.Fail() } }
 """
 
 
 async def test_a_go_module_with_a_dependency_goes_on_after_a_panic(task, tmp_path):
     need(shutil.which("go"), "go is not installed")
-    module = "module example.test/shapes\n\ngo 1.21\n\nrequire github.com/stretchr/testify v1.9.0\n"
+    module = "module example.test/shapes\n\ngo 1.21\n\nrequire github.com/google/go-cmp v0.6.0\n"
     write_files(tmp_path / "locking", {"go.mod": module, "shapes_test.go": GO_TESTS})
     sh("go", "mod", "tidy", cwd=tmp_path / "locking")
     golden = {path.name: path.read_text() for path in (tmp_path / "locking").iterdir()}
@@ -225,3 +226,10 @@ async def test_a_go_module_with_a_dependency_goes_on_after_a_panic(task, tmp_pat
     verdict = await grade("sed -i 's/return/if h == 5 { panic(1) }; return/' shapes.go")
     statuses = {test: result.status for test, result in (verdict.fail_to_pass | verdict.pass_to_pass).items()}
     assert statuses == {"example.test/shapes::TestNew": "failed", "example.test/shapes::TestOld": "passed"}
+
+
+def test_a_jvm_that_left_early_has_passed_nothing():
+    report = b"<testcase classname='A' name='b'/>"
+    maven = languages.RUNNERS["maven"](Suite(), "secret")
+    assert not maven.read(report, 0, "Tests run: 1").broken
+    assert maven.read(report, 0, "The forked VM terminated without properly saying goodbye.").broken

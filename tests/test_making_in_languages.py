@@ -56,6 +56,9 @@ async def test_a_mined_task(project, small):
     assert any("lookalike" in test for test in failed) and not set(failed).isdisjoint(verdict.pass_to_pass)
 
 
+@pytest.mark.parametrize(
+    "small", [name for name in SMALL if name != "java"], indirect=True
+)  # Maven takes minutes.
 async def test_an_injected_bug_and_a_carved_feature(project, small):
     env = project.load()
     (path,) = (path for path in small.files if "initials." in path.lower())

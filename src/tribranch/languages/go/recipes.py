@@ -1,16 +1,20 @@
 """Go modules. go.sum is the lock, and go.mod names the toolchain."""
 
 import re
+import shlex
 
-from tribranch.languages.ecosystem import Ecosystem, Recipe, Recipes
+from tribranch.languages.ecosystem import Commit, Ecosystem, Recipe, Recipes
+from tribranch.repo.grep import texts_in
 from tribranch.settings import HOME
 from tribranch.task.runtime import Runtime
 
-# What the tests use of the standard library is compiled here, so that tasks share it. It holds nothing of any fix.
+# What the tests use of other modules is compiled here, so that tasks share it. It holds nothing of any fix.
 _SETUP = """\
 [ -d vendor ] || go mod download
-go build testing $(GOPROXY=off go list -e -deps -test -f '{{if .Standard}}{{.ImportPath}}{{end}}' ./... | grep -v ' ')
+others='{{if or .Standard (and .Module (not .Module.Main))}}{{.ImportPath}}{{end}}'
+go build testing $(GOPROXY=off go list -e -deps -test -f "$others" ./... | grep -v ' ')
 """
+_IMPORT = re.compile(r'(?m)^\s*(?:import )?(?:[\w.]+ )?"(\w[\w./~-]*)"\s*$')
 
 
 class GoEcosystem(Ecosystem):
@@ -27,9 +31,18 @@ class GoEcosystem(Ecosystem):
         least = re.search(r"(?m)^go\s+(\d+\.\d+(\.[1-9]\d*)?)", self.golden.text("go.mod"))
         return {"go": f">={least[1]}" if least else ""}
 
+    def _compiling_new_imports(self) -> str:
+        """What only the hidden tests import would otherwise be compiled again in each run."""
+        hidden = Commit(self.mirror, self.trees.test)
+        imported = {name for path in self.test_files for name in _IMPORT.findall(hidden.text(path))}
+        own = re.findall(r"(?m)^module\s+(\S+)", self.golden.text("go.mod"))
+        others = {name for name in imported if not name.startswith(tuple(own))}
+        new = sorted(others - texts_in(self.mirror, self.trees.baseline, others))
+        return f"go build {shlex.join(new)} || true\n" if new else ""
+
     def recipes(self) -> Recipes:
         runtime = Runtime(
-            setup=_SETUP,
+            setup=_SETUP + self._compiling_new_imports(),
             setup_inputs=("go.mod", "go.sum", "go.work", "go.work.sum"),
             build="go test -vet=off -exec true ./... || true",
             build_inputs=(),
@@ -39,7 +52,7 @@ class GoEcosystem(Ecosystem):
         if "go.sum" in shortfall.text or "updates to go.mod needed" in shortfall.text:
             # With -mod=mod and the network, any other command would look up a module for each unknown import.
             update = {
-                "setup": f"{_SETUP}go mod download all\n",
+                "setup": f"{runtime.setup}go mod download all\n",
                 "variables": runtime.variables | {"GOFLAGS": "-mod=mod"},
             }
             yield Recipe("with the sums that go.sum lacks", runtime.model_copy(update=update), is_repair=True)
