@@ -144,13 +144,20 @@ def test_a_test_that_is_declared_for_each_row_has_a_twin_and_a_case(text):
     assert longer.startswith(text) and last_test("a.test.js", longer).name == "test_x" and '"fig"' in longer
 
 
-def test_a_case_keeps_only_its_own_check_and_no_message_or_index_changes():
+def test_a_case_keeps_only_its_own_check_and_guards_and_no_message_or_index_changes():
     text = 'package a\nfunc TestA(t *testing.T) {\n\tother := g("idle")\n\tgot, err := f("tab\\there")\n\trequire.NoError(t, err)\n\tassert.True(t, other)\n\tassert.Equal(t, "here", got[1], "why")\n}\n'
     short, whole = last_test("a_test.go", text).cases(Failure(""))
     assert short.values == ("tab\there", "here") and "idle" in whole.values
     assert short.test("Test_x", ["fig\tplum", "plum"]) == (
-        'func Test_x(t *testing.T) {\n\tgot, err := f("fig\\tplum"); _ = err\n\tassert.Equal(t, "plum", got[1], "why")\n}'
+        'func Test_x(t *testing.T) {\n\tgot, err := f("fig\\tplum")\n\trequire.NoError(t, err)\n\tassert.Equal(t, "plum", got[1], "why")\n}'
     )
+
+
+def test_a_case_is_of_the_check_that_compares_values_and_leaves_no_variable_unread():
+    text = "package a\nfunc TestA(t *testing.T) {\n\terr := parse(words)\n\tif err != nil { t.Fatal(err) }\n\tfor i, v := range all {\n\t\td, err := read(words[i], 10)\n\t\tif err != nil { t.Fatal(err) }\n\t\tif d != v { t.Fatal(d) }\n\t}\n}\n"
+    short = last_test("a_test.go", text).cases(Failure("a_test.go:4: panic"))[0]
+    written = short.test("Test_x", short.values)
+    assert "parse(words); _ = err\n\tif err != nil" in written and "if d != v" in written
 
 
 def test_an_answer_of_another_form_is_not_taken():

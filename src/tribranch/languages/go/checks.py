@@ -18,6 +18,7 @@ from tribranch.languages.treesitter.nodes import (
 
 _TESTIFY = re.compile(r"(?:assert|require)\.(\w+)")
 _FAILING = re.compile(r"\b\w\.(Error|Fatal|Fail)")
+_NO_ERROR = re.compile(r"(?i)\w*err\w* != nil")
 _OF_ONE = {"True": "False", "NoError": "Error", **{name: f"Not{name}" for name in ("Nil", "Empty", "Zero")}}
 _OF_TWO = {name: f"Not{name}" for name in ("Equal", "EqualValues", "Contains", "ErrorIs", "Regexp")}
 _EQUALITIES = ("Equal", "EqualValues", "Exactly", "JSONEq", "InDelta")
@@ -43,7 +44,14 @@ class GoChecks(Checks):
             return None
         operands = [statement.child_by_field_name("initializer") or condition, condition]
         sides = _unequal(unbracketed(condition))
-        return Check(statement, operands, self.around([condition]), sides, ask_at=consequence.start_byte + 1)
+        return Check(
+            statement,
+            operands,
+            self.around([condition]),
+            sides,
+            ask_at=consequence.start_byte + 1,
+            is_guard=bool(_NO_ERROR.fullmatch(text_of(condition))),
+        )
 
     def _of_testify(self, statement: Node, call: Node, name: str) -> Check | None:
         takes_one = name in (*_OF_ONE, *_OF_ONE.values())
@@ -51,7 +59,13 @@ class GoChecks(Checks):
             return None
         sides = given if name in _EQUALITIES else given[::-1] if name in ("Len", "EqualError") else []
         operands = [node for argument in given for node in argument]
-        return Check(statement, operands, self.opposite(call, _OF_ONE | _OF_TWO), tuple(sides))
+        return Check(
+            statement,
+            operands,
+            self.opposite(call, _OF_ONE | _OF_TWO),
+            tuple(sides),
+            is_guard=name == "NoError" or (name == "Nil" and text_of(operands[0]) == "err"),
+        )
 
 
 def _fails_the_test(block: Node) -> bool:

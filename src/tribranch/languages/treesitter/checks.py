@@ -36,6 +36,8 @@ class Check:
     """Where a statement could print what it got, if that is not right before it."""
     is_sure: bool = True
     """Whether it runs whatever the solution does."""
+    is_guard: bool = False
+    """Whether it only says that a step gave no error, as the lack of an exception does in other languages."""
 
 
 class Helper(NamedTuple):

@@ -30,7 +30,7 @@ def isolations(checks: Checks, check: Check, new_lines: Set[int]) -> Iterator[li
         for idle in dict.fromkeys([tuple(_idle(checks, before, last)), ()]):
             kept = [step for step in (*before, last) if step not in idle]
             cuts = [_cut(checks, step) for step in (*idle, *after)]
-            yield [*row, *cuts, *_unused(checks, kept)]
+            yield [*row, *cuts, *_marked_as_used(checks, kept)]
 
 
 def only_rows(checks: Checks, table: Table, rows: list[Tokens]) -> Edit:
@@ -56,22 +56,23 @@ def _single_rows(checks: Checks, step: Node, new_lines: Set[int]) -> list[list[E
 
 
 def _idle(checks: Checks, before: list[Node], last: Node) -> Iterator[Node]:
-    """The other checks, and the values that only they use."""
+    """The other checks, and the values that only they use. A guard stays, since new inputs may make no sense."""
     needed = nodes.names_in(last)
     for step in reversed(before):
-        is_check = any(nodes.holds([step], check.statement) for check in checks.all)
+        is_check = any(nodes.holds([step], check.statement) for check in checks.all if not check.is_guard)
         if is_check or (_declared(step) and needed.isdisjoint(_declared(step))):
             yield step
         else:
             needed |= nodes.names_in(step)
 
 
-def _unused(checks: Checks, steps: list[Node]) -> Iterator[Edit]:
-    """Go refuses a variable that nothing reads."""
+def _marked_as_used(checks: Checks, steps: list[Node]) -> Iterator[Edit]:
+    """Go refuses a variable that nothing reads. A name that is declared again may mean another."""
     for number, step in enumerate(steps):
-        read = set().union(*map(nodes.names_in, steps[number + 1 :]))
-        names = sorted(_declared(step) - read - {"_"}) if step.type == "short_var_declaration" else []
-        if names:
+        later = steps[number + 1 :]
+        again = (_declared(node) for one in later for node in nodes.walk(one))
+        read = set().union(*map(nodes.names_in, later)).difference(*again)
+        if step.type == "short_var_declaration" and (names := sorted(_declared(step) - read - {"_"})):
             text = "".join(f"; _ = {name}" for name in names)
             yield Edit.of(checks.source.path, step.end_byte, step.end_byte, text)
 

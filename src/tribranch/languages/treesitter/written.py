@@ -157,7 +157,7 @@ class TreeSitterTest(WrittenTest):
             used += more
 
     def _from_failing(self, failure: Failure) -> list[Check]:
-        """The check that fails, or else the first new one that expects a value, and those after it."""
+        """The check that says most about a value, and those after it. Of several, the one that fails or is new."""
         checks = self.declared.checks
         line = self.line_in(failure.detail)
 
@@ -165,6 +165,7 @@ class TreeSitterTest(WrittenTest):
             lines = nodes.lines_of(check.statement)
             return (
                 not checks.expected(check),
+                check.is_guard,
                 not check.is_sure,
                 line not in lines,
                 self.new_lines.isdisjoint(lines),
