@@ -276,3 +276,22 @@ def test_a_feature_has_a_theme_and_is_mostly_tested(tmp_path):
     env = Project(tmp_path / "project", repo=str(repository(tmp_path / "repo", files))).load()
     survey = Survey(Job(env), "HEAD", "cases")
     assert [one.subject for one in features(survey, (), 12)] == ["what `tests/test_tax.py` tests"]
+
+
+@pytest.mark.slow
+def test_a_feature_that_a_sibling_holds_with_other_numbers_is_left(tmp_path):
+    def module(bits, how):
+        return "".join(
+            f"def {verb}{bits}(n):\n    {verb}_{how}_{bits} = n % 2**{bits}\n    return {verb}_{how}_{bits} + 1\n"
+            for verb in ("read", "write", "clip")
+        )
+
+    files = {}
+    for bits, how in ((32, "wrapped"), (64, "wrapped"), (8, "shortened")):
+        files[f"lib/int{bits}.py"] = module(bits, how)
+        files[f"tests/test_int{bits}.py"] = (
+            f"from lib.int{bits} import *\ndef test_it(): assert read{bits}(write{bits}(clip{bits}(1)))\n"
+        )
+    env = Project(tmp_path / "project", repo=str(repository(tmp_path / "repo", files))).load()
+    found = features(Survey(Job(env), "HEAD", "cases"), (), 7)
+    assert {function.path for feature in found for function in feature.functions} == {"lib/int8.py"}

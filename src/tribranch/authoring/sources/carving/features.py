@@ -32,6 +32,7 @@ _OF_ITS_THEME = 0.4
 _NO_THEME = re.compile(r"(^|[/.])(_|(utils?|helpers?|compat|common|misc|base|main|src|lib)(\.\w+)?$)")
 _SHORTEST_TELLING_LINE = 20
 _FEWEST_COPIED_LINES = 4
+_NEARLY_ALL = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,9 @@ class _Seed:
 
 def features(survey: Survey, paths: Sequence[str], min_size: int) -> list[Feature]:
     """The largest first."""
-    functions = _uncopied(survey, list(_functions(survey, paths)))
+    functions = list(_functions(survey, paths))
+    copies = _Copies(survey, functions)
+    functions = [function for function in functions if not copies.exist_of(function)]
     largest = _LARGEST_SHARE * survey.lines_run
     by_name = Counter(function.definition.word for function in functions)
     found = []
@@ -84,7 +87,8 @@ def features(survey: Survey, paths: Sequence[str], min_size: int) -> list[Featur
             feature = _grown(seed, [one for one in functions if not one.tests & ~tests], by_name)
         has_theme = _size(seed.functions) >= seed.least_share * _size(feature)
         is_apart = tests.bit_count() <= MOST_TESTS * len(survey.sound)
-        if has_theme and is_apart and _IN_BODIES * min_size <= _size(feature) <= largest:
+        has_size = _IN_BODIES * min_size <= _size(feature) <= largest
+        if has_theme and is_apart and has_size and not copies.exist_of(*feature):
             words = re.findall(r"[a-z0-9]+", seed.name.lower())[-4:]
             task = "-".join(["carved", *words, cache.key(survey.commit, seed.theme)[:8]])
             found.append(Feature(task, seed.theme, feature))
@@ -113,24 +117,26 @@ def _functions(survey: Survey, paths: Sequence[str]) -> Iterator[Function]:
                     yield Function(source.path, definition, stub, code, tests)
 
 
-def _uncopied(survey: Survey, functions: list[Function]) -> list[Function]:
-    """A function stays where it is if another file, such as a page of the manual, holds nearly all of it."""
-    owners = defaultdict(list)
-    for function in functions:
-        for line in _telling(function):
-            owners[line].append(function)
-    copied = set()
-    for path, text in survey.texts.items():
-        lines = owners.keys() & map(str.strip, text.splitlines())
-        held = Counter(function for line in lines for function in owners[line] if function.path != path)
-        copied |= {
-            one for one, count in held.items() if count >= max(_FEWEST_COPIED_LINES, 0.8 * len(_telling(one)))
-        }
-    return [function for function in functions if function not in copied]
+class _Copies:
+    """Which code another file holds nearly all of, as a page of the manual does, or `int64.go` of `int32.go`."""
+
+    def __init__(self, survey: Survey, functions: list[Function]) -> None:
+        wanted = _telling(line for function in functions for line in function.code)
+        self._holders: dict[str, set[str]] = defaultdict(set)
+        for path, text in survey.texts.items():
+            for line in wanted & _telling(map(str.strip, text.splitlines())):
+                self._holders[line].add(path)
+
+    def exist_of(self, *functions: Function) -> bool:
+        own = {function.path for function in functions}
+        lines = _telling(line for function in functions for line in function.code)
+        held = Counter(path for line in lines for path in self._holders[line] - own)
+        return max(held.values(), default=0) >= max(_FEWEST_COPIED_LINES, _NEARLY_ALL * len(lines))
 
 
-def _telling(function: Function) -> set[str]:
-    return {line for line in function.code if len(line) >= _SHORTEST_TELLING_LINE}
+def _telling(lines: Iterable[str]) -> set[str]:
+    """Whatever their numbers are."""
+    return {re.sub(r"\d+", "0", line) for line in lines if len(line) >= _SHORTEST_TELLING_LINE}
 
 
 def _seeds(survey: Survey, functions: list[Function]) -> Iterator[_Seed]:

@@ -174,9 +174,9 @@ def _prompt(brief: Brief, feature: Feature) -> str:
     shown = Counter(_file_of(test) for test in brief.showing.elsewhere for _ in test.cases)
     return joined(
         f"Implement {feature.subject}.",
-        "Its code has been taken out. The documentation and the tests that now fail say what it has to do. "
-        "Build it as you like, with any helpers that you need. Hidden tests check the same behaviour on other inputs, "
-        "and all tests that pass now must go on passing.",
+        "The code listed below has been taken out. The documentation and the tests that now fail say what it has "
+        "to do. Build it as you like, with any helpers that you need. Hidden tests check the same behaviour on other "
+        "inputs, and all tests that pass now must go on passing.",
         listed("## What is not implemented", stubs),
         listed("## Tests that fail now", [f"`{path}`: {count}" for path, count in shown.most_common()]),
         listed("## Interface", list(dict.fromkeys(needs))),
