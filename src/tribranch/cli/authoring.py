@@ -177,7 +177,7 @@ def mutate(
     path: list[str] | None = None,
     flags: Flags = None,
 ) -> None:
-    """Make task files by injecting bugs into a Python repository that has pytest or unittest tests.
+    """Make task files by injecting bugs into a repository that has tests.
 
     Parameters
     ----------
@@ -212,7 +212,7 @@ def carve(
     path: list[str] | None = None,
     flags: Flags = None,
 ) -> None:
-    """Make long tasks by taking whole features out of a Python repository that has pytest or unittest tests.
+    """Make long tasks by taking whole features out of a repository that has tests.
 
     Parameters
     ----------

@@ -23,7 +23,7 @@ def init(folder: Path, /, *, repo: str | None = None) -> None:
 
     scaffold.init(folder, repo)
     next_step = (
-        "then write a task in tasks/, or find some with: tribranch mine"
+        "then write a task in tasks/, or make some with: tribranch carve, or tribranch mine"
         if repo
         else "then run: tribranch validate"
     )
