@@ -13,6 +13,7 @@ from tribranch.base.logs import log
 from tribranch.base.text import some
 from tribranch.errors import TaskError, decides_nothing
 from tribranch.languages.ecosystem import Commit
+from tribranch.languages.language import Language
 from tribranch.languages.runner import RunOptions
 from tribranch.repo.tree import within
 from tribranch.task.report import Report
@@ -47,10 +48,15 @@ def repository_tests(trial: Trial) -> list[str]:
     Where its runner cannot say, they are known by their names.
     """
     commit = Commit(trial.workspaces.mirror, trial.trees.test)
-    language, own = languages.main_tests(trial.suite.test_files, commit)
-    root = language.root_of(commit, own[0]) if own else ""
+    language, root, _ = _own_tests(trial.suite, commit)
     paths = _found_by_runner(trial) & commit.tree.keys() or languages.runnable(commit.tree).get(language, [])
     return sorted(path for path in paths if language.root_of(commit, path) == root and not is_benchmark(path))
+
+
+def _own_tests(suite: Suite, commit: Commit) -> tuple[Language, str, list[str]]:
+    """The suite's language, its root, and its files of that language."""
+    language, files = languages.main_tests(suite.test_files, commit)
+    return language, language.root_of(commit, files[0]) if files else "", files
 
 
 def _found_by_runner(trial: Trial) -> set[str]:
@@ -86,8 +92,7 @@ def _whole_suite(trial: Trial) -> Suite | None:
     """Where the usual command takes no files, another runs them all."""
     suite = trial.suite
     commit = Commit(trial.workspaces.mirror, trial.trees.test)
-    language, files = languages.main_tests(suite.test_files, commit)
-    root = language.root_of(commit, files[0]) if files else ""
+    language, root, files = _own_tests(suite, commit)
     usual = language.usual_suite(commit, root, files)
     whole = language.usual_suite(commit, root, files, whole=True)
     if not (usual and whole and usual.test_command == suite.test_command != whole.test_command):
