@@ -69,10 +69,12 @@ def _idle(checks: Checks, before: list[Node], last: Node) -> Iterator[Node]:
 def _marked_as_used(checks: Checks, steps: list[Node]) -> Iterator[Edit]:
     """Go refuses a variable that nothing reads. A name that is declared again may mean another."""
     for number, step in enumerate(steps):
+        if step.type != "short_var_declaration":
+            continue
         later = steps[number + 1 :]
         again = (_declared(node) for one in later for node in nodes.walk(one))
         read = set().union(*map(nodes.names_in, later)).difference(*again)
-        if step.type == "short_var_declaration" and (names := sorted(_declared(step) - read - {"_"})):
+        if names := sorted(_declared(step) - read - {"_"}):
             text = "".join(f"; _ = {name}" for name in names)
             yield Edit.of(checks.source.path, step.end_byte, step.end_byte, text)
 
