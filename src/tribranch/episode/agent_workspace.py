@@ -82,6 +82,8 @@ class AgentWorkspace:
         elif self._has_agents_programs:
             self._has_agents_programs = False
             programs.restore(self.started.sandbox, self.started.began, self._pristine)
+        elif not self._is_frozen:
+            self.started.revive_services()
         return self.started
 
     def lay(self, changes: Changes) -> None:

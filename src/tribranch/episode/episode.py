@@ -27,6 +27,7 @@ from tribranch.repo.tree import Changes
 from tribranch.sandbox.base import Quotas, Role
 from tribranch.sandbox.process import Stopped
 from tribranch.task.runtime import Runtime
+from tribranch.task.service import told
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
 from tribranch.verify.verdict import Verdict
@@ -177,7 +178,8 @@ class Episode:
             if missing := [key for key in self.scenario.required_env_vars if not self.settings.secret(key)]:
                 raise TaskError(f"Scenario {name!r} needs the environment variable {missing[0]}.")
             async with aclosing(self.scenario.function(**self.arguments)) as steps:
-                self._prompt.set_result(prompt_text(await anext(steps)))
+                prompt = prompt_text(await anext(steps))
+                self._prompt.set_result(told(prompt, self.workspaces.runtime.services))
                 waiting = self._outcome
                 value = await steps.asend(await asyncio.wrap_future(self._answer))
                 if self._workspace.fault:

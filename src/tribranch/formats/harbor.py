@@ -24,10 +24,12 @@ from tribranch.project.environment import Environment
 from tribranch.project.packaging import write_engine
 from tribranch.repo import patches
 from tribranch.repo.pack import pack
+from tribranch.runtime import services
 from tribranch.sandbox.backends.images import as_archive
 from tribranch.sandbox.base import AGENT_UID, Layout
 from tribranch.sandbox.toolchain import toolchain
 from tribranch.settings import Settings
+from tribranch.task.service import told
 from tribranch.task.task import Task
 from tribranch.verify.suites import telling
 from tribranch.verify.verifier import Verifier
@@ -69,7 +71,7 @@ class Exporter:
             losses.append("what its image has compiled or installed inside its own copy of the repository")
         suites = [verifier.suite.model_dump(mode="json") for verifier in every]
         texts = {
-            "instruction.md": env.make_prompt(task.prompt),
+            "instruction.md": told(env.make_prompt(task.prompt), task.runtime.services),
             "task.toml": harbor_folder.MARK + tomli_w.dumps(_configuration(task, env.settings, layout)),
             "environment/Dockerfile": head + harbor_image.steps(layout, toolchains),
             "tests/test.sh": _TEST,
@@ -116,6 +118,8 @@ def _configuration(task: Task, settings: Settings, layout: Layout) -> dict[str, 
     network = {"network_mode": "public" if settings.network else "no-network"}
     seconds = sum(5 * (suite.timeout or settings.test_timeout) for suite in task.suites)
     environment = {"build_timeout_sec": settings.setup_timeout, "workdir": settings.workdir, **network}
+    if task.runtime.services:
+        environment["healthcheck"] = {"command": services.CONTROL, "timeout_sec": 180}
     if variables := harbor_image.other_variables(layout):
         environment["env"] = variables
     return {

@@ -103,7 +103,7 @@ def _install_on_head(settings: Settings) -> None:
 def tidy_cache() -> None:
     """Keep only the layers of runtimes. The rest is quick to make, and sealed by exact times that an image loses."""
     for path in cache.folder("scratch").parent.iterdir():
-        if path.name not in ("tools", "dependencies", "builds"):
+        if path.name not in ("tools", "packages", "services", "data", "dependencies", "builds"):
             cache.remove(path)
 
 

@@ -23,7 +23,10 @@ def send(workspaces: Workspaces, tasks: list[Task], folder: Path) -> None:
     """On the host: write one baseline for each `setup` that must be run, and the interpreters that those need."""
     for task in tasks:
         mirror = workspaces.repositories.mirror(task.repo)
-        key = install.setup_key(task.runtime, task.repo, mirror.tree(task.trees.baseline))
+        runtime = task.runtime
+        key = install.setup_key(runtime, task.repo, mirror.tree(task.trees.baseline))
+        if fetched := runtime.model_dump(include={"tools", "packages", "services"}, exclude_defaults=True):
+            key = cache.key(key, fetched)
         if key and not task.runtime.image and not (folder / key).exists():
             pack(mirror, folder / key, {"baseline": task.trees.baseline})
             (folder / key / "runtime.json").write_text(

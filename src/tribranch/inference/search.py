@@ -12,6 +12,7 @@ from tribranch.inference.trying import NoRuntime, Search, with_goldens_manifests
 from tribranch.languages.ecosystem import Commit, Ecosystem, Unreadable
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import added_or_changed
+from tribranch.runtime import packages
 from tribranch.settings import Settings
 from tribranch.task.runtime import AUTO, DEFAULT, Runtime
 from tribranch.task.suite import Suite
@@ -40,7 +41,18 @@ def runtime_for(
     name = name or _of_project(workspaces.settings)
     if name == AUTO:
         name = catalog.chosen(trees) or _inferred(workspaces, trees, suites, stop or threading.Event())
-    return with_goldens_manifests(workspaces, catalog.get(name), trees)
+    return with_goldens_manifests(workspaces, _locked(workspaces, catalog.get(name), stop), trees)
+
+
+def _locked(workspaces: Workspaces, runtime: Runtime, stop: threading.Event | None) -> Runtime:
+    """The versions of a runtime's system packages are written down when they are first needed."""
+    if runtime.package_versions.keys() >= set(runtime.packages):
+        return runtime
+    versions = workspaces.of(workspaces.repo, runtime).package_versions(stop)
+    packages.check_offered(runtime.packages, versions)
+    runtime = runtime.model_copy(update={"package_versions": versions})
+    workspaces.catalog.lock_packages(runtime)
+    return runtime
 
 
 def _of_project(settings: Settings) -> str:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,11 +14,12 @@ from tribranch.base.text import read_text, read_toml_as
 from tribranch.errors import TaskError, suggest
 from tribranch.settings import Settings
 from tribranch.task.report import Report
-from tribranch.task.runtime import DEFAULT, Runtime, RuntimeFile
+from tribranch.task.runtime import DEFAULT, PACKAGE_NAME, Runtime, RuntimeFile
 from tribranch.task.task import Trees
 
 FOLDER = "runtimes"
 _MOST_REPORTS = 16
+_PACKAGES_LOCK = ".packages.lock"
 _CHOSEN = "chosen.txt"
 _CHOSEN_HEADER = (
     "# format 1: the baseline and golden of a task that names no runtime, and the one inferred for it.\n"
@@ -90,10 +92,11 @@ class Catalog:
             read_text(found).replace("\r\n", "\n") if (found := path.with_suffix(".lock")).exists() else None
         )
         values = dict(file)
-        for key in ("setup", "build"):
+        for key in ("setup", "build", "migrate"):
             if script := values[key]:
                 values[key] = script.replace("\r\n", "\n")
-        return self.completed(Runtime(**values, name=path.stem, lock=lock))
+        versions = _package_versions(path.with_suffix(_PACKAGES_LOCK))
+        return self.completed(Runtime(**values, name=path.stem, lock=lock, package_versions=versions))
 
     def completed(self, runtime: Runtime) -> Runtime:
         return runtime.model_copy(update={"variables": self._settings.variables | runtime.variables})
@@ -104,10 +107,19 @@ class Catalog:
         if not path.exists():
             if runtime.lock is not None:
                 write(path.with_suffix(".lock"), runtime.lock.encode())
+            self.lock_packages(runtime)
             values = runtime.model_dump(include=set(RuntimeFile.model_fields), exclude_defaults=True)
             heading = "".join(f"# {line}\n" for line in comment.splitlines())
             write(path, (heading + tomli_w.dumps({"format": 1, **values}, multiline_strings=True)).encode())
         return path
+
+    def lock_packages(self, runtime: Runtime) -> None:
+        if runtime.package_versions:
+            lines = (f"{name}={version}\n" for name, version in sorted(runtime.package_versions.items()))
+            with suppress(PermissionError):
+                write(self.folder / f"{runtime.name}{_PACKAGES_LOCK}", "".join(lines).encode())
+            if self.pinned is not None:
+                self.pinned.pop(runtime.name, None)
 
     def chosen(self, trees: Trees) -> str | None:
         if not (path := self.folder / _CHOSEN).exists():
@@ -125,6 +137,16 @@ class Catalog:
                 elif os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
                     file.write(b"\n")  # An editor or a full disk left the last line open.
                 file.write(f"{trees.baseline} {trees.golden} {name}\n".encode())
+
+
+def _package_versions(path: Path) -> dict[str, str]:
+    versions = {}
+    for line in read_text(path).splitlines() if path.exists() else ():
+        if found := re.fullmatch(rf"\s*({PACKAGE_NAME})\s*=\s*([\w.+~:*-]+)\s*", line):
+            versions[found[1]] = found[2]
+        elif line.strip():
+            raise TaskError(f"{path} has the line {line!r:.100}, which is not of the form name=version.")
+    return dict(sorted(versions.items()))
 
 
 @functools.lru_cache(maxsize=8)

@@ -32,12 +32,15 @@ from tribranch.task.runtime import DEFAULT, Runtime
 
 LOCK = f"{HOME}/runtime.lock"
 _NOT_INSTALLED = "The dependencies could not be installed"
+_INSTALLS_SYSTEM_PACKAGES = re.compile(r"(?m)^[^#\n]*\bapt(-get)?\s+(-\S+\s+)*(install|update)\b")
 
 
 class SetupFailed(TaskError):
     """A command that needs the network failed, and not by an outage. `output` is all that it printed."""
 
-    output = ""
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output or message
 
 
 class Layer(Record):
@@ -63,7 +66,7 @@ def setup_key(runtime: Runtime, repository: str | None, baseline: Tree) -> str |
     """The same for all tasks that can share what `setup` leaves. None if there is nothing to set up."""
     if not toolchains.setup_command(runtime):
         return None
-    recipe = runtime.model_dump(exclude={"name", "build", "build_inputs"})
+    recipe = runtime.model_dump(exclude={"name", "build", "migrate", "build_inputs", "services"})
     if runtime.setup_inputs == ():
         return cache.key(recipe)
     named = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", runtime.setup or "")}
@@ -112,24 +115,27 @@ class _Online:
     def run(self, command: str) -> None:
         runtime = self.sandbox.layout.runtime
         before = [toolchain.before_setup(runtime) for toolchain in toolchains.TOOLCHAINS]
-        done = _script(self.sandbox, "\n".join([f". {VARIABLES_FILE}", *filter(None, before), command]))
+        done = run_script(self.sandbox, "\n".join([f". {VARIABLES_FILE}", *filter(None, before), command]))
         output = self.registries.redacted(done.stdout)
+        if done.status and _INSTALLS_SYSTEM_PACKAGES.search(command):
+            raise TaskError(
+                "`setup` runs apt, which needs root, and no sandbox has that. "
+                f'Name them in a runtime file instead, as in `packages = ["libpq-dev"]`.\n{tail(output, 5)}'
+            )
         if cause := outages.cause_of(done, self.sandbox.quotas):
             raise Outage(_NOT_INSTALLED, cause, tail(output, 12))
         if done.status != 0:
             ending = tail(without_logins(command), 3)
-            error = SetupFailed(
-                f"The `setup` command failed with exit code {done.status}: {ending}\n{tail(output)}"
+            raise SetupFailed(
+                f"The `setup` command failed with exit code {done.status}: {ending}\n{tail(output)}", output
             )
-            error.output = output
-            raise error
         self._finish()
 
     def _finish(self) -> None:
         for toolchain in toolchains.TOOLCHAINS:
             if not toolchain.after_setup:
                 continue
-            printed = _script(self.sandbox, toolchain.after_setup).stdout
+            printed = run_script(self.sandbox, toolchain.after_setup).stdout
             if requests := toolchain.passed_over(printed):
                 raise Outage(
                     _NOT_INSTALLED,
@@ -197,12 +203,12 @@ def _not_of_home(layout: Layout) -> list[str]:
     return [".cache", *(path.removeprefix(f"{HOME}/") for path in (layout.workdir, FETCHED_TOOLS))]
 
 
-def build(sandbox: Sandbox, *, is_trusted: bool = False) -> str | None:
-    """Run `build` on the tree at hand. Returns its output if it failed.
+def build(sandbox: Sandbox, script: str | None, *, is_trusted: bool = False) -> str | None:
+    """Run a step of the build on the tree at hand. Returns its output if it failed.
 
     A submission can make its own build hang. Only on a trusted tree is a timeout an outage.
     """
-    done = _script(sandbox, sandbox.layout.runtime.build or ":")
+    done = run_script(sandbox, script or ":")
     sandbox.end_processes()
     if sandbox.quotas.fault:
         raise SandboxError(sandbox.quotas.fault)
@@ -216,15 +222,24 @@ def build(sandbox: Sandbox, *, is_trusted: bool = False) -> str | None:
     return f"{output}\nThe build timed out." if done.status is None else output
 
 
-def _script(sandbox: Sandbox, script: str) -> CommandResult:
+def run_script(sandbox: Sandbox, script: str) -> CommandResult:
     limits = sandbox.layout.limits
     timeout = limits.setup_timeout if sandbox.layout.role != "build" else limits.test_timeout
     return run(sandbox, ["/bin/bash", "-ec", f"exec 2>&1\n{script}"], timeout=timeout, limit=16 << 20)
 
 
+def printed_by(backend: Backend, layout: Layout, command: str) -> str:
+    """In a sandbox that has nothing of the runtime. Nothing, if the program is missing."""
+    with backend.open(replace(layout.bare(), role="tests")) as sandbox:
+        done = run(sandbox, ["/bin/bash", "-o", "pipefail", "-c", f"{{ {command}; }} 2>&1"], timeout=120)
+    if done.status is None or done.status in strain.KILLED:
+        raise SandboxError(f"`{command}` was cut short. Try again.")
+    return "" if done.status else str(done.stdout)
+
+
 def built(backend: Backend, layout: Layout, commit: str, baseline: Tree, tree: Callable[[], Path]) -> Layout:
     """The layout with what `build` makes of the baseline. The baseline's own files stay as they were committed."""
-    if not layout.runtime.build:
+    if not (layout.runtime.build or layout.runtime.migrate):
         return layout
 
     def make(folder: Path) -> None:
@@ -233,9 +248,9 @@ def built(backend: Backend, layout: Layout, commit: str, baseline: Tree, tree: C
         with backend.open(replace(layout, role="tests", tree=tree())) as sandbox:
             home = transfer.listing(sandbox, others, HOME)
             workspace = transfer.listing(sandbox, ())
-            failure = build(sandbox, is_trusted=True)
+            failure = build(sandbox, layout.runtime.build, is_trusted=True)
             if failure is not None:  # It is stored, so it is believed only the second time.
-                failure = build(sandbox, is_trusted=True)
+                failure = build(sandbox, layout.runtime.build, is_trusted=True)
             in_home, _ = transfer.changed(home, transfer.listing(sandbox, others, HOME))
             written, _ = transfer.changed(workspace, transfer.listing(sandbox, ()))
             files = sorted(path for path in written if not within(path, tracked))

@@ -7,7 +7,7 @@ import shlex
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
@@ -15,6 +15,7 @@ from tribranch.languages import toolchains
 from tribranch.sandbox.pins import Pin
 from tribranch.settings import HOME
 from tribranch.task.runtime import Limits, Runtime
+from tribranch.task.service import servers
 
 if TYPE_CHECKING:
     from tribranch.sandbox.process import Process
@@ -29,6 +30,17 @@ TOOLS = "/opt/tribranch"
 """Where a sandbox finds the Python that has pytest."""
 FETCHED_TOOLS = f"{HOME}/.tools"
 """Where it finds those of a runtime's `tools` that it lacked."""
+PACKAGES = "/opt/packages"
+SERVICES = "/opt/services"
+_SEARCHED_IN_PACKAGES = {
+    "LD_LIBRARY_PATH": ("lib/native", "lib"),
+    "LIBRARY_PATH": ("lib/native", "lib"),
+    "CPATH": ("include/native", "include"),
+    "PKG_CONFIG_PATH": ("lib/native/pkgconfig", "lib/pkgconfig", "share/pkgconfig"),
+    "CMAKE_PREFIX_PATH": ("",),
+    "PERL5LIB": ("share/perl5",),
+    "GI_TYPELIB_PATH": ("lib/native/girepository-1.0",),
+}
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 _PASSED_ON = (
     *_PROXIES,
@@ -53,6 +65,8 @@ class Layout:
     """The host's installation of the one that the runtime names, to show read-only in the same place."""
     mounts: Mapping[str, Path] = field(default_factory=dict)
     """Files and folders of the host to show read-only, by their places inside: an agent's program, or wheels."""
+    programs: Mapping[str, Path] = field(default_factory=dict)
+    """The same for the runtime's system packages and services. Each is a folder of a cache entry."""
     copies: Mapping[str, str | None] = field(default_factory=dict)
     """Folders of an image that hold the repository, each with the folder of the workspace to show there, or None."""
     role: Role = "agent"
@@ -61,9 +75,19 @@ class Layout:
 
     @property
     def shown(self) -> dict[str, Path]:
-        """`interpreter` and `mounts` together, by their places inside."""
+        """`interpreter`, `programs` and `mounts` together, by their places inside."""
         interpreter = {str(self.interpreter): self.interpreter} if self.interpreter else {}
-        return {**interpreter, **self.mounts}
+        return {**interpreter, **self.programs, **self.mounts}
+
+    @property
+    def entries(self) -> list[Path]:
+        """Those of the cache that it stands on, but for the tree."""
+        return [*self.layers, *(folder.parent for folder in self.programs.values())]
+
+    def bare(self) -> Layout:
+        """With nothing of the runtime but its image."""
+        runtime = Runtime(image=self.runtime.image)
+        return replace(self, runtime=runtime, tree=None, layers=(), programs={})
 
     @property
     def has_network(self) -> bool:
@@ -138,7 +162,9 @@ def variables(layout: Layout, path: str) -> dict[str, str]:
     folders.append(f"{HOME}/.local/bin")
     if layout.runtime.tools:
         folders.append(f"{FETCHED_TOOLS}/bin")
+    folders += [f"{PACKAGES}/bin", f"{PACKAGES}/sbin"] if layout.runtime.packages else []
     folders.append(path)
+    folders += [f"{place}/bin" for place in layout.programs if place.startswith(SERVICES)]
     if layout.interpreter:
         folders.append(f"{layout.interpreter}/bin")
     of_toolchains: dict[str, str] = {}
@@ -156,9 +182,20 @@ def variables(layout: Layout, path: str) -> dict[str, str]:
         "GIT_EDITOR": "true",
         "GIT_TERMINAL_PROMPT": "0",
         **of_toolchains,
+        **_of_system(layout.runtime),
         **layout.runtime.variables,
         "PATH": layout.runtime.variables.get("PATH", "$PATH").replace("$PATH", ":".join(folders)),
     }
+
+
+def _of_system(runtime: Runtime) -> dict[str, str]:
+    """The variables that lead to a runtime's system packages and services."""
+    found = {}
+    for name, folders in _SEARCHED_IN_PACKAGES.items() if runtime.packages else ():
+        found[name] = ":".join(f"{PACKAGES}/usr/{folder}" for folder in folders)
+    for server in servers(runtime.services).values():
+        found |= server.variables
+    return found
 
 
 def image_variables(entries: Sequence[str] | None) -> dict[str, str]:

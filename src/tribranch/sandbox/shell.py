@@ -10,6 +10,7 @@ import re
 import secrets
 import shlex
 import threading
+from collections.abc import Callable
 
 from tribranch.base.command import CommandResult, Exit
 from tribranch.errors import SandboxError
@@ -82,8 +83,10 @@ _STARTUP = 10.0
 class Shell:
     """Serves one caller at a time."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, after_emptying: Callable[[], None] = lambda: None) -> None:
+        """`after_emptying` is told when the shell has ended every process of the sandbox."""
         self._sandbox = sandbox
+        self._after_emptying = after_emptying
         self._keeper: Process | None = None
         self._token = secrets.token_hex(8)
         self._folder = sandbox.layout.workdir
@@ -109,8 +112,7 @@ class Shell:
 
     def restart(self) -> None:
         """Forget all state, and end every process of the sandbox."""
-        self._sandbox.end_processes()
-        self.close()
+        self._empty()
         self._token = secrets.token_hex(8)
         self._folder = self._sandbox.layout.workdir
 
@@ -120,6 +122,11 @@ class Shell:
         self._keeper = None
         self._ready = False
 
+    def _empty(self) -> None:
+        self._sandbox.end_processes()
+        self.close()
+        self._after_emptying()
+
     def _wake(self, output: Output) -> None:
         """Make sure that a bash is waiting for a command. A new one gets the last one's state, if that loads."""
         if self._ready:
@@ -128,8 +135,7 @@ class Shell:
                 return
         if self._start(output, restore=True):
             return
-        self._sandbox.end_processes()
-        self.close()
+        self._empty()
         if not self._start(output, restore=False):
             raise SandboxError("bash does not start in the sandbox.")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from tribranch.errors import SandboxError
 from tribranch.languages import toolchains
 from tribranch.repo.tree import Changes, File, ancestors, matching, within
-from tribranch.runtime import install
+from tribranch.runtime import install, services
 from tribranch.runtime.install import Layer
 from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Layout
@@ -26,6 +26,8 @@ MAX_MADE_BYTES = 2 << 30
 @dataclass(frozen=True)
 class Build:
     made: Changes = field(default_factory=dict)
+    data: bytes | None = None
+    """What its migration left in the services."""
     failure: str | None = None
     disturbance: str | None = None
     """As in a `Report`."""
@@ -35,22 +37,29 @@ def build(
     workspaces: Workspaces, baseline: str, changes: Changes, stop: threading.Event, *, always: bool = False
 ) -> Build:
     """What the build adds to these changes, beyond the baseline's. `always` builds even if no input changed."""
-    if not workspaces.runtime.build:
+    runtime = workspaces.runtime
+    if not (runtime.build or runtime.migrate):
         return Build()
-    layer = Layer.at(workspaces.layout(baseline, stop).layers[-1])
-    if not (always or _touches_inputs(changes, workspaces.runtime.build_inputs, layer)):
-        return Build(failure=layer.failure)
+    layers = workspaces.layout(baseline, stop).layers
+    layer = Layer.at(layers[-1])
+    if not (always or _touches_inputs(changes, runtime.build_inputs, layer)):
+        return Build(failure=Layer.at(layers[0]).failure if layer.failure is None else layer.failure)
     with workspaces.open(baseline, "build", stop) as workspace:
         try:
             workspace.lay(changes)
             before = transfer.listing(workspace.sandbox, ())
-            if (failure := install.build(workspace.sandbox)) is not None:
+            if (failure := install.build(workspace.sandbox, runtime.build)) is not None:
                 return Build(failure=failure)
             written, gone = transfer.changed(before, transfer.listing(workspace.sandbox, ()))
             if sum(written.values()) > MAX_MADE_BYTES:
                 return Build(failure=f"The build made more than {MAX_MADE_BYTES >> 20} MB.")
             wanted = sorted(path for path in written if not toolchains.is_in_cache(path))
-            return Build({**dict.fromkeys(gone), **dict(transfer.fetch(workspace.sandbox, wanted))})
+            made: Changes = {**dict.fromkeys(gone), **dict(transfer.fetch(workspace.sandbox, wanted))}
+            if not runtime.migrate:
+                return Build(made)
+            if (failure := services.migrate(workspace.sandbox)) is not None:
+                return Build(failure=failure)
+            return Build(made, services.data_of(workspace.sandbox))
         except Stopped:
             raise
         except SandboxError as error:

@@ -13,6 +13,7 @@ from tribranch.base.command import CommandResult, Exit
 from tribranch.errors import SandboxError
 from tribranch.languages.runner import Launch, Runner
 from tribranch.repo.tree import Changes
+from tribranch.runtime import services
 from tribranch.sandbox import strain
 from tribranch.sandbox.base import SYSTEM_PATH
 from tribranch.sandbox.process import Output, Stopped, escape, run
@@ -22,6 +23,7 @@ from tribranch.workspace.workspaces import Workspaces
 
 MAX_REPORT_BYTES = 256 << 20
 MAX_LOG_BYTES = 200_000
+NO_SERVICE = "could not start its services"
 _LOST = "lost its sandbox"
 _SIGN_OF_FAULT = re.compile(
     rf"{strain.FULL_DISK.pattern}|SIGKILL|SIGTERM|Killed|signal: killed|crashed while running|Cannot allocate memory"
@@ -31,7 +33,12 @@ _SIGN_OF_FAULT = re.compile(
 
 
 def run_tests(
-    workspaces: Workspaces, baseline: str, changes: Changes, runner: Runner, stop: threading.Event
+    workspaces: Workspaces,
+    baseline: str,
+    changes: Changes,
+    runner: Runner,
+    stop: threading.Event,
+    data: bytes | None = None,
 ) -> Report:
     """Whatever the tree does to the run, the answer is a report. A sandbox that will not start is raised."""
     timeout = runner.suite.timeout or workspaces.limits.test_timeout
@@ -41,6 +48,7 @@ def run_tests(
         began = time.monotonic()
         try:
             workspace.lay(changes)
+            services.start(workspace.sandbox, data)
             script = os.fsencode(_script(runner, runner.launch()))
             done = run(
                 workspace.sandbox,
@@ -55,7 +63,8 @@ def run_tests(
         except Stopped:
             raise
         except SandboxError as error:
-            return Report(broken=_LOST, cut_short=True, disturbance=_LOST, is_doubtful=True, log=str(error))
+            loss = NO_SERVICE if isinstance(error, services.NotStarted) else _LOST
+            return Report(broken=loss, cut_short=True, disturbance=loss, is_doubtful=True, log=str(error))
         workspace.check()
     return report.model_copy(update={"seconds": time.monotonic() - began})
 

@@ -23,7 +23,7 @@ from tribranch.task.test_id import TestId
 from tribranch.verify import building
 from tribranch.verify.lacking import check_submodules
 from tribranch.verify.protection.protect import Protection, named_paths
-from tribranch.verify.run import run_tests
+from tribranch.verify.run import NO_SERVICE, run_tests
 from tribranch.workspace.submission import Submission, without_ignored
 from tribranch.workspace.workspaces import Workspaces
 
@@ -129,6 +129,8 @@ class Trial:
                 report = run_once()
         if report.is_doubtful or not control:
             self.workspaces.check_health(self.trees.baseline)
+        if report.disturbance == NO_SERVICE and not control:
+            raise SandboxError(report.log)
         if report.disturbance and not (control or _ended_itself(first, report)):
             raise SandboxError(
                 f"A test run {report.disturbance}, so nothing was decided. The machine may be short of memory "
@@ -169,7 +171,7 @@ class Trial:
             changes |= building.allowed_in_kept(built.made, self._made_by_golden, layout)
         runner = self.runner(self.suite, secrets.token_hex(6), options)
         changes = protection.inline_tests.under(twins or {}, changes)
-        return run_tests(self.workspaces, self.trees.baseline, changes, runner, self.stop)
+        return run_tests(self.workspaces, self.trees.baseline, changes, runner, self.stop, built.data)
 
     def build(self, changes: Changes, *, always: bool = False) -> building.Build:
         return building.build(self.workspaces, self.trees.baseline, changes, self.stop, always=always)

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Self
 
 from tribranch.base import cache
 from tribranch.errors import SandboxError
 from tribranch.repo.tree import Changes
+from tribranch.runtime import services
 from tribranch.sandbox import transfer
 from tribranch.sandbox.base import Sandbox
 from tribranch.sandbox.files import Files
@@ -29,7 +31,8 @@ class Workspace:
         self._snapshot = snapshot
         self._held = held
         self.strain = strain or Strain()
-        self.shell = Shell(sandbox)
+        self._has_lost_services = False
+        self.shell = Shell(sandbox, self._lose_services)
         self.files = Files(sandbox)
         self._before: transfer.Listing = frozenset()
         self.began = time.time()
@@ -53,6 +56,16 @@ class Workspace:
         self._before = frozenset(line.replace(b" ", b" ?", 1) for line in lines)
         return self
 
+    def _lose_services(self) -> None:
+        self._has_lost_services = True
+
+    def revive_services(self) -> None:
+        """Start those again that ended with all other processes. If the agent has broken one, that is no fault."""
+        if self._has_lost_services:
+            self._has_lost_services = False
+            with suppress(services.NotStarted):
+                services.start(self.sandbox)
+
     def lay(self, changes: Changes) -> None:
         transfer.lay(self.sandbox, changes)
 
@@ -62,6 +75,7 @@ class Workspace:
         self.sandbox.quotas.look_at_disk()
         with self.sandbox.quotas.in_our_hands:
             self.sandbox.end_processes()
+            self._lose_services()
             self.close()
             submission = capture(self.sandbox, self._snapshot, self._before)
         self.check()

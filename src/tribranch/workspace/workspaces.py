@@ -15,7 +15,7 @@ from tribranch.languages.ecosystem import Commit
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.repositories import Repositories
 from tribranch.repo.tree import Tree
-from tribranch.runtime import copies, install, tools
+from tribranch.runtime import copies, install, packages, services, tools
 from tribranch.runtime.catalog import Catalog
 from tribranch.sandbox import strain
 from tribranch.sandbox.base import Backend, Layout, Role
@@ -68,20 +68,32 @@ class Workspaces:
     def snapshot(self, baseline: str) -> Snapshot:
         return Snapshot(self.mirror, baseline, self.runtime.keep)
 
-    def layout(self, baseline: str | None, stop: threading.Event | None = None) -> Layout:
-        """What a sandbox on this baseline holds, but for the tree. This is the step that installs and builds."""
+    def package_versions(self, stop: threading.Event | None = None) -> dict[str, str]:
+        """Those that the runtime's system packages would now get."""
+        return packages.versions_on_offer(self.backend, self._empty(stop))
+
+    def _empty(self, stop: threading.Event | None) -> Layout:
         interpreter = toolchains.interpreter(self.runtime)
-        layout = Layout(
-            self.settings.workdir,
-            self.runtime,
-            self.limits,
-            interpreter=interpreter,
-            stop=stop or threading.Event(),
-        )
-        if self.runtime.tools:
-            layout = tools.with_tools(self.backend, layout)
+        stop = stop or threading.Event()
+        return Layout(self.settings.workdir, self.runtime, self.limits, interpreter=interpreter, stop=stop)
+
+    def layout(
+        self, baseline: str | None, stop: threading.Event | None = None, role: Role = "agent"
+    ) -> Layout:
+        """What a sandbox on this baseline holds, but for the tree. This is the step that installs and builds."""
+        layout = replace(self._empty(stop), role=role)
+        if self.runtime.tools or self.runtime.packages or self.runtime.services:
+            for add in (tools.with_tools, packages.with_packages, services.with_programs):
+                layout = add(self.backend, layout)
         if baseline is None:
             return layout
+        built = self._built(layout, baseline)
+        built = services.with_fresh_data(self.backend, built, layout)
+        if role == "build":
+            return built
+        return services.with_migrated_data(self.backend, built, lambda: self.snapshot(baseline).tree)
+
+    def _built(self, layout: Layout, baseline: str) -> Layout:
         snapshot = self.snapshot(baseline)
         backend = self.backend
         is_bare = not (self.runtime.setup or self.runtime.build or backend.abilities.preinstalled)
@@ -101,9 +113,9 @@ class Workspaces:
         is_agents = role == "agent"
         if is_agents and baseline and self._mounts:
             self._check_mounts(baseline)
-        layout = replace(self.layout(baseline, stop), role=role, mounts=self._mounts if is_agents else {})
+        layout = replace(self.layout(baseline, stop, role), mounts=self._mounts if is_agents else {})
         with ExitStack() as stack:
-            held = [stack.enter_context(closing(cache.Held(layer))) for layer in layout.layers]
+            held = [stack.enter_context(closing(cache.Held(entry))) for entry in layout.entries]
             if snapshot:
                 held.append(stack.enter_context(closing(snapshot.held)))
                 layout = replace(layout, tree=snapshot.tree)
@@ -112,6 +124,8 @@ class Workspaces:
             machine = stack.enter_context(strain.watched())
             workspace = Workspace(stack.enter_context(self.backend.open(layout)), snapshot, held, machine)
             stack.callback(workspace.close)
+            if is_agents and baseline:
+                services.start(workspace.sandbox)
             yield workspace.watched() if is_agents else workspace
 
     def _check_mounts(self, baseline: str) -> None:
@@ -129,7 +143,7 @@ class Workspaces:
         """Raise if the machine is in a state that makes right work fail."""
         cache.check_room()
         snapshot = self.snapshot(baseline)
-        for entry in (snapshot.held.path, *self.layout(baseline).layers):
+        for entry in (snapshot.held.path, *self.layout(baseline).entries):
             if not cache.intact(entry):
                 raise cache.Damaged(entry)
 

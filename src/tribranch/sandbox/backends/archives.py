@@ -34,21 +34,27 @@ def archives(layout: Layout, filled: Set[str] = frozenset()) -> Iterator[BinaryI
                 yield file
 
 
+def of_programs(layout: Layout) -> Path:
+    """An archive of a runtime's packages and services. They are root's, so the agent cannot change them."""
+    places = {source: target for target, source in layout.programs.items()}
+    return packed(places, owner=0)
+
+
 def open_folder(path: str) -> bytes:
     """An archive that lets everyone enter a folder."""
     return _member(path, tarfile.DIRTYPE).tobuf() + bytes(2 * tarfile.BLOCKSIZE)
 
 
-def packed(places: dict[Path, str]) -> Path:
-    """An archive in the cache, with each host path at its place inside, and owned by the agent."""
-    name = cache.key(places, [source.stat().st_ctime_ns for source in places])
-    return cache.entry("archives", name, partial(_pack, places), few_files=True) / "tree.tar"
+def packed(places: dict[Path, str], owner: int = AGENT_UID) -> Path:
+    """An archive in the cache, with each host path at its place inside."""
+    name = cache.key(places, owner, [source.stat().st_ctime_ns for source in places])
+    return cache.entry("archives", name, partial(_pack, places, owner), few_files=True) / "tree.tar"
 
 
-def _pack(places: dict[Path, str], folder: Path) -> None:
+def _pack(places: dict[Path, str], owner: int, folder: Path) -> None:
     with tarfile.open(folder / "tree.tar", "w") as archive:
         for source, target in places.items():
-            archive.add(source, target, filter=_owned)
+            archive.add(source, target, filter=partial(_owned, owner=owner))
 
 
 def _member(path: str, kind: bytes, link: str = "") -> tarfile.TarInfo:
@@ -59,8 +65,8 @@ def _member(path: str, kind: bytes, link: str = "") -> tarfile.TarInfo:
     return member
 
 
-def _owned(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    member.uid = member.gid = AGENT_UID
+def _owned(member: tarfile.TarInfo, owner: int = AGENT_UID) -> tarfile.TarInfo:
+    member.uid = member.gid = owner
     member.uname = member.gname = ""
     member.mtime = int(member.mtime)
     return member

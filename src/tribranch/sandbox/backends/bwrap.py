@@ -22,7 +22,7 @@ from pathlib import Path
 from tribranch.base import cache
 from tribranch.base.command import on_host
 from tribranch.base.logs import log
-from tribranch.errors import SandboxError
+from tribranch.errors import SandboxError, UsageError
 from tribranch.sandbox.backends import shield
 from tribranch.sandbox.backends.folders import Folders
 from tribranch.sandbox.backends.host import HostView, parents
@@ -56,6 +56,10 @@ On Ubuntu 24.04 and later, allow it in AppArmor:
   sudo apparmor_parser -r /etc/apparmor.d/bwrap
 Elsewhere, allow user namespaces: sudo sysctl kernel.unprivileged_userns_clone=1 user.max_user_namespaces=15000
 Inside a container, start that container with --privileged."""
+_SHARED_LOOPBACK = (
+    "With `network = true`, bubblewrap shares this machine's loopback, so episodes would share their services. "
+    "Turn `network` off, or use Docker."
+)
 _NO_OVERLAY = """Each sandbox gets a copy of its workspace, which is slower, since no overlay can be mounted here.
 That needs Linux 5.11, and a cache on a file system such as ext4. On Ubuntu 24.04 and later, also allow `unshare`:
   echo 'abi <abi/4.0>, profile unshare /usr/bin/unshare flags=(unconfined) { userns, }' |
@@ -86,6 +90,8 @@ class Bubblewrap:
 
     @contextmanager
     def open(self, layout: Layout) -> Iterator["BubblewrapSandbox"]:
+        if layout.runtime.services and layout.limits.network:
+            raise UsageError(_SHARED_LOOPBACK)
         overlay = layout.role != "setup" and layout.tree is not None
         overlay = overlay and (self._root or not _is_small(layout)) and _can_overlay(cache.root())
         with ExitStack() as stack:

@@ -17,7 +17,7 @@ from tribranch.base import cache
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
 from tribranch.languages import toolchains
-from tribranch.sandbox.backends.archives import archives, open_folder
+from tribranch.sandbox.backends.archives import archives, of_programs, open_folder
 from tribranch.sandbox.backends.attaching import as_process, as_socket
 from tribranch.sandbox.backends.engine import (
     FOLDER_LABEL,
@@ -121,6 +121,8 @@ class Containers:
                 engine.start(container)
                 for files in archives(layout, {layout.workdir} if shares else set()):
                     engine.put_archive(container, "/", files)
+                if layout.programs and sys.platform != "linux":
+                    engine.put_archive(container, "/", of_programs(layout).read_bytes())
             sandbox = Container(layout, Supervisor(channel), container)
             if folders:
                 sandbox.written = folders.written

@@ -102,7 +102,8 @@ class Modal:
 
     def _image_for(self, layout: Layout) -> modal.Image:
         """Dependencies and an agent's program are sent once, and kept in a snapshot for the rest of the run."""
-        key = (layout.workdir, layout.layers, tuple(layout.mounts.items()), tuple(layout.copies.items()))
+        given = {**layout.programs, **layout.mounts}
+        key = (layout.workdir, layout.layers, tuple(given.items()), tuple(layout.copies.items()))
         with self._building:
             if key not in self._images:
                 with _talking("find the image"):
@@ -110,7 +111,7 @@ class Modal:
                 with self._created(base, layout) as box, _talking("take a snapshot"):
                     _as_root(box, shlex.join(["rm", "-rf", "--", PRIVATE, layout.workdir, *layout.copies]))
                     _unpack(box, archives(replace(layout, tree=None)))
-                    if places := {source: target for target, source in layout.mounts.items()}:
+                    if places := {source: target for target, source in given.items()}:
                         _as_root(box, "tar -xC / --no-same-owner", packed(places).open("rb"))
                     self._images[key] = box.snapshot_filesystem(timeout=600, ttl=2 * _LIFETIME_SECONDS)
             return self._images[key]

@@ -106,6 +106,8 @@ class SeparateUsers:
         Path(layout.workdir).chmod(0o755)
         if not Path(HOME, ".gitconfig").exists():
             Path(HOME, ".gitconfig").write_text(GIT_IDENTITY)
+        for target, source in layout.programs.items():
+            _provide(source, Path(target))
         for layer in layout.layers:
             on_host("cp", "-aT", "--remove-destination", layer / "home", HOME)
             on_host("cp", "-aT", "--remove-destination", layer / "workspace", layout.workdir)
@@ -172,6 +174,17 @@ class UserSandbox:
             cwd="/",
             start_new_session=True,
         )
+
+
+def _provide(source: Path, place: Path) -> None:
+    """A copy that only root can change. It stays for the next sandbox, which mostly wants the same."""
+    stamp = place / ".copy-of"
+    if not stamp.exists() or stamp.read_text() != str(source):
+        cache.remove(place)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.parent.chmod(0o755)
+        on_host("cp", "-aT", "--no-preserve=ownership", source, place)
+        stamp.write_text(str(source))
 
 
 def _end_processes(uid: int) -> None:
