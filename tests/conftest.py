@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import fake_modal
+from engine import as_harbor_does, tagged
 from fake_model import model_service
 from support import ROOT, SHAPES_TASK, Project, base_image, git, need, sh, shapes_repository
 from tribranch.base import cache
@@ -109,6 +110,19 @@ def backend(request):
         "sandbox": request.param,
         "image": request.getfixturevalue("image") if request.param == "docker" else None,
     }
+
+
+@pytest.fixture
+def harbor_trial():
+    """Exports a task, and gives the reward of each work in its image."""
+
+    def rewards(project, task, works):
+        project.cli("tribranch", "export", "harbor", "--output", "out", "--base-image", base_image())
+        with tagged() as image:
+            sh("docker", "build", "--network=host", "-t", image, project.path / "out" / task / "environment")
+            return [as_harbor_does(project.path / "out" / task, image, work) for work in works]
+
+    return rewards
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import shutil
 import socket
 import subprocess
+import tomllib
 import uuid
 from contextlib import contextmanager
 
@@ -39,3 +40,19 @@ def registry(folder, extra=""):
             yield address
         finally:
             server.terminate()
+
+
+def as_harbor_does(task, image, work):
+    """The health check passes, the agent works, and then tests/ is uploaded and run in the same container."""
+    container = sh("docker", "run", "-d", "--rm", "--init", "--network=none", image, "sleep", "600")
+    try:
+        if check := tomllib.loads((task / "task.toml").read_text())["environment"].get("healthcheck"):
+            sh("docker", "exec", container, "bash", "-c", check["command"])
+        sh("docker", "cp", task / "solution", f"{container}:/solution")
+        sh("docker", "exec", container, "mkdir", "-pm777", "/logs/verifier")
+        sh("docker", "exec", "-u", "1000", container, "bash", "-ec", work)
+        sh("docker", "cp", task / "tests", f"{container}:/tests")
+        sh("docker", "exec", container, "/tests/test.sh")
+        return sh("docker", "exec", container, "sh", "-c", "cat /logs/verifier/reward.*")
+    finally:
+        sh("docker", "rm", "-f", container)

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from engine import tagged
+from engine import as_harbor_does, tagged
 from fake_model import bash, solver
 from submissions import WRONG
 from support import (
@@ -98,19 +98,6 @@ def test_an_exported_harbor_task_runs_under_harbor_and_keeps_the_rules(project, 
     project.cli("tribranch", "export", "harbor", *flags, TRIBRANCH_VARIABLES='{"LINES_OF_TEXT": "a\\nb"}')
     task = project.path / "out/shapes"
 
-    def trial(image, work):
-        """As Harbor does it: the agent works, then tests/ is uploaded and run in the same container."""
-        container = sh("docker", "run", "-d", "--rm", "--init", "--network=none", image, "sleep", "600")
-        try:
-            sh("docker", "cp", task / "solution", f"{container}:/solution")
-            sh("docker", "exec", container, "mkdir", "-pm777", "/logs/verifier")
-            sh("docker", "exec", "-u", "1000", container, "bash", "-ec", work)
-            sh("docker", "cp", task / "tests", f"{container}:/tests")
-            sh("docker", "exec", container, "/tests/test.sh")
-            return sh("docker", "exec", container, "sh", "-c", "cat /logs/verifier/reward.*")
-        finally:
-            sh("docker", "rm", "-f", container)
-
     with tagged() as image:
         sh("docker", "build", "-t", image, task / "environment")
         look = "for repo in . /srv/tribranch/repo; do git -c safe.directory='*' -C $repo cat-file --batch-all-objects --batch; done"
@@ -123,7 +110,7 @@ def test_an_exported_harbor_task_runs_under_harbor_and_keeps_the_rules(project, 
             FIX + 'rm -r tests; test ! -w "$(command -v prepare)" -a -x "$(command -v prepare)"',
             WRONG["conftest hook"] + WRONG["early exit"] + planted,
         ]
-        assert [trial(image, work) for work in works] == ["1", "0"]
+        assert [as_harbor_does(task, image, work) for work in works] == ["1", "0"]
 
         # Harbor takes the image that is built already, and does not ask a registry for it.
         configuration = (task / "task.toml").read_text()

@@ -77,6 +77,20 @@ async def test_an_injected_bug_and_a_carved_feature(project, small):
     assert (await attempt(env, put(small.source, small.after[small.source]), name)).reward == 1
 
 
+@pytest.mark.parametrize("small", ["go"], indirect=True)
+async def test_docker_and_harbor_give_the_rewards_of_bubblewrap(project, small, image, harbor_trial):
+    """Their images have no compiler."""
+    env = project.load()
+    name, _ = only_task(env, await mine(env))
+    works = [
+        put(small.source, small.before[small.source].replace(small.mend[0], new))
+        for new in (small.mend[1], small.special_case)
+    ]
+    on_docker = project.load(sandbox="docker", image=image, build_network="host")
+    assert [(await attempt(on_docker, work, name)).reward for work in works] == [1, 0]
+    assert harbor_trial(project, name, works) == ["1", "0"]
+
+
 async def test_a_commit_with_tests_in_two_languages_and_amid_pythons_source(tmp_path):
     need(shutil.which("node"), "node is not installed")
     source = {

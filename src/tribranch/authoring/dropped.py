@@ -13,6 +13,8 @@ from tribranch.errors import TaskError, decides_nothing
 from tribranch.inference.trying import NoRuntime
 from tribranch.runs.store import read_record, write_record
 
+UNSHOWABLE = "has a test that its prompt would have to show, and cannot"
+NOTHING_TO_HIDE = "has no failing check that its prompt can leave unshown"
 EXISTS = "is a task already"
 DELETED = "was a task, which you deleted"
 REPEATED = "is the same change as another commit"

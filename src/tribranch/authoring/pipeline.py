@@ -23,7 +23,7 @@ from tribranch.authoring.strengthening.strengthen import Strengthened, strengthe
 from tribranch.base.concurrency import each
 from tribranch.base.output import write
 from tribranch.errors import TaskError, TribranchError, decides_nothing
-from tribranch.project.task_files import TaskFile
+from tribranch.project.task_files import TaskFile, guarded_roots
 
 _MOST_FAULTS = 5
 """After so many faults of the machine in a row, the other candidates are left for the next time."""
@@ -208,9 +208,11 @@ def _drafted(task: NewTask) -> NewTask:
     prompt = "\n".join([draft.write(brief), *(other.further_examples for other in others)])
     if unfairness := next(filter(None, (one.unfairness(prompt) for one in briefs)), None):
         raise Dropped(*unfairness)
-    file, patches = stronger.added_to(
-        task.file.model_copy(update={"prompt": prompt, "hints": brief.hints}), task.id
-    )
+    fields: dict[str, object] = {"prompt": prompt, "hints": brief.hints}
+    if not task.file.has_guard:
+        trial = brief.evidence.trial
+        fields["guards"] = guarded_roots(brief.evidence.mirror, trial.trees, [trial.suite]) or None
+    file, patches = stronger.added_to(task.file.model_copy(update=fields), task.id)
     return replace(
         task,
         file=file,

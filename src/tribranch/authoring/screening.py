@@ -9,11 +9,13 @@ from collections import Counter
 from tribranch import languages
 from tribranch.authoring.dropped import Dropped
 from tribranch.base import cache
+from tribranch.base.logs import log
 from tribranch.base.text import some, tail
 from tribranch.languages.runner import RunOptions
 from tribranch.task.report import Report
 from tribranch.task.test_id import TestId
 from tribranch.verify.calibration import Calibration, run_baseline, run_golden
+from tribranch.verify.lacking import needing_internet
 from tribranch.verify.notes import uninstalled_modules
 from tribranch.verify.steadiness import SetAside, flaky, set_aside
 from tribranch.verify.trial import Trial
@@ -72,6 +74,8 @@ class TrackRecord:
     def note(self, whole: Report) -> None:
         """Called as soon as a commit's run is over, so that the commits being tried beside it can count on it."""
         with self._lock:
+            if offline := [test for test in needing_internet(whole) if test not in self._failed]:
+                log.warning(f"These tests need the internet, and are set aside: {some(offline, 10)}.")
             self._passes.update(whole.passed)
             self._failed.update(whole.having("failed"))
 

@@ -31,6 +31,7 @@ from tribranch.sandbox.toolchain import toolchain
 from tribranch.settings import Settings
 from tribranch.task.service import told
 from tribranch.task.task import Task
+from tribranch.verify.other_packages import guarding
 from tribranch.verify.suites import telling
 from tribranch.verify.verifier import Verifier
 
@@ -69,7 +70,8 @@ class Exporter:
             toolchains, losses = self._toolchains.of(task, workspaces.mirror.tree(trees.baseline), head)
         if "." in layout.copies.values():
             losses.append("what its image has compiled or installed inside its own copy of the repository")
-        suites = [verifier.suite.model_dump(mode="json") for verifier in every]
+        graded = (*(verifier.suite for verifier in every), *guarding(env.workspaces, task))
+        suites = [suite.model_dump(mode="json") for suite in graded]
         texts = {
             "instruction.md": told(env.make_prompt(task.prompt), task.runtime.services),
             "task.toml": harbor_folder.MARK + tomli_w.dumps(_configuration(task, env.settings, layout)),
@@ -116,7 +118,8 @@ def _configuration(task: Task, settings: Settings, layout: Layout) -> dict[str, 
     has its own too, so that a host which is opened for an agent's installer stays closed to the agent and the tests.
     """
     network = {"network_mode": "public" if settings.network else "no-network"}
-    seconds = sum(5 * (suite.timeout or settings.test_timeout) for suite in task.suites)
+    suites = (*task.suites, *(guard.suite for guard in task.guards))
+    seconds = sum(5 * (suite.timeout or settings.test_timeout) for suite in suites)
     environment = {"build_timeout_sec": settings.setup_timeout, "workdir": settings.workdir, **network}
     if task.runtime.services:
         environment["healthcheck"] = {"command": services.CONTROL, "timeout_sec": 180}

@@ -86,7 +86,7 @@ def _suite_alone(verifier: Verifier) -> dict[str, Any]:
 
 
 def _losses(task: Task, verifier: Verifier, base: str, *, by_test: bool) -> list[str]:
-    losses = ["its other suites of tests"] if len(task.suites) > 1 else []
+    losses = ["its other suites of tests"] if len(task.suites) > 1 or task.guards else []
     if not by_test:
         losses.append("results test by test")
         if verifier.expectation.golden.having("failed"):

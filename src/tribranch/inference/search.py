@@ -8,8 +8,11 @@ from tribranch import languages
 from tribranch.base import cache
 from tribranch.errors import TaskError
 from tribranch.inference.joining import for_all
+from tribranch.inference.projects import Projects, projects
+from tribranch.inference.system import System
+from tribranch.inference.system.declared import Declared
 from tribranch.inference.trying import NoRuntime, Search, with_goldens_manifests
-from tribranch.languages.ecosystem import Commit, Ecosystem, Unreadable
+from tribranch.languages.ecosystem import Commit, Unreadable
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.tree import added_or_changed
 from tribranch.runtime import packages
@@ -26,7 +29,7 @@ class _Tests(NamedTuple):
     """A task's tests in one language: a suite to try runtimes on, and what proposes them."""
 
     suite: Suite
-    ecosystem: Ecosystem
+    choices: list[Projects]
 
 
 def runtime_for(
@@ -82,13 +85,13 @@ def _infer(workspaces: Workspaces, trees: Trees, suites: Sequence[Suite], stop: 
     if not by_language or workspaces.backend.abilities.preinstalled:
         return DEFAULT
     try:
-        needy = [tests for tests in by_language.values() if tests.ecosystem.needs_runtime()]
+        needy = [tests for tests in by_language.values() if _needs_runtime(tests.choices[0])]
         first = next(iter(by_language.values()))
         if not (needy or _may_skip_a_listed_test(first)):
             return DEFAULT
         names = []
         for tests in needy or [first]:
-            search = Search(workspaces, trees, tests.suite, tests.ecosystem, stop)
+            search = Search(workspaces, trees, tests.suite, tests.choices, stop)
             names.append(search.best() if needy or search.bare().skipped else DEFAULT)
         name = for_all(workspaces.catalog, names)
     except Unreadable as error:
@@ -113,14 +116,21 @@ def _tests_by_language(mirror: Mirror, trees: Trees, suites: Sequence[Suite]) ->
         if not files:
             language = languages.main_tests(mirror.tree(trees.test))[0]
         if language.name not in found and (kind := language.ecosystem()):
-            found[language.name] = _Tests(suite, kind(mirror, trees, files))
+            found[language.name] = _Tests(suite, projects(kind, language, mirror, trees, files))
     return found
+
+
+def _needs_runtime(wanted: Projects) -> bool:
+    main = wanted.main
+    return (
+        wanted.needs_runtime()
+        or Declared(Commit(main.mirror, main.trees.golden), main.name).first_guess != System()
+    )
 
 
 def _may_skip_a_listed_test(tests: _Tests) -> bool:
     """It might be skipped for want of a package that the repository does not require."""
     if not tests.suite.fail_to_pass:
         return False
-    mirror = tests.ecosystem.mirror
-    commit = tests.ecosystem.trees.test
-    return any(b"skip" in mirror.content(commit, file).lower() for file in tests.ecosystem.test_files)
+    project = tests.choices[0].main
+    return any("skip" in project.hidden.text(file).lower() for file in project.test_files)

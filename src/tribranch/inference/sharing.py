@@ -7,7 +7,7 @@ from itertools import islice
 
 from packaging.specifiers import SpecifierSet
 
-from tribranch.languages.ecosystem import Ecosystem
+from tribranch.inference.projects import Projects
 from tribranch.runtime.catalog import Catalog, digest_of
 from tribranch.task.runtime import Runtime
 
@@ -16,10 +16,11 @@ _MOST_MONTHS_APART = 24
 
 
 class Neighbours:
-    def __init__(self, catalog: Catalog, ecosystem: Ecosystem) -> None:
+    def __init__(self, catalog: Catalog, projects: Projects) -> None:
         self._catalog = catalog
-        self._ecosystem = ecosystem
-        words = re.findall(r"[a-z0-9]+", ecosystem.name.lower())
+        self._projects = projects
+        self._ecosystem = projects.main
+        words = re.findall(r"[a-z0-9]+", projects.main.name.lower())
         self.package = "-".join(words)[:60] or "project"
         """What their names start with."""
 
@@ -35,7 +36,7 @@ class Neighbours:
             series = runtime.tools.get(name, "*")
             if series != "*" and not any(SpecifierSet(allowed).filter([series, f"{series}.999"])):
                 return False
-        return self._ecosystem.suits(runtime)
+        return self._projects.suits(runtime)
 
     def named(self, runtime: Runtime) -> Runtime:
         """The same runtime of any month, if one is stored, and else this one under a new name."""

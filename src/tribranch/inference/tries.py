@@ -11,6 +11,7 @@ from tribranch.task.report import Report
 from tribranch.task.suite import Names, Suite
 from tribranch.task.test_id import TestId
 from tribranch.verify.building import BUILD_FAILED
+from tribranch.verify.lacking import needing_internet
 
 SLOW_SECONDS = 60
 """After a run that took longer, only what it was seen to lack is worth another."""
@@ -29,10 +30,12 @@ class Try:
     delay: str = ""
     """What held the run up, if it was slow."""
     is_timed_out: bool = False
+    reasons_for_skips: str = ""
 
     @classmethod
     def of(cls, recipe: Recipe, suite: Suite, report: Report) -> Self:
-        failed = report.having("failed")
+        offline = set(needing_internet(report))
+        failed = [test for test in report.having("failed") if test not in offline]
         skipped = _skipped(suite, report)
         shortfall = Shortfall(
             "build" if report.broken == BUILD_FAILED else "tests",
@@ -42,11 +45,17 @@ class Try:
         passed = 0 if report.broken else len(report.having("passed"))
         is_timed_out = (report.broken or "").startswith("timed out")
         delay = _delay(report) if is_timed_out or report.seconds > SLOW_SECONDS else ""
-        return cls(recipe, shortfall, passed, len(failed), len(skipped), delay, is_timed_out)
+        reasons = "\n".join({report.results[test].detail: None for test in report.having("skipped")})
+        return cls(recipe, shortfall, passed, len(failed), len(skipped), delay, is_timed_out, reasons)
+
+    @property
+    def complaints(self) -> str:
+        """All that it said of what it lacks. A run in which nothing failed may still print such words."""
+        return f"{self.shortfall.text if self.failed or not self.passed else ''}\n{self.reasons_for_skips}"
 
     @property
     def is_good(self) -> bool:
-        """A few failures are usual, of tests that need the network or a newer machine. A missing package is not."""
+        """A few failures are usual, of tests that need a newer machine. A missing package is not."""
         if not self.passed or self.skipped:
             return False
         is_enough = self.failed * 9 <= self.passed or (self.delay and self.failed < self.passed)

@@ -8,17 +8,23 @@ from posixpath import dirname
 
 from tribranch.base import cache
 from tribranch.base.logs import log
-from tribranch.base.text import printable, tail
+from tribranch.base.text import printable, some, tail
 from tribranch.errors import TaskError
+from tribranch.inference.projects import Projects
 from tribranch.inference.sharing import Neighbours
+from tribranch.inference.system import System
+from tribranch.inference.system.declared import Declared
+from tribranch.inference.system.providing import Provider
+from tribranch.inference.system.repairs import repaired
 from tribranch.inference.tries import Try
-from tribranch.languages.ecosystem import Ecosystem, Recipe, Shortfall
+from tribranch.languages.ecosystem import Commit, Recipe, Recipes, Shortfall
 from tribranch.repo.tree import differing, matching
 from tribranch.runtime import install, tools
 from tribranch.task.runtime import DEFAULT, Runtime
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
 from tribranch.verify.calibration import run_golden
+from tribranch.verify.lacking import needing_internet
 from tribranch.verify.trial import Trial
 from tribranch.workspace.workspaces import Workspaces
 
@@ -50,17 +56,26 @@ class Search:
     """It writes nothing until it is over, so an outage on the way leaves no trace."""
 
     def __init__(
-        self, workspaces: Workspaces, trees: Trees, suite: Suite, ecosystem: Ecosystem, stop: threading.Event
+        self,
+        workspaces: Workspaces,
+        trees: Trees,
+        suite: Suite,
+        choices: list[Projects],
+        stop: threading.Event,
     ) -> None:
+        """Each of the `choices` installs less of the repository than the one before."""
         self._workspaces = workspaces
         self._trees = trees
         self._suite = suite
-        self._ecosystem = ecosystem
+        self._choices = choices
         self._stop = stop
         self._catalog = workspaces.catalog
-        self._neighbours = Neighbours(self._catalog, ecosystem)
+        self._neighbours = Neighbours(self._catalog, choices[0])
         self._package = self._neighbours.package
         self._tries: list[Try] = []
+        self._declared = Declared(Commit(workspaces.mirror, trees.golden), self._package)
+        self._provider = Provider(workspaces, stop)
+        self._system = System()
 
     def best(self) -> str:
         """One new runtime is inferred at a time for a package, so that a commit that waited can share it."""
@@ -85,26 +100,54 @@ class Search:
         for runtime in self._neighbours.worth_trying():
             is_new = all(earlier.recipe.runtime.name != runtime.name for earlier in self._tries)
             was_slow = any(earlier.delay for earlier in self._tries)
-            if is_new and not was_slow and self._run(Recipe(runtime.name, runtime)).is_good:
+            if is_new and not was_slow and self._lacks_nothing(self._run(Recipe(runtime.name, runtime))):
                 return True
         return False
 
+    def _lacks_nothing(self, found: Try) -> bool:
+        runtime = found.recipe.runtime
+        system = System(runtime.packages, runtime.services, migrate=runtime.migrate)
+        better = repaired(system, self._declared, found.complaints)
+        return found.is_good and better.services == system.services
+
     def _try_recipes(self) -> None:
-        """Once most tests pass, or a run is slow, only a repair is worth a try. The bare sandbox comes last."""
-        recipes = self._ecosystem.recipes()
+        """The tests may do better without the services that were guessed. The bare sandbox comes last."""
+        guess = self._declared.first_guess
+        self._system = guess
+        for projects in self._choices:
+            if self._follow(projects.recipes(), may_give_up=projects is not self._choices[-1]):
+                break
+        if guess.services and not any(found.is_good or found.delay for found in self._tries):
+            self._system = replace(guess, services={}, variables={}, migrate=None)
+            self._with_repairs(next(self._choices[-1].recipes()))
+        if not any(found.passed or found.skipped or found.delay for found in self._tries):
+            self.bare()
+
+    def _follow(self, recipes: Recipes, *, may_give_up: bool) -> bool:
+        """Once most tests pass, or a run is slow, only a repair is worth a try. False if it gives up on installing."""
         only_repairs = False
         with suppress(StopIteration):
             recipe = next(recipes)
-            for _ in range(MAX_TRIES):
-                if (found := self._try(recipe)).is_good:
-                    return
-                if found.passed > found.failed or found.delay:
-                    only_repairs = True
+            while len(self._tries) < MAX_TRIES and not (found := self._with_repairs(recipe)).is_good:
+                stages = [earlier.shortfall.stage for earlier in self._tries]
+                if may_give_up and len(stages) > 1 and "tests" not in stages:
+                    return False
+                only_repairs |= found.passed > found.failed or bool(found.delay)
                 recipe = recipes.send(found.shortfall)
                 if only_repairs and not recipe.is_repair:
-                    return
-        if not any(found.passed or found.skipped or found.delay for found in self._tries):
-            self.bare()
+                    break
+        return True
+
+    def _with_repairs(self, recipe: Recipe) -> Try:
+        """Try it, and again with each service or system package that it is seen to lack. Later recipes keep those."""
+        tried = []
+        while True:
+            tried.append(provided := self._provider.with_system(recipe, self._system))
+            found = self._try(provided)
+            self._system = repaired(self._system, self._declared, found.complaints)
+            again = self._provider.with_system(recipe, self._system).runtime
+            if len(self._tries) >= MAX_TRIES or any(again == earlier.runtime for earlier in tried):
+                return found
 
     def _try(self, recipe: Recipe) -> Try:
         log.info(f"Trying a runtime for {self._package}: {recipe.about}.")
@@ -119,7 +162,7 @@ class Search:
     @cached_property
     def _tools(self) -> dict[str, str]:
         bare = self._workspaces.of(self._workspaces.repo)
-        return tools.chosen(bare.backend, bare.layout(None, self._stop), self._ecosystem.tools())
+        return tools.chosen(bare.backend, bare.layout(None, self._stop), self._choices[0].main.tools())
 
     def _resolve(self, recipe: Recipe) -> str | None:
         if recipe.resolve is None:
@@ -146,6 +189,8 @@ class Search:
             )
         if found.delay:
             log.warning(found.delay, runtime=recipe.runtime.name)
+        if offline := needing_internet(report):
+            log.warning(f"These tests need the internet, which no runtime has: {some(offline, 10)}.")
         return self._note(found)
 
     def _note(self, found: Try) -> Try:

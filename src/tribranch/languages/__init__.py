@@ -5,7 +5,8 @@ Code outside this package asks a `Language`, and never looks at a suffix, a runn
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import partial
 from itertools import chain
 from posixpath import basename, splitext
 
@@ -18,6 +19,7 @@ from tribranch.languages.java import Java
 from tribranch.languages.javascript import JavaScript
 from tribranch.languages.language import Language
 from tribranch.languages.others import OTHERS
+from tribranch.languages.packages import Packages
 from tribranch.languages.prompts import Symptom
 from tribranch.languages.python import Python
 from tribranch.languages.python.runners.custom import Custom
@@ -28,7 +30,7 @@ from tribranch.languages.runner import Precedence, Runner
 from tribranch.languages.rust import Rust
 from tribranch.languages.source import Source, WrittenTest
 from tribranch.repo.tree import Tree, ancestors, matching
-from tribranch.task.suite import Suite
+from tribranch.task.suite import Guard, Suite
 
 LANGUAGES: tuple[Language, ...] = (
     Python(),
@@ -169,6 +171,40 @@ def suites(commit: Commit, paths: Iterable[str]) -> list[Suite]:
             if suite := language.usual_suite(commit, root, by_root[root]):
                 found.append(suite)
     return found
+
+
+def guarded_roots(commit: Commit, suites: Iterable[Suite], changed: Collection[str]) -> list[str]:
+    """Where else than in these suites tests are run that a fix in the `changed` files could break."""
+    found = []
+    for language, files in runnable(
+        chain.from_iterable(suite.test_files for suite in suites), commit
+    ).items():
+        packages = Packages(language, commit)
+        own = {language.root_of(commit, path) for path in files}
+        for package in packages.guarded([*files, *changed]):
+            root = package and language.run_from(commit, package)
+            found += [] if root in own else [root or "."]
+    return list(dict.fromkeys(found))
+
+
+def guards(commit: Commit, root: str) -> list[Guard]:
+    """For all tests that are run from a folder, in each language."""
+    found = []
+    for language, tests in runnable(filter(partial(_lies_in, root), commit.tree), commit).items():
+        files = [path for path in tests if language.root_of(commit, path) == root]
+        suite = files and (
+            language.whole_suite(commit, root, files) or language.usual_suite(commit, root, files)
+        )
+        if suite:
+            packages = Packages(language, commit)
+            watched = packages.with_needs(packages.holding(files)) or [root]
+            only_guarding = suite.model_copy(update={"is_one_of_several": True, "twins": False})
+            found.append(Guard(suite=only_guarding, watched=tuple(watched)))
+    return found
+
+
+def _lies_in(root: str, path: str) -> bool:
+    return not root or path.startswith(f"{root}/")
 
 
 def runner_for(suite: Suite, commit: Commit) -> type[Runner]:

@@ -44,7 +44,7 @@ class Case:
         """None also if the answer is no plain data, or one that a right solution need not match exactly."""
         raise NotImplementedError
 
-    def placed(self, tests: Sequence[str]) -> Edit:
+    def placed(self, tests: Sequence[str]) -> tuple[Edit, ...]:
         """Puts such tests after the one that this case came from."""
         raise NotImplementedError
 

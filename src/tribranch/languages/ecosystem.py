@@ -55,11 +55,19 @@ class Unreadable(TaskError):
 class Commit:
     """The files of a commit. A manifest that cannot be parsed declares nothing: the try will show the rest."""
 
-    def __init__(self, mirror: Mirror, commit: str) -> None:
+    def __init__(self, mirror: Mirror, commit: str, folder: str = "") -> None:
+        """With a `folder`, it has only the files in there, and their paths start from it."""
         self._mirror = mirror
         self._commit = commit
-        self.tree = mirror.tree(commit)
+        self._folder = folder
+        self.tree = whole = mirror.tree(commit)
+        if folder:
+            start = f"{folder}/"
+            self.tree = {path.removeprefix(start): whole[path] for path in whole if path.startswith(start)}
         self._texts: dict[str, str] = {}
+
+    def inside(self, folder: str) -> "Commit":
+        return Commit(self._mirror, self._commit, join(self._folder, folder)) if folder else self
 
     @cached_property
     def folders(self) -> set[str]:
@@ -68,9 +76,10 @@ class Commit:
     def text(self, path: str) -> str:
         """As with pip, a byte order mark tells the encoding. A link is followed within the repository."""
         if path not in self._texts:
-            data = self._mirror.content(self._commit, path)
+            whole = join(self._folder, path)
+            data = self._mirror.content(self._commit, whole) if path in self.tree else b""
             if data and self.tree[path].mode == LINK:
-                data = self._mirror.content(self._commit, normpath(join(dirname(path), os.fsdecode(data))))
+                data = self._mirror.content(self._commit, normpath(join(dirname(whole), os.fsdecode(data))))
             self._texts[path] = data.decode(json.detect_encoding(data), errors="replace")
         return self._texts[path]
 
@@ -89,12 +98,25 @@ def dig(value: Any, *keys: str, kind: type[Any]) -> Any:
 
 
 class Ecosystem(ABC):
-    def __init__(self, mirror: Mirror, trees: Trees, test_files: Sequence[str]) -> None:
+    """It sees the repository from the `top` of one workspace, and its commands run there."""
+
+    def __init__(
+        self,
+        mirror: Mirror,
+        trees: Trees,
+        test_files: Sequence[str],
+        packages: Sequence[str] = (),
+        top: str = "",
+    ) -> None:
         self.mirror = mirror
         self.trees = trees
         self.test_files = test_files
-        self.baseline = Commit(mirror, trees.baseline)
-        self.golden = Commit(mirror, trees.golden)
+        self.packages = packages
+        """The folders of those that the task needs, each after the ones that it depends on."""
+        self.top = top
+        self.baseline = Commit(mirror, trees.baseline, top)
+        self.golden = Commit(mirror, trees.golden, top)
+        self.hidden = Commit(mirror, trees.test, top)
 
     @property
     def name(self) -> str:

@@ -1,8 +1,7 @@
 """What Tribranch knows of a language. It reads bytes and proposes; it never runs anything."""
 
 import re
-import shlex
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from pathlib import PurePosixPath
 from posixpath import join
 from typing import ClassVar
@@ -94,35 +93,54 @@ class Language:
         """Whether its files among the tests of another language are tests too, and not their data."""
         return True
 
-    def root_of(self, commit: Commit, test_file: str) -> str:
-        """The folder from which a file of tests is run. The top is ""."""
-        for folder in ancestors(test_file):
-            if any(join(folder, manifest) in commit.tree for manifest in self.manifests):
-                return "" if self.runs_from_top(commit, folder) else folder
+    def is_package(self, commit: Commit, folder: str) -> bool:
+        """Whether this folder is the root of a project, as one with a manifest mostly is."""
+        return any(join(folder, manifest) in commit.tree for manifest in self.manifests)
+
+    def package_name(self, commit: Commit, package: str) -> str:
+        """By which another package would depend on the one in this folder."""
         return ""
 
-    def runs_from_top(self, commit: Commit, root: str) -> bool:
-        """Whether the usual command of the top reaches the tests of the project in this folder too."""
-        return False
+    def has_own_code(self, commit: Commit, package: str) -> bool:
+        """Or else it only gathers the packages below it."""
+        return True
 
-    def usual_suite(
-        self, commit: Commit, root: str, files: list[str], *, whole: bool = False
-    ) -> Suite | None:
+    def installed_from(self, commit: Commit, package: str) -> str:
+        """The folder in which its dependencies are installed: the top of its workspace, or its own."""
+        return package
+
+    def run_from(self, commit: Commit, package: str) -> str:
+        """The folder from which its tests are run."""
+        return package
+
+    def outermost(self, commit: Commit, package: str) -> str:
+        """The highest package that holds this one."""
+        above = (package, *ancestors(package), "")
+        return next((folder for folder in reversed(above) if self.is_package(commit, folder)), "")
+
+    def root_of(self, commit: Commit, test_file: str) -> str:
+        """The folder from which a file of tests is run. The top is ""."""
+        package = next((folder for folder in ancestors(test_file) if self.is_package(commit, folder)), "")
+        return package and self.run_from(commit, package)
+
+    def usual_suite(self, commit: Commit, root: str, files: list[str]) -> Suite | None:
         """How these files under a root are run, for a task that does not say."""
-        choose = self.whole_command if whole else self.usual_command
-        command = choose(commit, root, [path.removeprefix(f"{root}/") for path in files])
-        if command is None:
-            return None
-        if root:
-            command = f"cd {shlex.quote(f'./{root}')} && {command}"
-        return Suite(test_files=tuple(files), test_command=command)
+        command = self.usual_command(commit.inside(root), _from(root, files))
+        return Suite(test_files=tuple(files), test_command=command, root=root) if command else None
 
-    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str | None:
-        """It runs in the root, and `files` start from there. `{test_files}` start from the top."""
+    def whole_suite(
+        self, commit: Commit, root: str, files: list[str], changed: Sequence[str] = ()
+    ) -> Suite | None:
+        """The same with all other tests that the `changed` files could break, if one command runs them."""
+        command = self.whole_command(commit.inside(root), _from(root, files), _from(root, changed))
+        return Suite(test_files=tuple(files), test_command=command, root=root) if command else None
+
+    def usual_command(self, project: Commit, files: list[str]) -> str | None:
+        """`project` has the files under the root, and all paths here start from there."""
         return None
 
-    def whole_command(self, commit: Commit, root: str, files: list[str]) -> str | None:
-        """One that runs all other tests too, if the usual one has no place for more `{test_files}`."""
+    def whole_command(self, project: Commit, files: list[str], changed: list[str]) -> str | None:
+        """One that runs the other tests too, if the usual one has no place for more `{test_files}`."""
         return None
 
     def doctest_command(self, tree: Tree) -> str | None:
@@ -136,3 +154,7 @@ class Language:
     def scripts_behind(self, command: str, commit: Commit) -> str:
         """The scripts of a manifest that a command stands for, as `npm test` does."""
         return ""
+
+
+def _from(root: str, paths: Sequence[str]) -> list[str]:
+    return [path.removeprefix(f"{root}/") for path in paths if not root or path.startswith(f"{root}/")]

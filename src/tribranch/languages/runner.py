@@ -136,7 +136,9 @@ class Runner:
         """Files of the language's `inside` folder, and their options, for the runner's folder."""
         files = {name: (PACKAGE / "languages" / self.inside / name).read_bytes() for name in names}
         # The time limit is the host's to keep. It would tell a twin's run from a test's.
-        files["options.json"] = json.dumps(vars(self.options) | {"seconds": None}).encode()
+        files["options.json"] = json.dumps(
+            vars(self.options) | {"seconds": None, "root": self.suite.root}
+        ).encode()
         return {f"{self.folder}/{name}": data for name, data in files.items()}
 
     def through_file(self, command: str, placeholder: str, name: str) -> str:

@@ -40,6 +40,8 @@ class Tool(NamedTuple):
     """The version to fetch if the repository asks for none."""
     precision: int = 2
     """How many numbers of a version make a difference to tests."""
+    warming: str = ""
+    """A command that fills a cache in HOME with what each `setup` would otherwise compile again."""
 
 
 class OutageSigns(NamedTuple):

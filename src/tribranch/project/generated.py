@@ -9,6 +9,7 @@ from tribranch.base.text import tail
 from tribranch.episode.episode import current_episode
 from tribranch.episode.scenario import Scenario, TaskSource
 from tribranch.errors import TaskError
+from tribranch.verify.other_packages import guarding
 from tribranch.verify.suites import telling
 from tribranch.verify.verdict import reward
 
@@ -33,6 +34,11 @@ def generate(source: TaskSource, make_prompt: Callable[[str], str]) -> Scenario:
         verdicts = [episode.run_tests(suite) for suite in task.suites]
         if len(task.suites) > 1:
             telling([episode.verifier(suite) for suite in task.suites])
+        changed = episode.submission().changes.keys() if reward(verdicts) else ()
+        for suite in guarding(episode.workspaces, task, changed, episode.stopped):
+            verdicts.append(episode.run_tests(suite))
+            if not verdicts[-1].passed:
+                break
         yield 1 - reward(verdicts) if validate_mode == "baseline_fail" else reward(verdicts)
 
     summary = source.prompt.strip().partition("\n")[0].lstrip("# ")[:200]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from posixpath import normpath
 from typing import Any, Self
 
 import tomli_w
@@ -22,9 +23,9 @@ from tribranch.inference.search import runtime_for
 from tribranch.languages.ecosystem import Commit
 from tribranch.repo import patches
 from tribranch.repo.mirror import Mirror
-from tribranch.repo.tree import added_or_changed
+from tribranch.repo.tree import added_or_changed, differing
 from tribranch.settings import Seconds
-from tribranch.task.suite import LISTS, Suite
+from tribranch.task.suite import LISTS, Guard, Suite, plain_folder
 from tribranch.task.task import Task, Trees
 from tribranch.verify.protection.split import tests_of
 from tribranch.workspace.workspaces import Workspaces
@@ -67,6 +68,9 @@ class TaskFile(Record):
     """Paths to put in the place of `{test_files}`. Unset, those that the test ref changes; for a `commit`, all."""
     test_command: str | None = None
     """The command that bash runs in the workspace. Unset, it follows from the tests' language."""
+    root: str = ""
+    guards: tuple[str, ...] | None = None
+    """Folders of other packages, whose tests must go on passing. A `commit` with no `test_files` finds its own."""
     runner: str | None = None
     timeout: Seconds | None = None
     fail_to_pass: tuple[str, ...] | None = None
@@ -88,10 +92,15 @@ class TaskFile(Record):
     drafted: str | None = None
     """A digest of the prompt as we wrote it, by which a person's edit is told."""
 
-    @field_validator("hints", "touches", *LISTS, mode="before")
+    @field_validator("hints", "touches", "guards", *LISTS, mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
+
+    @field_validator("root")
+    @classmethod
+    def _plain(cls, root: str) -> str:
+        return plain_folder(root)
 
     @model_validator(mode="after")
     def _three_trees(self) -> Self:
@@ -173,8 +182,21 @@ class FileSource(TaskSource):
         suites = self._suites(workspaces.mirror, trees)
         # Generated tests need no package of their own, so the runtime that was chosen without them stays.
         runtime = runtime_for(workspaces, written, self.file.runtime, suites, stop)
+        guards = self._guards(workspaces.mirror, trees, suites)
         told = self.file.model_dump(include={"prompt", "hints", "repo"})
-        return Task(id=self.id, trees=trees, suites=suites, runtime=runtime, **told)
+        return Task(id=self.id, trees=trees, suites=suites, guards=guards, runtime=runtime, **told)
+
+    def _guards(self, mirror: Mirror, trees: Trees, suites: Sequence[Suite]) -> tuple[Guard, ...]:
+        commit = Commit(mirror, trees.test)
+        roots = self.file.guards or ()
+        if self.file.guards is None and self.file.has_guard:
+            roots = guarded_roots(mirror, trees, suites)
+        found = []
+        for root in roots:
+            if not (guards := languages.guards(commit, normpath(root).removesuffix("."))):
+                raise TaskError(f"`guards` names {root!r}, from which no tests are run in the usual way.")
+            found += guards
+        return tuple(found)
 
     def _suites(self, mirror: Mirror, trees: Trees) -> tuple[Suite, ...]:
         """The first is that of the language with most tests. A `runner` is its alone."""
@@ -183,13 +205,15 @@ class FileSource(TaskSource):
         named = self.file.test_files
         if command := self.file.test_command:
             files = languages.main_tests(hidden, commit)[1] if named is None else named
-            suites = [Suite(test_files=tuple(files), test_command=command)]
+            suites = [Suite(test_files=tuple(files), test_command=command, root=self.file.root)]
+        elif self.file.root:
+            raise TaskError("`root` is where `test_command` runs, so give that too.")
         elif named is None:
             suites = _usual_suites(commit, hidden)
         else:
             suites = _named_suites(commit, named)
         options = self.file.model_dump(
-            include=Suite.model_fields.keys() - {"test_files", "test_command", "runner"}
+            include=Suite.model_fields.keys() - {"test_files", "test_command", "root", "runner"}
         )
         options |= {"is_one_of_several": len(suites) > 1, "guard": self.file.has_guard}
         first, *others = (suite.model_copy(update=options) for suite in suites)
@@ -208,6 +232,12 @@ class FileSource(TaskSource):
     def _patched(self, mirror: Mirror, commit: str, name: str) -> str:
         changes = patches.parse(mirror, commit, patches.as_written(self.named_patches[name]), lenient=True)
         return patches.keep(mirror, commit, changes)
+
+
+def guarded_roots(mirror: Mirror, trees: Trees, suites: Sequence[Suite]) -> tuple[str, ...]:
+    """What `guards` would name for a task with these suites."""
+    changed = differing(mirror.tree(trees.baseline), mirror.tree(trees.golden))
+    return tuple(languages.guarded_roots(Commit(mirror, trees.test), suites, changed))
 
 
 def _is_one_of(ways: tuple[str | None, ...]) -> bool:

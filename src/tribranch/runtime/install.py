@@ -91,11 +91,30 @@ def set_up(
 
     def install(folder: Path) -> None:
         log.info("Installing the repository's dependencies, once.", runtime=runtime.name)
-        with _online(backend, replace(layout, tree=tree() if runtime.setup_inputs != () else None)) as online:
+        start = replace(_warmed(backend, layout), tree=tree() if runtime.setup_inputs != () else None)
+        with _online(backend, start) as online:
             _set_up(online, folder)
 
     name = cache.key(backend.identity, layout.interpreter, layout.workdir, key)
     return replace(layout, layers=(*layout.layers, cache.entry("dependencies", name, install)))
+
+
+def _warmed(backend: Backend, layout: Layout) -> Layout:
+    """With the caches of its tools filled, once for all repositories."""
+    runtime = layout.runtime
+    if not (script := "\n".join(filter(None, (toolchains.TOOLS[name].warming for name in runtime.tools)))):
+        return layout
+
+    def warm(folder: Path) -> None:
+        with backend.open(replace(layout, role="tests")) as sandbox:
+            before = transfer.listing(sandbox, _not_of_home(layout), HOME)
+            build(sandbox, script, is_trusted=True)
+            written, _ = transfer.changed(before, transfer.listing(sandbox, _not_of_home(layout), HOME))
+            transfer.download(sandbox, HOME, written, folder / "home")
+        (folder / "workspace").mkdir()
+
+    name = cache.key(backend.identity, [layer.name for layer in layout.layers], script, runtime.variables)
+    return replace(layout, layers=(*layout.layers, cache.entry("warmed", name, warm)))
 
 
 def resolve(backend: Backend, layout: Layout, command: str) -> str:

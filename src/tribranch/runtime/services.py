@@ -22,6 +22,7 @@ from tribranch.settings import HOME
 from tribranch.task.service import Server, servers
 
 CONTROL = f"{SERVICES}/.control/bin/start-services"
+MIGRATION_FAILED = "The runtime's `migrate` failed."
 _DATA = ".services"
 _MAX_DATA_BYTES = 2 << 30
 
@@ -117,7 +118,8 @@ def migrate(sandbox: Sandbox, *, is_trusted: bool = False) -> str | None:
     """Run `migrate` on the tree at hand, and leave the services stopped. Returns its output if it failed."""
     start(sandbox)
     script = f"trap '{CONTROL} stop' EXIT\n{sandbox.layout.runtime.migrate}"
-    return install.build(sandbox, script, is_trusted=is_trusted)
+    output = install.build(sandbox, script, is_trusted=is_trusted)
+    return None if output is None else f"{output}\n{MIGRATION_FAILED}"
 
 
 def start(sandbox: Sandbox, data: bytes | None = None) -> None:

@@ -70,7 +70,7 @@ class Report(Record):
     doctests: dict[str, str] = Field(default_factory=dict)
     """The file that holds each doctest."""
     by_exit_status: tuple[str, ...] = ()
-    """Tests that are whole programs, whose result is only their exit status."""
+    """Tests whose result is only a program's exit status, or a line that it printed."""
     seconds: float = 0
     slow: dict[str, float] = Field(default_factory=dict)
     """Of an observed run: the seconds of each test that took several."""

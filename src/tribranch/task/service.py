@@ -9,7 +9,8 @@ from pydantic import Field
 
 from tribranch.base.record import Record
 
-Identifier = Annotated[str, Field(pattern=r"^\w[\w.-]{0,62}$")]
+NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}"
+Identifier = Annotated[str, Field(pattern=f"^{NAME}$")]
 
 
 class Service(Record):

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
+from posixpath import normpath, relpath
 
 from pydantic import field_validator
 
@@ -26,6 +27,8 @@ class Suite(Record):
     """Paths to put in the place of `{test_files}`, each quoted. Other braces are left alone."""
     test_command: str = DEFAULT_COMMAND
     """The command that bash runs in the workspace."""
+    root: str = ""
+    """The folder of a package, to run the command in. `test_files` and the tests' ids still start from the top."""
     runner: str | None = None
     """The name of the runner that reads the results. Unset, it is told from the command."""
     timeout: Seconds | None = None
@@ -58,10 +61,42 @@ class Suite(Record):
     def _one_or_several(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value
 
+    @field_validator("root")
+    @classmethod
+    def _plain(cls, root: str) -> str:
+        return plain_folder(root)
+
+    @property
+    def script(self) -> str:
+        """The command as it is run from the top, with no files yet."""
+        return (
+            f"cd {shlex.quote(f'./{self.root}')} && {self.test_command}" if self.root else self.test_command
+        )
+
     @property
     def command(self) -> str:
-        """The command, with the files in their place."""
-        return self.test_command.replace(FILES, shlex.join(self.test_files))
+        """The same, with the files in their place."""
+        return self.script.replace(FILES, self.arguments(self.test_files))
+
+    def arguments(self, paths: Iterable[str]) -> str:
+        """Paths from the top, as the command has to name them."""
+        return shlex.join(relpath(f"/{path}", f"/{self.root}") if self.root else path for path in paths)
+
+
+class Guard(Record):
+    """The tests of another package of the repository. They are run only for a submission that could break them."""
+
+    suite: Suite
+    watched: tuple[str, ...]
+    """The folders of that package, and of those that it depends on."""
+
+
+def plain_folder(path: str) -> str:
+    """A folder of the repository, without `./` or a last slash. The top is ""."""
+    folder = normpath(path.strip().replace("\\", "/"))
+    if folder.startswith("/") or folder.partition("/")[0] == "..":
+        raise ValueError(f"{path!r} is not a folder inside the repository")
+    return "" if folder == "." else folder
 
 
 class Names:
@@ -97,7 +132,9 @@ class Names:
         """Most suites list no name, and so never pay for this."""
         found: dict[str, list[str]] = {}
         for test in self._tests:
-            for name in {self._aliases.get(test, test), *_as_given(test)}:
+            alias = self._aliases.get(test, test)
+            from_its_root = _as_given(alias) if test.endswith(f"/{alias}") else ()
+            for name in {alias, *from_its_root, *_as_given(test)}:
                 found.setdefault(name, []).append(test)
         return found
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from tribranch.base.record import Record
 from tribranch.task.runtime import Runtime
-from tribranch.task.suite import Suite
+from tribranch.task.suite import Guard, Suite
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Task(Record):
     """A URL or a path. None is the project's own repository."""
     trees: Trees
     suites: tuple[Suite, ...]
+    guards: tuple[Guard, ...] = ()
     runtime: Runtime
     before: str = ""
     """A command for the agent's sandbox, before the agent starts."""

@@ -2,7 +2,6 @@
 
 import glob
 import re
-import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -94,8 +93,8 @@ def _whole_suite(trial: Trial) -> Suite | None:
     commit = Commit(trial.workspaces.mirror, trial.trees.test)
     language, root, files = _own_tests(suite, commit)
     usual = language.usual_suite(commit, root, files)
-    whole = language.usual_suite(commit, root, files, whole=True)
-    if not (usual and whole and usual.test_command == suite.test_command != whole.test_command):
+    whole = language.whole_suite(commit, root, files, list(trial.golden.changes))
+    if not (usual and whole and usual.script == suite.script != whole.script):
         return None
     return suite.model_copy(update={"test_command": whole.test_command})
 
@@ -107,7 +106,7 @@ def _others(trial: Trial) -> list[str]:
         return []
     named = set(suite.test_command.split())
     for argument in suite.test_files:
-        named.update(named_paths(argument, suite.test_command))
+        named.update(named_paths(argument, suite.script))
     is_test = Split(trial.workspaces.mirror, trial.trees.test).is_test
     changed = {PurePosixPath(path).stem for path in trial.golden.changes}
     others = []
@@ -126,7 +125,7 @@ def _joined(trial: Trial, others: list[str]) -> Suite:
     return suite.model_copy(
         update={
             "test_files": (*suite.test_files, *filter(is_test, others)),
-            "test_command": suite.test_command.replace(FILES, " ".join([FILES, *map(shlex.quote, sources)])),
+            "test_command": suite.test_command.replace(FILES, f"{FILES} {suite.arguments(sources)}".strip()),
             "unprotect": (*suite.unprotect, *map(glob.escape, sources)),
         }
     )

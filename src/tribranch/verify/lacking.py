@@ -1,5 +1,6 @@
 """A task may do without a submodule whose host is down, but nothing is learnt from tests that miss it."""
 
+import re
 from posixpath import basename
 
 from tribranch import languages
@@ -11,6 +12,11 @@ from tribranch.task.report import Report
 from tribranch.task.task import Trees
 
 _NO_CODE = (":!.gitmodules", ":!*.md", ":!*.rst", ":!doc/", ":!docs/", ":!.github/")
+
+_NO_INTERNET = re.compile(
+    r"failure in name resolution|Name or service not known|[Nn]etwork is unreachable|dial tcp: lookup "
+    r"|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b|UnknownHostException|failed to lookup address|Could not resolve host"
+)
 
 
 def check_submodules(mirror: Mirror, trees: Trees, golden: Report) -> None:
@@ -28,3 +34,8 @@ def check_submodules(mirror: Mirror, trees: Trees, golden: Report) -> None:
                 f"{users[0]} uses the submodule {path}, which could not be fetched. {reason}\n"
                 "Try again later. If its host is gone, use a clone that has the submodule as `repo`."
             )
+
+
+def needing_internet(report: Report) -> list[str]:
+    """The tests that failed for want of it. No runtime can mend those."""
+    return [test for test in report.having("failed") if _NO_INTERNET.search(report.results[test].detail)]

@@ -202,7 +202,7 @@ class Trial:
         """Changes with anything that could change a report."""
         layout = self.workspaces.layout(self.trees.baseline, self.stop)
         how = self.suite.model_dump(
-            include={"test_files", "test_command", "runner", "protect", "unprotect", "program"}
+            include={"test_files", "test_command", "root", "runner", "protect", "unprotect", "program"}
         )
         where = (self.workspaces.backend.identity, [layer.name for layer in layout.layers], layout.workdir)
         return cache.key(self.trees, how, where, layout.runtime, layout.limits.network, _own_source())
@@ -210,7 +210,7 @@ class Trial:
     def check_test_files(self) -> None:
         tree = self._mirror.tree(self.trees.test)
         for argument in self.suite.test_files:
-            paths = named_paths(argument, self.suite.test_command)
+            paths = named_paths(argument, self.suite.script)
             path = paths[-1]
             is_path = ("." in path or "/" in path) and path != "." and not path.endswith("...")
             if not is_path or not tree.keys().isdisjoint(paths):

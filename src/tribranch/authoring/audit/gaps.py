@@ -49,7 +49,7 @@ def _left_out(subject: Subject) -> Iterator[Finding]:
         if "{test_files}" not in suite.test_command or not suite.test_files:
             return
         for file in suite.test_files:
-            named.update(named_paths(file, suite.test_command))
+            named.update(named_paths(file, suite.script))
     if "." in named:
         return
     if older := [path for path in _tests_that_use_the_fix(subject) if not within(path, named)]:

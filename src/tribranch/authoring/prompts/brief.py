@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tribranch import languages
 from tribranch.authoring import leaks
+from tribranch.authoring.dropped import NOTHING_TO_HIDE, UNSHOWABLE
 from tribranch.authoring.evidence import Evidence, Failing
 from tribranch.authoring.prompts import messages
 from tribranch.authoring.prompts.examples import Shown
@@ -117,13 +118,11 @@ class Brief:
     def unfairness(self, prompt: str) -> tuple[str, str] | None:
         """Why no task is to be made with this draft, and the details."""
         if self.showing.unshowable:
-            return "has a test that its prompt would have to show, and cannot", some(
-                [*self.showing.unshowable]
-            )
+            return UNSHOWABLE, some([*self.showing.unshowable])
         if len(prompt) > _LONGEST_PROMPT:
             return "needs more examples than a prompt has room for", ""
         if self._shows_all_that_fails(prompt):
-            return "has no failing check that its prompt can leave unshown", ""
+            return NOTHING_TO_HIDE, ""
         return ("has nothing from which to say what is wrong", "") if self.is_empty(prompt) else None
 
     def faults(self, prompt: str) -> list[str]:

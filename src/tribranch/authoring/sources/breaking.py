@@ -38,7 +38,7 @@ def task_file(
     workspaces = survey.trial.workspaces
     file = TaskFile(
         **facts_of(mirror, trees, evidence.fix).model_dump(exclude={"kind"}),
-        **survey.trial.suite.model_dump(include={"test_files", "test_command", "timeout"}),
+        **survey.trial.suite.model_dump(include={"test_files", "test_command", "root", "timeout"}),
         kind=kind,
         repo=workspaces.repo,
         baseline=survey.commit,

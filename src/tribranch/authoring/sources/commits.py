@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from tribranch.authoring.dropped import Dropped
+from tribranch.authoring.dropped import NOTHING_TO_HIDE, UNSHOWABLE, Dropped
 from tribranch.authoring.evidence import Evidence
 from tribranch.authoring.job import Candidate, Job
 from tribranch.authoring.prompts import messages
@@ -14,11 +14,13 @@ from tribranch.authoring.screening import NOTHING_FAILS, TrackRecord, baseline_i
 from tribranch.authoring.sources import NewTask
 from tribranch.authoring.sources.history import Span
 from tribranch.authoring.sources.triage import Triage
+from tribranch.base.text import some
 from tribranch.project.task_files import TaskFile
 from tribranch.task.kinds import MinedKind
 from tribranch.task.report import Report
 from tribranch.task.runtime import DEFAULT
 from tribranch.verify.calibration import Calibration, run_golden
+from tribranch.verify.expectation import Expectation
 from tribranch.verify.guard import widened
 from tribranch.verify.steadiness import SetAside
 from tribranch.verify.trial import Trial
@@ -66,7 +68,10 @@ class Commits:
         trials = self._trials(task)
         runtime = trials[0].workspaces.runtime.name
         task = task.model_copy(update={"runtime": None if runtime == DEFAULT else runtime})
-        return _ScreenedCommit(candidate, marks, task, _telling(trials), len(trials) > 1)
+        screenings = _telling(trials)
+        for screening in screenings:
+            _check_can_hide_something(screening)
+        return _ScreenedCommit(candidate, marks, task, screenings, len(trials) > 1)
 
     def complete(self, screened: _ScreenedCommit) -> NewTask:
         # The same change may have become a task while this one waited.
@@ -79,7 +84,7 @@ class Commits:
         # A task file has room for one command. Without it, each suite finds its usual one, and its guard.
         if not screened.has_several_suites:
             fields |= first.evidence.trial.suite.model_dump(
-                include={"test_files", "test_command", "unprotect"}
+                include={"test_files", "test_command", "root", "unprotect"}
             )
         draft = Draft.of(first.evidence, screened.task, [one.evidence for one in others])
         return NewTask(
@@ -137,6 +142,19 @@ def _telling(trials: list[Trial]) -> list[Calibration]:
     if not found:
         raise idle[0]
     return found
+
+
+def _check_can_hide_something(screening: Calibration) -> None:
+    """Where nothing is traced, every test is shown and only look-alikes are hidden. Those need an input to change."""
+    trial = screening.trial
+    if trial.runner.traces or trial.runner.runs_any_language:
+        return
+    evidence = Evidence(trial, Expectation(screening.golden, screening.baseline, screening.mended, [], []))
+    if unwritten := [one.family for one in evidence.failing if not one.written]:
+        raise Dropped(UNSHOWABLE, some(unwritten))
+    cases = (one.written.cases(evidence.failure(one)) for one in evidence.failing if one.written)
+    if not any(case.inputs for case in chain.from_iterable(cases)):
+        raise Dropped(NOTHING_TO_HIDE)
 
 
 def _with_guard(screening: Calibration) -> tuple[Trial, Report]:

@@ -99,7 +99,7 @@ class InjectedFaults:
 
     def _prepare(self) -> None:
         job = self._job
-        self._survey = Survey(job, self._ref, "lines")
+        self._survey = Survey(job, self._ref, "lines", self._paths)
         self._written = self._survey.written
         job.known.adopt(self._marks_of)
 

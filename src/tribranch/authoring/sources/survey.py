@@ -23,6 +23,7 @@ from tribranch.languages import inline
 from tribranch.languages.conventions import ModuleSystem
 from tribranch.languages.ecosystem import Commit
 from tribranch.languages.language import Language
+from tribranch.languages.packages import Packages
 from tribranch.languages.runner import RunOptions
 from tribranch.languages.source import WORD
 from tribranch.repo.tree import LINK
@@ -41,16 +42,20 @@ from tribranch.verify.twins.written import MAX_FILE_BYTES, Written
 class Survey:
     """The tests run more than once, which shows the flaky ones."""
 
-    def __init__(self, job: Job, ref: str, trace: Literal["lines", "cases"]) -> None:
+    def __init__(
+        self, job: Job, ref: str, trace: Literal["lines", "cases"], within: Sequence[str] = ()
+    ) -> None:
+        """In a repository of several packages, it is of one: the largest that lies `within` these paths."""
         mirror = job.workspaces.mirror
         mirror.refresh()
         self.commit = mirror.resolve(ref)
         trees = job.workspaces.trees(self.commit, self.commit, self.commit)
         self._is_test = Split(mirror, trees.test).is_test
-        self._language, self._root, files = _main_tests(Commit(mirror, trees.test), self._is_test)
+        self._language, self._root, files = _main_tests(Commit(mirror, trees.test), self._is_test, within)
         if not files:
+            where = f" for {some(list(within))}" if within else ""
             raise UsageError(
-                f"This needs tests, and {mirror.name} has none that can be run at {self.commit[:10]}."
+                f"This needs tests, and {mirror.name} has none that can be run{where} at {self.commit[:10]}."
             )
         self.trial = self._trial(job, trees, files)
         self.is_traced = self.trial.runner.traces
@@ -79,13 +84,16 @@ class Survey:
     def _trial(self, job: Job, trees: Trees, files: list[str]) -> Trial:
         workspaces = job.workspaces
         sound = Commit(workspaces.mirror, trees.test)
-        usual = self._language.usual_suite(sound, self._root, files, whole=True)
-        usual = usual or self._language.usual_suite(sound, self._root, files)
+        language = self._language
+        usual = language.whole_suite(sound, self._root, files) or language.usual_suite(
+            sound, self._root, files
+        )
         if not (command := job.test_command or (usual and usual.test_command)):
             raise UsageError(f"There is no usual command to run {some(files)}. Give one as --test-command.")
         suite = Suite(
             test_files=tuple(files),
             test_command=command,
+            root="" if job.test_command else self._root,
             timeout=job.timeout,
             # With no fix to tell by, a lone module that only the tests import would be taken for their helper.
             unprotect=tuple(map(glob.escape, filter(self.is_source, sound.tree))),
@@ -182,7 +190,9 @@ class Survey:
         return {names[name] for name in found.stdout.text().splitlines() if name in names}
 
 
-def _main_tests(commit: Commit, is_test: Callable[[str], bool]) -> tuple[Language, str, list[str]]:
+def _main_tests(
+    commit: Commit, is_test: Callable[[str], bool], within: Sequence[str]
+) -> tuple[Language, str, list[str]]:
     """The language and the root that have most files of tests, and those files."""
     paths = []
     for path in filter(languages.is_code, commit.tree):
@@ -190,9 +200,26 @@ def _main_tests(commit: Commit, is_test: Callable[[str], bool]) -> tuple[Languag
             paths.append(path)
     by_place = defaultdict(list)
     for language, files in languages.runnable(paths, commit).items():
-        for path in files if language.runners else ():
+        for path in _of_packages_with(within, language, commit, files) if language.runners else ():
             by_place[language, language.root_of(commit, path)].append(path)
     language, root = max(
         by_place, key=lambda place: len(by_place[place]), default=(languages.LANGUAGES[0], "")
     )
+    if others := sorted(folder or "." for kind, folder in by_place if kind is language and folder != root):
+        log.info(f"Working on {root or 'the top'}. With --path, it could be {some(others)}.")
     return language, root, by_place[language, root]
+
+
+def _of_packages_with(
+    paths: Sequence[str], language: Language, commit: Commit, tests: list[str]
+) -> list[str]:
+    """The tests of the packages that have code under these paths, unless those have none."""
+    if not paths:
+        return tests
+    code = [path for path in commit.tree if path.endswith(language.suffixes)]
+    chosen = [path for path in code if any(under(path, wanted) for wanted in paths)]
+    packages = Packages(language, commit)
+    holding = set(packages.holding(chosen))
+    return [path for path in tests if holding.intersection(packages.holding([path]))] or (
+        tests if chosen else []
+    )

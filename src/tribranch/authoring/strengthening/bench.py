@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import Any, Literal
 
 from tribranch import languages
@@ -70,8 +70,8 @@ class Bench:
         by_place = defaultdict(list)
         for variant, text in tests:
             by_place[variant.case.placed([])].append((variant.case, text))
-        edits = [pairs[0][0].placed([text for _, text in pairs]) for pairs in by_place.values()]
-        return apply(edits, self.evidence.written.read)
+        edits = (pairs[0][0].placed([text for _, text in pairs]) for pairs in by_place.values())
+        return apply(chain.from_iterable(edits), self.evidence.written.read)
 
     def run(self, code: Changes, files: Changes, options: RunOptions) -> Report:
         trial = self.evidence.trial

@@ -20,7 +20,7 @@ from tribranch.verify.suites import telling
 from tribranch.verify.verifier import Verifier
 
 _MOST_TESTS = 100
-_OF_THE_GUARD = {"test_files", "test_command", "unprotect", "ignore_tests", "pass_to_pass"}
+_OF_THE_GUARD = {"test_files", "test_command", "root", "unprotect", "ignore_tests", "pass_to_pass"}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Set
+from functools import partial
 
 from tribranch.languages.c import cmake
 from tribranch.languages.c.additions import with_additions
@@ -13,6 +14,7 @@ from tribranch.languages.ecosystem import Commit, Ecosystem
 from tribranch.languages.language import Language
 from tribranch.languages.prompts import Symptom, brief_symptom
 from tribranch.languages.source import Source
+from tribranch.repo.tree import ancestors
 
 _AT_START = """
 #include <stdio.h>
@@ -60,14 +62,15 @@ class C(Language):
         lists = commit.text("CMakeLists.txt") if commit else ""
         return bool(re.search(r"(?i)enable_testing|include\s*\(\s*CTest", lists))
 
-    def runs_from_top(self, commit: Commit, root: str) -> bool:
-        """Any folder may have a CMakeLists.txt."""
-        return True
+    def is_package(self, commit: Commit, folder: str) -> bool:
+        """Any folder of a project may have a CMakeLists.txt, so only the highest counts."""
+        has_lists = partial(super().is_package, commit)
+        return has_lists(folder) and not (folder and any(map(has_lists, (*ancestors(folder), ""))))
 
-    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str | None:
-        if "CMakeLists.txt" not in commit.tree:
+    def usual_command(self, project: Commit, files: list[str]) -> str | None:
+        if "CMakeLists.txt" not in project.tree:
             return None
-        return f"{cmake.building(commit)} && ctest --test-dir {cmake.build_folder(commit.tree)}"
+        return f"{cmake.building(project)} && ctest --test-dir {cmake.build_folder(project.tree)}"
 
     def symptom(self, failure: str) -> Symptom | None:
         if not (said := re.match(r"(?s)(?:\S+\.[ch]\w*:\d+|unknown file)\n(.*?)(?=\n\S+:\d+\n|\Z)", failure)):

@@ -1,4 +1,4 @@
-"""The checks of tests in C and C++: the macros of GoogleTest and Catch2, `assert`, and a project's own of that kind."""
+"""The checks of tests in C and C++: `assert`, and the macros of a framework or of the project's own."""
 
 import re
 
@@ -20,6 +20,7 @@ _MACRO = re.compile(r"assert|(\w+_)?(ASSERT|CHECK|REQUIRE|EXPECT|VERIFY)(?P<kind
 _OF_A_CONDITION = (None, "_TRUE", "_FALSE", "_MESSAGE")
 _EQUALITY = re.compile(r"EQ(UALS?)?(_|$)|STREQ|NEAR")
 _OPPOSITES = {"EQ": "NE", "STREQ": "STRNE", "LT": "GE", "GT": "LE"}
+_OPPOSITES_IN_UNITY = {f"TEST_ASSERT_NULL{end}": f"TEST_ASSERT_NOT_NULL{end}" for end in ("", "_MESSAGE")}
 
 
 class CChecks(Checks):
@@ -27,14 +28,21 @@ class CChecks(Checks):
     wrappers = r"[A-Z]\w*|string|string_view|vector|u?int\d+_t"
     asking = 'ADD_FAILURE() << "answer<" << ::testing::PrintToString(ACTUAL) << ">answer"; '
 
+    @property
+    def can_ask(self) -> bool:
+        """C cannot print a value of unknown type."""
+        return self._is_cpp
+
     def question(self, actual: str) -> str:
+        if b"doctest" in self.source.data:
+            return f'FAIL("answer<" << ({actual}) << ">answer"); '
         if b"TEST_CASE" in self.source.data:
             return f'FAIL("answer<" << ::Catch::Detail::stringify({actual}) << ">answer"); '
         return super().question(actual)
 
     def inner_body(self, statement: Node) -> Node | None:
         """A section of Catch2's is read as a `switch`."""
-        is_section = self.source.data.startswith(b"SECTION", statement.start_byte)
+        is_section = self.source.data.startswith((b"SECTION", b"SUBCASE"), statement.start_byte)
         return statement.child_by_field_name("body") if is_section else super().inner_body(statement)
 
     def check(self, statement: Node) -> Check | None:
@@ -54,8 +62,10 @@ class CChecks(Checks):
         is_equality = _EQUALITY.search(macro["kind"]) and "NOT" not in macro["kind"] and len(given) > 1
         sides = (given[1], given[0]) if is_equality else ()
         is_googles = re.fullmatch(r"(ASSERT|EXPECT)_[A-Z]+", callee(call)) and self._is_cpp
-        negation = self.opposite(call, _OPPOSITES) if is_googles else ()
-        return Check(statement, [node for one in given[:2] for node in one], negation, sides, self._is_cpp)
+        negation = self.opposite(call, _OPPOSITES if is_googles else _OPPOSITES_IN_UNITY)
+        has_message = macro["kind"].endswith("_MESSAGE")
+        operands = [node for one in given[: len(given) - has_message][:2] or given for node in one]
+        return Check(statement, operands, negation, sides, self._is_cpp)
 
     @property
     def _is_cpp(self) -> bool:

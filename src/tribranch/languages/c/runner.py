@@ -1,5 +1,6 @@
-"""CTest. A program of GoogleTest or Catch2 is read case by case, as program::Suite::Name or program::name.
+"""CTest. A program of GoogleTest, Catch2, doctest or Unity is read case by case.
 
+Such a case is program::Suite::Name or program::name.
 Any other test of CTest's is `ctest::name`, and its result is an exit status.
 """
 
@@ -13,6 +14,7 @@ from tribranch.task.report import Report, Results, Status
 from tribranch.task.test_id import TestId
 
 _CASE_NUMBER = re.compile(r"(::[^:]+::\w+)/\w+$")
+_PROBLEMS = ("Expression", "Failure", "Exception", "FatalErrorCondition", "Message")
 _HAS_REPORTED = "This program reports its own cases."
 
 
@@ -40,7 +42,7 @@ class CTest(Runner):
                 results.add(test := TestId.of(program, *filter(None, name)), outcome, detail)
                 if file := case.get("file") or case.get("filename"):
                     places[test] = f"{file}:{int(case.get('line', 0))}"
-                if program == "ctest":
+                if program == "ctest" or case.get("printed"):
                     programs.append(test)
         broken = None if results else "did not build, or ran no test"
         return Report(results=results, places=places, by_exit_status=tuple(programs), broken=broken)
@@ -48,7 +50,8 @@ class CTest(Runner):
 
 def _cases(part: Element) -> Iterator[tuple[Element, list[str], Status, str]]:
     for case in part.iter("TestCase"):
-        yield case, [case.get("name", "")], *_of_catch(case)
+        if not case.get("skipped"):
+            yield case, [case.get("name", "")], *_of_catch(case)
     for case in part.iter("testcase"):
         outcome, detail = outcome_of(case)
         printed = case.findtext("system-out", "")
@@ -62,9 +65,10 @@ def _of_catch(case: Element) -> tuple[Status, str]:
     overall = case.find("OverallResult")
     if overall is not None and overall.get("success") == "true":
         return "passed" if overall.get("skips", "0") == "0" else "skipped", ""
-    problems = [
-        one for one in case.iter() if one.tag in ("Expression", "Failure", "Exception", "FatalErrorCondition")
-    ]
+    problems = [one for one in case.iter() if one.tag in _PROBLEMS]
+    of_doctest = case.find("OverallResultsAsserts")
+    if of_doctest is not None and of_doctest.get("failures") == "0" and case.find(".//Exception") is None:
+        return "passed" if of_doctest.get("test_case_success") != "false" else "failed", ""
     said = []
     for problem in problems:
         lines = (text.strip() for text in problem.itertext())

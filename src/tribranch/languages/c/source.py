@@ -11,7 +11,7 @@ from tribranch.languages.treesitter.nodes import text_of
 from tribranch.languages.treesitter.source import Match, TreeSitterSource
 
 _TITLED = re.compile(
-    rb"""\b(TEST_CASE(?:_METHOD)?|SECTION)\s*\(((?:"(?:\\.|[^"\\\n])*"|[^()"])*)\)(?=\s*\{)"""
+    rb"""\b(TEST_CASE(?:_METHOD)?|SECTION|SUBCASE)\s*\(((?:"(?:\\.|[^"\\\n])*"|[^()"])*)\)(?=\s*\{)"""
 )
 """Catch2's macros take a text where a function would have its parameters."""
 _NAME_IN_MACRO = re.compile(
@@ -54,7 +54,7 @@ class CSource(TreeSitterSource):
 
     def readable(self) -> bytes:
         def as_code(macro: re.Match[bytes]) -> bytes:
-            opening = macro[0][: macro.start(2) - macro.start()].replace(b"SECTION", b"switch ")
+            opening = re.sub(b"SECTION|SUBCASE", b"switch ", macro[0][: macro.start(2) - macro.start()])
             return opening + re.sub(rb"[^\r\n]", b" ", macro[2]).replace(b" ", b"x", 1) + b")"
 
         return _TITLED.sub(as_code, self.data)
@@ -67,11 +67,24 @@ class CSource(TreeSitterSource):
 
     def is_test(self, declared: Declared) -> bool:
         name = self.data[slice(*declared.name_span)]
-        return self.stands_alone(declared) or name == b"main" or b"test" in name.lower()
+        return (
+            self.stands_alone(declared)
+            or bool(self.listing(declared))
+            or name == b"main"
+            or b"test" in name.lower()
+        )
 
     def stands_alone(self, declared: Declared) -> bool:
         """A plain function runs only if `main` calls it."""
         return bool(_NAME_IN_MACRO.match(self.data, declared.nodes[-1].start_byte))
+
+    def listing(self, declared: Declared) -> re.Match[bytes] | None:
+        name = re.escape(self.data[slice(*declared.name_span)])
+        return re.search(rb"(?m)^[ \t]*RUN_TEST\(\s*(%s)\s*\);[ \t]*\r?\n" % name, self.data)
+
+    def comment(self, text: str) -> str:
+        """C of 1989 has only this kind."""
+        return f"/* {text.replace('*/', '* /')} */" if self.path.endswith(".c") else super().comment(text)
 
     def is_private(self, function: Node) -> bool:
         return text_of(function).startswith("static ") and not self.owner_of(function)

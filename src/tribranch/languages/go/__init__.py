@@ -51,19 +51,15 @@ class Go(Language):
 
         return GoSource(path, data)
 
-    def runs_from_top(self, commit: Commit, root: str) -> bool:
-        """Only a workspace reaches into another module."""
-        return "go.work" in commit.tree
+    def package_name(self, commit: Commit, package: str) -> str:
+        return "".join(re.findall(r"(?m)^module\s+(\S+)", commit.text(join(package, "go.mod")))[:1])
 
-    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str:
+    def usual_command(self, project: Commit, files: list[str]) -> str:
         packages = dict.fromkeys(f"./{dirname(path)}" for path in files)
         return shlex.join(["go", "test", *packages])
 
-    def whole_command(self, commit: Commit, root: str, files: list[str]) -> str | None:
-        """At the top of a workspace that is no module itself, `./...` finds nothing."""
-        return (
-            "go test ./..." if join(root, "go.mod") in commit.tree and "go.work" not in commit.tree else None
-        )
+    def whole_command(self, project: Commit, files: list[str], changed: list[str]) -> str | None:
+        return "go test ./..." if "go.mod" in project.tree else None
 
     def symptom(self, failure: str) -> Symptom | None:
         if panic := re.search(r"(?m)^panic: .*?(?= \[recovered|$)", failure):

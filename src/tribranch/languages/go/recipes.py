@@ -28,13 +28,13 @@ class GoEcosystem(Ecosystem):
 
     def tools(self) -> dict[str, str]:
         """A newer Go keeps to the version of the language that go.mod names."""
-        least = re.search(r"(?m)^go\s+(\d+\.\d+(\.[1-9]\d*)?)", self.golden.text("go.mod"))
+        texts = (Commit(self.mirror, self.trees.golden).text("go.work"), self.golden.text("go.mod"))
+        least = re.search(r"(?m)^go\s+(\d+\.\d+(\.[1-9]\d*)?)", "\n".join(texts))
         return {"go": f">={least[1]}" if least else ""}
 
     def _compiling_new_imports(self) -> str:
         """What only the hidden tests import would otherwise be compiled again in each run."""
-        hidden = Commit(self.mirror, self.trees.test)
-        imported = {name for path in self.test_files for name in _IMPORT.findall(hidden.text(path))}
+        imported = {name for path in self.test_files for name in _IMPORT.findall(self.hidden.text(path))}
         own = re.findall(r"(?m)^module\s+(\S+)", self.golden.text("go.mod"))
         others = {name for name in imported if not name.startswith(tuple(own))}
         new = sorted(others - texts_in(self.mirror, self.trees.baseline, others))

@@ -8,6 +8,7 @@ from tribranch.languages.registries import RegistrySettings, user_folder, variab
 from tribranch.languages.toolchain import Locator, OutageSigns, Tool, Toolchain
 
 _VARIABLES = "GO(PROXY|PRIVATE|NOPROXY|SUMDB|NOSUMDB|INSECURE)"
+_WARMING = "go build testing testing/internal/testdeps encoding/json net/http/httptest"
 
 
 class GoToolchain(Toolchain):
@@ -19,7 +20,7 @@ class GoToolchain(Toolchain):
         commands=frozenset({"go"}),
         variables={"GOTOOLCHAIN": "local"},
     )
-    tools = (Tool("go", ("go-nocgo",), "GOTOOLCHAIN=local go version", "1.24"),)
+    tools = (Tool("go", ("go-nocgo",), "GOTOOLCHAIN=local go version", "1.24", warming=_WARMING),)
     setup_inputs = ("go.mod", "go.sum")
     outage_signs = OutageSigns(unreached=('Get "https?://', ": unexpected EOF$"))
 

@@ -3,17 +3,18 @@
 import re
 import shlex
 from pathlib import PurePosixPath
-from posixpath import join
+from posixpath import basename, join
 
 from tribranch.languages.cheats import Cheats, Fix, literal
 from tribranch.languages.conventions import Conventions
 from tribranch.languages.ecosystem import Commit, Ecosystem
+from tribranch.languages.java import pom
 from tribranch.languages.java.runners import PROTECTED, Gradle, Maven
 from tribranch.languages.java.toolchain import GRADLE_FILES, JavaToolchain
 from tribranch.languages.language import Language
+from tribranch.languages.packages import Packages
 from tribranch.languages.prompts import Symptom, brief_symptom
 from tribranch.languages.source import Source
-from tribranch.repo.tree import ancestors
 
 
 class JavaCheats(Cheats):
@@ -52,29 +53,33 @@ class Java(Language):
 
         return JavaSource(path, data) if path.endswith(".java") else super().parse(path, data)
 
-    def runs_from_top(self, commit: Commit, root: str) -> bool:
-        return any(manifest in commit.tree for manifest in self.manifests)
+    def package_name(self, commit: Commit, package: str) -> str:
+        return pom.coordinates(commit, package)[1] or basename(package)
 
-    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str | None:
-        whole = self.whole_command(commit, root, files)
-        if not (whole and whole.startswith("mvn") and files):
-            return whole
+    def has_own_code(self, commit: Commit, package: str) -> bool:
+        return join(package, "src") in commit.folders
+
+    def installed_from(self, commit: Commit, package: str) -> str:
+        """Maven and Gradle run each module's tests in that module's folder by themselves."""
+        return self.outermost(commit, package)
+
+    run_from = installed_from
+
+    def usual_command(self, project: Commit, files: list[str]) -> str | None:
+        if "pom.xml" not in project.tree or not files:
+            return self.whole_command(project, files, [])
         # With the `*`, the classes nested in it run too.
         classes = ",".join(f"{PurePosixPath(path).stem}*" for path in files)
-        modules = {_module_of(commit, root, path) for path in files}
-        narrowed = [] if "" in modules else ["--also-make", f"--projects={','.join(sorted(modules))}"]
-        return f"{whole} {shlex.join([f'-Dtest={classes}', *narrowed])}"
+        modules = pom.choosing(project, Packages(self, project).holding(files))
+        return shlex.join(["mvn", "test", f"-Dtest={classes}", *modules])
 
-    def whole_command(self, commit: Commit, root: str, files: list[str]) -> str | None:
-        if join(root, "pom.xml") in commit.tree:
-            return "mvn test"
-        return "gradle test" if any(join(root, name) in commit.tree for name in GRADLE_FILES) else None
+    def whole_command(self, project: Commit, files: list[str], changed: list[str]) -> str | None:
+        if "pom.xml" in project.tree:
+            guarded = Packages(self, project).guarded([*files, *changed])
+            return shlex.join(["mvn", "test", *pom.choosing(project, guarded)])
+        return "gradle test" if any(name in project.tree for name in GRADLE_FILES) else None
 
     def symptom(self, failure: str) -> Symptom | None:
         if not (error := re.search(r"(?ms)^(?:\w+\.)+(\w*(?:Error|Exception|Failure)\b.*?)^\tat ", failure)):
             return None
         return brief_symptom(error[1], is_crash=not re.match(r"\w*(Assertion|Comparison|Failures)", error[1]))
-
-
-def _module_of(commit: Commit, root: str, path: str) -> str:
-    return next((folder for folder in ancestors(path) if join(root, folder, "pom.xml") in commit.tree), "")

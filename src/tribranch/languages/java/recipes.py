@@ -3,9 +3,10 @@
 import re
 import shlex
 from functools import cached_property
-from xml.etree import ElementTree
+from posixpath import dirname
 
 from tribranch.languages.ecosystem import Ecosystem, Recipe, Recipes
+from tribranch.languages.java import pom
 from tribranch.languages.java.toolchain import GRADLE_FILES
 from tribranch.repo.tree import matching
 from tribranch.task.runtime import Runtime
@@ -14,7 +15,7 @@ from tribranch.task.runtime import Runtime
 # Maven notes where each file came from, and offline it would refuse one that came from a mirror.
 _MAVEN_SETUP = """\
 rm -f ~/.m2/settings.xml
-mvn -B -q --fail-at-end test -Dtest='*#none' -DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false \\
+%s test -Dtest='*#none' -DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false \\
   -Dmaven.test.failure.ignore -Dmaven.compiler.failOnError=false
 find ~/.m2 -name _remote.repositories -delete
 echo '<settings><offline>true</offline></settings>' >~/.m2/settings.xml
@@ -81,12 +82,20 @@ class JavaEcosystem(Ecosystem):
         releases = [f"{group.replace('.', '/')}/{artifact}" for group, artifact in self._built]
         skipped = " ".join(f"-D{linter}.skip=true" for linter in _LINTERS.split())
         return Runtime(
-            setup=f"{_MAVEN_SETUP}(cd ~/.m2/repository && rm -rf -- {shlex.join(releases)})\n",
+            setup=f"{_MAVEN_SETUP % self._maven}(cd ~/.m2/repository && rm -rf -- {shlex.join(releases)})\n",
             setup_inputs=("pom.xml", ".mvn/*"),
-            build="mvn -B -q --fail-at-end test-compile || true",
+            build=f"{self._maven} test-compile || true",
             build_inputs=(),
             variables={"MAVEN_OPTS": f"{_QUICK_START} {skipped}"},
         )
+
+    @cached_property
+    def _maven(self) -> str:
+        """A module that only golden has is built with those that need it."""
+        return shlex.join(["mvn", "-B", "-q", "--fail-at-end", *pom.choosing(self.baseline, self.packages)])
+
+    def suits(self, runtime: Runtime) -> bool:
+        return not self._is_mavens or f"{self._maven} test " in (runtime.setup or "")
 
     def _of_gradle(self) -> Runtime:
         return Runtime(
@@ -113,14 +122,6 @@ class JavaEcosystem(Ecosystem):
     @cached_property
     def _built(self) -> list[tuple[str, str]]:
         """The group and the name of each module, the top first."""
-        found = []
-        for path in sorted(matching(self.golden.tree, ["pom.xml"]), key=len):
-            try:
-                pom = ElementTree.fromstring(self.golden.text(path).lstrip())
-            except ElementTree.ParseError:
-                continue
-            group = (pom.findtext("{*}groupId") or pom.findtext("{*}parent/{*}groupId") or "").strip()
-            artifact = (pom.findtext("{*}artifactId") or "").strip()
-            if re.fullmatch(r"\w[\w.-]*:\w[\w.-]*", f"{group}:{artifact}") and "/src/" not in f"/{path}":
-                found.append((group, artifact))
-        return found
+        folders = map(dirname, sorted(matching(self.golden.tree, ["pom.xml"]), key=len))
+        found = (pom.coordinates(self.golden, folder) for folder in folders if "/src/" not in f"/{folder}/")
+        return [pair for pair in found if re.fullmatch(r"\w[\w.-]*:\w[\w.-]*", ":".join(pair))]

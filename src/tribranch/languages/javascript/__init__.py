@@ -1,9 +1,8 @@
 """JavaScript and TypeScript."""
 
 import re
-import shlex
 from collections.abc import Mapping
-from posixpath import basename
+from posixpath import basename, join
 from typing import ClassVar
 
 from tribranch.languages.cheats import Cheats, Fix, literal
@@ -14,12 +13,15 @@ from tribranch.languages.javascript.runners.frameworks import Jest, Mocha
 from tribranch.languages.javascript.runners.node import NodeTest
 from tribranch.languages.javascript.runners.tap import Tap
 from tribranch.languages.javascript.runners.vitest import Vitest
-from tribranch.languages.javascript.toolchain import NodeToolchain
+from tribranch.languages.javascript.toolchain import LOCKS, NodeToolchain
 from tribranch.languages.language import Language
 from tribranch.languages.prompts import Symptom, brief_symptom
 from tribranch.languages.source import Source
+from tribranch.repo.tree import ancestors
+from tribranch.task.suite import Suite
 
 _BUILT_IN_RUNNER = "node --test"
+_OWN_PROGRAMS = 'PATH="$PWD/node_modules/.bin:$PATH"'
 _WITHOUT_ELEMENTS = (".ts", ".mts", ".cts")
 
 
@@ -66,17 +68,44 @@ class JavaScript(Language):
 
         return (TypeScriptSource if path.endswith(_WITHOUT_ELEMENTS) else JavaScriptSource)(path, data)
 
-    def runs_from_top(self, commit: Commit, root: str) -> bool:
-        """Unless the package has a framework of its own, and the top has no runner."""
-        if scripts.declared_command(commit, ""):
-            return True
-        return scripts.declared_command(commit, root) in (None, _BUILT_IN_RUNNER)
+    def package_name(self, commit: Commit, package: str) -> str:
+        return str(dig(commit.table(join(package, "package.json")), "name", kind=str))
 
-    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str:
-        program = scripts.declared_command(commit, root) or _BUILT_IN_RUNNER
-        if root:
-            return f'PATH="$PWD/node_modules/.bin:$PATH" {program} {shlex.join(files)}'
+    def has_own_code(self, commit: Commit, package: str) -> bool:
+        manifest = commit.table(join(package, "package.json"))
+        return not _is_workspace(commit, package) or bool(manifest.keys() & {"main", "exports"})
+
+    def is_package(self, commit: Commit, folder: str) -> bool:
+        """A package.json may do no more than say what kind of module the files beside it are."""
+        keys = commit.table(join(folder, "package.json")).keys()
+        return super().is_package(commit, folder) and (not folder or keys != {"type"})
+
+    def installed_from(self, commit: Commit, package: str) -> str:
+        above = (*ancestors(package), "") if package else ()
+        workspace = next((folder for folder in above if _is_workspace(commit, folder)), None)
+        has_own_lock = any(join(package, name) in commit.tree for name in LOCKS)
+        return package if workspace is None or has_own_lock else workspace
+
+    def run_from(self, commit: Commit, package: str) -> str:
+        """Its own folder, unless it has no script for its tests and a package above it runs them."""
+        declaring = [
+            folder
+            for folder in (package, *ancestors(package), "")
+            if scripts.declared_command(commit.inside(folder))
+        ]
+        scripted = [folder for folder in declaring if scripts.scripted_command(commit.inside(folder))]
+        return next(iter(scripted or declaring), "")
+
+    def usual_command(self, project: Commit, files: list[str]) -> str:
+        program = scripts.declared_command(project) or _BUILT_IN_RUNNER
         return f"{program} {{test_files}}"
+
+    def usual_suite(self, commit: Commit, root: str, files: list[str]) -> Suite | None:
+        """A package's own programs come before those of any other."""
+        suite = super().usual_suite(commit, root, files)
+        if not (suite and root):
+            return suite
+        return suite.model_copy(update={"test_command": f"{_OWN_PROGRAMS} {suite.test_command}"})
 
     def symptom(self, failure: str) -> Symptom | None:
         if not (error := re.search(r"(?ms)^\W*(\w*Error\b.*?)^\s+at ", failure)):
@@ -87,3 +116,8 @@ class JavaScript(Language):
 
     def scripts_behind(self, command: str, commit: Commit) -> str:
         return scripts.scripts_behind(command, commit, self.runners)
+
+
+def _is_workspace(commit: Commit, folder: str) -> bool:
+    has_members = "workspaces" in commit.table(join(folder, "package.json"))
+    return has_members or join(folder, "pnpm-workspace.yaml") in commit.tree

@@ -17,14 +17,14 @@ from tribranch.languages.treesitter.nodes import (
 )
 
 _ASSERT_EQUAL = re.compile(
-    r"((t\.)?assert(\.strict)?\.|t\.)?((deep)?(strict)?equals?|is|(strict)?same)", re.I
+    r"((t\.)?assert(\.strict)?\.|\w{0,2}t\d?\.)?((deep)?(strict)?equals?|is|(strict)?same)", re.I
 )
 _EXPECT_EQUAL = re.compile(
     r"expect\(.*\)\s*\.(toBe|toEqual|toStrictEqual|toHaveLength|toMatchObject|to(\.be|\.deep)?\.(equal|eql))",
     re.S,
 )
-_THROWING = re.compile(r"(t\.)?assert\b|expect\(")
-_OF_A_CONTEXT = re.compile(r"t\.(true|false|truthy|falsy|ok|notOk|not\w*|throws\w*|regex|match)")
+_THROWING = re.compile(r"(t\.)?assert\b|expect\(|[^\n{]*\.should\.")
+_OF_A_CONTEXT = re.compile(r"\w{0,2}t\d?\.(true|false|truthy|falsy|ok|notOk|not\w*|throws\w*|regex|match)")
 """AVA and tape note a failure, and throw nothing."""
 _OPPOSITES = {"true": "false", "truthy": "falsy", "ok": "notOk", "is": "not", "equal": "notEqual"}
 _MUST_THROW = (";(() => { try { ", '; } catch (_) { return; } throw new Error("failed"); })()')

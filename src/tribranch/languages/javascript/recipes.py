@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import product
 from posixpath import dirname, join
 
 import yaml
@@ -38,6 +39,12 @@ link() {
   done
 }
 """
+# Most only download a browser or set up git's hooks. Those that compile an extension are missed at once.
+_SCRIPTS_OFF = "export npm_config_ignore_scripts=true YARN_ENABLE_SCRIPTS=false\n"
+_WANTS_SCRIPTS = re.compile(
+    r"\.node\b|bindings file|native (build|binding|module)|prisma generate|post-?install|install scripts?",
+    re.I,
+)
 _EMPTY_STORES = "rm -rf ~/.npm ~/.yarn/berry ~/.local/share/pnpm/store\n"
 
 
@@ -50,15 +57,19 @@ class NodeEcosystem(Ecosystem):
         """The version, or the place, of each dependency."""
         found: dict[str, object] = {}
         for commit in (self.baseline, self.golden):
-            for key in ("dependencies", "devDependencies"):
-                found |= dig(commit.table("package.json"), key, kind=dict)
+            for folder, key in product({"", *self.packages}, ("dependencies", "devDependencies")):
+                found |= dig(commit.table(join(folder, "package.json")), key, kind=dict)
         return {name: str(version) for name, version in found.items()}
 
     @cached_property
     def _folders(self) -> list[str]:
-        return [
-            dirname(path) for path in self.golden.tree if re.fullmatch(r"([\w@.-]+/){0,2}package\.json", path)
-        ]
+        near = [path for path in self.golden.tree if re.fullmatch(r"([\w@.-]+/){0,2}package\.json", path)]
+        return sorted({*map(dirname, near), *self.packages})
+
+    @property
+    def _members(self) -> list[str]:
+        """Those that the task needs. One that only golden has cannot be installed yet."""
+        return [folder for folder in self.packages if f"{folder}/package.json" in self.baseline.tree]
 
     @cached_property
     def _built(self) -> dict[str, str]:
@@ -103,11 +114,19 @@ class NodeEcosystem(Ecosystem):
         is_named = "registry" in read_npm_configuration(self.golden.text(".npmrc")) | self._yarns_registries()
         return "unset NPM_CONFIG_REGISTRY npm_config_registry YARN_NPM_REGISTRY_SERVER\n" if is_named else ""
 
-    def _has_build_script(self) -> bool:
-        return "build" in dig(self.golden.table("package.json"), "scripts", kind=dict)
+    def _building(self, manager: str) -> str:
+        """The build scripts of the members that the task needs, in their order, or else the top's."""
+
+        def has_script(folder: str) -> bool:
+            return "build" in dig(self.golden.table(join(folder, "package.json")), "scripts", kind=dict)
+
+        steps = [
+            f"(cd ./{shlex.quote(one)} && {manager} run build)" for one in filter(has_script, self._members)
+        ]
+        return "\n".join(steps) or (f"{manager} run build" if has_script("") else "")
 
     def needs_runtime(self) -> bool:
-        return bool(self._declared() or self._pinned_node) or self._has_build_script()
+        return bool(self._declared() or self._pinned_node or self._building("npm"))
 
     @property
     def _pinned_node(self) -> str:
@@ -131,12 +150,17 @@ class NodeEcosystem(Ecosystem):
         for about, manager, install, command in self._installs():
             setup = f"{self._own_registry()}{install}\n{self._without_releases()}"
             resolve = command and self._own_registry() + command
+            variables = _VARIABLES.get(manager, {})
             runtime = Runtime(
-                setup=setup, setup_inputs=_INPUTS, keep=keep, variables=_VARIABLES.get(manager, {})
+                setup=_SCRIPTS_OFF + setup, setup_inputs=_INPUTS, keep=keep, variables=variables
             )
             shortfall = yield Recipe(about, runtime, resolve)
-            if shortfall.stage == "tests" and self._has_build_script():
-                building = runtime.model_copy(update={"build": f"{manager} run build"})
+            if shortfall.stage == "tests" and _WANTS_SCRIPTS.search(shortfall.text):
+                about += ", with the packages' own scripts"
+                runtime = runtime.model_copy(update={"setup": setup})
+                shortfall = yield Recipe(about, runtime, resolve, is_repair=True)
+            if shortfall.stage == "tests" and (build := self._building(manager)):
+                building = runtime.model_copy(update={"build": build})
                 yield Recipe(f"{about}, and the build script", building, resolve, is_repair=True)
 
     def _installs(self) -> Iterator[tuple[str, str, str, str | None]]:
@@ -148,7 +172,9 @@ class NodeEcosystem(Ecosystem):
         if "pnpm-lock.yaml" in tree:
             written = re.search(r"lockfileVersion: '?([\d.]+)", self.golden.text("pnpm-lock.yaml"))
             version = pinned[1] if pinned else _PNPM_OF_LOCK.get(written[1] if written else "", "latest")
-            install = f"{_providing(f'pnpm@{version}')}CI=1 pnpm install --frozen-lockfile"
+            install = (
+                f"{_providing(f'pnpm@{version}')}CI=1 pnpm install --frozen-lockfile{self._only('pnpm')}"
+            )
             yield "pnpm-lock.yaml", "pnpm", install, None
         elif "yarn.lock" in tree and "__metadata:" in self.golden.text("yarn.lock"):
             berry = _providing(f"@yarnpkg/cli-dist@{pinned[1] if pinned else 'latest'}")
@@ -161,7 +187,8 @@ class NodeEcosystem(Ecosystem):
                 None,
             )
         elif tree.keys() & {"package-lock.json", "npm-shrinkwrap.json"}:
-            yield "the committed lock", "npm", f"npm ci {_QUIET} || npm ci {_QUIET} --legacy-peer-deps", None
+            clean = f"npm ci {_QUIET}{self._only('npm')}"
+            yield "the committed lock", "npm", f"{clean} || {clean} --legacy-peer-deps", None
         has_members = "pnpm-workspace.yaml" in tree and "workspaces" not in self.golden.table("package.json")
         if has_members and (members := sorted(self._declared().keys() & self._built.keys())):
             if "pnpm-lock.yaml" in tree:
@@ -182,11 +209,23 @@ class NodeEcosystem(Ecosystem):
             resolve,
         )
 
+    def _only(self, manager: str) -> str:
+        """The options that install only the members that the task needs, and the top. Yarn installs all."""
+        if not self._members:
+            return ""
+        if manager == "pnpm":
+            return " " + shlex.join(f"--filter={{./{folder}}}..." for folder in ("", *self._members))
+        return f" --include-workspace-root {shlex.join(f'--workspace=./{one}' for one in self._members)}"
+
     def suits(self, runtime: Runtime) -> bool:
-        if self._without_releases() not in (runtime.setup or ""):
+        setup = runtime.setup or ""
+        is_narrowed = "--filter=" in setup or "--workspace=" in setup
+        if self._without_releases() not in setup or (
+            is_narrowed and not all(map(setup.__contains__, self._members))
+        ):
             return False
         return runtime.lock is None or all(
-            f'"node_modules/{name}"' in runtime.lock for name in self._declared()
+            f'node_modules/{name}"' in runtime.lock for name in self._declared()
         )
 
 

@@ -3,9 +3,11 @@
 import builtins
 import re
 from pathlib import PurePosixPath
+from posixpath import join
 
-from tribranch.languages.ecosystem import Commit, Ecosystem
+from tribranch.languages.ecosystem import Commit, Ecosystem, dig
 from tribranch.languages.language import Language
+from tribranch.languages.packages import is_prop
 from tribranch.languages.prompts import Symptom
 from tribranch.languages.python import doctests, tracebacks
 from tribranch.languages.python.cheats import PythonCheats
@@ -28,7 +30,7 @@ class Python(Language):
     cheats = PythonCheats()
     conventions = PythonConventions()
     test_files = re.compile(r"(^|/)(tests?_[^/]*|[^/]*_tests?|tests?)\.py$")
-    manifests = ("pyproject.toml", "setup.cfg", "setup.py")
+    manifests = ("pyproject.toml", "setup.cfg", "setup.py", "manage.py", "requirements.txt")
     runners = (Pytest, Unittest, UnittestScript)
     protected = configuration.PROTECTED
     inline_test_sign = r"^ *(async )?def test_"
@@ -57,12 +59,32 @@ class Python(Language):
     def documented_test(self, source: Source, line: int, test: str) -> WrittenTest | None:
         return doctests.doctest_at(source, line, test)
 
-    def runs_from_top(self, commit: Commit, root: str) -> bool:
-        """pytest finds the root of the files that it is given."""
-        return True
+    def is_package(self, commit: Commit, folder: str) -> bool:
+        """A module may be called `setup`, and a folder of tests may have requirements of its own."""
+        is_module = bool(folder) and f"{folder}/__init__.py" in commit.tree
+        is_project = not (is_module or is_prop(folder)) or f"{folder}/manage.py" in commit.tree
+        return is_project and super().is_package(commit, folder)
 
-    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str:
-        return usual.django_command(commit, files) or usual.pytest_command(commit.tree)
+    def package_name(self, commit: Commit, package: str) -> str:
+        from tribranch.languages.python.recipes.manifests import Declared
+
+        return Declared(commit, package).name
+
+    def has_own_code(self, commit: Commit, package: str) -> bool:
+        tools = dig(commit.table(join(package, "pyproject.toml")), "tool", kind=dict)
+        is_workspace = "workspace" in dig(tools, "uv", kind=dict)
+        return not is_workspace or "build-system" in commit.table(join(package, "pyproject.toml"))
+
+    def installed_from(self, commit: Commit, package: str) -> str:
+        """All packages share one virtual environment."""
+        return ""
+
+    def usual_command(self, project: Commit, files: list[str]) -> str:
+        return usual.django_command(project, files) or usual.pytest_command(project.tree)
+
+    def whole_command(self, project: Commit, files: list[str], changed: list[str]) -> str | None:
+        command = usual.django_command(project, [])
+        return command.strip() if command and "manage.py" in command else None
 
     def doctest_command(self, tree: Tree) -> str:
         return f"{usual.pytest_command(tree)} --doctest-modules"

@@ -56,12 +56,12 @@ class PythonCase(Case):
             return None
         return Answer(value) if _is_exact(value) and ascii(value) == found[1] else None
 
-    def placed(self, tests: Sequence[str]) -> Edit:
+    def placed(self, tests: Sequence[str]) -> tuple[Edit, ...]:
         gap = "\n" if self._indent else "\n\n"
         text = "".join(f"{gap}{textwrap.indent(test, self._indent)}\n" for test in tests)
         is_last_line_open = self._module.data[self._end - 1] not in b"\r\n"
         text = ("\n" if is_last_line_open else "") + text
-        return Edit.of(self._module.path, self._end, self._end, text.replace("\n", self._module.newline))
+        return (Edit.of(self._module.path, self._end, self._end, text.replace("\n", self._module.newline)),)
 
     def _written(self, name: str, values: Sequence[Any], expected: str | None) -> str:
         module = self._module

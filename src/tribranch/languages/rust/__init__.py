@@ -5,13 +5,14 @@ from posixpath import join, split
 
 from tribranch.languages.cheats import Cheats, Fix, literal
 from tribranch.languages.conventions import Conventions
-from tribranch.languages.ecosystem import Commit, Ecosystem
+from tribranch.languages.ecosystem import Commit, Ecosystem, dig
 from tribranch.languages.language import Language
 from tribranch.languages.prompts import Symptom, brief_symptom
 from tribranch.languages.rust.commands import TEST_FILE, cargo_test
 from tribranch.languages.rust.runner import PROTECTED, CargoTest
 from tribranch.languages.rust.toolchain import RustToolchain
 from tribranch.languages.source import Source
+from tribranch.repo.tree import ancestors
 
 _AT_START = """
 #[used]
@@ -64,14 +65,26 @@ class Rust(Language):
 
         return RustSource(path, data)
 
-    def runs_from_top(self, commit: Commit, root: str) -> bool:
-        return "Cargo.toml" in commit.tree
+    def package_name(self, commit: Commit, package: str) -> str:
+        return str(dig(commit.table(join(package, "Cargo.toml")), "package", "name", kind=str))
 
-    def usual_command(self, commit: Commit, root: str, files: list[str]) -> str:
-        return cargo_test(commit, root, files, whole=False)
+    def has_own_code(self, commit: Commit, package: str) -> bool:
+        return bool(self.package_name(commit, package))
 
-    def whole_command(self, commit: Commit, root: str, files: list[str]) -> str:
-        return cargo_test(commit, root, files, whole=True)
+    def installed_from(self, commit: Commit, package: str) -> str:
+        """Cargo runs each member's tests in that member's folder by itself."""
+        for folder in (package, *ancestors(package), ""):
+            if "workspace" in commit.table(join(folder, "Cargo.toml")):
+                return folder
+        return package
+
+    run_from = installed_from
+
+    def usual_command(self, project: Commit, files: list[str]) -> str:
+        return cargo_test(project, files, whole=False)
+
+    def whole_command(self, project: Commit, files: list[str], changed: list[str]) -> str:
+        return cargo_test(project, files, whole=True)
 
     def symptom(self, failure: str) -> Symptom | None:
         if not (

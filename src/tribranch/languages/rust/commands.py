@@ -12,11 +12,11 @@ _GATE = re.compile(r"#!?\[cfg\((?!not\()([^\]]*)\)\]")
 _NEEDS_ANOTHER_COMPILER = re.compile(r"nightly|unstable|simd|bench|no.?std|wasm")
 
 
-def cargo_test(commit: Commit, root: str, files: list[str], *, whole: bool) -> str:
-    """`files` start from the root. Doctests are left out, since they do not count."""
+def cargo_test(commit: Commit, files: list[str], *, whole: bool) -> str:
+    """Doctests are left out, since they do not count."""
     targets: set[str] = set()
     features: set[str] = set()
-    for path in (join(root, file) for file in files):
+    for path in files:
         folder = next((one for one in ancestors(path) if join(one, "Cargo.toml") in commit.tree), "")
         manifest = commit.table(join(folder, "Cargo.toml"))
         own_path = path.removeprefix(f"{folder}/")
@@ -24,7 +24,7 @@ def cargo_test(commit: Commit, root: str, files: list[str], *, whole: bool) -> s
         targets.add(dig(target, "name", kind=str))
         needed = {*dig(target, "required-features", kind=list), *_gating(manifest, commit.text(path))}
         package = dig(manifest, "package", "name", kind=str)
-        features |= {name if folder == root else f"{package}/{name}" for name in needed}
+        features |= {f"{package}/{name}" if folder else name for name in needed}
     selection = ["--tests"] if whole or "" in targets else [f"--test={name}" for name in sorted(targets)]
     turned_on = [f"--features={','.join(sorted(features))}"] if features else []
     return shlex.join(["cargo", "test", "--workspace", *selection, *turned_on])

@@ -10,7 +10,7 @@ _SETUP = """\
 export CARGO_NET_OFFLINE=false
 [ -e Cargo.lock ] || cp ~/runtime.lock Cargo.lock
 cargo fetch -q
-cp Cargo.lock ~/Cargo.lock
+mkdir -p ~/.locks"$PWD"; cp Cargo.lock ~/.locks"$PWD"
 find . -path ./target -prune -o -name '*.rs' -type f -exec truncate -s 0 {} +
 cargo build -q --workspace --tests --keep-going >/dev/null 2>&1 || true
 own=$(cargo tree -q --workspace --prefix none | grep -F "($PWD" | cut -d ' ' -f 1 | sort -u)
@@ -18,7 +18,7 @@ cargo clean -q $(printf -- '-p %s ' $own) || rm -rf target
 git checkout -q -- '*.rs' || true
 """
 _BUILD = """\
-[ -e Cargo.lock ] || cp ~/Cargo.lock .
+[ -e Cargo.lock ] || cp ~/.locks"$PWD"/Cargo.lock .
 cargo build -q --workspace || true
 """
 _VARIABLES = {
@@ -75,8 +75,11 @@ class RustEcosystem(Ecosystem):
         if "Cargo.lock" in self.baseline.tree:
             yield Recipe("the committed Cargo.lock", runtime)
             return
-        # Resolving as of a date is not yet stable in Cargo.
-        dated = f"RUSTC_BOOTSTRAP=1 cargo generate-lockfile -Zunstable-options --publish-time {timestamp(self.date)}"
+        # Resolving as of a date is not yet stable in Cargo. Tests often need a newer Rust than the crate says.
+        dated = (
+            "RUSTC_BOOTSTRAP=1 cargo generate-lockfile --ignore-rust-version "
+            f"-Zunstable-options --publish-time {timestamp(self.date)}"
+        )
         yield Recipe("the crates of the commit's date", runtime, _RESOLVE.format(dated))
         yield Recipe(
             "today's crates", runtime, _RESOLVE.format("cargo generate-lockfile") + _NO_LATER_RELEASE

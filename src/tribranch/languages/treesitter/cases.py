@@ -1,7 +1,7 @@
 """Writing a test of one check again, with other values in it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tree_sitter import Node
@@ -24,8 +24,17 @@ _BEFORE_A_PLACE = re.compile(rb"([\w)\]]\[|\.|; |\.get\(|\.at\(|\.nth\(|\.plan\(
 
 
 class TreeSitterCase(Case):
-    def __init__(self, test: Declared, check: Check, end: int) -> None:
-        """`test` has been cut down to this check. The one that it came from ends at `end`."""
+    def __init__(
+        self,
+        test: Declared,
+        check: Check,
+        end: int,
+        listing: re.Match[bytes] | None,
+        comment: Callable[[str], str],
+    ) -> None:
+        """`test` has been cut down to this check. The one that it came from ends at `end`, and has this `listing`."""
+        self._listing = listing
+        self._comment = comment
         self._test = test
         self._check = check
         self._end = end
@@ -39,13 +48,13 @@ class TreeSitterCase(Case):
         self.values = tuple(literal.value for literal in self._written)
         self.inputs = tuple(number for number in range(len(found)) if number not in self._expected)
         self.is_loop = any(len(table.rows) > 1 for table in test.checks.tables)
-        self.can_ask = len(expected) == 1 and bool(self._actual and self._expected)
+        self.can_ask = test.checks.can_ask and len(expected) == 1 and bool(self._actual and self._expected)
 
     def test(self, name: str, values: Sequence[Any], answer: Answer | None = None, note: str = "") -> str:
         answered = dict(zip(self._expected, answer.value, strict=True)) if answer else {}
         text = self._text(name, [answered.get(number, value) for number, value in enumerate(values)])
         indent = text.removesuffix(text.lstrip())
-        return f"{indent}// {' '.join(note.split())}\n{text}" if note else text
+        return f"{indent}{self._comment(' '.join(note.split()))}\n{text}" if note else text
 
     def question(self, name: str, values: Sequence[Any]) -> str:
         checks = self._test.checks
@@ -66,10 +75,17 @@ class TreeSitterCase(Case):
                 return Answer(tuple(values))
         return None
 
-    def placed(self, tests: Sequence[str]) -> Edit:
+    def placed(self, tests: Sequence[str]) -> tuple[Edit, ...]:
         source = self._test.checks.source
         text = "".join(f"\n{test}\n" for test in tests)
-        return Edit.of(source.path, self._end, self._end, re.sub(r"\r?\n", source.newline, text))
+        written = Edit.of(source.path, self._end, self._end, re.sub(r"\r?\n", source.newline, text))
+        if not (line := self._listing):
+            return (written,)
+        names = (re.findall(rf"\b{self.prefix}_\w+(?=\s*\()", test)[0] for test in tests)
+        before, after = (part.decode() for part in line[0].rsplit(line[1], 1))
+        return written, Edit.of(
+            source.path, line.start(), line.start(), "".join(before + name + after for name in names)
+        )
 
     def _text(self, name: str, values: Sequence[Any], *more: Edit) -> str:
         path = self._test.checks.source.path

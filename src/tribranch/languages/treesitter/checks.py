@@ -64,6 +64,12 @@ class Checks:
         self._depth = depth
         self.tables = list(filter(None, (table_of(outer, source.data) for outer in nodes.above(body))))
         self.all = list(self._of_block(body, is_sure=True))
+        if not (self.all or depth):
+            self.all = self._last_step()
+
+    @property
+    def can_ask(self) -> bool:
+        return True
 
     def check(self, statement: Node) -> Check | None:
         raise NotImplementedError
@@ -101,6 +107,12 @@ class Checks:
             if values:
                 return values, next((other for other in check.sides if other is not side), ())
         return None
+
+    def _last_step(self) -> list[Check]:
+        """A test that checks in a way of its own can still be run on other values."""
+        body = self.tables[-1].body if self.tables else self.body
+        steps = [step for step in nodes.statements(body) if not nodes.ENDING.match(text_of(step))]
+        return [Check(step, [step], is_sure=False) for step in steps[-1:] if nodes.is_block(body)]
 
     def _of_block(self, block: Node, *, is_sure: bool) -> Iterator[Check]:
         for statement in nodes.statements(block) if nodes.is_block(block) else [block]:

@@ -11,7 +11,7 @@ from tribranch.languages.treesitter.checks import Helper
 if TYPE_CHECKING:
     from tribranch.languages.treesitter.source import TreeSitterSource
 
-_MAY_CHECK = re.compile(r"(?i)assert|check|compare|expect|must|test|verify")
+_MAY_CHECK = re.compile(r"(?i)assert|check|compare|equal|expect|must|test|verify")
 _MOST_FILES = 60
 
 

@@ -11,8 +11,6 @@ from tribranch.languages.treesitter.checks import Check, Checks
 from tribranch.languages.treesitter.nodes import Tokens, text_of
 from tribranch.languages.treesitter.tables import Table
 
-_ENDING = re.compile(r"Ok\(\(\)\)|done\(\)|\w+\.end\(\)")
-"""A last statement without which the test would not compile, or not end."""
 _MOST_ROWS = 2
 
 
@@ -25,7 +23,7 @@ def isolations(checks: Checks, check: Check, new_lines: Set[int]) -> Iterator[li
         return
     steps = list(nodes.statements(checks.body))
     *before, last = (step for step in steps if step.start_byte <= check.statement.start_byte)
-    after = [step for step in steps[len(before) + 1 :] if not _ENDING.match(text_of(step))]
+    after = [step for step in steps[len(before) + 1 :] if not nodes.ENDING.match(text_of(step))]
     for row in _single_rows(checks, last, new_lines):
         for idle in dict.fromkeys([tuple(_idle(checks, before, last)), ()]):
             kept = [step for step in (*before, last) if step not in idle]

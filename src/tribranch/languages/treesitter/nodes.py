@@ -13,6 +13,8 @@ FUNCTION = re.compile(
     r"func_literal|arrow_function|function_(?!declarator|type)\w+|(closure|lambda)_expression"
 )
 """The types of the nodes whose code runs only when it is called."""
+ENDING = re.compile(r"Ok\(\(\)\)|done\(\)|\w+\.end\(\)")
+"""A last statement without which a test would not compile, or not end."""
 
 
 def text_of(node: Node | None) -> str:

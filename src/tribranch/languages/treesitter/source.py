@@ -75,6 +75,13 @@ class TreeSitterSource(Source):
         """Whether a copy beside it, under another name, would run as it does."""
         return self.is_test(declared)
 
+    def listing(self, declared: Declared) -> re.Match[bytes] | None:
+        """The line that has it run, if it needs one. The first group is its name."""
+        return None
+
+    def comment(self, text: str) -> str:
+        return f"// {text}"
+
     def for_one_row(self, declared: Declared, table: Table, row: nodes.Tokens) -> str | None:
         """A test that is declared once for each row of a table, as a plain test of one of them."""
         return None
@@ -269,9 +276,12 @@ class TreeSitterSource(Source):
 
     def without_tests(self, places: set[range], rows: Mapping[range, Set[int]]) -> bytes | None:
         tests = [one for one in self.declared() if lines_of(one.nodes[-1]) in places]
-        if len(tests) != len(places) or not all(map(self.stands_alone, tests)):
+        if len(tests) != len(places) or not all(self.stands_alone(one) or self.listing(one) for one in tests):
             return None
-        return self._less(one.nodes for one in tests)._tidied(self)
+        data = self._less(one.nodes for one in tests)._tidied(self)
+        for line in filter(None, map(self.listing, tests)):
+            data = data.replace(b"\n" + line[0], b"\n", 1)
+        return data
 
     # Breaking and carving it
 

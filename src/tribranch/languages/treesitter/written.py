@@ -171,7 +171,7 @@ class TreeSitterTest(WrittenTest):
                 self.new_lines.isdisjoint(lines),
             )
 
-        if not (checks.all and self.can_be_copied):
+        if not (checks.all and (self.can_be_copied or self.source.listing(self.declared))):
             return []
         return checks.all[checks.all.index(min(checks.all, key=rank)) :]
 
@@ -185,9 +185,9 @@ class TreeSitterTest(WrittenTest):
             for test in source.declared(self.tree):
                 if test.name_span == self.declared.name_span:
                     same = [one for one in test.checks.all if one.statement.start_byte == at]
-                    found += [
-                        TreeSitterCase(test, one, self.new_tests_at or self.declared.span[1]) for one in same
-                    ]
+                    end = self.new_tests_at or self.declared.span[1]
+                    listing = self.source.listing(self.declared)
+                    found += [TreeSitterCase(test, one, end, listing, source.comment) for one in same]
         return found
 
 

@@ -18,12 +18,7 @@ apt-get "${options[@]}" update >~/updated 2>&1 || true
 grep -qE '^(Origin: (Debian|Ubuntu))' ~/apt/lists/*Release || { cat ~/updated; exit 1; }
 
 # apt takes a name that it does not know for a pattern.
-known=()
-for name; do
-  if apt-cache "${options[@]}" -o APT::Cmd::Pattern-Only=true showpkg "$name" | grep -qxF "Package: $name"; then
-    known+=("$name")
-  fi
-done
+mapfile -t known < <(apt-cache "${options[@]}" --all-names pkgnames | grep -xFf <(printf '%s\n' "$@"))
 if ! install --simulate "${known[@]}" >~/plan 2>&1; then
   for name in "${known[@]}"; do
     install --simulate "$name" >/dev/null 2>&1 && echo "$name"

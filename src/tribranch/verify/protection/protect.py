@@ -60,7 +60,7 @@ class Protection:
         self._protect = _any_of(map(normpath, suite.protect))
         self._unprotect = _any_of(map(normpath, suite.unprotect))
         self._module_systems = languages.module_systems(runner)
-        self._command = languages.with_scripts(suite.test_command, Commit(mirror, trees.test))
+        self._command = languages.with_scripts(suite.script, Commit(mirror, trees.test))
         self._words = re.findall(r"[\w./+-]+", self._command)
         self._split = Split(mirror, mirror.whole(trees.test))
         self.inline_tests = InlineTests(mirror, trees, self._split)

@@ -59,7 +59,7 @@ class CarvedFeatures:
 
     def rounds(self) -> Iterator[list[Feature]]:
         """A larger feature is the likelier to come early."""
-        self._survey = Survey(self._job, self._ref, "cases")
+        self._survey = Survey(self._job, self._ref, "cases", self._paths)
         self._removal = Removal(self._survey)
         self._specification = Specification(self._survey)
         found = features(self._survey, self._paths, self._min_size)

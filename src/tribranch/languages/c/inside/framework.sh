@@ -8,7 +8,7 @@ name=${program##*/} written=$(mktemp)
 name=${name%.real}
 
 send() {
-  tail -n 2 "$written" | grep -qE '</(testsuites|Catch|Catch2TestRun)>' || return
+  tail -n 2 "$written" | grep -qE '</(testsuites|Catch|Catch2TestRun|doctest)>' || return
   text=$(<"$written")
   echo "<program name=\"${name//[^[:alnum:]_.+-]/_}\">${text//"$(<"$here/workspace")/"/}</program>" >"$here/report"
   : >"$written"
@@ -21,14 +21,35 @@ send_crash() {
   send
 }
 
-if [[ $framework == catch2 ]]; then
-  "$program" "$@" --reporter xml --out "$written"
+# Unity only prints. Its line is that of the call, so the function's own is looked up.
+as_xml() {
+  tr -cd '\n -~' | sed 's/&/\&amp;/g; s/</\&lt;/g; s/"/\&quot;/g' | awk -F : '
+    BEGIN { print "<testsuites>" }
+    $2 ~ /^[0-9]+$/ && $3 ~ /^[A-Za-z0-9_]+$/ && $4 ~ /^(PASS|FAIL|IGNORE)$/ {
+      for (line = 1; (getline text <$1) > 0 && text !~ "void +" $3 " *\\(.*[^;]$"; line++);
+      close($1)
+      printf "<testcase name=\"%s\" file=\"%s\" line=\"%d\" printed=\"1\">", $3, $1, line
+      if ($4 == "FAIL") printf "<failure>%s:%s\n%s</failure>", $1, $2, substr($0, index($0, ":FAIL") + 6)
+      if ($4 == "IGNORE") printf "<skipped/>"
+      print "</testcase>"
+    }
+    /^[0-9]+ Tests [0-9]+ Failures/ { has_ended = 1 }
+    END { if (has_ended) print "</testsuites>" }'
+}
+
+printed=$(mktemp)
+if [[ $framework != gtest ]]; then
+  case $framework in
+    catch2) "$program" "$@" --reporter xml --out "$written" ;;
+    doctest) "$program" "$@" --reporters=xml --out="$written" ;;
+    unity) "$program" "$@" >"$printed" ;;
+  esac
   status=$?
+  [[ $framework != unity ]] || as_xml <"$printed" >"$written"
   send || send_crash $status
   exit $status
 fi
 
-printed=$(mktemp)
 "$program" "$@" --gtest_output="xml:$written" | tee "$printed"
 status=${PIPESTATUS[0]}
 send && exit $status

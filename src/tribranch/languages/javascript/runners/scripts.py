@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from itertools import groupby, pairwise
-from posixpath import join, normpath
+from posixpath import normpath
 
 from tribranch.languages.ecosystem import Commit, dig
 from tribranch.languages.javascript.runners import configuration
@@ -41,31 +41,30 @@ def scripts_behind(command: str, commit: Commit, runners: Iterable[type[Runner]]
     return "\n".join(testing or called[:1])
 
 
-def declared_command(commit: Commit, root: str) -> str | None:
+def declared_command(project: Commit) -> str | None:
     """How a package starts its runner, ready for some files to follow. Without a script, by what it depends on."""
-    scripts = _scripts(commit, root)
-    for script in _called("npm test", scripts):
+    depends_on = dig(project.table("package.json"), "devDependencies", kind=dict)
+    program = next(filter(depends_on.__contains__, _FRAMEWORKS), None)
+    return scripted_command(project) or (program and " ".join(_for_some_files(program, project)))
+
+
+def scripted_command(project: Commit) -> str | None:
+    for script in _called("npm test", _scripts(project)):
         steps = groupby(_WORD.findall(script), _BETWEEN_STEPS.__contains__)
         for step in (" ".join(words) for _, words in steps):
-            if (
-                _PROGRAM.search(step)
-                and not _CALL.search(step)
-                and (words := _for_some_files(step, commit, root))
-            ):
+            if _PROGRAM.search(step) and not _CALL.search(step) and (words := _for_some_files(step, project)):
                 return " ".join(words)
-    depends_on = dig(commit.table(join(root, "package.json")), "devDependencies", kind=dict)
-    program = next(filter(depends_on.__contains__, _FRAMEWORKS), None)
-    return program and " ".join(_for_some_files(program, commit, root))
+    return None
 
 
-def _for_some_files(step: str, commit: Commit, root: str) -> list[str]:
+def _for_some_files(step: str, project: Commit) -> list[str]:
     """Its variables, its program and its options. Coverage, watching and its own choice of files are left out."""
     words = _WORD.findall(step)
     start = next((at for at, word in enumerate(words) if _STARTS.fullmatch(word)), None)
     if start is None:
         return []
     kept = [*filter(re.compile(r"\w+=").match, words[:start]), words[start]]
-    tests = [path.removeprefix(f"{root}/") for path in commit.tree if configuration.TEST_FILE.search(path)]
+    tests = list(filter(configuration.TEST_FILE.search, project.tree))
     for before, word in pairwise(words[start:]):
         is_value = not (word.startswith("-") or _TAKES_NO_VALUE.fullmatch(before))
         if is_value or not (_NEEDLESS.fullmatch(word) or _selects(word, tests)):
@@ -80,8 +79,8 @@ def _selects(word: str, tests: list[str]) -> bool:
     return is_pattern or path == "." or any(f"{test}/".startswith((f"{path}/", f"{path}.")) for test in tests)
 
 
-def _scripts(commit: Commit, root: str = "") -> dict[str, str]:
-    declared = dig(commit.table(join(root, "package.json")), "scripts", kind=dict)
+def _scripts(commit: Commit) -> dict[str, str]:
+    declared = dig(commit.table("package.json"), "scripts", kind=dict)
     scripts = {name: script for name, script in declared.items() if isinstance(script, str)}
     return {"t": scripts.get("test", ""), **scripts}
 

@@ -34,7 +34,7 @@ class Tap(Runner):
         files = wanted_files(self) if FILES in self.suite.test_command else []
         runs = []
         for file in files or ["tests"]:
-            command = self.suite.test_command.replace(FILES, quote(file) if files else "")
+            command = self.suite.script.replace(FILES, self.suite.arguments([file] if files else []))
             for program, option in _OPTIONS.items():
                 command = re.sub(started_as(program), rf"\g<0> {option}", command)
             runs.append(f"echo; echo {self.secret} {quote(file)}; (\n{command}\n)")

@@ -56,6 +56,7 @@ class Channel:
         self._stalling = (
             run_path(dirname(PIPE) + "/later.py")["Stalling"](own) if OPTIONS["stalling"] else None
         )
+        self._offline = run_path(dirname(PIPE) + "/offline.py")
         self._reach = None
         if OPTIONS["trace"]:
             self._reach = run_path(dirname(PIPE) + "/reach.py")["Reach"](own, OPTIONS["trace"])
@@ -63,6 +64,7 @@ class Channel:
             sys.addaudithook(self._note_read)
 
     def enter(self, test: str) -> None:
+        self._offline["enter"]()
         if OPTIONS["observe"]:
             self.send("enter", test)
         if self._reach:

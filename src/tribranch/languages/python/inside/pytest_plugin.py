@@ -25,6 +25,12 @@ _MOST_PLACES = 8
 _RARELY = (100_000, 10, 10)
 
 channel = runpy.run_path(FOLDER + "/channel.py")
+_above: "list[str]" = []
+"""The folder from which pytest counts, for a suite that has a root. Two packages may have tests of one name."""
+
+
+def _id(nodeid: str) -> str:
+    return "/".join([*_above, nodeid])
 
 
 class Reporter:
@@ -38,14 +44,16 @@ class Reporter:
 
     def pytest_collection_finish(self, session: Any) -> None:
         if self.channel.swaps:
-            session.items[:] = self.channel.swaps.tests_to_run({item.nodeid: item for item in session.items})
+            session.items[:] = self.channel.swaps.tests_to_run(
+                {_id(one.nodeid): one for one in session.items}
+            )
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.channel.enter(nodeid)
+        self.channel.enter(_id(nodeid))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
-        test = report.nodeid
+        test = _id(report.nodeid)
         file, line, title = report.location
         status, detail = self.running.pop(test, ("", ""))
         subtest = hasattr(report, "context")
@@ -71,7 +79,7 @@ class Reporter:
                 place=f"{channel['own'](normpath(join(self.root, file)))}:{(line or 0) + 1}",
                 status=status,
                 detail=detail,
-                alias=getattr(report, "docstring_line", ""),
+                alias=getattr(report, "docstring_line", "") or (report.nodeid if _above else ""),
                 may_fail=test in self.may_fail,
                 is_doctest=str(title).startswith("[doctest] "),
                 skipped_subtests=self.skipped_subtests.pop(test, 0),
@@ -79,7 +87,7 @@ class Reporter:
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
-            self.send("test", report.nodeid, report.longreprtext, status=report.outcome)
+            self.send("test", _id(report.nodeid), report.longreprtext, status=report.outcome)
 
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         if exitstatus in RAN_TO_THE_END:
@@ -129,8 +137,11 @@ def pytest_cmdline_main(config: Any) -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_configure(config: Any) -> None:
     _carry_on(config)
+    root = str(getattr(config, "rootpath", None) or config.rootdir)
+    if channel["OPTIONS"]["root"]:
+        _above[:] = filter(None, [channel["own"](root)])
     if _reporters:
-        _reporters[0].root = str(getattr(config, "rootpath", None) or config.rootdir)
+        _reporters[0].root = root
         config.pluginmanager.register(_reporters.pop())
 
 
@@ -195,13 +206,13 @@ def pytest_collectstart(collector: Any) -> None:
         return []
 
     is_file = isinstance(collector, pytest.File) and not collector.nodeid.endswith("__init__.py")
-    if is_file and type(collector).__name__ != "Package" and not channel["is_wanted"](collector.nodeid):
+    if is_file and type(collector).__name__ != "Package" and not channel["is_wanted"](_id(collector.nodeid)):
         collector.collect = only_import if channel["OPTIONS"]["import_all"] else list
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: "list[Any]") -> None:
-    items[:] = [item for item in items if channel["is_selected"](item.nodeid)]
+    items[:] = [item for item in items if channel["is_selected"](_id(item.nodeid))]
     if channel["OPTIONS"]["backwards"]:
         items.reverse()
     if channel["OPTIONS"]["terse"] and "hypothesis" in sys.modules:

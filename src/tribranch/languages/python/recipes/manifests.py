@@ -21,6 +21,7 @@ from tribranch.languages.python.recipes import setup_py
 from tribranch.languages.python.recipes.dependency import Dependency
 from tribranch.languages.python.recipes.requirements import lines_of_command, logical_lines
 from tribranch.languages.python.recipes.sources import Sources
+from tribranch.repo.tree import ancestors
 
 _REQUIREMENTS_FILE = re.compile(r"((tests?|ci)/)?([\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.(txt|in)")
 _CI_FILE = re.compile(r"\.github/workflows/.*\.ya?ml|\.(travis|gitlab-ci|circleci/config)\.yml")
@@ -112,10 +113,12 @@ class Declared:
         return found
 
     def pins(self) -> dict[str, str]:
-        """The versions in a lock file. A package that it holds in several versions is left to the resolver."""
+        """The versions in the nearest lock file. A package that it holds in several is left to the resolver."""
         versions = defaultdict(set)
         for name in ("uv.lock", "poetry.lock", "pdm.lock"):
-            for entry in dig(self.commit.table(join(self.folder, name)), "package", kind=list):
+            above = (join(folder, name) for folder in (self.folder, *ancestors(self.folder), ""))
+            nearest = next(filter(self.commit.tree.__contains__, above), "")
+            for entry in dig(self.commit.table(nearest), "package", kind=list):
                 versions[dig(entry, "name", kind=str)].add(dig(entry, "version", kind=str))
         for section in ("default", "develop"):
             for name, entry in dig(

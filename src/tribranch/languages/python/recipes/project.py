@@ -14,7 +14,8 @@ from posixpath import basename, commonpath, dirname, join
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from tribranch.languages.ecosystem import Ecosystem
+from tribranch.languages.ecosystem import Ecosystem, dig
+from tribranch.languages.packages import is_prop
 from tribranch.languages.python import interpreters
 from tribranch.languages.python.recipes import listing
 from tribranch.languages.python.recipes.dependency import Dependency, Indexes
@@ -30,24 +31,38 @@ _NOT_FOR_TESTS = re.compile(
 )
 _FOR_TESTS = r"(tox-|hatch-)*(unit-?)?test(s|ing)?"
 _FOR_DEVELOPMENT = r"(hatch-)?dev(el(op(ment)?)?)?|tests?[_/-]\w+"
-_SAMPLES = re.compile(
-    r"(^|/)_?(test\w*|fixtures?|examples?|docs?|vendor\w*|third.party|site-packages|node_modules)/"
-)
-"""A manifest under such a folder is somebody else's, or a prop."""
 
 
 class Project(Ecosystem):
     @cached_property
     def folder(self) -> str:
-        """The project's folder. In a repository of several, it is the nearest that holds the tests and the fix."""
+        """The project's folder. In a repository of several, it is the nearest that holds the tests."""
         changed = [path for path in differing(self.baseline.tree, self.golden.tree) if path.endswith(".py")]
-        common = commonpath([*self.test_files, *changed] or [""])
+        paths = self.test_files[:1] if len(self.packages) > 1 else [*self.test_files, *changed]
+        common = commonpath(paths or [""])
         above = [folder for folder in ancestors(f"{common}/") if not re.search(r"(^|/)tests?$", folder)]
         for names in (MANIFESTS[:2], ("requirements.txt", "Pipfile")):
             for folder in (*above, ""):
                 if any(join(folder, name) in self.golden.tree for name in names):
                     return folder
         return ""
+
+    @cached_property
+    def of_other_packages(self) -> list[Dependency]:
+        """The task's other packages, from the workspace, and what their tests need. So too a workspace's own tools."""
+        found = []
+        workspaces = [folder for folder in (*ancestors(self.folder), "") if self._is_workspace(folder)]
+        for folder in dict.fromkeys([*self.packages, *workspaces]):
+            if folder != self.folder:
+                other = type(self)(self.mirror, self.trees, [])
+                other.folder = folder
+                is_built = other.declared.is_package and folder in self.packages
+                found += [Dependency(other.name, path=folder)] if is_built else []
+                found += other.declared_for_tests
+        return [dependency for dependency in found if not self.declared.is_itself(dependency)]
+
+    def _is_workspace(self, folder: str) -> bool:
+        return "workspace" in dig(self.golden.table(join(folder, "pyproject.toml")), "tool", "uv", kind=dict)
 
     @cached_property
     def declared(self) -> Declared:
@@ -77,7 +92,7 @@ class Project(Ecosystem):
         files = self.mirror.read(code).values() if len(code) <= 500 else ()
         texts = [
             *(file.data for file in files),
-            *(self.mirror.content(self.trees.test, path) for path in self.test_files),
+            *(self.hidden.text(path).encode() for path in self.test_files),
         ]
         imported = {name.decode() for name in re.findall(rb"(?m)^(?:from|import) (\w+)", b"\n".join(texts))}
         return bool(imported - self.own_modules - sys.stdlib_module_names - {"pytest", "_pytest"})
@@ -110,6 +125,10 @@ class Project(Ecosystem):
 
     @cached_property
     def for_tests(self) -> list[Dependency]:
+        return list(dict.fromkeys([*self.declared_for_tests, *self.of_other_packages]))
+
+    @cached_property
+    def declared_for_tests(self) -> list[Dependency]:
         """The lists named for tests, or else those for development, or else CI's."""
         for found in (self._in_lists(_FOR_TESTS), self._in_lists(_FOR_DEVELOPMENT), self._in_ci):
             useful = self._useful(found)
@@ -151,9 +170,7 @@ class Project(Ecosystem):
         """The folder of each package that has a manifest in the repository."""
         folders = {dirname(path) for path in self.golden.tree if basename(path) in MANIFESTS}
         found: dict[str, str] = {}
-        for folder in sorted(
-            folders, key=lambda folder: (bool(_SAMPLES.search(f"{folder}/")), len(folder), folder)
-        ):
+        for folder in sorted(folders, key=lambda folder: (is_prop(folder), len(folder), folder)):
             if name := Declared(self.golden, folder).name:
                 found.setdefault(canonicalize_name(name), folder)
         return found
@@ -162,7 +179,7 @@ class Project(Ecosystem):
     def siblings(self) -> dict[str, str]:
         """The other packages that the repository builds."""
         others = {name: folder for name, folder in self.built.items() if folder != self.folder}
-        return {name: folder for name, folder in others.items() if not _SAMPLES.search(f"{folder}/")}
+        return {name: folder for name, folder in others.items() if not is_prop(folder)}
 
     @cached_property
     def _lists(self) -> list[tuple[str, list[Dependency]]]:

@@ -1,6 +1,7 @@
 """Python. Whatever tool a project uses, uv resolves its requirements as of the commit's date, into one lock."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -33,7 +34,9 @@ class PythonEcosystem(Project):
         plan = self.first_plan()
         lock = runtime.lock or ""
         locked = dict(re.findall(r"(?m)^([\w.-]+)==(\S+)", lock))
-        selection = select(self, replace(plan, tests=()))
+        selection = select(self, replace(plan, tests=tuple(self.of_other_packages)))
+        if not all(shlex.quote(f"./{folder}") in (runtime.build or "") for folder in selection.members):
+            return False
         has_own_sources = (setup := recipe_of(self, plan).runtime.setup) != PLAIN_SETUP
         if locked.keys() & selection.excluded or (has_own_sources and runtime.setup != setup):
             return False

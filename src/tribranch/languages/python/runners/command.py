@@ -15,7 +15,12 @@ def shared_programs(options: RunOptions) -> list[str]:
         "later.py": options.later or options.stalling,
         "swaps.py": options.swaps,
     }
-    return ["channel.py", "python_main.py", *(name for name, is_used in optional.items() if is_used)]
+    return [
+        "channel.py",
+        "offline.py",
+        "python_main.py",
+        *(name for name, is_used in optional.items() if is_used),
+    ]
 
 
 def split_dash_m(command: str) -> str:
