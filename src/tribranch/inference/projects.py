@@ -17,11 +17,11 @@ from tribranch.task.task import Trees
 
 
 class Projects:
-    """`main` holds the first of the tests. Any other is installed apart, as its first recipe says."""
+    """`main` holds the first of the tests. Any other is installed apart, as its first recipe says, if the baseline has it."""
 
     def __init__(self, main: Ecosystem, others: Sequence[Ecosystem]) -> None:
         self.main = main
-        self._others = [other for other in others if other.needs_runtime()]
+        self._others = [other for other in others if other.baseline.tree and other.needs_runtime()]
 
     @property
     def packages(self) -> list[tuple[str, Sequence[str]]]:

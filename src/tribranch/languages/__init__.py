@@ -183,7 +183,8 @@ def guarded_roots(commit: Commit, suites: Iterable[Suite], changed: Collection[s
         own = {language.root_of(commit, path) for path in files}
         for package in packages.guarded([*files, *changed]):
             root = package and language.run_from(commit, package)
-            found += [] if root in own else [root or "."]
+            if root not in own and guards(commit, root):
+                found.append(root or ".")
     return list(dict.fromkeys(found))
 
 

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from itertools import islice
 from posixpath import split
 from typing import TYPE_CHECKING
 
@@ -73,19 +74,24 @@ class Packages:
         """
         own = self.changed_by(paths)
         around = [*_reached(own, self._dependents.__getitem__), *self.with_needs(own)[::-1]]
-        return [package for package in dict.fromkeys(around) if package in self.tests][:MOST_GUARDED]
+        return list(islice(filter(self._has_tests, dict.fromkeys(around)), MOST_GUARDED))
+
+    def _has_tests(self, package: str) -> bool:
+        language = self._language
+        code = self._code.get(package, ())
+        if any(map(language.test_files.search, code)):
+            return True
+        if not ((sign := language.inline_test_sign) and language.conventions.tests_lie_in_source):
+            return False
+        return any(re.search(sign, self._commit.text(path)) for path in code)
 
     @cached_property
-    def tests(self) -> Mapping[str, list[str]]:
-        """The files of tests of each package that has any."""
+    def _code(self) -> Mapping[str, list[str]]:
         found = defaultdict(list)
-        language = self._language
-        for path in sorted(self._commit.tree):
-            is_test = language.test_files.search(path) or language.conventions.tests_lie_in_source
-            if is_test and path.endswith(language.suffixes):
-                for package in self.holding([path]):
-                    found[package].append(path)
-        return dict(found)
+        for path in self._commit.tree:
+            for package in self.holding([path]) if path.endswith(self._language.suffixes) else ():
+                found[package].append(path)
+        return found
 
     @cached_property
     def _needs(self) -> dict[str, list[str]]:

@@ -170,7 +170,7 @@ class InjectedFaults:
         options = RunOptions(
             only=only, most_failures=MOST_FAILURES + 1 + len(survey.report.having("failed")), seconds=seconds
         )
-        report = survey.trial.run_broken(broken, survey.report, options)
+        report = survey.run_broken(broken, options)
         if not survey.is_traced and not report.cut_short and _did_not_build(report, survey.report):
             raise Dropped(_NO_CODE)
         if report.broken:

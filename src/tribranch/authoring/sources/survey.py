@@ -5,7 +5,8 @@ import shlex
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from posixpath import basename
 from typing import Literal
 
@@ -15,6 +16,7 @@ from tribranch.authoring.screening import what_failed
 from tribranch.authoring.sources.history import under
 from tribranch.authoring.sources.references import References
 from tribranch.authoring.traces import Traces, both_ways
+from tribranch.base import cache
 from tribranch.base.logs import log
 from tribranch.base.text import is_utf8, some
 from tribranch.errors import SandboxError, TaskError, UsageError
@@ -26,13 +28,14 @@ from tribranch.languages.language import Language
 from tribranch.languages.packages import Packages
 from tribranch.languages.runner import RunOptions
 from tribranch.languages.source import WORD
-from tribranch.repo.tree import LINK
+from tribranch.repo.tree import LINK, Changes
 from tribranch.sandbox.process import run
 from tribranch.sandbox.strain import KILLED
 from tribranch.task.report import Report
 from tribranch.task.suite import Suite
 from tribranch.task.task import Trees
 from tribranch.verify.guard import is_benchmark, repository_tests
+from tribranch.verify.memory import remembered
 from tribranch.verify.protection.split import Split
 from tribranch.verify.steadiness import set_aside
 from tribranch.verify.trial import Trial
@@ -105,6 +108,19 @@ class Survey:
         return by_name.with_suite(suite.model_copy(update={"test_files": tuple(files)}))
 
     def _run(self, options: RunOptions) -> Report:
+        """`mutate` and `carve` share these, and so does the next command on the same commit."""
+        return remembered(
+            self.trial, f"survey-{cache.key(options)}", Report, partial(self._run_anew, options)
+        )
+
+    def run_broken(self, changes: Changes, options: RunOptions) -> Report:
+        """Remembered, so that a command with a higher limit soon gets to where the last one stopped."""
+        name = f"broken-{cache.key(changes, replace(options, seconds=None))}"
+        return remembered(
+            self.trial, name, Report, partial(self.trial.run_broken, changes, self.report, options)
+        )
+
+    def _run_anew(self, options: RunOptions) -> Report:
         """Where there is a build, the source is written anew, so that the run takes as long as one with a change."""
         mirror = self.trial.workspaces.mirror
         tree = mirror.tree(self.trial.trees.golden)

@@ -5,7 +5,7 @@ import re
 from tribranch.languages.ecosystem import Commit
 from tribranch.repo.tree import Tree
 
-_TURNS_TESTS_ON = re.compile(r"(?im)^\s*(?:\w+_)?option\s*\(\s*(\w*?(?:UNIT_?)?TEST(?:S|ING)?)\b")
+_TURNS_TESTS_ON = re.compile(r"(?im)^\s*(?:(?:\w+_)?option|if)\s*\(\s*(\w*?(?:UNIT_?)?TEST(?:S|ING)?)\b")
 _OF_OTHER_TESTS = re.compile(
     r"(?i)bench|fuzz|perf|cuda|integration|system|skip|disable|without|(^|_)no_|gtest|latest"
 )

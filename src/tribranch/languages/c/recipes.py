@@ -72,7 +72,12 @@ class CEcosystem(Ecosystem):
             yield Recipe(
                 "conda-forge's framework of tests", installed.model_copy(update={"tools": frameworks})
             )
-        yield Recipe("what CMake finds and fetches", self._runtime("", ""))
+        plain = self._runtime("", "")
+        shortfall = yield Recipe("what CMake finds and fetches", plain)
+        if re.search(r"SIGSTKSZ|[aA]ltStackMem|sigStackSize", shortfall.text):
+            flags = "-w -DCATCH_CONFIG_NO_POSIX_SIGNALS -DDOCTEST_CONFIG_NO_POSIX_SIGNALS"
+            older = plain.model_copy(update={"variables": _VARIABLES | {"CXXFLAGS": flags}})
+            yield Recipe("the same, for a framework from before glibc 2.34", older, is_repair=True)
 
     def _runtime(self, settings: str, before: str) -> Runtime:
         folder = cmake.build_folder(self.baseline.tree)

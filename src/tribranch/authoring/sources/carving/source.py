@@ -125,9 +125,7 @@ class CarvedFeatures:
 
     def _run(self, changes: Changes) -> Report:
         survey = self._survey
-        return survey.trial.run_broken(
-            changes, survey.report, RunOptions(terse=True, seconds=survey.plain.ample_seconds)
-        )
+        return survey.run_broken(changes, RunOptions(terse=True, seconds=survey.plain.ample_seconds))
 
     def _lost(self, report: Report) -> list[str]:
         golden = self._survey.report

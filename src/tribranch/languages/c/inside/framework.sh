@@ -39,6 +39,13 @@ as_xml() {
 
 printed=$(mktemp)
 if [[ $framework != gtest ]]; then
+  # The project's own choice of a reporter gives way.
+  words=()
+  while (($#)); do
+    case $1 in -r | --reporter) shift ;; -r[\ =]* | --reporter*) ;; *) words+=("$1") ;; esac
+    shift
+  done
+  set -- "${words[@]}"
   case $framework in
     catch2) "$program" "$@" --reporter xml --out "$written" ;;
     doctest) "$program" "$@" --reporters=xml --out="$written" ;;
