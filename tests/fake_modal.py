@@ -159,6 +159,7 @@ def specification(options):
     powers = [f"CAP_{name}" for name in ("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID", "KILL")]
     spaces = ["pid", "ipc", "uts", "mount", *["network"] * options.block_network]
     memory = options.memory[1] << 20
+    names = [] if options.block_network else ["/etc/resolv.conf", "/etc/hosts"]
     return {
         "ociVersion": "1.0.2",
         "root": {"path": "rootfs"},
@@ -173,6 +174,7 @@ def specification(options):
             {"destination": "/proc", "type": "proc", "source": "proc"},
             {"destination": "/dev", "type": "tmpfs", "source": "tmpfs", "options": ["mode=755"]},
             {"destination": "/dev/shm", "type": "tmpfs", "source": "shm", "options": ["mode=1777"]},
+            *({"destination": path, "source": path, "options": ["bind", "ro"]} for path in names),
         ],
         "linux": {
             "namespaces": [{"type": kind} for kind in spaces],

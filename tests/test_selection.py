@@ -4,14 +4,12 @@ import datetime
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from support import MENDED, NEW_TESTS, START, commit, git, read_json, repository
 from tribranch import UsageError
 from tribranch.inventory import findings
-from tribranch.inventory.listing import ListedTask, locate
-from tribranch.inventory.selection import entries, held_out
+from tribranch.inventory.listing import locate
+from tribranch.inventory.selection import entries
 from tribranch.task.selection import Selection
 
 pytestmark = pytest.mark.anyio
@@ -57,22 +55,6 @@ async def test_an_audit_goes_stale_when_the_file_or_a_ref_changes(project, tmp_p
     git(repo, "checkout", "-q", "test")
     commit(repo, {"tests/more.txt": ""})
     assert set((await states()).values()) == {"stale"}
-
-
-@given(st.lists(st.sets(st.integers(0, 40), max_size=3), max_size=40), st.floats(0.05, 0.95))
-def test_a_split_never_parts_related_tasks(places, share):
-    tasks = [
-        ListedTask(id=str(n), touches=tuple(map(str, own)), title="", draft=False, audit="none", findings=())
-        for n, own in enumerate(places)
-    ]
-    test = held_out(tasks, share)
-    sides = [
-        {place for task in tasks if (task.id in test) == side for place in task.touches}
-        for side in (True, False)
-    ]
-    assert sides[0].isdisjoint(sides[1]) and test == held_out(tasks[::-1], share)
-    if not any(places) and len(tasks) > 1:
-        assert abs(len(test) - share * len(tasks)) <= 1
 
 
 @pytest.mark.slow

@@ -17,6 +17,11 @@ def source_of(run: Run) -> Path:
     return next((place for place in places if is_project(place) or Dataset.is_at(place)), Path())
 
 
+def project_for(taskset: Path) -> Path:
+    """This folder if it is a project, and else the taskset's own."""
+    return Path() if is_project(Path()) else taskset.parent
+
+
 def load(folder: Path | str = ".", /, **settings: Any) -> Environment:
     """Import a project or a dataset anew, and return its `env`. The keywords override its settings."""
     path = Path(folder)

@@ -1,5 +1,6 @@
 """One command's making of tasks: what was asked for, and what has come of it so far."""
 
+import sys
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +27,7 @@ class Candidate:
 
 
 @dataclass
-class Harvest:
+class Tally:
     """It is up to date at every moment, so it can be shown after Ctrl-C too."""
 
     tried: int = 0
@@ -58,7 +59,10 @@ class Job:
     """The model that polishes the prompts."""
     restore: bool = False
     """Whether to write tasks again that were deleted."""
-    tally: Harvest = field(default_factory=Harvest, init=False)
+    counts_only_new: bool = False
+    """Whether the limit is one of new tasks also for a seed, whose earlier tasks otherwise count towards it."""
+    most_candidates: int = sys.maxsize
+    tally: Tally = field(default_factory=Tally, init=False)
     crew: Crew = field(default_factory=Crew, init=False)
     """The threads on which a source works. Whatever it runs must watch `crew.stop`."""
 

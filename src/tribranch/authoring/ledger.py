@@ -4,6 +4,7 @@ generated-tasks.txt lists every task that was carved, mined or injected. One tha
 A task is known by its marks: digests, chosen by its source, that stay the same under any id and on any commit.
 """
 
+import copy
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,9 +67,16 @@ class KnownTasks:
         for path, file in self.files.items():
             self.note(path, file, self._ledger.marks.get(path.stem, set()))
 
+    def for_another_machine(self) -> "KnownTasks":
+        """With the marks alone, so it adopts nothing."""
+        other = copy.copy(self)
+        other.files = {}
+        other._by_mark = dict(self._by_mark)
+        return other
+
     def adopt(self, marks_of: Callable[[Path, TaskFile], Set[str]], *, record: bool = True) -> None:
         """Learn the marks of the tasks that were renamed, or copied in, or written before there was a ledger."""
-        for path, file in self.files.items():
+        for path, file in list(self.files.items()):
             if path.stem in self._ledger.marks:
                 continue
             try:
@@ -100,5 +108,6 @@ class KnownTasks:
         self._by_mark |= dict.fromkeys(marks, MadeBefore(name, path))
 
     def record(self, path: Path, file: TaskFile, marks: Set[str]) -> None:
+        self.files[path] = file
         self.note(path, file, marks)
         self._ledger.add(path.stem, marks)

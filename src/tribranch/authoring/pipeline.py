@@ -5,7 +5,7 @@ only once it is sure to be among those. So its task is written at once, and an i
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Generic, Literal
@@ -13,17 +13,15 @@ from typing import Generic, Literal
 import anyio
 
 from tribranch.authoring.dropped import EXISTS, Dropped, Drops, broken_tasks_as_drops
+from tribranch.authoring.finishing import finished
 from tribranch.authoring.job import Candidate, Job
 from tribranch.authoring.ledger import MadeBefore
 from tribranch.authoring.prompts import drafts
-from tribranch.authoring.prompts.brief import Brief
-from tribranch.authoring.prompts.draft import probing_for
 from tribranch.authoring.sources import AnyCandidate, CandidateSource, NewTask, Screened
-from tribranch.authoring.strengthening.strengthen import Strengthened, strengthened
 from tribranch.base.concurrency import each
 from tribranch.base.output import write
 from tribranch.errors import TaskError, TribranchError, decides_nothing
-from tribranch.project.task_files import TaskFile, guarded_roots
+from tribranch.project.task_files import TaskFile
 
 _MOST_FAULTS = 5
 """After so many faults of the machine in a row, the other candidates are left for the next time."""
@@ -34,6 +32,7 @@ class Decision:
     """What became of one candidate."""
 
     candidate: Candidate
+    position: int
     result: Literal["written", "made before", "dropped", "undecided", "screened"]
     text: str
 
@@ -106,11 +105,13 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
 
     async def run(self, at_once: int) -> None:
         rounds = self._source.rounds()
-        while not self._scope.cancel_called:
+        left = self._job.most_candidates
+        while left and not self._scope.cancel_called:
             candidates = await self._job.crew.run(next, rounds, None)
             if candidates is None:
                 return
-            await each(candidates, self._take, at_once)
+            await each(candidates[:left], self._take, at_once)
+            left -= min(left, len(candidates))
 
     async def _take(self, candidate: AnyCandidate) -> None:
         if self._scope.cancel_called:
@@ -118,8 +119,8 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
         position = next(self._positions)
         self._room.enter(position)
         progress = await self._decide(candidate, position)
-        is_task = position in self._job.tally.new or progress.result == "made before"
-        self._room.leave(position, fills_place=is_task)
+        is_older_task = progress.result == "made before" and not self._job.counts_only_new
+        self._room.leave(position, fills_place=position in self._job.tally.new or is_older_task)
         self._job.tally.tried += 1
         self._advance(progress)
         if progress.result != "undecided":
@@ -133,7 +134,7 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
                 return await self._make(candidate, position)
         except Dropped as why:
             self._job.drop(candidate, why)
-            return Decision(candidate, "dropped", why.reason)
+            return Decision(candidate, position, "dropped", why.reason)
         except (TribranchError, OSError) as error:
             if not (decides_nothing(error) and self._source.skips_undecided):
                 raise
@@ -141,23 +142,37 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
             # A candidate whose own files are out of reach says nothing of the next one.
             if not isinstance(error, TaskError):
                 self._faults_in_a_row += 1
-            return Decision(candidate, "undecided", "is undecided")
+            return Decision(candidate, position, "undecided", "is undecided")
 
     async def _make(self, candidate: AnyCandidate, position: int) -> Decision:
-        screened = await self._job.crew.run(self._source.screen, candidate)
+        screened = await self._job.crew.run(self._screen, candidate)
         if screened is None:
-            return Decision(candidate, "screened", "was screened")
-        await self._room.wait_for_place(position)
+            return Decision(candidate, position, "screened", "was screened")
+        if not (isinstance(screened, MadeBefore) and self._job.counts_only_new):
+            await self._room.wait_for_place(position)
         if isinstance(screened, MadeBefore):
             self._count(screened)
-            return Decision(candidate, "made before", "was made before")
+            return Decision(candidate, position, "made before", "was made before")
         task = await self._job.crew.run(self._source.complete, screened)
-        task = await self._job.crew.run(_drafted, task)
+        task = await self._job.crew.run(finished, task)
         path = self._write(task, position)
         await self._polish(task, path)
         return Decision(
-            candidate, "written", f"wrote {path.name}" + (f" ({task.summary})" if task.summary else "")
+            candidate,
+            position,
+            "written",
+            f"wrote {path.name}" + (f" ({task.summary})" if task.summary else ""),
         )
+
+    def _screen(self, candidate: AnyCandidate) -> Screened | MadeBefore | None:
+        try:
+            with broken_tasks_as_drops():
+                screened = self._source.screen(candidate)
+        except Dropped as why:
+            self._source.hear(candidate.id, why.reason)
+            raise
+        self._source.hear(candidate.id, None)
+        return screened
 
     def _count(self, task: MadeBefore) -> None:
         if task.path:
@@ -174,11 +189,10 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
             raise Dropped(EXISTS)
         for name, patch in task.patches.items():
             write(path.parent / name, patch, durable=False)
-        file = drafts.with_prompt(task.file, task.file.prompt) if task.draft else task.file
-        _write_task_file(path, file, task.header)
+        _write_task_file(path, task.file, task.header)
         self._job.tally.new[position] = path
         if task.marks:
-            self._job.known.record(path, file, task.marks)
+            self._job.known.record(path, task.file, task.marks)
         return path
 
     async def _polish(self, task: NewTask, path: Path) -> None:
@@ -191,36 +205,6 @@ class _Pipeline(Generic[AnyCandidate, Screened]):
         )
         if prompt != task.file.prompt:
             _write_task_file(path, drafts.with_prompt(task.file, prompt), task.header)
-
-
-def _drafted(task: NewTask) -> NewTask:
-    """The task with its generated tests, and with a prompt that shows what they ask for."""
-    if not (draft := task.draft):
-        return task
-    told = draft.write(draft.brief)
-    briefs = []
-    stronger = Strengthened()
-    for first in (draft.brief, *draft.others):
-        own = strengthened(first, told, probing_for(task.file))
-        briefs.append(Brief(own.evidence, first.showing) if own.evidence else first)
-        stronger += own
-    brief, *others = briefs
-    prompt = "\n".join([draft.write(brief), *(other.further_examples for other in others)])
-    if unfairness := next(filter(None, (one.unfairness(prompt) for one in briefs)), None):
-        raise Dropped(*unfairness)
-    fields: dict[str, object] = {"prompt": prompt, "hints": brief.hints}
-    if not task.file.has_guard:
-        trial = brief.evidence.trial
-        fields["guards"] = guarded_roots(brief.evidence.mirror, trial.trees, [trial.suite]) or None
-    file, patches = stronger.added_to(task.file.model_copy(update=fields), task.id)
-    return replace(
-        task,
-        file=file,
-        patches={**task.patches, **patches},
-        draft=replace(draft, brief=brief, others=others),
-        summary=task.summary
-        and f"{task.summary}, {stronger.lookalikes} look-alikes, {stronger.probes} probes",
-    )
 
 
 def _write_task_file(path: Path, file: TaskFile, header: str) -> None:

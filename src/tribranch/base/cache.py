@@ -102,6 +102,13 @@ def _build(path: Path, build: Callable[[Path], None]) -> int:
     return size
 
 
+def round_times(folder: Path) -> None:
+    """An image keeps times only to the second, and an entry that goes into one must still match its seal."""
+    for path in folder.rglob("*"):
+        seconds = int(path.lstat().st_mtime)
+        os.utime(path, (seconds, seconds), follow_symlinks=False)
+
+
 def check_whole(folder: Path, written: Iterable[str | Path]) -> None:
     """The last step of a build that writes many files, since a seal only tells of what is lost after it."""
     for name in written:

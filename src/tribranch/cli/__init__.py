@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cyclopts import Group
 
-from tribranch.cli import authoring, datasets, evaluation, exchange, projects, results
+from tribranch.cli import authoring, datasets, evaluation, exchange, harvest, inspecting, projects, results
 from tribranch.cli.app import make_app, run
 
 app = make_app(
@@ -18,16 +18,17 @@ _GROUPS: dict[str, tuple[Callable[..., object], ...]] = {
         authoring.carve,
         authoring.mine,
         authoring.mutate,
-        authoring.tasks,
+        harvest.harvest,
+        inspecting.tasks,
         projects.validate,
-        authoring.audit,
-        authoring.strengthen,
-        authoring.redraft,
+        inspecting.audit,
+        inspecting.strengthen,
+        inspecting.redraft,
         evaluation.shell,
     ),
     "Run agents": (evaluation.eval, projects.serve, evaluation.grade, evaluation.regrade),
     "See results": (results.view, results.compare),
-    "Other systems": (exchange.export, exchange.import_),
+    "Other systems": (exchange.pack, exchange.export, exchange.import_),
     "Datasets, as in Anvil": (
         datasets.init_dataset,
         datasets.add_task,

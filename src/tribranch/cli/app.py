@@ -20,6 +20,11 @@ Protocol = Annotated[
     Parameter(help="The version of HUD to speak. By default, the `protocol` setting."),
 ]
 Positive = Annotated[int, Parameter(validator=validators.Number(gte=1))]
+Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+Amount = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
+AtOnce = Annotated[Limit, Parameter(help="How many to work on at once. By default, one for each processor.")]
+OnCluster = Annotated[bool, Parameter(help="Do the work on the Ray cluster at RAY_ADDRESS.")]
+Polisher = Annotated[str | None, Parameter(help="A model to polish the prompts. By default none is used.")]
 AgentName = Annotated[
     str,
     Parameter(

@@ -1,29 +1,25 @@
-"""Commands that find tasks, and find fault with them."""
+"""Commands that make tasks from one repository."""
 
-from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
-from tribranch.cli.app import Choice, Dataset, Ids, Positive, Sandbox, run_async
+from tribranch.cli.app import Amount, AtOnce, Limit, OnCluster, Polisher, Positive, Sandbox, run_async
+from tribranch.errors import UsageError
 from tribranch.task.kinds import INJECTED_KINDS, InjectedKind
+from tribranch.task.sizes import SMALLEST_FEATURE
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from tribranch.authoring.job import Job
     from tribranch.authoring.pipeline import Decision
-    from tribranch.authoring.sources import CandidateSource
+    from tribranch.authoring.sources import Order
 
-Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
-Amount = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
 Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Repository = Annotated[str | None, Parameter(help="A URL or a path. By default, the project's repository.")]
-Polisher = Annotated[str | None, Parameter(help="A model to polish the prompts. By default none is used.")]
-AtOnce = Annotated[Limit, Parameter(help="How many to work on at once. By default, one for each processor.")]
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,7 @@ class JobFlags:
     timeout: Amount = None
     """Seconds for one test run. By default, the `test_timeout` setting."""
     model: Polisher = None
+    remote: OnCluster = False
     max_parallel: AtOnce = None
     sandbox: Sandbox = None
 
@@ -49,21 +46,28 @@ class JobFlags:
         from tribranch.authoring.job import Job
         from tribranch.project.loader import load
 
+        if self.model and self.remote:
+            raise UsageError(
+                "--model cannot go with --remote. Polish the prompts afterwards, with: tribranch redraft"
+            )
         env = load(Path(), sandbox=self.sandbox, runtime=self.runtime)
         endpoint = Endpoint.of(self.model, env.settings) if self.model else None
         own = env.repositories.unless_own(repo)
         return Job(env, own, limit, self.test_command, self.timeout, endpoint, self.restore)
 
-    def run(
-        self, job: "Job", source: "CandidateSource[Any, Any]", advance: "Callable[[Decision], None]"
-    ) -> None:
+    def run(self, job: "Job", order: "Order", advance: "Callable[[Decision], None]") -> None:
         from tribranch.authoring.pipeline import make_tasks
+        from tribranch.authoring.workshops import workshop
+        from tribranch.project.loader import load
 
-        at_once = job.env.sandboxes.at_once(self.max_parallel)
         seconds = 60 * self.max_minutes if self.max_minutes else None
-        run_async(make_tasks(job, source, at_once, seconds=seconds, advance=advance))
+        with (
+            workshop(job.env, {job.repo}, self.max_parallel, load if self.remote else None) as where,
+            where.source(job, order) as source,
+        ):
+            run_async(make_tasks(job, source, where.at_once, seconds=seconds, advance=advance))
 
-    def generate(self, job: "Job", source: "CandidateSource[Any, Any]", title: str, candidates: str) -> None:
+    def generate(self, job: "Job", order: "Order", title: str, candidates: str) -> None:
         """For a source that a seed decides, and that goes on until the limit is reached."""
         from tribranch.cli.display import Meter
         from tribranch.cli.job_reports import show_generated
@@ -77,7 +81,7 @@ class JobFlags:
 
         try:
             with Meter(title, job.limit or 0) as meter:
-                self.run(job, source, advance)
+                self.run(job, order, advance)
         except (KeyboardInterrupt, SandboxError):
             if job.tally.new or job.tally.dropped:
                 show_generated(job.tally, candidates)
@@ -129,12 +133,12 @@ def mine(
     why
         Say why these commits made no task.
     """
+    from tribranch.authoring.sources import Order
     from tribranch.authoring.sources.commits import Commits
     from tribranch.authoring.sources.history import CommitFilter
     from tribranch.authoring.sources.triage import Triage
     from tribranch.cli.display import Meter
     from tribranch.cli.job_reports import show_mining, show_preview, show_why
-    from tribranch.errors import UsageError
 
     flags = flags or JobFlags()
     job = flags.job(repo, limit)
@@ -158,7 +162,11 @@ def mine(
 
     try:
         with Meter("Mining", len(chosen)) as meter:
-            flags.run(job, Commits(job, chosen, triage), advance)
+            flags.run(
+                job,
+                Order(Commits, {"candidates": chosen, "min_size": min_size, "max_size": max_size}),
+                advance,
+            )
     except KeyboardInterrupt:
         show_mining(job, len(chosen))
         raise
@@ -192,13 +200,15 @@ def mutate(
     path
         Only source under this path.
     """
+    from tribranch.authoring.sources import Order
     from tribranch.authoring.sources.injected import InjectedFaults
 
     flags = flags or JobFlags()
     job = flags.job(repo, limit)
-    flags.generate(
-        job, InjectedFaults(job, ref, seed, kind or INJECTED_KINDS, path or ()), "Mutating", "mutants"
+    order = Order(
+        InjectedFaults, {"ref": ref, "seed": seed, "kinds": kind or INJECTED_KINDS, "paths": path or ()}
     )
+    flags.generate(job, order, "Mutating", "mutants")
 
 
 def carve(
@@ -207,7 +217,7 @@ def carve(
     *,
     limit: Positive = 20,
     seed: int = 0,
-    min_size: Positive = 50,
+    min_size: Positive = SMALLEST_FEATURE,
     ref: str = "HEAD",
     path: list[str] | None = None,
     flags: Flags = None,
@@ -227,8 +237,8 @@ def carve(
     path
         Only source under this path.
     """
+    from tribranch.authoring.sources import Order
     from tribranch.authoring.sources.carving.source import CarvedFeatures
-    from tribranch.errors import UsageError
 
     flags = flags or JobFlags()
     if flags.model:
@@ -236,128 +246,5 @@ def carve(
             "`carve` takes no --model: its tests say what is wanted, so there is no prompt to polish."
         )
     job = flags.job(repo, limit)
-    flags.generate(job, CarvedFeatures(job, min_size, ref, seed, path or ()), "Carving", "features")
-
-
-def redraft(
-    *, ids: Ids = None, model: Polisher = None, max_parallel: AtOnce = None, sandbox: Sandbox = None
-) -> int:
-    """Write the prompts of drafts again. A prompt that a person has edited stays as it is."""
-    from tribranch.agents.providers import Endpoint
-    from tribranch.authoring.prompts import drafts
-    from tribranch.cli.display import Meter, table
-    from tribranch.project.loader import load
-
-    env = load(Path(), sandbox=sandbox)
-    work = partial(drafts.redraft, endpoint=Endpoint.of(model, env.settings) if model else None)
-    calls = env.tasks(ids)
-    with Meter("Drafting", len(calls)) as meter:
-        done = run_async(env.each(work, calls, max_parallel, lambda pair: meter.advance(" ".join(pair))))
-    counts = Counter(outcome.partition(":")[0] for _, outcome in done)
-    table(("tasks", "of which each"), ((count, outcome) for outcome, count in counts.most_common()))
-    return int("failed" in counts)
-
-
-def strengthen(*, ids: Ids = None, max_parallel: AtOnce = None, sandbox: Sandbox = None) -> int:
-    """Give task files what new tasks get: the repository's other tests, look-alikes and probes.
-
-    A prompt that a person wrote or edited stays as it is.
-    """
-    from tribranch.authoring.strengthening.existing import strengthen
-    from tribranch.cli.display import Meter
-    from tribranch.cli.task_reports import show_gains
-    from tribranch.errors import UsageError
-    from tribranch.project.loader import load
-    from tribranch.project.taskset import NO_TASKS
-
-    env = load(Path(), sandbox=sandbox)
-    if not (calls := env.tasks(ids)):
-        raise UsageError(NO_TASKS)
-    with Meter("Strengthening", len(calls)) as meter:
-        gains = run_async(env.each(strengthen, calls, max_parallel, lambda gain: meter.advance(gain.task)))
-    show_gains(gains)
-    return int(any(gain.has_failed for gain in gains))
-
-
-def tasks(
-    folder: Path | None = None, /, *, choice: Choice = None, json: bool = False, dataset: Dataset = None
-) -> None:
-    """List the tasks, with their kind, size, date, audit and strength.
-
-    Parameters
-    ----------
-    folder
-        A project or a dataset. By default, this folder.
-    json
-        Print the list as JSON, with each task's findings.
-    """
-    from json import dumps
-
-    from tribranch.cli.task_reports import show_tasks
-    from tribranch.inventory.selection import entries
-    from tribranch.loading import load
-
-    found = run_async(entries(load(folder or dataset or "."), choice))
-    if json:
-        print(dumps([entry.model_dump(mode="json") for entry in found], indent=2))
-    else:
-        show_tasks(found)
-
-
-def audit(
-    folder: Path | None = None,
-    /,
-    *,
-    ids: Ids = None,
-    stale: bool = False,
-    repeat: Positive = 3,
-    json: bool = False,
-    max_parallel: AtOnce = None,
-    dataset: Dataset = None,
-    sandbox: Sandbox = None,
-) -> int:
-    """Find flaky tests, cheats and wrong fixes that pass, leaks, and what a prompt leaves unsaid. See audits/.
-
-    Parameters
-    ----------
-    folder
-        A project or a dataset. By default, this folder.
-    stale
-        Only the tasks that have no audit, have changed since theirs, or could not be graded in it.
-    repeat
-        How often to run the tests on the baseline and on golden, to find flaky ones.
-    json
-        Print the findings as JSON.
-    """
-    from json import dumps
-
-    from tribranch.authoring.audit import Audit, audit
-    from tribranch.cli.display import Meter
-    from tribranch.cli.task_reports import show_audits
-    from tribranch.errors import UsageError
-    from tribranch.inventory.listing import inventory
-    from tribranch.loading import load
-    from tribranch.project.taskset import NO_TASKS
-
-    env = load(folder or dataset or ".", sandbox=sandbox)
-    if not (tasks := env.tasks(ids)):
-        raise UsageError(NO_TASKS)
-    if stale:
-        due = set()
-        for entry in run_async(inventory(env)):
-            has_stopped = any(finding.kind == "invalid" for finding in entry.findings)
-            if has_stopped or entry.audit == "stale" or not entry.strength:
-                due.add(entry.id)
-        tasks = [task for task in tasks if task.scenario in due]
-
-    def finished(found: Audit) -> None:
-        kinds = dict.fromkeys(finding.kind for finding in found.findings)
-        meter.advance(f"{found.task}: {', '.join(kinds) or 'clean'}")
-
-    with Meter("Auditing", len(tasks)) as meter:
-        audits = run_async(env.each(partial(audit, repeat=repeat), tasks, max_parallel, finished))
-    if json:
-        print(dumps([found.model_dump(mode="json") for found in audits], indent=2))
-    else:
-        show_audits(audits)
-    return int(any(found.errors for found in audits))
+    order = Order(CarvedFeatures, {"min_size": min_size, "ref": ref, "seed": seed, "paths": path or ()})
+    flags.generate(job, order, "Carving", "features")

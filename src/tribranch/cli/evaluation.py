@@ -1,5 +1,6 @@
 """Commands that run agents and grade their work."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tribranch.cli.app import (
@@ -17,6 +18,8 @@ from tribranch.cli.app import (
     run_async,
 )
 from tribranch.cli.flags import NO_HINTS, Hinted, Tuned
+from tribranch.errors import UsageError
+from tribranch.task.selection import Selection
 
 
 def eval(
@@ -54,31 +57,27 @@ def eval(
     """
     from tribranch.agents import resolve
     from tribranch.cli.running import agent_config, label, run_evaluation
-    from tribranch.errors import UsageError
-    from tribranch.inventory.selection import among
-    from tribranch.loading import load
-    from tribranch.project.discovery import is_project
-    from tribranch.project.taskset import read_taskset, select
+    from tribranch.inventory.selection import chosen_calls
+    from tribranch.loading import load, project_for
     from tribranch.runs.evaluate import Evaluation
 
+    choice = choice or Selection()
     if taskset and taskset.is_dir():
         dataset = taskset
-        taskset = None
-    if taskset and not taskset.exists():
-        raise UsageError(f"There is no taskset {taskset}. To run one task by its id, use --ids.")
-    listed = read_taskset(taskset) if taskset else None
-    beside = taskset.parent if taskset and not is_project(Path()) else Path()
-    env = load(dataset or beside, sandbox=sandbox)
-    tasks = select(listed or {task.scenario: task for task in env.tasks()}, ids, env.resolve)
-    chosen = run_async(among(env, choice, [task.scenario for task in tasks.values()]))
+    elif taskset:
+        choice = replace(choice, taskset=taskset)
+    if choice.taskset and not choice.taskset.exists():
+        raise UsageError(f"There is no taskset {choice.taskset}. To run one task by its id, use --ids.")
+    folder = dataset or (project_for(choice.taskset) if choice.taskset else Path())
+    env = load(folder, sandbox=sandbox)
     hints = hinting.wanted
-    tasks = {name: env.hinted(task, hints) for name, task in tasks.items() if task.scenario in chosen}
+    tasks = run_async(chosen_calls(env, choice, ids, hints))
     config = agent_config(
         agent, model, tuning, max_steps=max_steps, max_seconds=max_seconds, max_cost=max_cost
     )
-    which = taskset.stem if taskset else choice and choice.split
+    which = choice.taskset.stem if choice.taskset else choice.split
     hinted = "-hints" if hints is True else f"-hints-{hints}" if hints else ""
-    default = (dataset or beside) / "runs" / f"{which or 'all'}{hinted}-{label(config)}"
+    default = folder / "runs" / f"{which or 'all'}{hinted}-{label(config)}"
     return run_evaluation(
         env,
         Evaluation(tasks, config, group, max_parallel, load if remote else None),
@@ -145,7 +144,6 @@ def grade(
     from tribranch.base.text import read_bytes
     from tribranch.cli.reports import show_outcome
     from tribranch.cli.running import run_evaluation
-    from tribranch.errors import UsageError
     from tribranch.formats.swebench import read_predictions
     from tribranch.loading import load
     from tribranch.runs.evaluate import Evaluation

@@ -1,10 +1,15 @@
 """Commands that take tasks and results to other systems, and bring theirs here."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from tribranch.cli.app import Choice, Dataset, Ids, Positive, Sandbox, run_async
+from tribranch.cli.app import AtOnce, Choice, Dataset, Ids, Positive, Sandbox, run_async
 from tribranch.cli.flags import NO_HINTS, Hinted
+from tribranch.task.selection import Selection
+
+if TYPE_CHECKING:
+    from tribranch.runs.store import Run
 
 
 def export(
@@ -27,11 +32,11 @@ def export(
     Parameters
     ----------
     format
-        harbor and swe-bench take tasks. From a run, swe-bench gives predictions, rollouts gives
-        messages for training, tokens gives token ids with a loss mask, and taskset gives
-        the tasks whose rewards were mixed.
+        harbor, swe-bench and taskset take tasks. From a run, swe-bench gives predictions, rollouts gives
+        messages for training, tokens gives token ids with a loss mask, and taskset gives the tasks
+        whose rewards were mixed, or those in a band of solve rates.
     source
-        A project, a dataset or a run. By default, this folder.
+        A project, a dataset, a run or a taskset file. By default, this folder.
     output
         Where to write: a file, or for harbor a folder, which loses the tasks of any earlier export.
     base_image
@@ -43,39 +48,87 @@ def export(
     """
     from tribranch.base.output import check_output
     from tribranch.cli.display import Meter, say
-    from tribranch.formats.export import export_run, export_tasks
-    from tribranch.inventory.selection import among
-    from tribranch.loading import load, source_of
+    from tribranch.formats.export import export_run, export_tasks, export_taskset
+    from tribranch.inventory.selection import chosen_calls, solve_rates
+    from tribranch.loading import load, project_for, source_of
     from tribranch.runs.store import Run
-    from tribranch.task.selection import Selection
 
     check_output(output, folder=format == "harbor")
+    choice = choice or Selection()
     folder = source or dataset or Path()
-    if format in ("rollouts", "tokens", "taskset") or (
-        format == "swe-bench" and (folder / "run.json").exists()
-    ):
+    if source and source.is_file():
+        choice = replace(choice, taskset=source)
+        folder = dataset or project_for(source)
+    is_run = (folder / "run.json").exists()
+    if is_run and choice.has_band and not choice.run:
+        choice = replace(choice, run=folder)
+    if format in ("rollouts", "tokens") or (is_run and format != "harbor"):
         run = Run.open(folder)
-        if choice and choice != Selection():
-            env = load(dataset or source_of(run))
-            tasks = run.manifest.tasks
-            named_tasks = [name for name in tasks if name in ids] if ids else tasks
-            names = {name: env.find(tasks[name].scenario).name for name in named_tasks}
-            chosen = run_async(among(env, choice, list(names.values())))
-            ids = [name for name in names if names[name] in chosen]
-        done = export_run(format, run, output, ids, attempt)
+        ids = _chosen_in(run, choice, ids, dataset)
+        done = export_run(format, run, output, ids, attempt, only_mixed=not choice.has_band)
         wanted = done.written
     else:
-        env = load(source_of(Run(folder)) if (folder / "run.json").exists() else folder, sandbox=sandbox)
-        calls = env.tasks(ids, hints=hinting.wanted)
-        named = base_image if format == "harbor" else image
-        chosen = run_async(among(env, choice, [call.scenario for call in calls]))
-        calls = [call for call in calls if call.scenario in chosen]
-        with Meter("Exporting", wanted := len(calls)) as meter:
-            done = run_async(export_tasks(format, env, calls, output, named, meter.advance))
+        env = load(source_of(Run(folder)) if is_run else folder, sandbox=sandbox)
+        tasks = run_async(chosen_calls(env, choice, ids, hinting.wanted))
+        wanted = len(tasks)
+        if format == "taskset":
+            done = export_taskset(env, tasks, solve_rates(env, choice), output)
+        else:
+            named = base_image if format == "harbor" else image
+            calls = list({call.scenario: call for call in tasks.values()}.values())
+            with Meter("Exporting", wanted := len(calls)) as meter:
+                done = run_async(export_tasks(format, env, calls, output, named, meter.advance))
     say(f"Entries written to {output}: {done.written}.")
     if done.losses:
         say("Not carried:" + "".join(f"\n- {loss}" for loss in done.losses))
     return int(done.written < wanted)
+
+
+def _chosen_in(
+    run: "Run", choice: Selection, ids: list[str] | None, dataset: Path | None
+) -> list[str] | None:
+    """The names of a run's tasks that a choice admits."""
+    from tribranch.inventory.selection import among
+    from tribranch.loading import load, source_of
+
+    if choice == Selection():
+        return ids
+    env = load(dataset or source_of(run))
+    tasks = run.manifest.tasks
+    names = {name: env.find(tasks[name].scenario).name for name in tasks if not ids or name in ids}
+    chosen = run_async(among(env, choice, list(names.values())))
+    return [name for name in names if names[name] in chosen]
+
+
+def pack(
+    folder: Path,
+    /,
+    *,
+    ids: Ids = None,
+    choice: Choice = None,
+    max_parallel: AtOnce = None,
+    sandbox: Sandbox = None,
+) -> int:
+    """Write a project that works on any machine, with no source repository. Tasks with no current audit get one first.
+
+    Parameters
+    ----------
+    folder
+        A new or empty folder.
+    """
+    from tribranch.authoring.packing import pack
+    from tribranch.cli.display import Meter, say
+    from tribranch.project.loader import load
+
+    env = load(Path(), sandbox=sandbox)
+    with Meter("Checking") as meter:
+        packed = run_async(pack(env, folder, ids, choice, max_parallel, meter))
+    say(
+        f"Tasks packed in {folder}: {packed.tasks}, of {packed.repositories} repositories. CARD.md describes them."
+    )
+    if packed.losses:
+        say("Not carried:" + "".join(f"\n- {loss}" for loss in packed.losses))
+    return int(packed.is_short)
 
 
 def import_(

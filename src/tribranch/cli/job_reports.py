@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tribranch.authoring.dropped import DELETED, Drop
-from tribranch.authoring.job import Candidate, Harvest, Job
+from tribranch.authoring.job import Candidate, Job, Tally
 from tribranch.base.text import some, tail
 from tribranch.cli.display import problem, say, table
 from tribranch.project.task_files import TaskFile
@@ -36,7 +36,7 @@ def show_mining(job: Job, candidates: int) -> None:
         say(advice + "If they run in another way, give --test-command.")
 
 
-def show_preview(tally: Harvest, found: list[tuple[Candidate, TaskFile]]) -> None:
+def show_preview(tally: Tally, found: list[tuple[Candidate, TaskFile]]) -> None:
     rows = ((candidate.id[:10], task.date, task.size, candidate.subject) for candidate, task in found)
     table(("commit", "date", "size", "subject"), rows)
     say()
@@ -51,7 +51,7 @@ def show_why(drops: dict[str, Drop]) -> None:
             say(drop.detail)
 
 
-def show_generated(tally: Harvest, candidates: str) -> None:
+def show_generated(tally: Tally, candidates: str) -> None:
     if rows := [(count, reason) for reason, count in _reasons(tally).most_common()]:
         table((f"{candidates} dropped", "because each"), rows)
     old = f" Another {len(tally.existing)} of this seed were there already." if tally.existing else ""
@@ -64,7 +64,7 @@ def show_generated(tally: Harvest, candidates: str) -> None:
         say(_NONE_FOUND[candidates])
 
 
-def show_import(tally: Harvest, debris: dict[str, list[str]]) -> None:
+def show_import(tally: Tally, debris: dict[str, list[str]]) -> None:
     for reason in _reasons(tally):
         names = [name for name, drop in tally.dropped.items() if drop.reason == reason]
         say(f"Skipped, since {reason}: {some(names)}")
@@ -75,17 +75,17 @@ def show_import(tally: Harvest, debris: dict[str, list[str]]) -> None:
     say(f"Tasks written to tasks/: {len(tally.new)}.{advice}")
 
 
-def _reasons(tally: Harvest) -> Counter[str]:
+def _reasons(tally: Tally) -> Counter[str]:
     return Counter(drop.reason for drop in tally.dropped.values())
 
 
-def _show_an_example_of_each_reason(tally: Harvest) -> None:
+def _show_an_example_of_each_reason(tally: Tally) -> None:
     examples = {drop.reason: commit for commit, drop in tally.dropped.items() if drop.detail}
     for reason, commit in examples.items():
         problem(f"{commit[:10]} {reason}", f"\n{tail(tally.dropped[commit].detail, 60)}\n")
 
 
-def _show_drops(tally: Harvest) -> None:
+def _show_drops(tally: Tally) -> None:
     reasons = _reasons(tally)
     examples = {drop.reason: commit[:10] for commit, drop in tally.dropped.items()}
     if rows := [(count, reason, examples[reason]) for reason, count in reasons.most_common()]:

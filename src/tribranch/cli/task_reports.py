@@ -12,7 +12,16 @@ if TYPE_CHECKING:
 
 
 def show_tasks(entries: "list[ListedTask]") -> None:
-    table(("task", "kind", "size", "date", "prompt", "audit", "wrong fixes", "about"), map(_row, entries))
+    headings = ["task", "kind", "size", "date", "prompt", "audit", "wrong fixes", "about"]
+    rows = list(map(_row, entries))
+    for heading, cells in (
+        ("solved", [_formatted(entry.solve_rate, ".0%") for entry in entries]),
+        ("a grade, s", [_formatted(entry.grade_seconds, "g") for entry in entries]),
+    ):
+        if set(cells) - {"-"}:
+            headings.insert(-1, heading)
+            rows = [[*row[:-1], cell, row[-1]] for row, cell in zip(rows, cells, strict=True)]
+    table(headings, rows)
     drafts = [entry for entry in entries if entry.draft]
     say(f"\nTasks: {len(entries)}. Drafts: {len(drafts)}.")
 
@@ -30,6 +39,10 @@ def _row(entry: "ListedTask") -> list[object]:
         _about(entry),
     )
     return ["-" if cell is None else cell for cell in cells]
+
+
+def _formatted(number: float | None, form: str) -> str:
+    return "-" if number is None else format(number, form)
 
 
 def _rejected(strength: "Strength | None") -> str:

@@ -40,6 +40,11 @@ class TaskSource(ABC):
         """Whether it names its commits by their hashes, so that no moving branch can change it."""
         return False
 
+    @property
+    def substance(self) -> str:
+        """Like `definition`, but the same wherever its repository lies."""
+        return self.definition
+
     @abstractmethod
     def resolve(self, workspaces: Workspaces, stop: threading.Event | None = None) -> Task:
         """The task, with its refs as they are now."""

@@ -13,7 +13,7 @@ from tribranch.errors import TribranchError, UsageError
 from tribranch.formats import from_run, harbor, swebench_export
 from tribranch.project.environment import Environment
 from tribranch.project.learning import task_of
-from tribranch.project.taskset import ScenarioCall, select
+from tribranch.project.taskset import ScenarioCall, select, taskset_rows
 from tribranch.runs.store import Run
 from tribranch.task.task import Task
 
@@ -25,17 +25,32 @@ class Export(NamedTuple):
     losses: list[str]
 
 
-def export_run(format: str, run: Run, output: Path, ids: list[str] | None = None, attempt: int = 1) -> Export:
-    """`format` is rollouts, tokens, taskset, or swe-bench for predictions."""
+def export_run(
+    format: str,
+    run: Run,
+    output: Path,
+    ids: list[str] | None = None,
+    attempt: int = 1,
+    *,
+    only_mixed: bool = True,
+) -> Export:
+    """`format` is rollouts, tokens, taskset, or swe-bench for predictions. `only_mixed` is for a taskset."""
     tasks = select(run.manifest.tasks, ids, lambda task: task)
     if attempt > run.manifest.group:
         raise UsageError(f"--attempt is at most {run.manifest.group} for this run.")
-    makers = {"rollouts": from_run.rollouts, "tokens": from_run.tokens, "taskset": from_run.mixed_tasks}
-    if format in makers:
-        rows, losses = makers[format](run, tasks)
+    if format == "taskset":
+        rows, losses = from_run.rated_tasks(run, tasks, only_mixed=only_mixed)
+    elif format in ("rollouts", "tokens"):
+        rows, losses = (from_run.rollouts if format == "rollouts" else from_run.tokens)(run, tasks)
     else:
         rows, losses = from_run.predictions(run, tasks, attempt)
     return Export(_write_rows(output, rows, lines=format in ("rollouts", "tokens")), losses)
+
+
+def export_taskset(
+    env: Environment, tasks: dict[str, ScenarioCall], rates: dict[str, float], output: Path
+) -> Export:
+    return Export(_write_rows(output, taskset_rows(env.name, tasks, rates)), [])
 
 
 async def export_tasks(

@@ -6,9 +6,9 @@ from typing import Any
 from tribranch.agents.tokens import Sampled, sequences
 from tribranch.agents.trajectory import Step
 from tribranch.errors import UsageError
-from tribranch.project.taskset import ScenarioCall
+from tribranch.project.taskset import ScenarioCall, taskset_rows
 from tribranch.runs.calls import read_calls
-from tribranch.runs.stats import rewards_by_task
+from tribranch.runs.stats import passes, rewards_by_task
 from tribranch.runs.store import Run
 
 Rows = tuple[Iterable[dict[str, Any]], list[str]]
@@ -106,21 +106,15 @@ def tokens(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
     return rows(), losses
 
 
-def mixed_tasks(run: Run, tasks: dict[str, ScenarioCall]) -> Rows:
-    """The tasks whose attempts differ in reward. Only those give a trainer an advantage to learn from."""
-    manifest = run.manifest
+def rated_tasks(run: Run, tasks: dict[str, ScenarioCall], *, only_mixed: bool) -> Rows:
+    """With their solve rates. Only those whose attempts differ in reward give a trainer an advantage to learn from."""
     rewards = rewards_by_task(run.short_results())
-    mixed = {name: task for name, task in tasks.items() if len(set(rewards.get(name, ()))) > 1}
-    rows = [
-        {
-            "env": {"name": manifest.environment_name},
-            "scenario": f"{manifest.environment_name}:{task.scenario}",
-            "args": task.args,
-        }
-        | ({"slug": name} if name != task.scenario else {})
-        for name, task in mixed.items()
-    ]
-    return rows, [f"{len(tasks) - len(mixed)} tasks have no two different rewards, and are left out."]
+    rates = {name: passes(earned) / len(earned) for name, earned in rewards.items()}
+    kept = {
+        name: task for name, task in tasks.items() if len(set(rewards.get(name, ()))) > 1 or not only_mixed
+    }
+    losses = [f"{len(tasks) - len(kept)} tasks have no two different rewards, and are left out."]
+    return taskset_rows(run.manifest.environment_name, kept, rates), losses if only_mixed else []
 
 
 def predictions(run: Run, tasks: dict[str, ScenarioCall], attempt: int) -> Rows:

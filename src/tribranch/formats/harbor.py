@@ -70,7 +70,7 @@ class Exporter:
             toolchains, losses = self._toolchains.of(task, workspaces.mirror.tree(trees.baseline), head)
         if "." in layout.copies.values():
             losses.append("what its image has compiled or installed inside its own copy of the repository")
-        graded = (*(verifier.suite for verifier in every), *guarding(env.workspaces, task))
+        graded = (*(verifier.suite for verifier in every), *guarding(workspaces, task))
         suites = [suite.model_dump(mode="json") for suite in graded]
         texts = {
             "instruction.md": told(env.make_prompt(task.prompt), task.runtime.services),

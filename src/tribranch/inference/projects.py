@@ -17,7 +17,7 @@ from tribranch.task.task import Trees
 
 
 class Projects:
-    """`main` holds the first of the tests. Any other is installed apart, as its first recipe says, if the baseline has it."""
+    """`main` holds the first of the tests. Each other that the baseline has is installed by its first recipe."""
 
     def __init__(self, main: Ecosystem, others: Sequence[Ecosystem]) -> None:
         self.main = main

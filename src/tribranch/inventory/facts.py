@@ -3,6 +3,7 @@
 import datetime
 from collections import Counter
 
+from tribranch import languages
 from tribranch.base.record import Record
 from tribranch.base.text import printable
 from tribranch.languages.fix import FixedFile, changed_product
@@ -21,6 +22,13 @@ class Facts(Record):
     """The lines of code that golden adds or removes."""
     touches: tuple[str, ...] = ()
     """The functions that golden changes, as `path::name`. Tasks that share one are related."""
+
+    @property
+    def main_language(self) -> str | None:
+        """That of most of what golden changes."""
+        paths = (place.partition("::")[0] for place in self.touches)
+        counts = Counter(languages.of(path).name for path in paths if languages.is_code(path))
+        return counts.most_common(1)[0][0] if counts else None
 
 
 def source_changes(mirror: Mirror, trees: Trees) -> list[FixedFile]:

@@ -53,6 +53,8 @@ class Audit(Record):
     """The fail-to-pass tests that have a twin."""
     strength: Strength | None = None
     """None in an audit that made no attack."""
+    grade_seconds: float | None = None
+    """What a grade of golden took, on the machine of the audit."""
 
     @property
     def errors(self) -> int:
@@ -62,28 +64,38 @@ class Audit(Record):
 class StoredAudit(Audit):
     format: Literal[1] = 1
     definition: str
+    substance: str | None = None
     trees: Trees | None
     runtime: str
     runtime_digest: str
 
     def is_of(self, env: Environment) -> bool:
         """Whether the task is still written as it was. Its refs may have moved all the same."""
-        is_same_task = env.find(self.task).digest == self.definition
+        scenario = env.find(self.task)
+        has_only_moved = scenario.source is not None and scenario.source.substance == self.substance
+        is_same_task = scenario.digest == self.definition or has_only_moved
         return is_same_task and _digest(env, self.runtime) == self.runtime_digest
+
+    def save(self, root: Path) -> None:
+        write(path_of(root, self.task), self.model_dump_json(indent=2).encode() + b"\n", durable=False)
 
 
 def store(env: Environment, audit: Audit, trees: Trees | None, runtime: str) -> None:
-    definition = env.find(audit.task).digest
-    digest = _digest(env, runtime)
+    scenario = env.find(audit.task)
     stored = StoredAudit(
-        **dict(audit), definition=definition, trees=trees, runtime=runtime, runtime_digest=digest
+        **dict(audit),
+        definition=scenario.digest,
+        substance=scenario.source.substance if scenario.source else None,
+        trees=trees,
+        runtime=runtime,
+        runtime_digest=_digest(env, runtime),
     )
     with suppress(PermissionError):  # A project that cannot be written to can still be audited.
-        write(_path(env, audit.task), stored.model_dump_json(indent=2).encode() + b"\n", durable=False)
+        stored.save(env.settings.root)
 
 
 def stored(env: Environment, task: str) -> StoredAudit | None:
-    if not (path := _path(env, task)).exists():
+    if not (path := path_of(env.settings.root, task)).exists():
         return None
     try:
         audit = StoredAudit.model_validate_json(read_text(path), extra="ignore")
@@ -92,8 +104,8 @@ def stored(env: Environment, task: str) -> StoredAudit | None:
     return audit.model_copy(update={"task": task})
 
 
-def _path(env: Environment, task: str) -> Path:
-    return env.settings.root / "audits" / f"{folder_name(task)}.json"
+def path_of(root: Path, task: str) -> Path:
+    return root / "audits" / f"{folder_name(task)}.json"
 
 
 def _digest(env: Environment, runtime: str) -> str:

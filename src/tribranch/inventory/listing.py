@@ -25,6 +25,9 @@ class ListedTask(Facts):
     findings: tuple[Finding, ...]
     """Those of its last audit, also if that is stale."""
     strength: Strength | None = None
+    language: str | None = None
+    grade_seconds: float | None = None
+    solve_rate: float | None = None
 
 
 async def inventory(env: Environment, names: list[str] | None = None) -> list[ListedTask]:
@@ -65,6 +68,8 @@ async def _entry(env: Environment, name: str) -> ListedTask:
         audit=_state(audit, is_fresh=is_fresh),
         findings=audit.findings if audit else (),
         strength=audit.strength if audit else None,
+        language=facts.main_language,
+        grade_seconds=audit.grade_seconds if audit else None,
     )
 
 

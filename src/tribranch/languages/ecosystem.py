@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from pathlib import Path
 from posixpath import dirname, join, normpath
 from typing import Any, Literal, NamedTuple
 
@@ -121,7 +120,7 @@ class Ecosystem(ABC):
     @property
     def name(self) -> str:
         """The package's name. The names of its runtimes start with it."""
-        return Path(self.mirror.name).stem
+        return self.mirror.title
 
     @cached_property
     def date(self) -> datetime:

@@ -22,6 +22,7 @@ def generate(source: TaskSource, make_prompt: Callable[[str], str]) -> Scenario:
     ) -> AsyncGenerator[Any, Any]:
         episode = current_episode()
         task = source.resolve(episode.workspaces, episode.stopped)
+        episode.workspaces = episode.workspaces.for_task(task)
         episode.setup_task(task.id, **vars(task.trees), repo=task.repo, runtime=task.runtime)
         if task.before and (done := episode.run(task.before, episode.settings.test_timeout)).exit_code:
             raise TaskError(

@@ -11,10 +11,12 @@ import tomli_w
 
 from tribranch import __version__
 from tribranch.base.package import PACKAGE, TEMPLATE
+from tribranch.repo.clone import STAMP
 
 ENGINE = ".tribranch"
 """Where a project keeps its copy."""
 
+_INSTALLED = {".git", ".venv", ENGINE, ".ci", "__pycache__", "node_modules"}
 _ENVIRONMENT = (
     "env.py",
     "imagectl.py",
@@ -26,6 +28,12 @@ _ENVIRONMENT = (
     "tools",
     "tasks",
 )
+
+
+def is_private(path: Path) -> bool:
+    """Whether this part of a project stays on its machine: keys, runs, repositories and what is installed."""
+    is_apart = any((path / sign).exists() for sign in (".git", "run.json", STAMP))
+    return is_apart or path.name in _INSTALLED or path.name.startswith(".env")
 
 
 def write_environment(folder: Path) -> None:

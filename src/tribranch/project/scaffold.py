@@ -31,7 +31,7 @@ _AUTO = '\nruntime = "auto"  # find out what each task needs, and write that to 
 _IGNORED = "__pycache__/\n.venv/\n.env\n/runs/\n"
 
 
-def init(folder: Path, repo: str | None = None) -> None:
+def init(folder: Path, repo: str | None = None, *, samples: bool = True) -> None:
     """With a repository given, the samples stay out, since their branches are not in it."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file. Name a folder.")
@@ -44,7 +44,7 @@ def init(folder: Path, repo: str | None = None) -> None:
         if not any(Path(repo, sign).exists() for sign in (".git", "HEAD")):
             raise UsageError(f"{repo} is not the top folder of a git repository.")
     with cache.scratch() as draft:
-        _write(draft, folder.resolve().name, repo)
+        _write(draft, folder.resolve().name, repo, samples=samples and not repo)
         if taken := sorted(path.name for path in draft.iterdir() if (folder / path.name).exists()):
             raise UsageError(f"{folder} already has {some(taken, 3)}. Name a new folder.")
         folder.mkdir(parents=True, exist_ok=True)
@@ -52,14 +52,15 @@ def init(folder: Path, repo: str | None = None) -> None:
             shutil.move(path, folder)
 
 
-def _write(folder: Path, title: str, repo: str | None) -> None:
+def _write(folder: Path, title: str, repo: str | None, *, samples: bool) -> None:
     write_environment(folder)
-    if repo:
+    if not samples:
         shutil.rmtree(folder / "tasks")
         (folder / "tasks").mkdir()
         shutil.copyfile(TEMPLATE / "tasks/__init__.py", folder / "tasks/__init__.py")
     name = "-".join(re.findall(r"[a-z0-9]+", title.lower())) or "coding"
-    setting = tomli_w.dumps({"repo": repo}).strip() + _AUTO if repo else '# repo = "a URL or a path"'
+    setting = tomli_w.dumps({"repo": repo}).strip() if repo else '# repo = "a URL or a path"'
+    setting += "" if samples else _AUTO
     name = "tribranch-project" if name == "tribranch" else name
     (folder / "pyproject.toml").write_text(_PROJECT.format(name=name, repo=setting), encoding="utf-8")
     (folder / ".gitignore").write_text(_IGNORED)

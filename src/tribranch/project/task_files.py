@@ -30,6 +30,7 @@ from tribranch.task.task import Task, Trees
 from tribranch.verify.protection.split import tests_of
 from tribranch.workspace.workspaces import Workspaces
 
+MEASURED = "measured"
 _DESCRIPTIVE = {"draft", "drafted", "kind", "date", "size", "touches"}
 
 
@@ -127,10 +128,12 @@ class TaskFile(Record):
         """`path` is where this file lies. It gives the task's id, and the folder of its patches."""
         names = filter(None, (self.baseline_patch, self.test_patch, self.golden_patch, self.generated_tests))
         named = {name: read_bytes(path.parent / name) for name in names}
-        fields = self.model_dump_json(exclude=_DESCRIPTIVE, exclude_defaults=True)
+        return FileSource(path.stem, self.prompt, self.digest(named), self.draft, self, named, path)
+
+    def digest(self, named_patches: dict[str, bytes], *ignored: str) -> str:
+        fields = self.model_dump_json(exclude=_DESCRIPTIVE.union(ignored), exclude_defaults=True)
         # A run that was graded without the guard must not be resumed with it.
-        definition = cache.key(fields, named, "guard") if self.has_guard else cache.key(fields, named)
-        return FileSource(path.stem, self.prompt, definition, self.draft, self, named, path)
+        return cache.key(fields, named_patches, *(["guard"] if self.has_guard else []))
 
     def toml(self, comment: str = "") -> str:
         values = {"format": self.format, **self.model_dump(exclude_defaults=True)}
@@ -156,6 +159,14 @@ class FileSource(TaskSource):
     def is_pinned(self) -> bool:
         refs = filter(None, (self.file.commit, self.file.baseline, self.file.test, self.file.golden))
         return all(re.fullmatch(r"[0-9a-f]{40,64}", ref) for ref in refs)
+
+    @property
+    def measured(self) -> Path:
+        return self.path.parent / MEASURED / f"{self.id}.json.xz"
+
+    @property
+    def substance(self) -> str:
+        return self.file.digest(self.named_patches, "repo")
 
     def trees(self, workspaces: Workspaces) -> Trees:
         """This needs only git. The whole task may need a runtime to be inferred."""
@@ -184,7 +195,15 @@ class FileSource(TaskSource):
         runtime = runtime_for(workspaces, written, self.file.runtime, suites, stop)
         guards = self._guards(workspaces.mirror, trees, suites)
         told = self.file.model_dump(include={"prompt", "hints", "repo"})
-        return Task(id=self.id, trees=trees, suites=suites, guards=guards, runtime=runtime, **told)
+        return Task(
+            id=self.id,
+            trees=trees,
+            suites=suites,
+            guards=guards,
+            runtime=runtime,
+            measured=self.measured,
+            **told,
+        )
 
     def _guards(self, mirror: Mirror, trees: Trees, suites: Sequence[Suite]) -> tuple[Guard, ...]:
         commit = Commit(mirror, trees.test)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ class ScenarioCall(Record):
 
 def read_taskset(path: Path) -> dict[str, ScenarioCall]:
     """Tasks by name: a row's slug or id if it has one, else its scenario's name."""
+    if not path.is_file():
+        raise UsageError(f"There is no taskset {path}. To name one task by its id, use --ids.")
     rows = [_task(row, f"Task {number} of {path}") for number, row in enumerate(read_json_rows(path), 1)]
     if not rows:
         raise UsageError(f"{path} lists no tasks.")
@@ -36,6 +38,38 @@ def read_taskset(path: Path) -> dict[str, ScenarioCall]:
         if tasks.setdefault(name, task) is not task:
             raise UsageError(f"{path} lists {name!r} twice. For several attempts at a task, use --group.")
     return tasks
+
+
+def read_rates(path: Path) -> dict[str, float]:
+    """By scenario, the solve rates that a taskset keeps."""
+    rates = {}
+    for number, row in enumerate(read_json_rows(path), 1):
+        where = f"Task {number} of {path}"
+        match row.get("metadata"):
+            case {"solve_rate": int(rate) | float(rate)} if 0 <= rate <= 1:
+                rates[_task(row, where)[1].scenario] = float(rate)
+            case {"solve_rate": other} if other is not None:
+                raise UsageError(f"{where} has the solve rate {other!r:.40}, which is no number from 0 to 1.")
+    return rates
+
+
+def taskset_rows(
+    environment: str, tasks: Mapping[str, ScenarioCall], rates: Mapping[str, float]
+) -> list[dict[str, Any]]:
+    """`rates` are by the tasks' names, or else by their scenarios."""
+    rows = []
+    for name, task in tasks.items():
+        row: dict[str, Any] = {
+            "env": {"name": environment},
+            "scenario": f"{environment}:{task.scenario}",
+            "args": task.args,
+        }
+        if name != task.scenario:
+            row["slug"] = name
+        if (rate := rates.get(name, rates.get(task.scenario))) is not None:
+            row["metadata"] = {"solve_rate": round(rate, 4)}
+        rows.append(row)
+    return rows
 
 
 def _looks_like_args(key: str) -> bool:

@@ -1,9 +1,11 @@
 """What the commits before one tell of it."""
 
+from collections.abc import Mapping, Set
 from datetime import UTC, datetime
 
 from tribranch.repo.git import git
 from tribranch.repo.mirror import Mirror
+from tribranch.repo.objects import also_reading, lines
 
 
 def real_date(mirror: Mirror, commit: str) -> datetime:
@@ -20,3 +22,38 @@ def last_version_tag(mirror: Mirror, commit: str) -> str:
     """The nearest tag with a dotted number in it, or ""."""
     options = ("--tags", "--abbrev=0", "--match=*[0-9].[0-9]*")
     return git(mirror.path, "describe", *options, commit, allow=128).decode(errors="replace").strip()
+
+
+def first_commit(mirror: Mirror, commit: str) -> str:
+    """The oldest before this one."""
+    return git(mirror.path, "rev-list", "--max-parents=0", commit).decode().split()[-1]
+
+
+def newest(mirror: Mirror, commits: Set[str]) -> str:
+    return (
+        git(mirror.path, "rev-list", "--no-walk", "--stdin", stdin=lines(sorted(commits))).decode().split()[0]
+    )
+
+
+def between(mirror: Mirror, old: str, new: str) -> list[str]:
+    """The commits that `new` has and `old` lacks."""
+    return git(mirror.path, "rev-list", new, f"^{old}").decode().split()
+
+
+def in_order(tips: Mapping[Mirror, Set[str]]) -> list[str]:
+    """These commits and all before them, by date, but each after its parents. The mirrors are of one repository."""
+    first, *others = tips
+    for mirror, commits in tips.items():
+        if missing := _missing(mirror, commits):
+            mirror.pin(*missing)
+    variables = also_reading(*(mirror.path for mirror in others))
+    wanted = lines(sorted(set().union(*tips.values())))
+    listed = git(
+        first.path, "rev-list", "--date-order", "--reverse", "--stdin", stdin=wanted, variables=variables
+    )
+    return listed.decode().split()
+
+
+def _missing(mirror: Mirror, commits: Set[str]) -> list[str]:
+    answers = git(mirror.path, "cat-file", "--batch-check", stdin=lines(commits)).decode().splitlines()
+    return [answer.split()[0] for answer in answers if answer.endswith(" missing")]

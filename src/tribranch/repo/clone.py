@@ -4,31 +4,32 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tribranch.base import cache
 from tribranch.base.command import each_after
 from tribranch.base.logs import log
-from tribranch.base.text import some
+from tribranch.base.text import read_text, some
 from tribranch.errors import TaskError, suggest
 from tribranch.repo import partial
-from tribranch.repo.git import GitError, Unreachable, git, init, without_credentials
+from tribranch.repo.git import GitError, Unreachable, git, init, read_config, without_credentials
 from tribranch.repo.objects import also_reading, lines
 from tribranch.repo.source import TOKEN, Token, ask_source, is_remote, is_url
 
 STAMP = "source-refs"
 """The file of a mirror that lists its source's refs, as they were when it was last fetched."""
+TITLE = "description"
 _SUSPECT = "suspect"
 """The file that a failed read leaves in a mirror."""
 _FRESH_FOR = 5.0
 """Seconds for which the refs of a server are taken on trust. Those of a folder never are."""
 _FOLLOWED = ("refs/heads/", "refs/tags/", "refs/remotes/")
 """Others, such as the thousands in refs/pull/, are asked for when a task names one."""
-_HEAD = "refs/source/HEAD"
+HEAD = "refs/source/HEAD"
 # As a pattern, HEAD may be absent, as it is where the default branch was deleted.
-_REFSPECS = (*(f"+{prefix}*:{prefix}*" for prefix in _FOLLOWED), f"+HEAD*:{_HEAD}*")
+_REFSPECS = (*(f"+{prefix}*:{prefix}*" for prefix in _FOLLOWED), f"+HEAD*:{HEAD}*")
 _HIDDEN = ("refs", *(f"!{prefix}" for prefix in _FOLLOWED))
 _LISTER = shlex.join(
     ["git", *each_after("-c", [f"uploadpack.hideRefs={rule}" for rule in _HIDDEN]), "upload-pack"]
@@ -43,6 +44,8 @@ class Clone:
         # A mirror that was shipped, in an image or to a worker, is used where it lies.
         self._shipped = not is_url(source) and Path(source, STAMP).is_file()
         self.path = Path(source) if self._shipped else cache.folder("mirrors") / cache.key(self.name)
+        self.title = _title(self.path) if self._shipped else Path(self.name).stem
+        """A short name, which stays the same wherever it is shipped."""
         self.pinned: set[str] = set()
         """Hashes that are known to be here. They name the same commit whatever the refs do."""
         self._listing = b""
@@ -54,6 +57,20 @@ class Clone:
         self.period: object | None = None
         """While this is set and stays the same, each ref goes on naming the commit that it first named."""
         self._refreshed_in: object | None = None
+
+    @property
+    def origin(self) -> str | None:
+        """The address of the source, or of what a local one was cloned from."""
+        if is_remote(self._source):
+            return self.name
+        folder = partial.git_folder(self._source)
+        url = read_config(folder, "--file", folder / "config").get("remote.origin.url", "") if folder else ""
+        return without_credentials(url) if is_remote(url) else None
+
+    @property
+    def named(self) -> Mapping[str, str]:
+        """The commit that each of the source's refs named, at the last refresh."""
+        return self._refs
 
     def refresh(self) -> None:
         """Fetch, if the source's refs have moved."""
@@ -148,11 +165,9 @@ class Clone:
         elif stamp.read_bytes() == listing and (self._refs or not (self.path / partial.GAPS).exists()):
             return
         if partial.git_folder(self._source):
-            refs = {
-                _HEAD if ref == "HEAD" else ref: name for ref, name in _parse(listing, peel=False).items()
-            }
+            refs = {HEAD if ref == "HEAD" else ref: name for ref, name in _parse(listing, peel=False).items()}
             partial.copy(self._source, self.path, refs.values(), self._token)
-            listed = git(self.path, "for-each-ref", "--format=%(refname)", *_FOLLOWED, _HEAD)
+            listed = git(self.path, "for-each-ref", "--format=%(refname)", *_FOLLOWED, HEAD)
             old = filter(None, os.fsdecode(listed).split("\n"))
             self._update_refs([f"delete {ref}" for ref in old if ref not in refs])
             self._update_refs([f"update {ref} {name}" for ref, name in refs.items()])
@@ -166,7 +181,7 @@ class Clone:
         cache.remove(self.path)
         self.path.mkdir()
         init(self.path, "--bare", like=listing.split()[0].decode())
-        git(self.path, "symbolic-ref", "HEAD", _HEAD)
+        git(self.path, "symbolic-ref", "HEAD", HEAD)
 
     def _ask_refs(self, *options: str) -> bytes:
         return ask_source(self.path.parent, ["ls-remote", *options], self._source, [], self._token)
@@ -252,6 +267,10 @@ class Clone:
         except GitError:
             return None
         return self._commit(revision, fetch=False)
+
+
+def _title(shipped: Path) -> str:
+    return read_text(shipped / TITLE).strip() if (shipped / TITLE).exists() else shipped.stem
 
 
 def _parse(listing: bytes, *, peel: bool = True) -> dict[str, str]:

@@ -20,13 +20,17 @@ def files_with_words(
     return _files(mirror, ["-wF", *(f"-e{word}" for word in words)], commits, within)
 
 
-def texts_in(mirror: Mirror, commit: str, texts: Iterable[str], *, as_words: bool = False) -> set[str]:
+def texts_in(
+    mirror: Mirror, commit: str, texts: Iterable[str], within: Sequence[str] = (), *, as_words: bool = False
+) -> set[str]:
     """Those of these texts that some file holds."""
     patterns = "\n".join(filter(str.isprintable, texts))
     if not patterns:
         return set()
     options = ["-hoIF", "-w"] if as_words else ["-hoIF"]
-    found = git(mirror.path, "grep", *options, "-f", "-", commit, stdin=patterns.encode(), allow=1)
+    found = git(
+        mirror.path, "grep", *options, "-f", "-", commit, "--", *within, stdin=patterns.encode(), allow=1
+    )
     return set(found.decode(errors="replace").splitlines())
 
 

@@ -87,9 +87,10 @@ def borrowing(repository: Path, like: str) -> Iterator[Path]:
         yield folder
 
 
-def also_reading(git_folder: Path) -> dict[str, str]:
-    """Variables with which git sees the objects of another repository, and nothing of its configuration."""
-    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": os.fsdecode(quoted(str(git_folder.absolute() / "objects")))}
+def also_reading(*git_folders: Path) -> dict[str, str]:
+    """Variables with which git sees the objects of other repositories, and nothing of their configuration."""
+    stores = (quoted(str(folder.absolute() / "objects")) for folder in git_folders)
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": os.fsdecode(b":".join(stores))}
 
 
 def lines(items: Iterable[str]) -> bytes:

@@ -5,14 +5,18 @@ The copy is built from the objects that its refs reach, so it holds nothing else
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 
 from tribranch.repo import partial
-from tribranch.repo.clone import STAMP
+from tribranch.repo.ancestry import newest
+from tribranch.repo.clone import HEAD, STAMP, TITLE
 from tribranch.repo.git import git, init
 from tribranch.repo.mirror import Mirror
 from tribranch.repo.objects import also_reading, lines
+
+_PACKING = ("-q", "--threads=1", "--delta-base-offset")
+"""With one thread the same refs give the same bytes, so an image's layer stays cached."""
 
 
 def pack(mirror: Mirror, folder: Path, only: Mapping[str, str] | None = None) -> None:
@@ -24,6 +28,31 @@ def pack(mirror: Mirror, folder: Path, only: Mapping[str, str] | None = None) ->
         refs = _source_refs(mirror)
         _copy_history(mirror, folder, refs | mirror.parts.gather(list(refs.values())))
     (folder / STAMP).write_bytes(git(folder, "ls-remote", ".") if only else listing)
+
+
+def pack_commits(mirror: Mirror, folder: Path, commits: Set[str], with_parents: Set[str]) -> None:
+    """Write a mirror with only these commits, under their own hashes, and the branches and tags that name them."""
+    _start(mirror, folder, "main")
+    parents = git(mirror.path, "rev-list", "--parents", "--no-walk", "--stdin", stdin=lines(with_parents))
+    kept = {*commits, *with_parents, *parents.decode().split()}
+    refs = {f"refs/source/{commit}": commit for commit in sorted(kept)} | mirror.parts.found()
+    listed = git(
+        mirror.path,
+        "rev-list",
+        "--objects",
+        "--no-walk",
+        "--missing=allow-any",
+        "--stdin",
+        stdin=lines(refs.values()),
+    )
+    git(mirror.path, "pack-objects", *_PACKING, folder.resolve() / "objects/pack/pack", stdin=listed)
+    refs |= {ref: commit for ref, commit in mirror.named.items() if commit in kept and ref != "HEAD"}
+    (folder / "packed-refs").write_bytes(lines(f"{name} {ref}" for ref, name in sorted(refs.items())))
+    (folder / "shallow").write_bytes(lines(sorted(kept - with_parents)))
+    # As a file of its own, this ref also keeps refs/ from being an empty folder, which git would not carry.
+    git(folder, "update-ref", HEAD, newest(mirror, kept))
+    git(folder, "symbolic-ref", "HEAD", HEAD)
+    (folder / STAMP).write_bytes(git(folder, "ls-remote", "."))
 
 
 def check_out(mirror: Mirror, folder: Path) -> None:
@@ -43,6 +72,7 @@ def _start(mirror: Mirror, git_folder: Path, branch: str) -> bytes:
     git_folder.mkdir(parents=True, exist_ok=True)
     listing = (mirror.path / STAMP).read_bytes()
     init(git_folder, "--bare", f"--initial-branch={branch}", like=listing.split()[0].decode())
+    (git_folder / TITLE).write_text(f"{mirror.title}\n", encoding="utf-8")
     return listing
 
 
@@ -72,8 +102,7 @@ def _copy_history(mirror: Mirror, git_folder: Path, refs: dict[str, str]) -> Non
 
 
 def _copy_objects(mirror: Mirror, git_folder: Path, tips: Iterable[str]) -> None:
-    """With one thread the same refs give the same bytes, so an image's layer stays cached."""
-    options = ["-q", "--threads=1", "--delta-base-offset"]
+    options = list(_PACKING)
     if (mirror.path / partial.GAPS).exists():
         tips = partial.walk(mirror.path, tips)[0]
     else:

@@ -140,4 +140,9 @@ class Parts:
                 blobs = set(re.findall(r"(?m)^:\d+ 100\d+ \w+ (\w+)", changes)) if has_lfs else ()
                 for digest in lfs.named_by(self._repository, blobs).values():
                     self._content(digest, [self._place])
+            return self.found()
+
+    def found(self) -> dict[str, str]:
+        """The refs of the parts that this process has needed so far."""
+        with self._lock:
             return {_PREFIX + name: found for name, found in sorted(self._found.items()) if found}

@@ -121,19 +121,24 @@ class Worker:
         await self._lifetime.aclose()
 
     async def _load(self, shipment: Shipment, mirrors: Any, job: EpisodeJob) -> tuple[Environment, Agent]:
-        if shipment.version != __version__:
-            raise TribranchError(
-                f"A node has Tribranch {__version__}, and the driver {shipment.version}. Install the same."
-            )
         async with self._loading:
             if self._loaded is None:
-                root = self._lifetime.enter_context(cache.scratch())
-                env = await in_thread(_unpack, shipment, mirrors, root)
-                pins = Pins(shipment.images, backend=shipment.backend)
-                self._lifetime.enter_context(env.sandboxes.pinned(pins))
-                await self._lifetime.enter_async_context(env.running())
+                env = await opened(shipment, mirrors, self._lifetime)
                 self._loaded = env, resolve(job.config, env)
             return self._loaded
+
+
+async def opened(shipment: Shipment, mirrors: Any, lifetime: AsyncExitStack) -> Environment:
+    """The project, running on this node until the `lifetime` ends."""
+    if shipment.version != __version__:
+        raise TribranchError(
+            f"A node has Tribranch {__version__}, and the driver {shipment.version}. Install the same."
+        )
+    root = lifetime.enter_context(cache.scratch())
+    env = await in_thread(_unpack, shipment, mirrors, root)
+    lifetime.enter_context(env.sandboxes.pinned(Pins(shipment.images, backend=shipment.backend)))
+    await lifetime.enter_async_context(env.running())
+    return env
 
 
 async def _refusal_of(env: Environment, job: EpisodeJob, agent: Agent, folder: AttemptFolder) -> str | None:

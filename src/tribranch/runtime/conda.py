@@ -23,6 +23,7 @@ def fetch(backend: Backend, layout: Layout, wanted: Sequence[str], target: Path,
     # The caller may be a thread that runs an event loop of its own.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(asyncio.run, _install(wanted, platform, target, place)).result()
+    cache.round_times(target)
 
 
 async def _install(wanted: Sequence[str], platform: str, target: Path, place: str) -> None:

@@ -24,7 +24,7 @@ from tribranch.repo.tree import REGULAR, File, Tree, matching, within
 from tribranch.runtime import outages
 from tribranch.runtime.outages import Outage
 from tribranch.sandbox import strain, transfer
-from tribranch.sandbox.base import FETCHED_TOOLS, Backend, Layout, Sandbox
+from tribranch.sandbox.base import Backend, Layout, Sandbox
 from tribranch.sandbox.files import Files
 from tribranch.sandbox.process import Output, housekeep, run
 from tribranch.settings import HOME
@@ -113,7 +113,7 @@ def _warmed(backend: Backend, layout: Layout) -> Layout:
             transfer.download(sandbox, HOME, written, folder / "home")
         (folder / "workspace").mkdir()
 
-    name = cache.key(backend.identity, [layer.name for layer in layout.layers], script, runtime.variables)
+    name = cache.key(backend.identity, layout.contents, script, runtime.variables)
     return replace(layout, layers=(*layout.layers, cache.entry("warmed", name, warm)))
 
 
@@ -219,7 +219,7 @@ def _set_up(online: _Online, folder: Path) -> None:
 
 def _not_of_home(layout: Layout) -> list[str]:
     """What lies in HOME, and is not kept with it."""
-    return [".cache", *(path.removeprefix(f"{HOME}/") for path in (layout.workdir, FETCHED_TOOLS))]
+    return [".cache", layout.workdir.removeprefix(f"{HOME}/")]
 
 
 def build(sandbox: Sandbox, script: str | None, *, is_trusted: bool = False) -> str | None:
@@ -278,7 +278,5 @@ def built(backend: Backend, layout: Layout, commit: str, baseline: Tree, tree: C
         Layer(files=tuple(files), failure=failure).save(folder)
 
     recipe = (layout.runtime.build, layout.runtime.variables, layout.runtime.keep, layout.limits.model_dump())
-    name = cache.key(
-        backend.identity, [layer.name for layer in layout.layers], layout.workdir, commit, recipe
-    )
+    name = cache.key(backend.identity, layout.contents, layout.workdir, commit, recipe)
     return replace(layout, layers=(*layout.layers, cache.entry("builds", name, make)))

@@ -29,7 +29,7 @@ _SIGNS = OutageSigns(
         "No route to host",
         "Could(n't| not) (resolve|connect)",
         "Failed to connect",
-        "failure in name resolution",
+        "failure (in name resolution|resolving)",
         "Name or service not known",
         "(operation|Read|Request) timed out",
         "Timeout was reached",

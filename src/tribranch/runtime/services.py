@@ -78,6 +78,7 @@ def _write(scripts: dict[str, str], folder: Path) -> None:
         (folder / "root" / name).write_text(f"{text}\n")
     for path in folder.rglob("*"):
         path.chmod(0o755)
+    cache.round_times(folder)
 
 
 def with_fresh_data(backend: Backend, layout: Layout, bare: Layout) -> Layout:
@@ -90,10 +91,7 @@ def with_fresh_data(backend: Backend, layout: Layout, bare: Layout) -> Layout:
             _control(sandbox, "prepare")
             _save(sandbox, folder, Layer())
 
-    programs = [path.parent.name for path in bare.programs.values()]
-    name = cache.key(
-        backend.identity, programs, bare.runtime.variables, [layer.name for layer in bare.layers]
-    )
+    name = cache.key(backend.identity, bare.contents, bare.runtime.variables)
     return replace(layout, layers=(cache.entry("data", name, prepare), *layout.layers))
 
 
@@ -110,7 +108,7 @@ def with_migrated_data(backend: Backend, layout: Layout, tree: Callable[[], Path
                     _save(sandbox, folder, Layer(failure=failure))
                     break
 
-    name = cache.key([layer.name for layer in layout.layers], layout.runtime.migrate)
+    name = cache.key(layout.contents, layout.runtime.migrate)
     return replace(layout, layers=(cache.entry("data", name, make), *layout.layers[1:]))
 
 

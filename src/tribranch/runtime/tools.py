@@ -1,6 +1,6 @@
 """The versions of the compilers and other tools that a runtime names. Those that a sandbox lacks come from conda-forge.
 
-They are one layer of HOME, so every backend and every export has them.
+They are one read-only folder, which every backend and every export has.
 """
 
 import re
@@ -14,9 +14,8 @@ from tribranch.base import cache
 from tribranch.errors import TaskError, suggest
 from tribranch.languages.toolchains import TOOLS
 from tribranch.runtime import conda
-from tribranch.runtime.install import Layer, printed_by
+from tribranch.runtime.install import printed_by
 from tribranch.sandbox.base import FETCHED_TOOLS, Backend, Layout
-from tribranch.settings import HOME
 
 _VERSION = re.compile(r"\d+(\.\d+)*")
 _versions: dict[tuple[str, str], str | None] = {}
@@ -46,17 +45,18 @@ def with_tools(backend: Backend, layout: Layout) -> Layout:
         raise TaskError(f"The runtime names the tool {unknown[0]!r}.{hint} The tools are {', '.join(TOOLS)}.")
 
     def provide(folder: Path) -> None:
-        (folder / "home").mkdir()
-        (folder / "workspace").mkdir()
+        (folder / "root").mkdir()
+        (folder / "root").chmod(0o755)
         if not all(_is_of(_version(backend, layout, name), versions[name]) for name in versions):
             wanted = [f"{package}={versions[name]}" for name in versions for package in TOOLS[name].packages]
-            conda.fetch(backend, layout, wanted, folder / FETCHED_TOOLS.replace(HOME, "home"), FETCHED_TOOLS)
-        Layer().save(folder)
+            conda.fetch(backend, layout, wanted, folder / "root", FETCHED_TOOLS)
 
     # An image's identity covers its programs. The host's does not.
     own = [_version(backend, layout, name) for name in sorted(versions) if backend.abilities.shows_host]
-    layer = cache.entry("tools", cache.key(backend.identity, sorted(versions.items()), own), provide)
-    return replace(layout, layers=(*layout.layers, layer))
+    name = cache.key(backend.identity, FETCHED_TOOLS, sorted(versions.items()), own)
+    return replace(
+        layout, programs={**layout.programs, FETCHED_TOOLS: cache.entry("tools", name, provide) / "root"}
+    )
 
 
 def _is_of(version: str | None, series: str) -> bool:

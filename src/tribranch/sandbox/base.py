@@ -28,7 +28,7 @@ GIT_IDENTITY = "[user]\nname = Agent\nemail = agent@localhost\n"
 """A new HOME's .gitconfig. Tests that commit expect one, as on a developer's machine."""
 TOOLS = "/opt/tribranch"
 """Where a sandbox finds the Python that has pytest."""
-FETCHED_TOOLS = f"{HOME}/.tools"
+FETCHED_TOOLS = "/opt/tools"
 """Where it finds those of a runtime's `tools` that it lacked."""
 PACKAGES = "/opt/packages"
 SERVICES = "/opt/services"
@@ -66,7 +66,7 @@ class Layout:
     mounts: Mapping[str, Path] = field(default_factory=dict)
     """Files and folders of the host to show read-only, by their places inside: an agent's program, or wheels."""
     programs: Mapping[str, Path] = field(default_factory=dict)
-    """The same for the runtime's system packages and services. Each is a folder of a cache entry."""
+    """The same for the runtime's tools, system packages and services. Each is a folder of a cache entry."""
     copies: Mapping[str, str | None] = field(default_factory=dict)
     """Folders of an image that hold the repository, each with the folder of the workspace to show there, or None."""
     role: Role = "agent"
@@ -83,6 +83,11 @@ class Layout:
     def entries(self) -> list[Path]:
         """Those of the cache that it stands on, but for the tree."""
         return [*self.layers, *(folder.parent for folder in self.programs.values())]
+
+    @property
+    def contents(self) -> list[str]:
+        """For the key of what is made or measured on it."""
+        return [entry.name for entry in self.entries]
 
     def bare(self) -> Layout:
         """With nothing of the runtime but its image."""

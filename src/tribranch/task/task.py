@@ -1,7 +1,10 @@
 """The one value for a task. Task files, datasets, imported rows and mining all produce it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
+
+from pydantic import Field
 
 from tribranch.base.record import Record
 from tribranch.task.runtime import Runtime
@@ -31,6 +34,8 @@ class Task(Record):
     runtime: Runtime
     before: str = ""
     """A command for the agent's sandbox, before the agent starts."""
+    measured: Path | None = Field(default=None, exclude=True)
+    """Where what was measured of it is kept."""
 
     def statement(self, hints_enabled: bool = False, hints_up_to: int | None = None) -> str:
         shown = self.hints[:hints_up_to] if hints_enabled or hints_up_to else ()

@@ -29,10 +29,13 @@ def guarding(
     changed: Collection[str] | None = None,
     stop: threading.Event | None = None,
 ) -> Iterator[Suite]:
-    """The suites that a submission which changes these files has to pass too. Each is measured when first needed."""
+    """The suites that a submission which changes these files has to pass too. Each is measured when first needed.
+
+    `workspaces` are the task's own.
+    """
     for guard in task.guards:
         if changed is None or _is_at_risk(guard, changed):
-            trial = Trial(workspaces.of(task.repo, task.runtime), task.trees, guard.suite, stop)
+            trial = Trial(workspaces, task.trees, guard.suite, stop)
             name = f"package-{cache.key(guard.suite.model_dump_json())}"
             if suite := remembered(trial, name, _Measured, partial(_measured, trial)).suite:
                 yield suite

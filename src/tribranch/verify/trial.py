@@ -201,11 +201,18 @@ class Trial:
     def key(self) -> str:
         """Changes with anything that could change a report."""
         layout = self.workspaces.layout(self.trees.baseline, self.stop)
+        where = (self.workspaces.backend.identity, layout.contents)
+        return cache.key(self.portable_key, where, layout.runtime)
+
+    @functools.cached_property
+    def portable_key(self) -> str:
+        """The same, but for the machine."""
         how = self.suite.model_dump(
             include={"test_files", "test_command", "root", "runner", "protect", "unprotect", "program"}
         )
-        where = (self.workspaces.backend.identity, [layer.name for layer in layout.layers], layout.workdir)
-        return cache.key(self.trees, how, where, layout.runtime, layout.limits.network, _own_source())
+        settings = self.workspaces.settings
+        runtime = self.workspaces.runtime.model_dump_json()
+        return cache.key(self.trees, how, runtime, settings.workdir, settings.network, _own_source())
 
     def check_test_files(self) -> None:
         tree = self._mirror.tree(self.trees.test)

@@ -16,7 +16,7 @@ from tribranch.verify.calibration import calibrate
 from tribranch.verify.control import Control
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.guard import guarded
-from tribranch.verify.memory import forget
+from tribranch.verify.memory import forget, is_told
 from tribranch.verify.notes import notes_on
 from tribranch.verify.protection.flags import flags
 from tribranch.verify.reach import Reach
@@ -54,7 +54,8 @@ class Verifier(Trial):
     @classmethod
     def all_of(cls, workspaces: Workspaces, task: Task) -> list[Self]:
         """One for each suite of a task."""
-        return [cls.of(workspaces.of(task.repo, task.runtime), task.trees, suite) for suite in task.suites]
+        own = workspaces.for_task(task)
+        return [cls.of(own, task.trees, suite) for suite in task.suites]
 
     @functools.cached_property
     def expectation(self) -> Expectation:
@@ -82,6 +83,19 @@ class Verifier(Trial):
         return self.workspaces.settings.partial_credit if own is None else own
 
     def grade(self, submission: Submission) -> Verdict:
+        """If golden does not do here what another machine saw it do, this one measures for itself."""
+        was_told = is_told(self)
+        try:
+            return self._grade(submission)
+        except GraderError:
+            if not was_told:
+                raise
+            forget(self)
+            self._forget_guard()
+        asked = self._unguarded or self
+        return self.of(self.workspaces, self.trees, asked.suite, self.stop).grade(submission)
+
+    def _grade(self, submission: Submission) -> Verdict:
         expected = self.expectation
         protection = self.protection(expected.golden)
         changes, discarded = protection.combine(submission.changes, self.hidden)
@@ -91,7 +105,7 @@ class Verifier(Trial):
         stage, report = (Stage(expected), Report()) if refused else self._run_stages(submission.changes)
         asked = self._asked(stage, report)
         fault = refused or asked.failure(report)
-        lineups = [] if fault or _mends_nothing(asked, stage) else self._twins_for(submission.changes)
+        lineups = [] if fault or _mends_nothing(asked, stage) else self.twins_for(submission.changes)
         if lineups:
             fault = self.exposure(submission.changes, lineups, stage.options, report)
         failure = fault or stage.failure(report)
@@ -144,7 +158,7 @@ class Verifier(Trial):
     def _has_few_older_tests(self) -> bool:
         return len(self.expectation.pass_to_pass) <= _FEW_OLDER_TESTS
 
-    def _twins_for(self, changes: Changes) -> list[Lineup]:
+    def twins_for(self, changes: Changes) -> list[Lineup]:
         if self._has_few_older_tests or not (self.suite.twins and self.runner.traces):
             return self.twins
         return self._search.lineups(reached=self._reach.calling(changes))

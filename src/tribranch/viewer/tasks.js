@@ -1,4 +1,4 @@
-const view = { filter: "", kind: "all", audit: "all", prompt: "all", difficulty: "all", sort: "order", rows: PAGE_ROWS };
+const view = { filter: "", kind: "all", language: "all", audit: "all", prompt: "all", difficulty: "all", sort: "order", rows: PAGE_ROWS };
 let listing;
 
 const rate = (task) => (task.attempts ? task.passes / task.attempts : null);
@@ -17,6 +17,7 @@ const BANDS = {
 };
 const FACETS = {
   kind: (task) => task.kind ?? "other",
+  language: (task) => task.language ?? "other",
   audit: (task) => task.audit,
   prompt: (task) => (task.draft ? "draft" : "read"),
   difficulty: (task) => Object.keys(BANDS).find((band) => BANDS[band](rate(task))),
@@ -50,12 +51,29 @@ function chart(pick) {
     }));
 }
 
+// Each task counts once, however many attempts it has had.
+function ratesBy(title, groupOf, order) {
+  const groups = Map.groupBy(chosen("difficulty").filter((task) => task.attempts && groupOf(task)), groupOf);
+  const bars = (order ?? [...groups.keys()].sort()).filter((name) => groups.has(name)).map((name) => {
+    const tasks = groups.get(name);
+    return { name, count: tasks.length, mean: tasks.reduce((sum, task) => sum + rate(task), 0) / tasks.length };
+  });
+  const label = bars.map(({ name, mean }) => `${name}: ${percent(mean)}`).join(", ");
+  return bars.length > 0 && card(quiet(`Solve rate by ${title}`),
+    s("svg", { viewBox: `0 0 330 ${24 * bars.length}`, role: "img", "aria-label": label },
+      bars.map(({ name, count, mean }, i) => [
+        s("text", { x: 80, y: 24 * i + 16, "text-anchor": "end" }, name),
+        s("rect", { class: "rate", x: 88, y: 24 * i + 4, width: Math.max(1, 150 * mean), height: 16, rx: 3 }),
+        s("text", { x: 94 + 150 * mean, y: 24 * i + 16 }, `${percent(mean)} of ${count}`)])));
+}
+
 function listPage() {
-  const grid = h("div", { id: "grid" }), plot = h("div", {}), all = listing.tasks;
+  const grid = h("div", { id: "grid" }), plot = h("div", {}), rates = h("div", { id: "rates" }), all = listing.tasks;
   function draw() {
     const tasks = chosen();
     const more = h("button", { id: "more", click: () => { view.rows += 5 * PAGE_ROWS; draw(); } }, "Show more");
     plot.replaceChildren(chart((band) => { document.getElementById("difficulty").value = view.difficulty = view.difficulty === band ? "all" : band; draw(); }));
+    rates.replaceChildren(...[ratesBy("lines changed", (task) => task.band, listing.bands), ratesBy("kind", FACETS.kind), ratesBy("language", FACETS.language)].filter(Boolean));
     grid.replaceChildren(
       table(["Task", "Kind", "Size", "Date", "Audit", "Wrong fixes", "Solved"], tasks.slice(0, view.rows).map((task) =>
         row([h("a", { href: linkTo(task) }, task.id), quiet(task.draft && "Draft: ", task.title)], task.kind ?? "–", task.size ?? "–", task.date ?? "–", badge(task), rejected(task),
@@ -76,6 +94,7 @@ function listPage() {
         figure("Run", count((task) => task.attempts), `${all.reduce((sum, task) => sum + task.attempts, 0)} attempts`),
         figure("Mixed rewards", count((task) => rate(task) > 0 && rate(task) < 1), "only these teach a model")),
       card(quiet("Difficulty: tasks by the share of attempts that solved them"), plot)),
+    rates,
     h("h2", {}, "Tasks"),
     h("div", { class: "controls" },
       h("input", { id: "filter", type: "search", placeholder: "Filter by id, title or function", "aria-label": "Filter tasks", value: view.filter, input: set("filter") }),

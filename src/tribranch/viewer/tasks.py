@@ -9,11 +9,13 @@ from tribranch.base.text import printable
 from tribranch.errors import TribranchError, UsageError
 from tribranch.inventory.in_sight import tests_in_sight
 from tribranch.inventory.listing import ListedTask, locate
+from tribranch.inventory.rates import attempts_in
 from tribranch.languages.fix import FixedFile, changed_files
 from tribranch.project.environment import Environment
 from tribranch.project.task_files import FileSource
 from tribranch.repo.mirror import Mirror
 from tribranch.runs.store import Run
+from tribranch.task.sizes import BANDS, band_of
 from tribranch.task.task import Trees
 from tribranch.viewer import highlight
 from tribranch.viewer.data import safe
@@ -23,17 +25,15 @@ _MOST_FILES = 50
 
 class Tasks:
     def __init__(self, env: Environment, entries: list[ListedTask], runs: list[Run]) -> None:
-        """The oracle and the empty submission say nothing of difficulty, nor does an attempt at an older version."""
+        """The oracle and the empty submission say nothing of difficulty."""
         self._env = env
         self._entries = {printable(entry.id): entry for entry in entries}
         self._passed: defaultdict[str, defaultdict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
         for run in runs:
             if run.manifest.agent.name in ("oracle", "noop"):
                 continue
-            for result in run.short_results():
-                scenario = env.scenarios.get(run.manifest.tasks[result.task].scenario)
-                if scenario and result.reward is not None and result.definition == scenario.digest:
-                    self._passed[scenario.name][run.path.resolve().name].append(result.reward >= 1)
+            for name, solved in attempts_in(run, env).items():
+                self._passed[name][run.path.resolve().name] += solved
 
     def listing(self) -> dict[str, Any]:
         tasks = []
@@ -42,11 +42,12 @@ class Tasks:
             attack = (
                 {"tried": entry.strength.tried, "rejected": entry.strength.rejected} if entry.strength else {}
             )
-            tasks.append(
-                {**entry.model_dump(mode="json"), "passes": sum(passed), "attempts": len(passed), **attack}
-            )
+            counts = {"passes": sum(passed), "attempts": len(passed), "band": band_of(entry.size)}
+            tasks.append({**entry.model_dump(mode="json"), **counts, **attack})
         runs = sorted(set(chain.from_iterable(self._passed.values())))
-        return dict(safe({"name": self._env.settings.root.name, "tasks": tasks, "runs": runs}))
+        return dict(
+            safe({"name": self._env.settings.root.name, "tasks": tasks, "runs": runs, "bands": BANDS})
+        )
 
     def details(self) -> dict[str, Any]:
         return {name: self.detail(name) for name in self._entries}

@@ -22,7 +22,8 @@ from tribranch.sandbox.base import Backend, Layout, Role
 from tribranch.sandbox.choose import Sandboxes
 from tribranch.settings import Settings
 from tribranch.task.runtime import Limits, Runtime
-from tribranch.task.task import Trees
+from tribranch.task.task import Task, Trees
+from tribranch.workspace.measurements import Measurements
 from tribranch.workspace.snapshot import Snapshot
 from tribranch.workspace.workspace import Workspace
 
@@ -39,6 +40,7 @@ class Workspaces:
         cache.limit_to(settings.max_cache_mb)
         self.repo: str | None = None
         self.runtime = Runtime.of(settings)
+        self.measurements = Measurements()
         self._mounts: Mapping[str, Path] = {}
 
     def of(self, repo: str | None, runtime: Runtime | None = None) -> Self:
@@ -46,6 +48,12 @@ class Workspaces:
         other = copy.copy(self)
         other.repo = repo
         other.runtime = runtime or Runtime.of(self.settings)
+        return other
+
+    def for_task(self, task: Task) -> Self:
+        """The same on a task's repository and runtime, with what was measured of it before."""
+        other = self.of(task.repo, task.runtime)
+        other.measurements = Measurements(task.measured)
         return other
 
     def showing(self, mounts: Mapping[str, Path]) -> Self:

@@ -6,6 +6,7 @@ from tribranch.authoring.audit import cheats, flaky, gaps, leaks, needs, unteste
 from tribranch.authoring.audit.attack import attack
 from tribranch.authoring.audit.subject import Subject
 from tribranch.authoring.evidence import fixed_files
+from tribranch.authoring.measuring import measure
 from tribranch.base.concurrency import in_thread
 from tribranch.base.text import printable
 from tribranch.episode.episode import Episode
@@ -46,6 +47,7 @@ async def audit(env: Environment, task: ScenarioCall, repeat: int = 3) -> Audit:
         findings=tuple(findings),
         twinned=tuple(auditor.twinned),
         strength=auditor.strength,
+        grade_seconds=auditor.grade_seconds,
     )
     store(env, found, auditor.trees, auditor.runtime)
     return found
@@ -60,6 +62,7 @@ class _Auditor:
         self._repeat = repeat
         self.twinned: list[str] = []
         self.strength = Strength()
+        self.grade_seconds: float | None = None
         self.trees: Trees | None = None
         self.runtime = DEFAULT
 
@@ -89,6 +92,9 @@ class _Auditor:
             self.strength, found = await attack(subject)
             for finding in found:
                 yield finding
+            if source := episode.scenario.source:
+                task = await in_thread(source.resolve, self._env.workspaces)
+                self.grade_seconds = await in_thread(measure, self._env.workspaces, task)
 
     async def _grade_untouched(self, episode: Episode) -> float | TribranchError:
         """What no change earns, or else why the task cannot be graded."""

@@ -6,9 +6,9 @@ The limit, the writing and all else are the pipeline's.
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from tribranch.authoring.job import Candidate
+from tribranch.authoring.job import Candidate, Job
 from tribranch.authoring.ledger import MadeBefore
 from tribranch.authoring.prompts.draft import Draft
 from tribranch.project.task_files import TaskFile
@@ -36,7 +36,10 @@ class NewTask:
 
 
 class CandidateSource(Protocol[AnyCandidate, Screened]):
-    """Its methods block, and run on several threads at once. `screen` and `complete` may raise `Dropped`."""
+    """Its methods block, and run on several threads at once. `screen` and `complete` may raise `Dropped`.
+
+    Those two may be asked of a copy on another machine, which has seen no round.
+    """
 
     skips_undecided: bool
     """Whether to go on after an outage, a kill or a full disk. It may not if that would change the other tasks."""
@@ -46,6 +49,9 @@ class CandidateSource(Protocol[AnyCandidate, Screened]):
     def rounds(self) -> Iterator[Sequence[AnyCandidate]]:
         """The candidates, best first. A round is asked for once the last is over, so it may build on that."""
 
+    def hear(self, candidate: str, reason: str | None) -> None:
+        """Why the candidate with this id was dropped in screening, or None if it was not. Later rounds may use that."""
+
     def screen(self, candidate: AnyCandidate) -> Screened | MadeBefore | None:
         """Drop what can be dropped cheaply. More candidates may be screened than the limit has room for.
 
@@ -54,3 +60,16 @@ class CandidateSource(Protocol[AnyCandidate, Screened]):
 
     def complete(self, screened: Screened) -> NewTask:
         """Do the rest of the work. It is asked only for a candidate that the limit has room for."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """How to make a source for a job, here or on another machine."""
+
+    kind: Any
+    """Its class, which takes the job and then the options."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def source(self, job: Job) -> CandidateSource[Any, Any]:
+        source: CandidateSource[Any, Any] = self.kind(job, **self.options)
+        return source

@@ -51,16 +51,25 @@ class Commits:
     skips_undecided = True
     stores_drops = True
 
-    def __init__(self, job: Job, candidates: Sequence[Candidate], triage: Triage | None = None) -> None:
-        """The triage gives the candidates: commits, or spans of them."""
+    def __init__(
+        self,
+        job: Job,
+        candidates: Sequence[Candidate],
+        min_size: int | None = None,
+        max_size: int | None = None,
+    ) -> None:
+        """`Triage` gives the candidates: commits, or spans of them."""
         self._job = job
         self._candidates = candidates
-        self._triage = triage or Triage(job)
+        self._triage = Triage(job, min_size, max_size)
         self._record = TrackRecord()
 
     def rounds(self) -> Iterator[Sequence[Candidate]]:
         self._job.known.adopt(self._triage.marks_of)
         yield self._candidates
+
+    def hear(self, candidate: str, reason: str | None) -> None:
+        pass
 
     def screen(self, candidate: Candidate) -> _ScreenedCommit:
         task, marks = self._triage.admit(candidate)

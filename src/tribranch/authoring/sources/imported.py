@@ -60,6 +60,9 @@ class ImportedRows:
                 self._job.drop(Candidate(name, subject=name), why)
         yield found
 
+    def hear(self, candidate: str, reason: str | None) -> None:
+        pass
+
     def screen(self, candidate: _ReadRow) -> _ReadRow:
         files = [f"{candidate.id}.toml", *candidate.task.patches]
         if candidate.id in self._job.env.scenarios or any(

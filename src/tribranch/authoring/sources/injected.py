@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -23,12 +24,15 @@ from tribranch.task.kinds import INJECTED_KINDS, InjectedKind
 from tribranch.task.report import Report
 from tribranch.task.test_id import TestId
 from tribranch.verify.expectation import Expectation
+from tribranch.verify.twins.written import Written
 
 MOST_FAILURES = 30
 _SINGLES_PER_ROUND = 24
 _COMBINED_PER_ROUND = 8
 _MOST_WRECKS = 2
 """A function is left alone after so many of its faults broke too much: nearly every test relies on it."""
+_HANGS = "hangs or crashes the test run"
+_BREAKS_TOO_MUCH = f"fails more than {MOST_FAILURES} tests"
 _NO_CODE = "is not valid code"
 _HEADER = "# A draft, made by injecting a bug. Golden is the repository as it was.\n"
 
@@ -61,31 +65,31 @@ class InjectedFaults:
         self._seed = seed
         self._kinds = kinds
         self._paths = paths
-        self._marks: dict[str, str] = {}
-        """By the mutant's id. So are the two sets below."""
-        self._caught: set[str] = set()
-        self._wrecking: set[str] = set()
+        self._marks: set[str] = set()
+        self._heard: dict[str, str | None] = {}
         self._wrecks: Counter[tuple[str, tuple[str, ...]]] = Counter()
         """How many mutants broke too much, by path and functions."""
 
     def rounds(self) -> Iterator[list[Mutant]]:
-        self._prepare()
         mutants = Mutants(self._survey, self._kinds, self._seed)
+        self._job.known.adopt(self._marks_of)
         sources = list(map(self._written.source, self._survey.source_files(self._paths)))
-        singles = filter(self._is_new_bug, filter(self._is_promising, mutants.singles(sources)))
+        singles = filter(None, map(self._if_new, filter(self._is_promising, mutants.singles(sources))))
         caught: list[Mutant] = []
         while batch := [*islice(singles, _SINGLES_PER_ROUND), *self._combined(mutants, caught)]:
             yield batch
             for mutant in batch:
-                if mutant.id in self._wrecking:
+                if self._heard[mutant.id] in (_HANGS, _BREAKS_TOO_MUCH):
                     self._wrecks[mutant.path, mutant.functions] += 1
-                if mutant.id in self._caught and mutant.kind == "fault":
+                if self._heard[mutant.id] is None and mutant.kind == "fault":
                     caught.append(mutant)
+
+    def hear(self, candidate: str, reason: str | None) -> None:
+        self._heard[candidate] = reason
 
     def screen(self, candidate: Mutant) -> _CaughtMutant | MadeBefore | None:
         """A single fault is tried even if only combined ones are wanted, since those are made of it."""
-        found = self._job.made_before(candidate.id, self._marks[candidate.id]) or self._try(candidate)
-        self._caught.add(candidate.id)
+        found = self._job.made_before(candidate.id, candidate.mark) or self._try(candidate)
         return found if candidate.kind in self._kinds else None
 
     def complete(self, screened: _CaughtMutant) -> NewTask:
@@ -95,13 +99,15 @@ class InjectedFaults:
             trial, Expectation(self._survey.report, screened.report, screened.failing, [], [])
         )
         task, diffs = breaking.task_file(self._survey, mutant.id, evidence, mutant.kind)
-        return NewTask(mutant.id, task, diffs, _HEADER, Draft.of(evidence, task), {self._marks[mutant.id]})
+        return NewTask(mutant.id, task, diffs, _HEADER, Draft.of(evidence, task), {mutant.mark})
 
-    def _prepare(self) -> None:
-        job = self._job
-        self._survey = Survey(job, self._ref, "lines", self._paths)
-        self._written = self._survey.written
-        job.known.adopt(self._marks_of)
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._job, self._ref, "lines", self._paths)
+
+    @property
+    def _written(self) -> Written:
+        return self._survey.written
 
     def _marks_of(self, path: Path, file: TaskFile) -> set[str]:
         workspaces = self._job.workspaces
@@ -120,15 +126,15 @@ class InjectedFaults:
     def _is_promising(self, mutant: Mutant) -> bool:
         return self._wrecks[mutant.path, mutant.functions] < _MOST_WRECKS
 
-    def _is_new_bug(self, mutant: Mutant) -> bool:
-        """Two faults can come to the same change."""
+    def _if_new(self, mutant: Mutant) -> Mutant | None:
+        """With its mark. Two faults can come to the same change."""
         broken = self._broken(mutant)[mutant.path]
         assert broken
         mark = mark_of(mutant.kind, self._written.source(mutant.path), broken.data)
-        if mark in self._marks.values():
-            return False
-        self._marks[mutant.id] = mark
-        return True
+        if mark in self._marks:
+            return None
+        self._marks.add(mark)
+        return replace(mutant, mark=mark)
 
     def _combined(self, mutants: Mutants, caught: list[Mutant]) -> list[Mutant]:
         """Mutants of several faults, each of which the tests have caught alone."""
@@ -137,8 +143,8 @@ class InjectedFaults:
             return found
         for _ in range(4 * _COMBINED_PER_ROUND):
             mutant = mutants.combination(caught)
-            if mutant and len(found) < _COMBINED_PER_ROUND and self._is_new_bug(mutant):
-                found.append(mutant)
+            if mutant and len(found) < _COMBINED_PER_ROUND and (new := self._if_new(mutant)):
+                found.append(new)
         return found
 
     def _broken(self, mutant: Mutant) -> Changes:
@@ -174,11 +180,9 @@ class InjectedFaults:
         if not survey.is_traced and not report.cut_short and _did_not_build(report, survey.report):
             raise Dropped(_NO_CODE)
         if report.broken:
-            self._wrecking.add(mutant.id)
-            raise Dropped("hangs or crashes the test run")
+            raise Dropped(_HANGS)
         if len(set(report.having("failed")).difference(survey.report.having("failed"))) > MOST_FAILURES:
-            self._wrecking.add(mutant.id)
-            raise Dropped(f"fails more than {MOST_FAILURES} tests")
+            raise Dropped(_BREAKS_TOO_MUCH)
         return report
 
     def _failures(self, mutant: Mutant, report: Report) -> dict[str, str]:

@@ -26,6 +26,8 @@ class Mutant(Candidate):
     faults: tuple[Fault, ...]
     tests: tuple[str, ...]
     """The families of tests that reach it."""
+    mark: str = ""
+    """By which the ledger knows it."""
 
     @property
     def edits(self) -> list[Edit]:

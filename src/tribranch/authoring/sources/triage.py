@@ -114,7 +114,9 @@ class Triage:
 
     @cached_property
     def _mined(self) -> set[str]:
-        return {file.commit for file in self._job.known.files.values() if file.commit and not file.baseline}
+        return {
+            file.commit for file in list(self._job.known.files.values()) if file.commit and not file.baseline
+        }
 
     def _read(self, commit: str, baseline: str | None) -> tuple[TaskFile, Trees, list[FixedFile]]:
         workspaces = self._job.workspaces

@@ -115,7 +115,7 @@ def _server_in(name: str) -> str | None:
 
 
 def _installed_by(job: Job) -> list[str]:
-    return " ".join(_APT.findall(re.sub(r"\\\r?\n", " ", job.script))).split()
+    return " ".join(_APT.findall(re.sub(r"\\\r?\n|\$\{\{.*?\}\}", " ", job.script))).split()
 
 
 def _services(job: Job) -> dict[str, Service]:

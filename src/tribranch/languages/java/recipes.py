@@ -73,8 +73,11 @@ class JavaEcosystem(Ecosystem):
     def recipes(self) -> Recipes:
         """A later JDK compiles for most releases. The release's own is the repair."""
         runtime = self._of_maven() if self._is_mavens else self._of_gradle()
-        yield Recipe(f"what {'Maven' if self._is_mavens else 'Gradle'} fetches", runtime)
-        exact = runtime.model_copy(update={"tools": {"java": str(self._release)}})
+        shortfall = yield Recipe(f"what {'Maven' if self._is_mavens else 'Gradle'} fetches", runtime)
+        if newer := re.search(r"requires Maven version \[?(\d+\.\d+)", shortfall.text):
+            runtime = runtime.model_copy(update={"tools": {"maven": newer[1]}})
+            yield Recipe(f"the same with Maven {newer[1]}", runtime, is_repair=True)
+        exact = runtime.model_copy(update={"tools": runtime.tools | {"java": str(self._release)}})
         yield Recipe(f"the same on Java {self._release}", exact)
 
     def _of_maven(self) -> Runtime:

@@ -10,6 +10,7 @@ from posixpath import dirname, join
 import yaml
 
 from tribranch.languages.ecosystem import Ecosystem, Recipe, Recipes, Unreadable, dig, timestamp
+from tribranch.languages.javascript import needless
 from tribranch.languages.javascript.toolchain import read_npm_configuration
 from tribranch.languages.registries import without_logins
 from tribranch.task.runtime import Runtime
@@ -116,14 +117,9 @@ class NodeEcosystem(Ecosystem):
 
     def _building(self, manager: str) -> str:
         """The build scripts of the members that the task needs, in their order, or else the top's."""
-
-        def has_script(folder: str) -> bool:
-            return "build" in dig(self.golden.table(join(folder, "package.json")), "scripts", kind=dict)
-
-        steps = [
-            f"(cd ./{shlex.quote(one)} && {manager} run build)" for one in filter(has_script, self._members)
-        ]
-        return "\n".join(steps) or (f"{manager} run build" if has_script("") else "")
+        scripts = {folder: needless.building(self, folder, manager) for folder in self._members}
+        steps = [f"(cd ./{shlex.quote(folder)} && {script})" for folder, script in scripts.items() if script]
+        return "\n".join(steps) or needless.building(self, "", manager)
 
     def needs_runtime(self) -> bool:
         return bool(self._declared() or self._pinned_node or self._building("npm"))
@@ -159,7 +155,8 @@ class NodeEcosystem(Ecosystem):
                 about += ", with the packages' own scripts"
                 runtime = runtime.model_copy(update={"setup": setup})
                 shortfall = yield Recipe(about, runtime, resolve, is_repair=True)
-            if shortfall.stage == "tests" and (build := self._building(manager)):
+            is_pruned = "npm pkg delete" in install
+            if shortfall.stage == "tests" and not is_pruned and (build := self._building(manager)):
                 building = runtime.model_copy(update={"build": build})
                 yield Recipe(f"{about}, and the build script", building, resolve, is_repair=True)
 
@@ -202,12 +199,20 @@ class NodeEcosystem(Ecosystem):
         # A registry's address may hold its token.
         only_lock = f"{install} --package-lock-only --ignore-scripts --omit-lockfile-registry-resolved"
         resolve = f"rm -f package-lock.json; {only_lock}; cp package-lock.json ~/runtime.lock"
-        yield (
-            "the packages of the commit's date",
-            "npm",
-            f"cp ~/runtime.lock package-lock.json\n{install}",
-            resolve,
-        )
+        install = f"cp ~/runtime.lock package-lock.json\n{install}"
+        if self._unused:
+            pruning = f"npm pkg delete {shlex.join(f'devDependencies[{name}]' for name in self._unused)}\n"
+            yield (
+                "the packages that the tests name, of the commit's date",
+                "npm",
+                pruning + install,
+                pruning + resolve,
+            )
+        yield "the packages of the commit's date", "npm", install, resolve
+
+    @cached_property
+    def _unused(self) -> list[str]:
+        return [] if self._members else needless.unused_tools(self)
 
     def _only(self, manager: str) -> str:
         """The options that install only the members that the task needs, and the top. Yarn installs all."""
@@ -224,9 +229,8 @@ class NodeEcosystem(Ecosystem):
             is_narrowed and not all(map(setup.__contains__, self._members))
         ):
             return False
-        return runtime.lock is None or all(
-            f'node_modules/{name}"' in runtime.lock for name in self._declared()
-        )
+        needed = self._declared().keys() - self._unused if runtime.lock else ()
+        return all(f'node_modules/{name}"' in (runtime.lock or "") for name in needed)
 
 
 def _providing(manager: str) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from random import Random
 
 from tribranch.authoring.dropped import Dropped
@@ -31,6 +31,7 @@ from tribranch.task.test_id import TestId
 from tribranch.verify.expectation import Expectation
 
 _TESTS_FOR_A_HINT = 8
+_TOO_CENTRAL = "is what nearly every test relies on"
 _HEADER = "# A draft, made by carving a feature out. Golden is the repository as it was.\n"
 
 
@@ -55,21 +56,37 @@ class CarvedFeatures:
         self._ref = ref
         self._seed = seed
         self._paths = paths
-        self._central: set[Feature] = set()
+        self._central: set[str] = set()
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._job, self._ref, "cases", self._paths)
+
+    @cached_property
+    def _removal(self) -> Removal:
+        return Removal(self._survey)
+
+    @cached_property
+    def _specification(self) -> Specification:
+        return Specification(self._survey)
 
     def rounds(self) -> Iterator[list[Feature]]:
         """A larger feature is the likelier to come early."""
-        self._survey = Survey(self._job, self._ref, "cases", self._paths)
-        self._removal = Removal(self._survey)
-        self._specification = Specification(self._survey)
         found = features(self._survey, self._paths, self._min_size)
         tried: set[Feature] = set()
+        central: set[Feature] = set()
         # A feature that turns out to be too central makes room for its parts.
         while batch := [
-            one for one in distinct(one for one in found if one not in self._central) if one not in tried
+            one for one in distinct(one for one in found if one not in central) if one not in tried
         ]:
             tried.update(batch)
             yield sorted(batch, key=lambda one: Random(f"{self._seed} {one.subject}").expovariate(one.size))
+            central.update(one for one in batch if one.id in self._central)
+            self._central.clear()
+
+    def hear(self, candidate: str, reason: str | None) -> None:
+        if reason == _TOO_CENTRAL:
+            self._central.add(candidate)
 
     def screen(self, candidate: Feature) -> _Carved | MadeBefore:
         if made := self._job.made_before(candidate.id, candidate.mark):
@@ -88,8 +105,7 @@ class CarvedFeatures:
         if not failing:
             raise Dropped("is missed by no test")
         if len(failing) > MOST_TESTS * len(survey.sound):
-            self._central.add(candidate)
-            raise Dropped("is what nearly every test relies on")
+            raise Dropped(_TOO_CENTRAL)
         return _Carved(candidate, removed, fix, report, failing)
 
     def complete(self, screened: _Carved) -> NewTask:

@@ -1,0 +1,94 @@
+"""How far a harvest has got, in runs/harvest.json, and what to ask for next.
+
+Nothing here depends on time. So a harvest that is killed and resumed, or run on a cluster, makes the same tasks.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+from tribranch.base.record import Record
+from tribranch.base.text import read_text
+from tribranch.errors import UsageError
+from tribranch.repo.source import absolute
+
+Way = Literal["mine", "carve", "mutate"]
+SHARES: dict[Way, float] = {"mine": 0.3, "carve": 0.15, "mutate": 0.55}
+"""Of all tasks. What one way cannot give falls to the others."""
+K = TypeVar("K")
+
+
+class Lane(BaseModel):
+    """One way of making tasks, in one repository."""
+
+    repo: str | None
+    way: Way
+    made: int = 0
+    """Its task files, whoever wrote them."""
+    unsound: int = 0
+    """Those of them in which an audit found an error."""
+    goal: int = 0
+    """How many it is to have made by the end of this round."""
+    is_due: bool = False
+    dropped: int = 0
+    """The candidates that made no task, up to its last task."""
+    reasons: Counter[str] = Field(default_factory=Counter)
+    seconds: float = 0
+    is_spent: bool = False
+    """Whether a round gave nothing."""
+    error: str | None = None
+
+    @property
+    def sound(self) -> int:
+        return self.made - self.unsound
+
+    @property
+    def promise(self) -> float:
+        """Its yield so far, in sound tasks a candidate. With none tried, that is a half."""
+        return (self.sound + 1) / (self.made + self.dropped + 2)
+
+
+class Progress(Record):
+    format: Literal[1] = 1
+    lanes: tuple[Lane, ...] = ()
+
+
+def read_repositories(path: Path) -> list[str]:
+    """One URL or path a line. A path starts from the file's folder, and `#` begins a comment."""
+    lines = (line.partition(" #")[0].strip().strip("\"'") for line in read_text(path).splitlines())
+    listed = [absolute(line, path.parent) for line in lines if line and not line.startswith("#")]
+    if not listed:
+        raise UsageError(f"{path} lists no repository. Give one URL or path on each line.")
+    return list(dict.fromkeys(listed))
+
+
+def plan_round(lanes: Sequence[Lane], total: int) -> None:
+    """Set the goals that would bring the sound tasks to this total. The first round asks for half, to learn yields."""
+    live = [lane for lane in lanes if not (lane.is_spent or lane.error)]
+    missing = total - sum(lane.sound for lane in lanes)
+    if not any(lane.goal for lane in live):
+        missing = min(missing, max(len(live), (missing + 1) // 2))
+    ways = [way for way in SHARES if any(lane.way == way for lane in live)]
+    behind = {way: SHARES[way] * total - sum(lane.sound for lane in lanes if lane.way == way) for way in ways}
+    weights = {way: lag for way, lag in behind.items() if lag > 0} or {way: SHARES[way] for way in ways}
+    for way, count in _apportioned(missing, weights).items():
+        own = [lane for lane in live if lane.way == way]
+        for number, more in _apportioned(count, dict(enumerate(lane.promise for lane in own))).items():
+            if more:
+                own[number].goal = own[number].made + more
+                own[number].is_due = True
+
+
+def _apportioned(count: int, weights: Mapping[K, float]) -> dict[K, int]:
+    """In proportion, with what is left over going to the largest remainders."""
+    whole = sum(weights.values())
+    exact = {key: max(count, 0) * weight / whole for key, weight in weights.items()}
+    shares = {key: int(share) for key, share in exact.items()}
+    for key in sorted(exact, key=lambda key: shares[key] - exact[key])[
+        : max(count, 0) - sum(shares.values())
+    ]:
+        shares[key] += 1
+    return shares
