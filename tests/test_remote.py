@@ -12,7 +12,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import FIX, MENDED, NEW_TESTS, OFFLINE, ROOT, START, need, read_json, repository, sh, write_files
+from support import (
+    FIX,
+    MENDED,
+    NEW_TESTS,
+    OFFLINE,
+    ROOT,
+    START,
+    need,
+    read_json,
+    repository,
+    sh,
+    write_files,
+)
+from test_harvest import harvested_in_spite_of_a_kill, listed, tasks_in
 from tribranch.agents.config import AgentConfig
 from tribranch.project.taskset import ScenarioCall
 from tribranch.runs.play import EpisodeJob
@@ -55,6 +68,7 @@ def test_an_episode_whose_node_dies_runs_again_and_is_recorded_once(project, sha
     keys = f"SOME_API_KEY={SECRET}\nANTHROPIC_API_KEY={SECRET}\n"
     project.write({"agent.py": AGENT, "tasks/other.toml": OWN_REPO, "notes.txt": SENT, ".env": keys})
     with tempfile.TemporaryDirectory(prefix="ray") as home:  # short, for the paths of its sockets
+        listed(Path(home))
         confined = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", *OFFLINE]
         sh(
             *confined,
@@ -65,7 +79,10 @@ def test_an_episode_whose_node_dies_runs_again_and_is_recorded_once(project, sha
             shapes,
             timeout=600,
         )
+        assert tasks_in(Path(home, "harvest")) == harvested_in_spite_of_a_kill(Path(home))
+        assert len(list(Path(home).glob("harvest/tasks/measured/*"))) >= 3
         for node in ("head", "doomed"):
+            assert any(Path(home, node).glob("tribranch/reports/*")), node
             assert read_json(Path(home, f"{node}.json")) == [False, True], node
         assert sh("grep", "-rlaF", "-D", "skip", SECRET, home, check=False) == ""
     run = Run(project.path / "run")

@@ -57,6 +57,8 @@ def descendants(pid):
 head = node("head", "--head", "--port=6379", "--include-dashboard=false", "--disable-usage-stats")
 doomed = node("doomed", "--address=127.0.0.1:6379")
 os.environ["RAY_ADDRESS"] = "127.0.0.1:6379"
+harvest = ["tribranch", "harvest", home / "repos.txt", "--tasks=3", "--project=harvest", "--remote"]
+subprocess.run(harvest, cwd=home, check=True)
 driver = subprocess.Popen(
     ["tribranch", "eval", "--agent=agent:work", "--group=2", "--remote", "--output=run"], cwd=project
 )

@@ -5,6 +5,7 @@ Several repositories are split by repository, and a lone one by time. It is kept
 
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import Literal
 
 from tribranch.base import cache
@@ -81,17 +82,19 @@ def _extended(split: StoredSplit, places: list[Place]) -> Sides:
 
 
 def by_group(groups: list[list[str]], earlier: list[Side], share: float) -> Sides:
-    """Whole groups, the largest first, each for testing if that brings the share nearer. Neither side stays empty."""
-    tested = earlier.count("test")
-    wanted = share * (len(earlier) + sum(map(len, groups)))
+    """Whole groups, the largest first, are for testing as far as they fit the share. Neither side stays empty."""
+    room = share * (len(earlier) + sum(map(len, groups))) - earlier.count("test")
     ordered = sorted(groups, key=lambda group: (-len(group), cache.key(min(group))))
-    sides: Sides = {}
-    for group in ordered:
-        is_last_chance = group is ordered[-1] and not tested
-        may_spare = "train" in earlier or group is not ordered[0]
-        is_tested = may_spare and (tested + len(group) / 2 < wanted or is_last_chance)
-        sides |= dict.fromkeys(group, "test" if is_tested else "train")
-        tested += is_tested * len(group)
+    trained = [] if "train" in earlier else ordered[:1]
+    tested = []
+    for group in ordered[len(trained) :]:
+        is_last = group is ordered[-1]
+        is_needed = is_last and not (tested or "test" in earlier)
+        if is_needed or len(group) <= (2 * room if is_last else room + 0.5):
+            tested.append(group)
+            room -= len(group)
+    sides: Sides = dict.fromkeys(chain.from_iterable(groups), "train")
+    sides.update(dict.fromkeys(chain.from_iterable(tested), "test"))
     return sides
 
 

@@ -63,8 +63,9 @@ class Clone:
         """The address of the source, or of what a local one was cloned from."""
         if is_remote(self._source):
             return self.name
-        folder = partial.git_folder(self._source)
-        url = read_config(folder, "--file", folder / "config").get("remote.origin.url", "") if folder else ""
+        files = (Path(self._source, name) for name in (".git/config", "config"))
+        config = next(filter(Path.is_file, files), None)
+        url = read_config(self.path, "--file", config).get("remote.origin.url", "") if config else ""
         return without_credentials(url) if is_remote(url) else None
 
     @property

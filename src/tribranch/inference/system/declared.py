@@ -25,9 +25,9 @@ _URL = re.compile(
 _RUNS_TESTS = re.compile(r"(?i)test|tox\b|\bnox\b|\bcheck\b|coverage|jest|mocha|verify")
 _APT = re.compile(r"\bapt(?:-get)?\s+(?:-\S+\s+)*install\s([^\n;&|#]*)")
 _NOT_FOR_TESTS = re.compile(
-    r"(python|pypy|nodejs|npm|yarn|golang|cargo|rust|openjdk|default-j|maven|gradle|gcc|g\+\+|clang|llvm|lld|mingw|wine"
+    r"(python|pypy|nodejs|npm|yarn|golang|cargo|rust|openjdk|default-j|maven|gradle|gcc|g\+\+|(lib)?clang|llvm|lld|mingw|wine"
     r"|qemu|docker|podman|texlive|doxygen|valgrind|lcov|gcovr|cppcheck|shellcheck|ccache|chromium|firefox|google-chrome"
-    r"|crossbuild|software-properties|apt-|lsb-|linux-).*|.*(-multilib|-cross)|build-essential|ca-certificates|cmake|curl"
+    r"|crossbuild|qt|qhelp|software-properties|apt-|lsb-|linux-).*|.*(-multilib|-cross)|build-essential|ca-certificates|cmake|curl"
     r"|git|gnupg2?|locales|make|sudo|tzdata|vim|nano|wget"
 )
 """Toolchains have a place of their own, and the rest serve only the CI machine."""

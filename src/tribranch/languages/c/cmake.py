@@ -6,6 +6,9 @@ from tribranch.languages.ecosystem import Commit
 from tribranch.repo.tree import Tree
 
 _TURNS_TESTS_ON = re.compile(r"(?im)^\s*(?:(?:\w+_)?option|if)\s*\(\s*(\w*?(?:UNIT_?)?TEST(?:S|ING)?)\b")
+_BUILDS_SOMETHING_ELSE = re.compile(
+    r"(?im)^\s*(?:\w+_)?option\s*\(\s*((?!\w*(?:DISABLE|SKIP|NO)_)\w*_(?:DOCS?|DOCUMENTATION|EXAMPLES?|BENCHMARKS?))\b"
+)
 _OF_OTHER_TESTS = re.compile(
     r"(?i)bench|fuzz|perf|cuda|integration|system|skip|disable|without|(^|_)no_|gtest|latest"
 )
@@ -18,8 +21,9 @@ def build_folder(tree: Tree) -> str:
 def configuring(commit: Commit) -> str:
     declared = _TURNS_TESTS_ON.findall(commit.text("CMakeLists.txt"))
     options = sorted({"BUILD_TESTING", *(name for name in declared if not _OF_OTHER_TESTS.search(name))})
-    turned_on = " ".join(f"-D{name}=ON" for name in options)
-    return f"cmake -S . -B {build_folder(commit.tree)} {turned_on}"
+    needless = sorted(set(_BUILDS_SOMETHING_ELSE.findall(commit.text("CMakeLists.txt"))).difference(options))
+    settings = [*(f"-D{name}=ON" for name in options), *(f"-D{name}=OFF" for name in needless)]
+    return f"cmake -S . -B {build_folder(commit.tree)} {' '.join(settings)}"
 
 
 def building(commit: Commit) -> str:
