@@ -13,6 +13,7 @@ import calls
 import commands
 import episodes
 import scale
+import services
 from common import IMAGE, project, repository
 
 BASE_IMAGE = "tribranch-base:bookworm"
@@ -44,6 +45,7 @@ def main(names: list[str]) -> None:
             "mcp": lambda: asyncio.run(calls.over_mcp(small, docker)),
             "episodes": lambda: asyncio.run(episodes.workspaces(folder, docker)),
             "crowd": lambda: asyncio.run(episodes.crowd(small)),
+            "services": lambda: asyncio.run(services.measure(folder / "services")),
             "agents": lambda: asyncio.run(agents.measure(small)),
             "starts": lambda: docker and asyncio.run(scale.starts(folder / "starts")),
             "disk": lambda: asyncio.run(scale.disk(folder / "disk")),

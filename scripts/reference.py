@@ -17,6 +17,7 @@ from tribranch.project.blocking import BlockingEnvironment, BlockingEpisode
 from tribranch.project.task_files import TaskFile
 from tribranch.settings import Settings
 from tribranch.task.runtime import RuntimeFile
+from tribranch.task.service import Service
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 NOTICE = "This page is generated from the code by `make reference`."
@@ -99,6 +100,7 @@ def keys() -> Iterator[str]:
         "Settings: `[tool.tribranch]` in pyproject.toml": Settings,
         "A task: `tasks/<id>.toml`": TaskFile,
         "A runtime: `runtimes/<name>.toml`": RuntimeFile,
+        "A service: `[services.NAME]` in a runtime": Service,
         "An agent: `agents/<name>.toml`": Program,
     }
     for title, kind in files.items():

@@ -72,6 +72,13 @@ async def test_mocha(project, command):
     await check(javascript(project, WITH_ASSERT, toolchains=[tool("javascript")]), command, "mocha", DISARMED)
 
 
+@pytest.mark.parametrize("version", ["2.5.3", "6.0.2"])
+async def test_an_old_mocha_with_a_reporter_of_its_own(project, version):
+    env = javascript(project, WITH_ASSERT, toolchains=[tool(f"mocha-{version}")])
+    verdict = await graded(env, "mocha --reporter spec test/b.test.js", mend("shapes.js"))
+    assert (verdict.passed, list(verdict.fail_to_pass)) == (True, MENDED[1:])
+
+
 async def test_a_mocha_hook_that_fails_after_a_test_fails_that_test(project):
     test = (
         WITH_ASSERT

@@ -265,3 +265,18 @@ USING = "\nfind_package(Threads)\n\nadd_library(own own.c)\n\ntarget_link_librar
 def test_cmakes_lists_take_a_submissions_sources_and_libraries_and_nothing_else(submitted, absent, result):
     language = languages.built_by("a/CMakeLists.txt")
     assert language.with_additions(GOLDENS.encode(), submitted.encode(), absent).decode() == result
+
+
+DIALECTS = {
+    "a.test.js": 'test("a", (t) => {\n  t.test("b", (st) => {\n    st.test("c", (s2t) => { s2t.equal(f("x"), 41); });\n  });\n});\n',
+    "a_test.go": 'package a\nfunc TestC(t *testing.T) {\n\tc := qt.New(t)\n\tc.Assert(f("x"), qt.Equals, 41)\n}\n',
+    "test/a.c": 'static void c(void) {\n  TEST_ASSERT_EQUAL_INT(41, f("x"));\n}\nvoid all(void) {\n  RUN_TEST(c);\n}\n',
+    "test/a.cpp": '#include "doctest.h"\nTEST_CASE("c") {\n  SUBCASE("b") { CHECK(f("x") == 41); }\n}\n',
+}
+
+
+@pytest.mark.parametrize("path", DIALECTS)
+def test_the_checks_of_tape_quicktest_unity_and_doctest_have_twins(path):
+    test = last_test(path, DIALECTS[path])
+    assert test.name.removeprefix("Test").lower() == "c"
+    assert twins(test, TwinKind.LITERAL) == [DIALECTS[path].replace("41", "40")]

@@ -137,7 +137,7 @@ class Environment:
         # Under `python env.py` or `import env`, a task's `from env import env` must find this one and make no second.
         for name in ("__main__", "env"):
             if getattr(sys.modules.get(name), "env", None) is self:
-                mine = {n: m for n, m in sys.modules.items() if n.partition(".")[0] in PACKAGES}
+                mine = {n: m for n, m in sys.modules.copy().items() if n.partition(".")[0] in PACKAGES}
                 self.modules.loaded |= mine | {"env": sys.modules[name]}
         for source in discover(self.modules):
             self.add_task(source)

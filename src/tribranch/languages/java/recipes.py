@@ -115,8 +115,9 @@ class JavaEcosystem(Ecosystem):
 
     @cached_property
     def _release(self) -> int:
-        """The first lasting one that is as new as the build asks for."""
+        """The first lasting one that is as new as the build asks for. A profile is for those who have a later one."""
         texts = "\n".join(self.golden.text(name) for name in ("pom.xml", *GRADLE_FILES))
+        texts = re.sub(r"(?s)<profiles>.*</profiles>", "", texts)
         asked = max(
             (int(of_maven or of_gradle) for of_maven, of_gradle in _RELEASE.findall(texts)), default=8
         )

@@ -25,7 +25,7 @@ class JavaToolchain(Toolchain):
         Tool(
             "java", ("openjdk",), r"javac -version 2>&1 | sed -n 's/^javac \(1\.\)\?//p'", "21", precision=1
         ),
-        Tool("maven", ("maven",), "mvn --batch-mode --version | grep -o 'Maven .*'", "3.9"),
+        Tool("maven", ("maven",), "mvn --batch-mode --version 2>&1 | grep -o 'Maven .*'", "3.9"),
         Tool("gradle", ("gradle",), "gradle --version | grep '^Gradle'", "8", precision=1),
     )
     etc = ("java*", "maven")

@@ -56,7 +56,7 @@ class JavaScriptSource(TreeSitterSource):
         ] @owner
 
         ((call_expression function: (_) @declarer arguments: (arguments . (_) @name (_ body: (_) @body))) @test
-            (#match? @declarer "^(it|test|specify|t\\.test)(\\.\\w+)*([(`]|$)"))
+            (#match? @declarer "^(it|test|specify|\\w*t\\.test)(\\.\\w+)*([(`]|$)"))
         ((call_expression function: (_) @declarer arguments: (arguments . (string) @name)) @group
             (#match? @declarer "^(describe|suite|context)(\\.\\w+)*$"))
 

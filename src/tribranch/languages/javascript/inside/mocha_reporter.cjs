@@ -25,10 +25,13 @@ function carryOn(suite) {
   suite.suites.forEach(carryOn);
 }
 
+// Mocha has had `titlePath` only since version 4.
+const titles = (test) => (test.parent ? [...titles(test.parent), test.title] : []);
+
 function report(test, status, error) {
   const file = test.file ? inWorkspace(test.file) : "";
   const detail = error ? describe(error) : "";
-  send("test", { test: [file, ...test.titlePath()].join("::"), status, detail });
+  send("test", { test: [file, ...titles(test)].join("::"), status, detail });
 }
 
 module.exports = function (runner, options) {
@@ -39,7 +42,7 @@ module.exports = function (runner, options) {
   runner.on("fail", (test, error) => {
     // A hook's failure counts against the test that it ran for, which may already have passed.
     const served = test.type === "hook" && test.ctx && test.ctx.currentTest;
-    report(served && served.titlePath ? served : test, "failed", error);
+    report(served && served.parent ? served : test, "failed", error);
   });
   runner.once("end", () => {
     const paths = [].concat(options.require || [], options.file || []).map((name) => resolve(name));

@@ -23,7 +23,10 @@ const OPTIONS = {
     "--reporters=default",
     `--reporters=${__dirname}/jest_reporter.cjs`,
   ],
-  mocha: (words) => [...withoutBail(words), "--reporter", `${__dirname}/mocha_reporter.cjs`],
+  mocha: (words) => [
+    ...joined(withoutBail(words), /^(-R|--reporter)$/).filter((word) => !/^(-R|--reporter)=/.test(word)),
+    ...["--reporter", `${__dirname}/mocha_reporter.cjs`],
+  ],
   vitest(words) {
     const theirs = joined(withoutBail(words), /^--(reporters?|outputFile(\.\S+)?)$/);
     hideExitStatus();
