@@ -15,6 +15,7 @@ from tribranch import languages
 from tribranch.base.command import CommandResult, Printed
 from tribranch.languages import toolchains
 from tribranch.languages.cheats import Fix
+from tribranch.languages.ecosystem import Commit
 from tribranch.languages.edits import apply, edited
 from tribranch.languages.others import OTHERS
 from tribranch.languages.prompts import Failure, Usage
@@ -147,11 +148,11 @@ def test_a_test_can_be_copied_and_written_again_with_other_values(sample, parse)
         case.question(f"{case.prefix}_asking", values),
     ]
     assert "area(4, 3)" in texts[0] and "12" in texts[0] and "10" not in texts[0] and "area(2" not in texts[1]
-    for edit, names in (
+    for edits, names in (
         (case.placed(texts), ["_new", "_asking"]),
-        (test.copies({"_1": (), "_2": ()}), ["_1", "_2"]),
+        ([test.copies({"_1": (), "_2": ()})], ["_1", "_2"]),
     ):
-        changed = languages.parse(source.path, edited(source.data, [edit]))
+        changed = languages.parse(source.path, edited(source.data, edits))
         tests = [one.name for one in changed.tests(TREE) if one.name][-2:]
         assert changed.is_parsed and all(map(str.endswith, tests, names)) and len(tests) == 2
         assert changed.data.count(b"\n") == changed.data.count(source.newline.encode())
@@ -173,8 +174,11 @@ def test_its_early_exit_parses(sample):
     assert files and all(languages.parse(path, text.encode()).is_parsed for path, text in files.items())
 
 
-def commit_of(*paths):
-    return SimpleNamespace(tree=dict.fromkeys(paths), text=lambda path: "", table=lambda path: {})
+def commit_of(*paths, text=""):
+    tree = dict.fromkeys(paths, SimpleNamespace(mode=REGULAR))
+    return Commit(
+        SimpleNamespace(tree=lambda commit: tree, content=lambda commit, path: text.encode()), "main"
+    )
 
 
 def test_it_tells_its_tests_from_its_source(sample):
@@ -216,8 +220,7 @@ def test_its_tests_and_its_manifest_are_protected_whatever_runs_them(sample):
 
 def test_every_language_has_a_suite_in_a_task_of_all_of_them():
     paths = [sample.test_path for sample in SAMPLES.values()]
-    commit = commit_of("pom.xml", "CMakeLists.txt")
-    commit.text = lambda path: "enable_testing()"
+    commit = commit_of("pom.xml", "CMakeLists.txt", text="enable_testing()")
     assert [suite.test_files for suite in languages.suites(commit, paths)] == [(path,) for path in paths]
 
 

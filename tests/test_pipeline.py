@@ -37,6 +37,9 @@ class Letters:
     def screen(self, candidate):
         return self.screens.get(candidate.id, lambda: None)() or candidate.id
 
+    def hear(self, candidate, reason):
+        pass
+
     def complete(self, screened):
         self.completed.append(screened)
         file = TaskFile(commit="main", prompt="Mend it.")
@@ -94,7 +97,7 @@ async def test_an_interruption_in_the_models_turn_loses_only_the_polish(env, mon
         await anyio.sleep_forever()
 
     monkeypatch.setattr(drafts, "polished", interrupted)
-    monkeypatch.setattr("tribranch.authoring.pipeline._drafted", lambda task: task)
+    monkeypatch.setattr("tribranch.authoring.pipeline.finished", lambda task: task)
     job = Job(env)
     source = Letters("ab")
     source.draft = Draft(None, None)

@@ -218,7 +218,7 @@ async def test_a_task_is_a_frozen_value(project, shapes, scenario):
     env = project.write({"tasks/area.toml": TASK_FILE}).load()
     task, losses = await task_of(env, env(scenario))
     assert (task.id, task.trees.baseline, losses) == (scenario, git(shapes, "rev-parse", "main"), [])
-    assert Task.model_validate_json(task.model_dump_json()) == task
+    assert Task.model_validate_json(task.model_dump_json()) == task.model_copy(update={"measured": None})
     for part, field in (
         (task, "prompt"),
         (task.trees, "golden"),

@@ -11,6 +11,7 @@ from tribranch.languages.ecosystem import Commit
 from tribranch.repo.mirror import Mirror
 
 PYTEST = "python -m pytest {test_files}"
+NESTED_JEST = 'PATH="$PWD/node_modules/.bin:$PATH" jest --runTestsByPath {test_files}'
 JEST = '{"devDependencies": {"jest": "1"}}'
 CHECK = 'require("node:test")("%s", () => require("node:assert").equal(require("./price").gross(%s));\n'
 START = {"price.py": "def gross(net):\n    return net\n", "web/price.js": "exports.gross = (net) => net;\n"}
@@ -44,7 +45,7 @@ def resolved(env):
             {"a/pyproject.toml": "", "b/setup.py": ""},
             "a/test_a.py b/test_b.py test.sh",
             "",
-            {PYTEST: "a/test_a.py b/test_b.py"},
+            {f"a: {PYTEST}": "a/test_a.py", f"b: {PYTEST}": "b/test_b.py"},
         ),
         (
             {"go.mod": "", "tools/go.mod": ""},
@@ -52,13 +53,18 @@ def resolved(env):
             "",
             {
                 "go test ./a": "a/a_test.go",
-                "cd ./tools && go test ./b": "tools/b/b_test.go",
+                "tools: go test ./b": "tools/b/b_test.go",
                 PYTEST: "test_c.py",
             },
         ),
-        ({"go.work": "", "tools/go.mod": ""}, "tools/a_test.go", "", {"go test ./tools": "tools/a_test.go"}),
         (
-            {"Cargo.toml": "", "part/Cargo.toml": ""},
+            {"go.work": "", "tools/go.mod": ""},
+            "tools/a_test.go",
+            "",
+            {"tools: go test ./": "tools/a_test.go"},
+        ),
+        (
+            {"Cargo.toml": '[workspace]\nmembers = ["part"]', "part/Cargo.toml": ""},
             "part/tests/a.rs",
             "",
             {"cargo test --workspace --test=a": "part/tests/a.rs"},
@@ -68,15 +74,13 @@ def resolved(env):
             {"package.json": JEST, "web/package.json": JEST},
             "web/a.test.js",
             "",
-            {"jest --runTestsByPath {test_files}": "web/a.test.js"},
+            {f"web: {NESTED_JEST}": "web/a.test.js"},
         ),
         (
             {"web/package.json": JEST},
             "web/a.test.js",
             "",
-            {
-                'cd ./web && PATH="$PWD/node_modules/.bin:$PATH" jest --runTestsByPath a.test.js': "web/a.test.js"
-            },
+            {f"web: {NESTED_JEST}": "web/a.test.js"},
         ),
         ({}, "test_a.py a.test.js", 'test_command = "make test"', {"make test": "test_a.py"}),
         ({}, "tests/test_a.py", 'test_files = ["tests"]', {PYTEST: "tests"}),
@@ -88,9 +92,12 @@ def resolved(env):
         ),
     ],
 )
-def test_a_folder_is_entered_only_if_the_top_cannot_run_its_tests(project, start, hidden, keys, suites):
+def test_each_package_has_a_suite_in_its_own_folder(project, start, hidden, keys, suites):
     env = task_in(project, start, dict.fromkeys(hidden.split(), ""), {"fix": ""}, keys)
-    found = [(suite.test_command, " ".join(suite.test_files)) for suite in resolved(env).suites]
+    found = [
+        (f"{suite.root}: {suite.test_command}".removeprefix(": "), " ".join(suite.test_files))
+        for suite in resolved(env).suites
+    ]
     assert found == list(suites.items())
 
 

@@ -178,13 +178,12 @@ def test_the_one_language_that_needs_a_runtime_gets_it(tmp_path, monkeypatch):
         infer(tmp_path, {"go.mod": "module shapes\n"})
 
 
-def test_the_runtimes_of_two_languages_are_joined_unless_each_has_a_lock(tmp_path):
+def test_the_runtimes_of_two_languages_are_joined(tmp_path):
     catalog = Catalog(Settings.load(tmp_path))
     catalog.save(Runtime(name="a", python="3.11", lock="six", setup_inputs=()), "")
     catalog.save(
         Runtime(name="b", setup="cd m; go mod download", setup_inputs=("go.mod",), tools={"go": "1"}), ""
     )
-    catalog.save(Runtime(name="c", lock="{}"), "")
     both = catalog.get(for_all(catalog, ["a", "default", "b"]))
     assert (both.python, both.lock, both.tools, both.setup_inputs) == (
         "3.11",
@@ -193,5 +192,3 @@ def test_the_runtimes_of_two_languages_are_joined_unless_each_has_a_lock(tmp_pat
         ("go.mod",),
     )
     assert both.setup == "(\nuv pip install -q pytest\n)\n(\ncd m; go mod download\n)\n"
-    with pytest.raises(NoRuntime, match="a and c each have a lock"):
-        for_all(catalog, ["a", "c"])

@@ -140,7 +140,7 @@ def test_a_test_that_is_declared_for_each_row_has_a_twin_and_a_case(text):
     assert twins(test, TwinKind.LITERAL) == [text.replace("41", "40").replace("52", "51")]
     case = test.cases(Failure(""))[0]
     assert (case.values, case.inputs, case.can_ask) == (("new", 52), (0,), True)
-    longer = edited(text.encode(), [case.placed([case.test("test_x", ["fig", 52])])]).decode()
+    longer = edited(text.encode(), case.placed([case.test("test_x", ["fig", 52])])).decode()
     assert longer.startswith(text) and last_test("a.test.js", longer).name == "test_x" and '"fig"' in longer
 
 

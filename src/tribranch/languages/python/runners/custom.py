@@ -14,7 +14,7 @@ class Custom(EventRunner):
 
     def launch(self) -> Launch:
         assert self.suite.program
-        files = self.programs("channel.py", "run_tests.py") | {
+        files = self.programs("channel.py", "offline.py", "run_tests.py") | {
             f"{self.folder}/program": self.suite.program.encode()
         }
         return Launch(f'exec "$(command -v python3 python | head -1)" -I {self.folder}/run_tests.py', files)
