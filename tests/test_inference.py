@@ -62,7 +62,7 @@ POETRY = '[tool.poetry]\nname = "shapes"\nversion = "1"\ndescription = ""\nautho
         ),
         ({"Cargo.toml": "", "src/tests/a.rs": ""}, "src/tests/a.rs", "cargo test --workspace --tests"),
         (
-            {"pom.xml": "", "core/pom.xml": ""},
+            {"pom.xml": "<project><modules><module>core</module></modules></project>", "core/pom.xml": ""},
             "core/src/test/java/ATest.java",
             "mvn test '-Dtest=ATest*' --also-make --projects=core",
         ),

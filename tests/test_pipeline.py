@@ -103,7 +103,7 @@ async def test_an_interruption_in_the_models_turn_loses_only_the_polish(env, mon
     source.draft = Draft(None, None)
     with anyio.CancelScope() as scope:
         await make_tasks(job, source)
-    assert written(job) == "a" and TaskFile.read(job.folder / "a.toml").draft
+    assert written(job) == "a" and TaskFile.read(job.folder / "a.toml").prompt == "Mend it."
 
 
 async def test_a_drop_is_stored_and_a_fault_is_not(env):

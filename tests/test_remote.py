@@ -125,7 +125,7 @@ async def test_a_worker_that_ran_out_of_memory_is_replaced_and_given_no_more(tmp
     monkeypatch.setattr(ray, "put", str)
     monkeypatch.setattr(ray, "kill", killed.append)
     monkeypatch.setattr(ray, "remote", lambda **_: lambda _: SimpleNamespace(remote=Actor))
-    cluster = Cluster(None, b"", False, str)
+    cluster = Cluster((None, []), False, str)
     jobs = [
         EpisodeJob("a", ScenarioCall(scenario="a"), number, AgentConfig(name="noop")) for number in range(6)
     ]

@@ -32,6 +32,7 @@ EXCEPTIONS = {
         "formats/harbor*",
         "formats/swebench*",
     ),
+    "a system package is told by its headers, whatever language needs it": ("inference/system/repairs.py",),
     "a forged log imitates what Anvil's parser reads": ("authoring/audit/cheats.py",),
     "advice to a person gives an example": ("authoring/*/survey.py", "verify/expectation.py"),
 }

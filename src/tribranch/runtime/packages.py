@@ -69,7 +69,7 @@ def _apt(backend: Backend, layout: Layout, mode: str) -> Iterator[tuple[Sandbox,
         for name, version in runtime.package_versions.items()
         if version != "*"
     )
-    script = (PACKAGE / "runtime/inside/packages.sh").read_text()
+    script = (PACKAGE / "runtime/inside/unpack-packages").read_text()
     with backend.open(bare) as sandbox, closing(Files(sandbox)) as files:
         files.write(f"{HOME}/pins", pins.encode())
         done = run_script(sandbox, f"set -- {shlex.join([mode, PACKAGES, *runtime.packages])}\n{script}")

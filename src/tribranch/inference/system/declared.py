@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from urllib.parse import unquote
 
+from tribranch import languages
 from tribranch.inference.system import System
 from tribranch.inference.system.jobs import Container, Job, jobs
 from tribranch.languages.ecosystem import Commit, dig
@@ -22,7 +23,8 @@ _ONLY_A_TOOL = re.compile(
 _URL = re.compile(
     r"(?P<scheme>[\w+:]+)://(?:(?P<user>[^:@/]*)(?::(?P<password>[^@/]*))?@)?[\w.-]*(?::(?P<port>\d+))?(?:/(?P<database>[\w.-]+))?"
 )
-_RUNS_TESTS = re.compile(r"(?i)test|tox\b|\bnox\b|\bcheck\b|coverage|jest|mocha|verify")
+_RUNNERS = (runner.command_pattern for language in languages.LANGUAGES for runner in language.runners)
+_RUNS_TESTS = re.compile("|".join([r"(?i:test|tox\b|\bnox\b|\bcheck\b|coverage|verify)", *_RUNNERS]))
 _APT = re.compile(r"\bapt(?:-get)?\s+(?:-\S+\s+)*install\s([^\n;&|#]*)")
 _NOT_FOR_TESTS = re.compile(
     r"(python|pypy|nodejs|npm|yarn|golang|cargo|rust|openjdk|default-j|maven|gradle|gcc|g\+\+|(lib)?clang|llvm|lld|mingw|wine"
