@@ -86,7 +86,7 @@ def by_group(groups: list[list[str]], earlier: list[Side], share: float) -> Side
     room = share * (len(earlier) + sum(map(len, groups))) - earlier.count("test")
     ordered = sorted(groups, key=lambda group: (-len(group), cache.key(min(group))))
     trained = [] if "train" in earlier else ordered[:1]
-    tested = []
+    tested: list[list[str]] = []
     for group in ordered[len(trained) :]:
         is_last = group is ordered[-1]
         is_needed = is_last and not (tested or "test" in earlier)
