@@ -1,6 +1,8 @@
 """A mined prompt says what the tests need, and neither the fix nor every tested case."""
 
+import ast
 import re
+from functools import partial
 
 import pytest
 
@@ -12,6 +14,7 @@ from tribranch.authoring.prompts import demands, messages
 from tribranch.authoring.prompts.drafts import redraft
 from tribranch.authoring.sources.commits import Commits
 from tribranch.authoring.sources.triage import Triage
+from tribranch.base import syntax
 from tribranch.project.task_files import TaskFile
 
 pytestmark = pytest.mark.anyio
@@ -353,3 +356,31 @@ async def test_a_loop_that_lacks_a_hidden_row_is_no_example(project):
     test = COMPUTED % "sorted(glob.glob('tests/rows/*'))"
     commit(repo, {"pick/__init__.py": LAYOUT, "tests/test_pick.py": test, "tests/rows/two": ""}, "Mend first")
     assert "would have to show, and cannot" in await reasons(project, repo)
+
+
+@pytest.mark.slow
+async def test_examples_that_share_a_new_class_share_one_class(project):
+    registered = """
+import pick
+class Crate(list):
+    pick.kinds = getattr(pick, "kinds", 0) + 1
+def test_crate():
+    assert first(Crate()) is None and pick.kinds == 1
+def test_keys():
+    assert first({"to": Crate()}) == "<to>" and pick.kinds == 1
+"""
+    fix = {"pick/__init__.py": LAYOUT, "tests/test_pick.py": OLD_TEST + SIMILAR + registered}
+    prompt = TaskFile.read((await mined(project, fix, "Mend first"))[1]).prompt
+    assert 'first({"to": Crate()}) == "<to>"' in prompt
+
+
+async def test_tests_in_a_syntax_that_is_too_new_are_named_as_the_cause(project, monkeypatch):
+    monkeypatch.setattr(syntax, "parse", partial(ast.parse, feature_version=(3, 9)))
+    test = (
+        OLD_TEST
+        + "def test_none():\n    match first([]):\n        case found:\n            assert not found\n"
+    )
+    repo = repository(project.path.parent / "repo", START)
+    fix = commit(repo, {"pick/__init__.py": LAYOUT, "tests/test_newer.py": test})
+    drop = (await mine(project.load(repo=str(repo)))).dropped[fix]
+    assert "syntax is too new" in drop.reason and "tests/test_newer.py" in drop.detail

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from platform import python_version
 
 from tribranch.authoring.confirming import Confirmed, TrackRecord
 from tribranch.authoring.dropped import NOTHING_TO_HIDE, UNSHOWABLE, Dropped
@@ -19,6 +20,7 @@ from tribranch.base.text import some
 from tribranch.project.task_files import TaskFile
 from tribranch.task.kinds import MinedKind
 from tribranch.task.runtime import DEFAULT
+from tribranch.task.test_id import TestId
 from tribranch.verify.calibration import Calibration
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.trial import Trial
@@ -68,7 +70,7 @@ class Commits:
         task = task.model_copy(update={"runtime": None if runtime == DEFAULT else runtime})
         screenings = _telling(trials)
         for screening in screenings:
-            _check_can_hide_something(screening)
+            _check_can_have_a_prompt(screening)
         return _ScreenedCommit(candidate, marks, task, screenings, len(trials) > 1)
 
     def complete(self, screened: _ScreenedCommit) -> NewTask:
@@ -128,12 +130,30 @@ def _telling(trials: list[Trial]) -> list[Calibration]:
     return found
 
 
-def _check_can_hide_something(screening: Calibration) -> None:
-    """Where nothing is traced, every test is shown and only look-alikes are hidden. Those need an input to change."""
+def _check_can_have_a_prompt(screening: Calibration) -> None:
+    """Where that is plain already, it spares the run of the whole suite."""
     trial = screening.trial
-    if trial.runner.traces or trial.runner.runs_any_language:
+    if trial.runner.runs_any_language:
         return
     evidence = Evidence(trial, Expectation(screening.golden, screening.baseline, screening.mended, [], []))
+    if trial.runner.traces:
+        _check_can_show_something(evidence)
+    else:
+        _check_can_hide_something(evidence)
+
+
+def _check_can_show_something(evidence: Evidence) -> None:
+    if any(one.written for one in evidence.failing):
+        return
+    files = {TestId(one.family).container for one in evidence.failing} & evidence.written.paths.keys()
+    if unparsed := sorted(path for path in files if not evidence.written.source(path).is_parsed):
+        advice = f"Run Tribranch on a Python that is newer than {python_version()} to read {some(unparsed)}."
+        raise Dropped("has tests whose syntax is too new for the Python that runs Tribranch", advice)
+    raise Dropped(UNSHOWABLE, some([one.family for one in evidence.failing]))
+
+
+def _check_can_hide_something(evidence: Evidence) -> None:
+    """Where nothing is traced, every test is shown and only look-alikes are hidden. Those need an input to change."""
     if unwritten := [one.family for one in evidence.failing if not one.written]:
         raise Dropped(UNSHOWABLE, some(unwritten))
     cases = (one.written.cases(evidence.failure(one)) for one in evidence.failing if one.written)

@@ -55,7 +55,10 @@ class Context:
         return [*self._future, *self._imports(self._used), *written, *above, *notes]
 
     def as_test(self, code: str, file: bytes, group: str, name: str) -> bytes:
-        """It is made of the very text that is shown."""
+        """It is made of the very text that is shown.
+
+        What an earlier example has added to the file is not added again: a second class of one name is another class.
+        """
         function = copy.copy(self._function)
         function.name = name
         function.decorator_list = self._decorators
@@ -77,9 +80,11 @@ class Context:
             test.body = [*(node for node in self._written_out if node not in helpers), function]
         needed = self._used | _words(self._owner.bases if self._owner else [])
         needed_imports = syntax.parse("\n".join(self._imports(needed))).body
-        added = _each_by_itself([*needed_imports, *helpers, test]).encode(errors="backslashreplace")
+        statements = [*needed_imports, *helpers, test]
+        pieces = [_each_by_itself([node]).encode(errors="backslashreplace") for node in statements]
+        added = [piece for piece in pieces if piece not in file]
         future = [] if b"__future__" in file else [line.encode() for line in self._future]
-        return b"\n".join([*future, file.removeprefix(BOM_UTF8), added, b""])
+        return b"\n".join([*future, file.removeprefix(BOM_UTF8), *added, b""])
 
     def _new_and_used(self) -> list[ast.stmt]:
         """Helpers of the file and members of the class, with those that they use in turn."""
