@@ -156,12 +156,28 @@ def test_evidence_chooses_only_among_the_declared_and_the_test_tools(output, wan
 )
 def test_one_missing_extra_brings_all_that_the_tests_import_and_the_project_declares(tmp_path, path, named):
     extras = '[project.optional-dependencies]\na = ["PyYAML"]\nb = ["pymongo", "cbor2"]\nc = ["torch"]'
-    tests = "import yaml, os\nfrom bson import x\nfrom shapes.formats.cbor2 import y\nimport stranger, mock\n"
+    tests = (
+        "import yaml, os\nfrom bson import x\nimport stranger, mock\ndef f():\n  from shapes.cbor2 import y\n"
+    )
     files = {"pyproject.toml": PROJECT + extras, "shapes/a.py": "", "tests/test_it.py": ""}
     recipes = ecosystem(PythonEcosystem, tmp_path / "r", files | {path: tests}).recipes()
     next(recipes)
     repair = recipes.send(Shortfall("tests", f"{named} No module named 'yaml'"))
     assert repair.about.endswith("plus pyyaml, cbor2, pymongo")
+
+
+def test_a_package_that_golden_adds_to_an_extra_is_installed_and_no_neighbour_without_it_suits(tmp_path):
+    before = PROJECT + '[project.optional-dependencies]\nold = ["lxml"]\n'
+    repo = repository(tmp_path / "r", {"pyproject.toml": before, "shapes/a.py": ""})
+    golden = commit(repo, {"pyproject.toml": before + 'new = ["six", "furo"]'})
+    mirror = Mirror(str(repo))
+    baseline, golden = mirror.pin("main~1", golden)
+    project = PythonEcosystem(mirror, Trees(baseline, baseline, golden), ["tests/test_it.py"])
+    recipe = next(project.recipes())
+    assert "six" in recipe.resolve and "lxml" not in recipe.resolve and "furo" not in recipe.resolve
+    lock = "idna==3.1\npytest==8.0\nsetuptools==80.0\nwheel==0.45\n"
+    assert not project.suits(recipe.runtime.model_copy(update={"lock": lock}))
+    assert project.suits(recipe.runtime.model_copy(update={"lock": lock + "six==1.16\n"}))
 
 
 def test_a_folder_whose_name_begins_like_the_projects_is_none_of_its_modules(tmp_path):

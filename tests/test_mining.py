@@ -17,6 +17,9 @@ from tribranch.authoring.sources.history import CommitFilter
 from tribranch.authoring.sources.triage import Triage
 from tribranch.authoring.validate import validate
 from tribranch.project.task_files import TaskFile
+from tribranch.task.suite import Suite
+from tribranch.task.task import Trees
+from tribranch.verify import deciding
 from tribranch.verify.trial import Trial
 
 
@@ -209,6 +212,21 @@ async def test_a_neighbours_pass_does_not_excuse_a_test_that_was_seen_to_fail(pr
     monkeypatch.setattr("tribranch.verify.stages.SLOW_SECONDS", 0)
     *_, older = (await mine(project.load(repo=str(repo)))).written
     assert TaskFile.read(older).ignore_tests == ("tests/test_new.py::test_early",)
+
+
+def test_a_pass_counts_for_nothing_where_a_package_that_the_commit_names_is_lost(project, tmp_path):
+    repo = repository(tmp_path / "repo", {"test_a.py": "def test_a():\n    'It may use lxml.'\n"})
+    workspaces = project.load(repo=str(repo)).workspaces
+    trees = Trees(*workspaces.mirror.pin("main") * 3)
+
+    def on(lock):
+        runtime = workspaces.runtime.model_copy(update={"lock": lock})
+        return Trial(workspaces.on(runtime), trees, Suite(test_files=("test_a.py",)))
+
+    first = on("lxml==5.0\nsix==1.16\n")
+    deciding.note(first, first.run(first.golden.changes).model_copy(update={"seconds": 100}))
+    assert deciding.spared(on("lxml==4.9\n")) == ("test_a.py::test_a",)
+    assert deciding.spared(on("six==1.16\n")) == ()
 
 
 def recording(function, results):

@@ -374,6 +374,21 @@ def test_keys():
     assert 'first({"to": Crate()}) == "<to>"' in prompt
 
 
+@pytest.mark.slow
+async def test_a_decorator_of_an_example_can_read_its_annotations(project):
+    drawn = """
+import pytest, typing
+def drawn(test):
+    (kind,) = typing.get_type_hints(test).values()
+    return pytest.mark.parametrize("keys", [kind(to=1)])(test)
+@drawn
+def test_keys(keys: dict):
+    assert first(keys) == "<to>"
+"""
+    fix = {"pick/__init__.py": LAYOUT, "tests/test_pick.py": OLD_TEST + SIMILAR + drawn}
+    assert 'first(keys) == "<to>"' in TaskFile.read((await mined(project, fix, "Mend first"))[1]).prompt
+
+
 async def test_tests_in_a_syntax_that_is_too_new_are_named_as_the_cause(project, monkeypatch):
     monkeypatch.setattr(syntax, "parse", partial(ast.parse, feature_version=(3, 9)))
     test = (

@@ -4,12 +4,14 @@ What passed in a slow run is taken to pass on the neighbouring commits too. That
 calibration still runs every test.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tribranch import languages
+from tribranch.repo import grep
 from tribranch.repo.ancestry import real_date
 from tribranch.task.report import Report
 from tribranch.verify import stages
@@ -22,6 +24,7 @@ _NEAR = timedelta(days=365)
 class _SlowRun(NamedTuple):
     date: datetime
     """That of its commit."""
+    installed: set[str]
     passed: set[str]
     """The families of which no case failed, and no id varies."""
 
@@ -36,14 +39,14 @@ def note(trial: Trial, golden: Report) -> None:
     family = trial.runner.family
     unsteady = (*golden.having("failed"), *varying(trial, golden))
     passed = set(map(family, golden.passed)).difference(map(family, unsteady))
-    _slow_runs[_place(trial)].append(_SlowRun(_date(trial), passed))
+    _slow_runs[_place(trial)].append(_SlowRun(_date(trial), _installed(trial), passed))
 
 
 def spared(trial: Trial, wanted: Iterable[str] = ()) -> tuple[str, ...]:
     """The families that passed in a neighbour's slow run, but for those of the `wanted` tests."""
     families: set[str] = set()
     for run in _slow_runs[_place(trial)]:
-        if abs(run.date - _date(trial)) <= _NEAR:
+        if abs(run.date - _date(trial)) <= _NEAR and not _misses_a_package(trial, run):
             families |= run.passed
     return tuple(sorted(families.difference(map(trial.runner.family, wanted))))
 
@@ -73,6 +76,17 @@ def _place(trial: Trial) -> object:
     runtime = trial.workspaces.runtime
     system = runtime.model_dump_json(include={"image", "python", "tools", "packages", "services"})
     return trial.workspaces.mirror.path, system, trial.suite.root, trial.runner.name
+
+
+def _misses_a_package(trial: Trial, run: _SlowRun) -> bool:
+    """One that the run had, and that this commit names. A test may have passed only for that."""
+    lost = run.installed - _installed(trial)
+    return bool(grep.texts_in(trial.workspaces.mirror, trial.trees.test, lost, as_words=True))
+
+
+def _installed(trial: Trial) -> set[str]:
+    """The first word of each line of the lock."""
+    return set(re.findall(r"(?m)^\w[\w.-]*", trial.workspaces.runtime.lock or ""))
 
 
 def _date(trial: Trial) -> datetime:

@@ -64,7 +64,7 @@ class Context:
         function.decorator_list = self._decorators
         function.args = copy.copy(function.args)
         function.args.args = [
-            ast.arg(one.arg) for one in function.args.args if one.arg not in self._test.columns()
+            _quoted(one) for one in function.args.args if one.arg not in self._test.columns()
         ]
         function.returns = None
         imports = [line for line in self._imports(self._used) if not line.endswith("*")]
@@ -139,6 +139,12 @@ def _each_by_itself(statements: Sequence[ast.stmt]) -> str:
     """One that fails does not keep the others in its file from loading."""
     shrug = ast.ExceptHandler(ast.Name("Exception"), None, [ast.Pass()])
     return ast.unparse(ast.Module([ast.Try([node], [shrug], [], []) for node in statements], []))
+
+
+def _quoted(parameter: ast.arg) -> ast.arg:
+    """A decorator may read its annotation, as Hypothesis does. In quotes, that needs no import until then."""
+    annotation = parameter.annotation and ast.Constant(ast.unparse(parameter.annotation))
+    return ast.arg(parameter.arg, annotation)
 
 
 def _has_annotation(node: ast.AST) -> bool:

@@ -68,6 +68,10 @@ class Project(Ecosystem):
     def declared(self) -> Declared:
         return Declared(self.golden, self.folder)
 
+    @cached_property
+    def _declared_before(self) -> Declared:
+        return Declared(self.baseline, self.folder)
+
     @property
     def name(self) -> str:
         return canonicalize_name(self.declared.name) or super().name
@@ -99,7 +103,7 @@ class Project(Ecosystem):
     @cached_property
     def needs(self) -> list[Dependency]:
         """Golden's requirements, and those that only the baseline has."""
-        baseline = Declared(self.baseline, self.folder)
+        baseline = self._declared_before
         new = listing.read(self.declared, self.declared.needs)
         names = {dependency.name for dependency in new}
         old = [
@@ -124,7 +128,13 @@ class Project(Ecosystem):
 
     @cached_property
     def for_tests(self) -> list[Dependency]:
-        return list(dict.fromkeys([*self.declared_for_tests, *self.of_other_packages]))
+        return list(dict.fromkeys([*self.declared_for_tests, *self.new_options, *self.of_other_packages]))
+
+    @cached_property
+    def new_options(self) -> list[Dependency]:
+        """What golden adds to the extras. Without it, the tests of the new code would be skipped, or fail."""
+        known = {dependency.name for dependency in _of_extras(self._declared_before)}
+        return self._useful(one for one in _of_extras(self.declared) if one.name not in known)
 
     @cached_property
     def declared_for_tests(self) -> list[Dependency]:
@@ -228,3 +238,8 @@ class Project(Ecosystem):
         """That of the last tag before the baseline."""
         found = re.search(r"\d+(\.\d+)+", last_version_tag(self.mirror, self.trees.baseline), re.ASCII)
         return found[0] if found else "0.1"
+
+
+def _of_extras(declared: Declared) -> list[Dependency]:
+    lists = [listing.read(declared, lines) for lines in declared.extras.values()]
+    return list(chain.from_iterable(lists))

@@ -69,7 +69,7 @@ _PLUGINS = {
 }
 """pytest's plugins, by the options, marks and fixtures that they bring."""
 _MISSING_MODULE = re.compile(r"(?:No module named|could not import|Error importing plugin) ['\"]?(\w+)")
-_IMPORT = re.compile(r"(?m)^(?:from|import) +([\w.]+)")
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import) +([\w.]+)")
 _UNKNOWN = re.compile(
     r"unrecognized arguments: .*|Unknown config (?:option|ini key): .*|fixture '\w+' not found"
     r"|Unknown pytest\.mark\.\w+|'\w+' not found in `markers`|'\w+' not a registered marker"

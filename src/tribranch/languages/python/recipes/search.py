@@ -34,7 +34,7 @@ class PythonEcosystem(Project):
         plan = self.first_plan()
         lock = runtime.lock or ""
         locked = dict(re.findall(r"(?m)^([\w.-]+)==(\S+)", lock))
-        selection = select(self, replace(plan, tests=tuple(self.of_other_packages)))
+        selection = select(self, replace(plan, tests=(*self.new_options, *self.of_other_packages)))
         if not all(shlex.quote(f"./{folder}") in (runtime.build or "") for folder in selection.members):
             return False
         has_own_sources = (setup := recipe_of(self, plan).runtime.setup) != PLAIN_SETUP
