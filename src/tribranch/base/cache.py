@@ -25,6 +25,7 @@ from typing import NamedTuple
 import platformdirs
 
 from tribranch.base.command import on_host
+from tribranch.base.locking import is_at, opened_alone
 from tribranch.base.logs import log
 from tribranch.errors import SandboxError
 
@@ -61,13 +62,8 @@ def key(*parts: object) -> str:
 @contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
     """Exclude other threads and processes from `path`."""
-    while True:
-        with open(f"{path}.lock", "w" if wait else "a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            # If the entry was evicted while we waited, this file excludes nobody any more.
-            if os.fstat(lock.fileno()).st_nlink:
-                yield
-                return
+    with opened_alone(Path(f"{path}.lock"), "wb" if wait else "ab", wait=wait):
+        yield
 
 
 def entry(kind: str, name: str, build: Callable[[Path], None], *, few_files: bool = False) -> Path:
@@ -149,7 +145,7 @@ class Held:
         fcntl.flock(self._descriptor, fcntl.LOCK_SH)
 
     def is_current(self) -> bool:
-        return self.path.exists() and os.path.samestat(os.fstat(self._descriptor), self.path.stat())
+        return is_at(self._descriptor, self.path)
 
     def check(self) -> None:
         if not self.is_current():

@@ -1,6 +1,5 @@
 """Writing the files that users keep."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from typing import BinaryIO
 from urllib.parse import quote
 
 from tribranch.base import cache
+from tribranch.base.locking import opened_alone
 from tribranch.errors import UsageError
 
 
@@ -25,7 +25,10 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """The file is replaced in one step, so a kill at any moment leaves it whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    with _opened_alone(partial) as file:
+    # Writers take turns at one name, so that what a killed one left is written over and never piles up.
+    with opened_alone(partial, "ab") as file:
+        file.truncate(0)
+        file.seek(0)
         try:
             yield file
             file.flush()
@@ -35,27 +38,6 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         except BaseException:
             partial.unlink(missing_ok=True)
             raise
-
-
-@contextmanager
-def _opened_alone(path: Path) -> Iterator[BinaryIO]:
-    """Writers take turns at one name, so that what a killed one left is written over and never piles up."""
-    while True:
-        with path.open("ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            # The writer before us may have moved this file into its place.
-            if _is_at(file, path):
-                file.truncate(0)
-                file.seek(0)
-                yield file
-                return
-
-
-def _is_at(file: BinaryIO, path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(file.fileno()), path.stat())
-    except FileNotFoundError:
-        return False
 
 
 def write(path: Path, data: bytes, *, durable: bool = True) -> None:
