@@ -164,7 +164,7 @@ async def test_a_test_whose_fixture_has_parameters_is_an_example(project, tmp_pa
     test = "from shapes import area\ndef test_oblong(mode):\n    assert area(3, 5) == 15\n"
     commit(repo, {"shapes/plane.py": MENDED, "tests/test_new.py": test}, "Multiply the sides")
     (path,) = (await mine(project.load(repo=str(repo)))).written
-    assert "area(3, 5) == 15" in TaskFile.read(path).prompt
+    assert "# With mode, as in the other tests:\nassert area(3, 5) == 15" in TaskFile.read(path).prompt
 
 
 OLDER = """\

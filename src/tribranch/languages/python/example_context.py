@@ -44,14 +44,15 @@ class Context:
     def lines(self) -> list[str]:
         written = [self._text_of(node) for node in self._written_out]
         above = [f"# Under @{ast.unparse(line)}" for line in self._decorators]
-        older = (node for node in self._module.tree.body if not self._is_new(node))
+        older = [node for node in self._module.tree.body if not self._is_new(node)]
         given = [name for node in older for name in sorted(self._used & _defines(node) - {"pytestmark"})]
         given += [
             name for name in self._fixtures if not any(name in _defines(one) for one in self._written_out)
         ]
         if self._owner and "self" in self._used:
             given.insert(0, f"`self` of {self._owner.name}")
-        notes = [f"# With {', '.join(dict.fromkeys(given))}, as in {self._module.path}:"] if given else []
+        where = self._module.path if older else "the other tests"
+        notes = [f"# With {', '.join(dict.fromkeys(given))}, as in {where}:"] if given else []
         return [*self._future, *self._imports(self._used), *written, *above, *notes]
 
     def as_test(self, code: str, file: bytes, group: str, name: str) -> bytes:
