@@ -2,6 +2,7 @@
 
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -56,6 +57,14 @@ async def test_baselines_share_their_files_and_nothing_else(history, own_cache):
         )
         assert list((await first.finish()).changes) == ["data/1"]
     assert megabytes(own_cache / "snapshots") < 19
+
+
+def test_baselines_that_are_unpacked_at_once_share_too(history, own_cache):
+    workspaces = history.load().workspaces
+    snapshots = list(map(workspaces.snapshot, workspaces.mirror.pin("main~1", "main~3", "main~5")))
+    with ThreadPoolExecutor(3) as threads:
+        files = threads.map(lambda snapshot: (snapshot.tree / "data/0").stat().st_ino, snapshots)
+    assert len(set(files)) == 1
 
 
 async def test_an_injected_bug_shares_no_file(history, own_cache):

@@ -41,6 +41,11 @@ class Snapshot:
     @cached_property
     def held(self) -> cache.Held:
         name = f"{self._family}-{self._commit}"
+        if not (self._is_private or (cache.folder("snapshots") / name).exists()):
+            # The first of a family goes alone. Those that were built beside it would have nothing to share.
+            with cache.locked(cache.folder("unpacking") / self._family):
+                if not self._relatives():
+                    cache.entry("snapshots", name, self._build)
         while True:
             path = cache.entry("snapshots", name, self._build)
             with cache.locked(path):
@@ -118,10 +123,13 @@ class Snapshot:
         before = self._mirror.tree(original)
         return any(path in before for path in differing(before, self.entries))
 
+    def _relatives(self) -> list[cache.Use]:
+        return [use for use in cache.uses(f"snapshots/{self._family}-*") if use.size]
+
     def _build(self, path: Path) -> None:
         (tree := path / "tree").mkdir()
         self._init(tree)
-        family = [use for use in cache.uses(f"snapshots/{self._family}-*") if use.size]
+        family = self._relatives()
         with ExitStack() as stack:
             sibling = None
             if family and not self._is_private:
