@@ -18,7 +18,8 @@ from tribranch.task.report import Report
 from tribranch.verify.trial import Trial
 
 _PLAN = ".swaps.json"
-_SECONDS_EACH = 0.5
+_SECONDS_EACH = 2
+"""For each change, on average. The run itself ends a change that hangs, so this can allow for a slow machine."""
 
 
 @dataclass(frozen=True)
