@@ -106,10 +106,11 @@ def test_a_spared_test_is_not_run(project, command):
     assert list(trial.run({}, options=RunOptions(spared=(new,))).results) == [old]
 
 
-async def test_a_short_run_does_not_shrink_what_hypothesis_finds(project):
+@pytest.mark.parametrize("options", [RunOptions(terse=True), RunOptions(observe=True)])
+async def test_a_run_whose_failures_go_in_no_prompt_does_not_shrink_what_hypothesis_finds(project, options):
     env = mendable(project, SOURCE, {"test_it.py": PROPERTY}, toolchains=[tool("newest")])
     trial = Trial(env.workspaces, env.workspaces.trees("main", "test", "golden"), Suite())
-    assert trial.run({}, options=RunOptions(terse=True)).having("failed") == ["test_it.py::test_squares"]
+    assert trial.run({}, options=options).having("failed") == ["test_it.py::test_squares"]
 
 
 @pytest.mark.slow

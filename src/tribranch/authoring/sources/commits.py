@@ -20,7 +20,6 @@ from tribranch.base.text import some
 from tribranch.project.task_files import TaskFile
 from tribranch.task.kinds import MinedKind
 from tribranch.task.runtime import DEFAULT
-from tribranch.task.test_id import TestId
 from tribranch.verify.calibration import Calibration
 from tribranch.verify.expectation import Expectation
 from tribranch.verify.trial import Trial
@@ -145,7 +144,8 @@ def _check_can_have_a_prompt(screening: Calibration) -> None:
 def _check_can_show_something(evidence: Evidence) -> None:
     if any(one.written for one in evidence.failing):
         return
-    files = {TestId(one.family).container for one in evidence.failing} & evidence.written.paths.keys()
+    file_of = evidence.expected.golden.file_of
+    files = {file_of(one.family) for one in evidence.failing} & evidence.written.paths.keys()
     if unparsed := sorted(path for path in files if not evidence.written.source(path).is_parsed):
         advice = f"Run Tribranch on a Python that is newer than {python_version()} to read {some(unparsed)}."
         raise Dropped("has tests whose syntax is too new for the Python that runs Tribranch", advice)

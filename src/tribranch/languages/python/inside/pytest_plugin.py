@@ -215,7 +215,8 @@ def pytest_collection_modifyitems(items: "list[Any]") -> None:
     items[:] = [item for item in items if channel["is_selected"](_id(item.nodeid))]
     if channel["OPTIONS"]["backwards"]:
         items.reverse()
-    if channel["OPTIONS"]["terse"] and "hypothesis" in sys.modules:
+    # Only sound code is observed, and a test that fails there is set aside whatever its input.
+    if (channel["OPTIONS"]["terse"] or channel["OPTIONS"]["observe"]) and "hypothesis" in sys.modules:
         for item in items:
             _stop_at_first_failure(getattr(item, "function", None), sys.modules["hypothesis"])
 
