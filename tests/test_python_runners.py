@@ -83,18 +83,13 @@ async def test_pytest_beside_popular_plugins(project):
     assert (verdict.passed, len(verdict.fail_to_pass), len(verdict.pass_to_pass)) == (True, 12, 1)
 
 
-PROPERTY = """from hypothesis import given, strategies
+PROPERTY = """from hypothesis import given, settings, strategies
 from shapes import area
 
-failures = []
-
-@given(strategies.lists(strategies.integers(3), min_size=5))
+@settings(derandomize=True)
+@given(strategies.lists(strategies.integers(3, 10**9), min_size=5))
 def test_squares(sides):
-    failures.append(sides)
-    assert area(sides[0], sides[0]) == sides[0] ** 2
-
-def test_count():
-    assert len(failures) < 5
+    assert min(sides) <= 1000 or area(sides[0], sides[0]) == sides[0] ** 2
 """
 
 
@@ -110,7 +105,8 @@ def test_a_spared_test_is_not_run(project, command):
 async def test_a_run_whose_failures_go_in_no_prompt_does_not_shrink_what_hypothesis_finds(project, options):
     env = mendable(project, SOURCE, {"test_it.py": PROPERTY}, toolchains=[tool("newest")])
     trial = Trial(env.workspaces, env.workspaces.trees("main", "test", "golden"), Suite())
-    assert trial.run({}, options=options).having("failed") == ["test_it.py::test_squares"]
+    detail = trial.run({}, options=options).results["test_it.py::test_squares"].detail
+    assert "sides=[" in detail and f"sides={[1001] * 5}" not in detail
 
 
 @pytest.mark.slow
